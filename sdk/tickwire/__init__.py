@@ -1,0 +1,1 @@
+"""Encrypted game networking: reliable UDP and QUIC behind one API."""

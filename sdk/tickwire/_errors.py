@@ -1,0 +1,100 @@
+"""Every error that the library raises."""
+
+from tickwire_transports.reasons import SENTENCES, Reason
+
+
+class Error(Exception):
+    """The base of all of tickwire's errors."""
+
+
+class ConfigError(Error, ValueError):
+    """A setting, schema, address or key file cannot work. The text names the culprit."""
+
+
+class ListenError(Error, OSError):
+    """The address could not be bound. `errno` is the system's."""
+
+
+class ConnectError(Error):
+    """A connection could not be made.
+
+    Attributes:
+        reason: Why, for the program.
+        detail: Why, for the player.
+        code: What the server's `Reject` carried, otherwise 0.
+    """
+
+    def __init__(self, reason: Reason, detail: str = "", code: int = 0) -> None:
+        super().__init__(reason, detail, code)
+        self.reason = reason
+        self.detail = detail or SENTENCES[reason]
+        self.code = code
+
+    def __str__(self) -> str:
+        return f"{self.detail} ({self.reason.name})"
+
+
+class Reject(Error):
+    """Raise this in `authenticate` to refuse a login. The client sees `detail` and `code`."""
+
+    def __init__(self, detail: str = "", code: int = 0) -> None:
+        if not isinstance(detail, str):
+            raise ConfigError(f"Reject's detail must be a str, not {type(detail).__name__}.")
+        if not isinstance(code, int) or not -(2**63) <= code < 2**63:
+            raise ConfigError(f"Reject's code must be an int of at most 64 bits, not {code!r}.")
+        super().__init__(detail, code)
+        self.detail = detail
+        self.code = int(code)
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class RequestError(Error):
+    """A request has no reply: it was refused, it timed out, or the peer disconnected."""
+
+
+class UsageError(Error, RuntimeError):
+    """A call was made where it cannot work, such as a `poll` inside a `poll`."""
+
+
+class SendError(Error):
+    """A send was refused. Nothing was queued, and the connection is as it was."""
+
+
+class MessageTooLarge(SendError):
+    """The encoded message is `size` bytes, and at most `limit` may go."""
+
+    def __init__(self, size: int, limit: int, advice: str = "Split it up.") -> None:
+        super().__init__(size, limit, advice)
+        self.size = size
+        self.limit = limit
+
+    def __str__(self) -> str:
+        return f"The message is {self.size:,} bytes and the limit is {self.limit:,}. {self.args[2]}"
+
+
+class QueueFull(SendError):
+    """The channel named `channel`, or the buffer behind it, has no room just now."""
+
+    def __init__(self, channel: str) -> None:
+        super().__init__(channel)
+        self.channel = channel
+
+    def __str__(self) -> str:
+        return (
+            f"Channel {self.channel!r} has no room: the other end or the path is not keeping up. "
+            "Poll and send it again later, or raise the channel's capacity or Config.send_buffer."
+        )
+
+
+class UnknownMessage(SendError):
+    """The message's type is undeclared, may not be sent by this end, or cannot be encoded."""
+
+
+class WrongChannel(SendError):
+    """No channel has the name, or its delivery is not the send method's."""
+
+
+class NotConnected(SendError):
+    """The connection is not made yet, or this end has closed it."""

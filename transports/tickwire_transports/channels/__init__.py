@@ -1,0 +1,1 @@
+"""Queues, windows, sequencing, fragments and scheduling, shared by every transport."""

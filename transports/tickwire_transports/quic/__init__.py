@@ -1,0 +1,1 @@
+"""Ordered channels on QUIC streams. The only importer of aioquic."""

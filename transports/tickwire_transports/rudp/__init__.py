@@ -1,0 +1,1 @@
+"""Reliable UDP: the handshake, packet protection, acks, recovery, congestion and paths."""
