@@ -1,0 +1,172 @@
+"""UDP sockets that move datagrams in batches, through `_batch` (C, Linux) or `portable`.
+
+Both keep the same promises:
+
+- `receive` and `send` never block, and nothing on the network makes them raise.
+- A result shorter than `limit` means that the socket is drained. The one exception bounds the
+  call: it returns after skipping 1,024 errors and oversized datagrams, with the socket readable.
+- A datagram that cannot be sent is lost and counted, and the rest of its batch still goes.
+"""
+
+import contextlib
+import errno
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable
+
+from . import portable
+from .addresses import Address, from_sockaddr, literal, to_sockaddr
+
+try:
+    from . import _batch
+except ImportError as error:
+    _NOT_LOADED = f"the C module is not built or did not load ({error})"
+else:
+    _NOT_LOADED = ""
+
+BUFFER_SIZE = 4 * 1024 * 1024
+_SMALLEST_BUFFER = 128 * 1024
+
+
+class UdpSocket:
+    """A bound, non-blocking UDP socket, made by `open_socket`.
+
+    `receive(limit)` returns the waiting datagrams as `(data, address, age)`, where `age` is the
+    seconds since the kernel received it, or 0.0 if unknown. Datagrams over 9,000 bytes are dropped.
+    A run that the kernel coalesced is never split between calls, so the result can pass `limit`,
+    by at most 32 such runs. `send(datagrams, addresses)` takes parallel lists.
+    """
+
+    def __init__(self, sock: socket.socket, reply_source: bool) -> None:
+        self.socket = sock
+        """For setting options. Close it only through `close`."""
+        self.address = from_sockaddr(sock.getsockname())
+        self._io = portable.Io(sock, reply_source) if why_portable() else _batch.Io(sock)
+        self.receive: Callable[[int], list[tuple[bytes, Address, float]]] = self._io.receive
+        self.send: Callable[[list[bytes], list[Address]], None] = self._io.send
+
+    @property
+    def send_errors(self) -> int:
+        """How many datagrams could not be sent."""
+        return self._io.send_errors
+
+    @property
+    def fast_paths(self) -> frozenset[str]:
+        """Which of "batching", "GSO", "GRO" and "timestamps" the system has not refused so far."""
+        if isinstance(self._io, portable.Io):
+            return frozenset()
+        return frozenset(name for name in _FAST_PATHS if getattr(self._io, name.lower()))
+
+    def fileno(self) -> int:
+        """The descriptor, or -1 once closed."""
+        return self.socket.fileno()
+
+    def close(self) -> None:
+        """Releases the port. From then on `receive`, `send` and `close` do nothing."""
+        self._io.close()
+        self.socket.close()
+
+
+def why_portable() -> str:
+    """Why the C module is not in use, or "" if it is."""
+    if os.environ.get("TICKWIRE_PORTABLE_IO", "") not in ("", "0"):
+        return "TICKWIRE_PORTABLE_IO is set"
+    return _NOT_LOADED if sys.platform == "linux" else "only Linux has it"
+
+
+def open_socket(host: str, port: int, *, reply_source: bool = False) -> UdpSocket:
+    """Binds to a literal IP. "" and "::" take both families, or IPv4 where there is no IPv6.
+
+    With `reply_source`, a wildcard socket gives addresses as `(ip, port, local_ip)` where the
+    system can, so that a reply leaves from the address that was dialled. Never blocks. Raises
+    OSError if the address cannot be bound.
+    """
+    ip = literal(host or "::")
+    if ip is None:
+        raise OSError(errno.EINVAL, f"{host!r} is not a literal IP address")
+    if not 0 <= port <= 65535:
+        raise OSError(errno.EINVAL, f"port {port} is not between 0 and 65535")
+    try:
+        return _open(ip, port, reply_source)
+    except OSError as error:
+        # A port that is taken or forbidden must not turn into a server that only half listens.
+        if ip != "::" or error.errno == errno.EADDRINUSE or isinstance(error, PermissionError):
+            raise
+    return _open("0.0.0.0", port, reply_source)
+
+
+def _open(ip: str, port: int, reply_source: bool) -> UdpSocket:
+    family = socket.AF_INET6 if ":" in ip else socket.AF_INET
+    sock = socket.socket(family, socket.SOCK_DGRAM)
+    try:
+        sock.setblocking(False)
+        if sys.platform == "win32":
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_EXCLUSIVEADDRUSE, 1)
+        if ip == "::":
+            sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        _enlarge(sock, socket.SO_RCVBUF)
+        _enlarge(sock, socket.SO_SNDBUF)
+        reporting = reply_source and ip in ("::", "0.0.0.0") and portable.report_destinations(sock)
+        sock.bind(to_sockaddr(ip, port, family))
+        return UdpSocket(sock, reporting)
+    except BaseException:
+        sock.close()
+        raise
+
+
+def _enlarge(sock: socket.socket, option: int) -> None:
+    """Linux quietly caps a size that is over its limit, whereas macOS refuses it."""
+    size = BUFFER_SIZE
+    while size >= _SMALLEST_BUFFER:
+        with contextlib.suppress(OSError):
+            sock.setsockopt(socket.SOL_SOCKET, option, size)
+            return
+        size //= 2
+
+
+_FAST_PATHS = {
+    "batching": "recvmmsg and sendmmsg move many datagrams in one system call",
+    "GSO": "UDP_SEGMENT sends a run of datagrams as one",
+    "GRO": "UDP_GRO receives a run of datagrams as one",
+    "timestamps": "SO_TIMESTAMPNS tells how long each datagram waited",
+}
+
+
+def io_paths() -> list[tuple[str, bool, str]]:
+    """`(name, in use, why)` for each fast path and the buffer size, as found on loopback.
+
+    Blocks for a second at most, and never raises.
+    """
+    try:
+        with contextlib.closing(open_socket("127.0.0.1", 0)) as probe:
+            _exercise(probe)
+            working = probe.fast_paths
+            size = probe.socket.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
+    except OSError as error:
+        why = f"UDP does not work on loopback: {error}"
+        return [(name, False, why) for name in (*_FAST_PATHS, "socket buffer")]
+    refusal = why_portable() or "the kernel refused it"
+    paths = [
+        (name, name in working, benefit if name in working else refusal)
+        for name, benefit in _FAST_PATHS.items()
+    ]
+    if sys.platform == "linux":
+        size //= 2  # Linux reports double, to cover its bookkeeping.
+    why = f"{size // 1024} KiB granted of {BUFFER_SIZE // 1024} KiB"
+    if size < BUFFER_SIZE and sys.platform != "win32":
+        setting = "net.core.rmem_max" if sys.platform == "linux" else "kern.ipc.maxsockbuf"
+        why += f"; a busy server should raise {setting}"
+    return [*paths, ("socket buffer", size >= BUFFER_SIZE, why)]
+
+
+def _exercise(probe: UdpSocket) -> None:
+    """Sends the socket a run of datagrams, since some refusals come only with use."""
+    missing = 4
+    probe.send([bytes(100)] * missing, [probe.address] * missing)
+    deadline = time.monotonic() + 1
+    while (missing := missing - len(probe.receive(missing))) > 0:
+        if probe.send_errors or time.monotonic() > deadline:
+            raise OSError("datagrams sent there did not arrive")
+        time.sleep(0.001)

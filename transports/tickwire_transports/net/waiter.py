@@ -1,0 +1,146 @@
+"""Sleeping until a socket is readable, another thread calls, or time is up.
+
+- A wake-up is a readable descriptor, so one that comes before the wait is kept.
+- Only a wait that is about to return clears it, so the caller looks for work after every wake-up.
+- A descriptor is never closed while another thread uses it, since its number could be reused.
+"""
+
+import contextlib
+import math
+import os
+import select
+import selectors
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from .udp import why_portable
+
+with contextlib.suppress(ImportError):
+    from . import _batch
+
+_FD_SETSIZE = 1024
+
+
+class Bell:
+    """A descriptor that is readable from `ring` until `clear`, for any selector on any system.
+
+    Every method is thread-safe, never blocks, and does nothing after `close`.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # A signal handler may ring in the middle of a call.
+        self._pair: tuple[socket.socket, socket.socket] | None = None
+        if sys.platform == "linux" and hasattr(os, "eventfd"):
+            self._fileno = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+            return
+        self._pair = reader, writer = socket.socketpair()
+        self._fileno = reader.fileno()
+        reader.setblocking(False)
+        writer.setblocking(False)
+        if writer.family in (socket.AF_INET, socket.AF_INET6):  # Windows makes a pair from TCP.
+            writer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def fileno(self) -> int:
+        """The descriptor to watch for reading, or -1 once closed."""
+        return self._fileno
+
+    def ring(self) -> None:
+        with self._lock:
+            if self._fileno < 0:
+                return
+            try:
+                if self._pair:
+                    self._pair[1].send(b"\0")
+                elif sys.platform == "linux":
+                    os.eventfd_write(self._fileno, 1)
+            except OSError:
+                pass  # It is full, and so already ringing.
+
+    def clear(self) -> None:
+        with self._lock:
+            if self._fileno < 0:
+                return
+            try:
+                if self._pair:
+                    while len(self._pair[0].recv(4096)) == 4096:
+                        pass
+                elif sys.platform == "linux":
+                    os.eventfd_read(self._fileno)
+            except OSError:
+                pass  # It was not ringing.
+
+    def close(self) -> None:
+        with self._lock:
+            fileno, self._fileno = self._fileno, -1
+            if self._pair:
+                for end in self._pair:
+                    end.close()
+            elif fileno >= 0:
+                os.close(fileno)
+
+
+class Waiter:
+    """Lets one thread at a time sleep on a socket's descriptor, or on none.
+
+    `wait(timeout)` blocks until the socket is readable, `wake()` is called, or `timeout` seconds
+    pass (None for no limit); it raises only what a signal handler raises. `wake()` and `close()`
+    may come from any thread. `close()` ends a wait in progress, and later calls do nothing. Close
+    the waiter before its socket.
+    """
+
+    def __init__(self, fileno: int | None) -> None:
+        inner = _PortableWaiter(fileno) if why_portable() else _batch.Waiter(fileno)
+        self.wait: Callable[[float | None], None] = inner.wait
+        self.wake: Callable[[], None] = inner.wake
+        self.close: Callable[[], None] = inner.close
+
+
+class _PortableWaiter:
+    def __init__(self, fileno: int | None) -> None:
+        self._bell = Bell()
+        self._watched = [self._bell.fileno()] + ([] if fileno is None else [fileno])
+        self._waiting = threading.RLock()
+        self._closed = False
+        # Ctrl-C does not interrupt select on Windows: it is noticed between two short sleeps.
+        self._longest_sleep = 0.1 if sys.platform == "win32" else 86400.0
+        # select counts microseconds where epoll rounds up to milliseconds, so it is the first
+        # choice. Except on Windows, it cannot take high descriptors.
+        self._selector: selectors.BaseSelector | None = None
+        if sys.platform != "win32" and max(self._watched) >= _FD_SETSIZE:
+            self._selector = selectors.DefaultSelector()
+            for watched in self._watched:
+                self._selector.register(watched, selectors.EVENT_READ)
+
+    def wait(self, timeout: float | None) -> None:
+        left = math.inf if timeout is None else max(0.0, timeout)
+        deadline = time.monotonic() + left
+        with self._waiting:
+            while not self._closed:
+                ready = self._sleep(min(left, self._longest_sleep))
+                if self._watched[0] in ready:
+                    self._bell.clear()
+                if ready or left <= self._longest_sleep:
+                    return
+                left = max(0.0, deadline - time.monotonic())
+
+    def _sleep(self, seconds: float) -> list[int]:
+        try:
+            if self._selector is None:
+                return select.select(self._watched, (), (), seconds)[0]
+            return [key.fd for key, _ in self._selector.select(seconds)]
+        except OSError:
+            return self._watched  # Closed under us, which the caller is about to find out.
+
+    def wake(self) -> None:
+        self._bell.ring()
+
+    def close(self) -> None:
+        self._closed = True
+        self._bell.ring()
+        with self._waiting:
+            self._bell.close()
+            if self._selector is not None:
+                self._selector.close()
