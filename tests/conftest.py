@@ -1,4 +1,9 @@
 import os
+import subprocess
+import sys
+import textwrap
+import threading
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +12,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+pytest.register_assert_rewrite("support")
 
 
 @pytest.fixture(params=["rudp", "quic"])
@@ -26,3 +32,51 @@ def needs():
         pytest.skip(f"needs {what}")
 
     return check
+
+
+@pytest.fixture(params=["up", "down"])
+def direction(request):
+    """From client to server, and from server to client."""
+    return request.param
+
+
+# The fixtures below import on use, so that tests of the lower layers never load the SDK.
+
+
+@pytest.fixture
+def world(transport):
+    """A simulated network with a clean path and a round trip of 20 ms."""
+    import tickwire as tw
+    from support import World
+
+    with World(transport, tw.Link(latency=0.01)) as world:
+        yield world
+
+
+@pytest.fixture
+def loopback(transport):
+    """Real sockets, in real time."""
+    from support import Loopback
+
+    with Loopback(transport) as loopback:
+        yield loopback
+
+
+@pytest.fixture
+def spawn():
+    """`spawn(source, *args)` runs Python in a process of its own, for a minute at most."""
+    with ExitStack() as cleanup:
+
+        def start(source, *args):
+            command = [sys.executable, "-u", "-c", textwrap.dedent(source), *map(str, args)]
+            child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
+            )
+            cleanup.enter_context(child)
+            cleanup.callback(child.kill)
+            watchdog = threading.Timer(60, child.kill)
+            watchdog.start()
+            cleanup.callback(watchdog.cancel)
+            return child
+
+        yield start

@@ -1,10 +1,13 @@
 """What the behaviour tests share: a game loop around real endpoints, and each mode's promise."""
 
 import random
+import socket
 import time
 from collections import defaultdict
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
+
+import pytest
 
 import tickwire as tw
 from tickwire.testing import Network
@@ -75,6 +78,36 @@ def noise(size, seed=0):
     return random.Random(seed).randbytes(size)
 
 
+def offer(mode, sender, backlog):
+    """Send from the front of a deque until it is empty or the channel is full."""
+    with suppress(tw.QueueFull):
+        while backlog:
+            mode.send(sender, backlog[0])
+            backlog.popleft()
+
+
+def tight(**settings):
+    """A `Config` whose buffers are quick to fill."""
+    small = {"max_message_size": 64 * KIB, "send_buffer": 512 * KIB, "receive_buffer": 512 * KIB}
+    return tw.Config(**small | settings)
+
+
+def check_sentence(detail):
+    """Assert that `detail` is something to show to a player."""
+    assert detail.isprintable(), detail
+    assert len(detail.split()) >= 3, detail
+    assert detail[0].isupper(), detail
+    assert detail.endswith("."), detail
+
+
+def require_ipv6():
+    try:
+        with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as probe:
+            probe.bind(("::1", 0))
+    except OSError:
+        pytest.skip("needs IPv6 on loopback")
+
+
 class Pair(NamedTuple):
     """A connection. `peer` is the client, as the server sees it."""
 
@@ -134,6 +167,12 @@ class Loop:
         server = self.listen(schema=schema, config=server_config or config)
         return self.join(server, schema=schema, config=client_config or config)
 
+    def refusal(self, target, **options):
+        """The `ConnectError` that a blocking connect must raise."""
+        with pytest.raises(tw.ConnectError) as caught:
+            self.connect(target, **options)
+        return caught.value
+
     def poll(self, endpoint, timeout=0.0):
         events = endpoint.poll(timeout)
         if events:
@@ -172,6 +211,31 @@ class Loop:
         """Run until `endpoint` has had `count` messages in all, and return all that it has had."""
         self.until(lambda: self.count(endpoint) >= count, timeout)
         return self.messages(endpoint)
+
+    def stream(self, mode, sender, messages):
+        """Send one message a frame, and return when each was sent."""
+        sent_at = {}
+        for message in messages:
+            sent_at[message] = self.time()
+            mode.send(sender, message)
+            self.step()
+        return sent_at
+
+    def delays(self, endpoint, sent_at):
+        """How long each of the messages in `sent_at` that reached `endpoint` took."""
+        arrivals = zip(self._inbox[endpoint], self.times(endpoint, tw.Received), strict=True)
+        return [when - sent_at[message] for message, when in arrivals if message in sent_at]
+
+    def check_talks(self, pair):
+        """Assert that a stream message and a datagram message get through, each way."""
+        word = f"still here at {self.time()}".encode()
+        for sender in (pair.client, pair.peer):
+            assert sender.send_reliable(word) == 1
+            assert sender.send_reliable_unordered(word) == 1
+        ends = (pair.server, pair.client)
+        self.until(lambda: all(self._inbox[end].count(word) == 2 for end in ends))
+        assert pair.client.connected
+        assert pair.peer.connected
 
     @contextmanager
     def unpolled(self, *endpoints):
@@ -225,12 +289,36 @@ class World(Loop):
         super().__init__(transport, frame)
         self.net = Network(seed=seed, link=link)
         self.hosts = {}
+        self.muted = set()  # all that these send is lost; they need `background=False`
 
     def time(self):
         return self.net.time()
 
     def wait(self, seconds):
         self.net.advance(seconds)
+
+    def poll(self, endpoint, timeout=0.0):
+        if endpoint not in self.muted:
+            return super().poll(endpoint, timeout)
+        with self.blackout():
+            return super().poll(endpoint, timeout)
+
+    @contextmanager
+    def blackout(self):
+        """Lose every datagram that is sent meanwhile."""
+        link, self.net.link = self.net.link, tw.Link(loss=1.0)
+        try:
+            yield
+        finally:
+            self.net.link = link
+
+    def crash(self, endpoint):
+        """End an endpoint as a killed process ends: nobody is told."""
+        host = self.hosts[endpoint]
+        host.online = False
+        endpoint.close(linger=0)
+        self.polled.remove(endpoint)
+        return host
 
     def listen(self, address=":7777", schema=None, *, host=None, **options):
         host = host or self.net.host()
