@@ -1,0 +1,53 @@
+"""The description of a bad network path."""
+
+import math
+from dataclasses import dataclass
+
+from tickwire import _checks as checks
+
+
+@dataclass(frozen=True)
+class Link:
+    """A simulated path, one way, for `Config.simulate` and `tickwire.testing.Network`.
+
+    The default is a perfect path. A link is immutable: `dataclasses.replace` makes a variant.
+
+    Attributes:
+        latency: Seconds that a datagram takes, one way.
+        jitter: Each delay is moved by up to this many seconds, earlier or later, uniformly.
+        loss: The share of datagrams that is lost, from 0 to 1.
+        burst: The mean length of a run of losses. At 1, losses are independent.
+        duplicate: The probability that a datagram arrives twice.
+        reorder: The probability that a datagram is held back, so that later ones overtake it.
+        bandwidth: Bytes a second, or None for no limit.
+        max_packets: Datagrams that may be queued; more are dropped. None is no limit.
+        mtu: Larger datagrams are dropped. None is no limit.
+        seed: Makes the random choices repeatable.
+
+    Raises:
+        ConfigError: A value has the wrong type or is out of range.
+    """
+
+    latency: float = 0.0
+    jitter: float = 0.0
+    loss: float = 0.0
+    burst: float = 1.0
+    duplicate: float = 0.0
+    reorder: float = 0.0
+    bandwidth: float | None = None
+    max_packets: int | None = None
+    mtu: int | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        fields = checks.Fields(self, "Link.")
+        fields.check("latency", checks.at_least, 0)
+        fields.check("jitter", checks.at_least, 0)
+        fields.check("loss", checks.probability)
+        fields.check("burst", checks.at_least, 1)
+        fields.check("duplicate", checks.probability)
+        fields.check("reorder", checks.probability)
+        fields.optional("bandwidth", checks.positive)
+        fields.optional("max_packets", checks.integer, 1)
+        fields.optional("mtu", checks.integer, 1)
+        fields.optional("seed", checks.integer, -math.inf, math.inf)

@@ -1,0 +1,136 @@
+"""Stages that transform a channel's encoded messages."""
+
+import copy
+import zlib
+from collections.abc import Iterable
+from contextvars import ContextVar
+
+from tickwire._checks import MAX_MESSAGE_SIZE
+
+_STORED = b"\x00"
+_DEFLATED = b"\x01"
+_RAW_DEFLATE = -15  # no header or checksum: packets are authenticated already
+_WORTH_TRYING = 32
+_LARGE = 64 << 10  # beyond this, the fastest level keeps a send from costing frames
+_STAGE_ALLOWANCE = 1024  # what a stage ahead of Compress may have added to a message
+
+# A context variable, so that the limit also reaches a Compress that a game subclasses or wraps.
+_inflate_limit = ContextVar("inflate_limit", default=MAX_MESSAGE_SIZE)
+
+
+class Stage:
+    """One step of a channel's pipeline. Subclass it and override either method, or both.
+
+    Sending runs a channel's stages in order, and receiving runs them in reverse. Each connection
+    works on its own deep copy, which `Peer.stages` returns, so a stage may keep state. Only a
+    `RELIABLE` channel shows a stage every message in order; elsewhere each must decode alone.
+
+    Attributes:
+        changes_wire: Whether the other end needs this stage too, which makes the class's name part
+            of `Schema.fingerprint`. Set it False on one that only watches or drops messages.
+    """
+
+    __slots__ = ()
+
+    changes_wire: bool = True
+
+    def outgoing(self, data: bytes) -> bytes | None:
+        """Return what to send in place of `data`, or None to drop it, even if it is reliable."""
+        return data
+
+    def incoming(self, data: bytes) -> bytes | None:
+        """Return what to deliver in place of `data`, or None to drop it.
+
+        It runs inside `poll`. An exception disconnects the peer with `Reason.PROTOCOL_ERROR`.
+        """
+        return data
+
+
+class Compress(Stage):
+    """Compresses each message with zlib. It keeps no history, so it suits every delivery.
+
+    A message that is small or does not shrink goes as it is, at a cost of one byte. A message's
+    compressed size hints at its content, so keep secrets out of those that also hold players' text.
+    """
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def outgoing(self, data: bytes) -> bytes:
+        """Return `data` compressed. The result is at most one byte longer."""
+        if len(data) >= _WORTH_TRYING:
+            deflated = zlib.compress(data, 1 if len(data) > _LARGE else 6, _RAW_DEFLATE)
+            if len(deflated) < len(data):
+                return _DEFLATED + deflated
+        return _STORED + data
+
+    def incoming(self, data: bytes) -> bytes:
+        """Return the original of `data`. Inflating stops at the connection's message size limit.
+
+        Raises:
+            ValueError: The data is damaged, or inflates past the limit.
+        """
+        if data.startswith(_STORED):
+            return data[1:]
+        if not data.startswith(_DEFLATED):
+            raise ValueError("the message was not made by Compress")
+        limit = _inflate_limit.get()
+        inflater = zlib.decompressobj(_RAW_DEFLATE)
+        try:
+            inflated = inflater.decompress(memoryview(data)[1:], limit + 1)
+        except zlib.error as error:
+            raise ValueError(f"the compressed message is damaged ({error})") from None
+        if len(inflated) > limit:
+            raise ValueError(f"the compressed message inflates past its limit of {limit:,} bytes")
+        if not inflater.eof or inflater.unused_data:
+            raise ValueError("the compressed message is cut short, or has bytes after its end")
+        return inflated
+
+
+class Pipeline:
+    """One connection's own copies of a channel's stages."""
+
+    __slots__ = ("stages",)
+
+    def __init__(self, stages: Iterable[Stage]) -> None:
+        self.stages: tuple[Stage, ...] = copy.deepcopy(tuple(stages))
+
+    def outgoing(self, data: bytes) -> bytes | None:
+        """Run the stages in order. None means that one dropped the message.
+
+        Raises what a stage raises, or TypeError if one returns something other than bytes.
+        """
+        for stage in self.stages:
+            result = stage.outgoing(data)
+            if result is None:
+                return None
+            data = result if type(result) is bytes else _as_bytes(result, stage, "outgoing")
+        return data
+
+    def incoming(self, data: bytes, limit: int) -> bytes | None:
+        """Run the stages in reverse. None means that one dropped the message.
+
+        Raises as `outgoing` does, and ValueError if `Compress` would inflate past about `limit`
+        bytes. The caller still checks the result's exact size.
+        """
+        token = _inflate_limit.set(limit + _STAGE_ALLOWANCE * (len(self.stages) - 1))
+        try:
+            for stage in reversed(self.stages):
+                result = stage.incoming(data)
+                if result is None:
+                    return None
+                data = result if type(result) is bytes else _as_bytes(result, stage, "incoming")
+            return data
+        finally:
+            _inflate_limit.reset(token)
+
+
+def _as_bytes(result: object, stage: Stage, method: str) -> bytes:
+    if isinstance(result, bytes | bytearray | memoryview):
+        return bytes(result)
+    raise TypeError(
+        f"{type(stage).__name__}.{method} must return bytes, or None to drop the message, "
+        f"not {type(result).__name__}."
+    )

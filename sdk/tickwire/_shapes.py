@@ -1,0 +1,206 @@
+"""What message types look like on the wire, as text, and whether they can travel at all.
+
+Invariant: the text depends on nothing but the types' names and wire forms. Every set of things
+(fields, union members, enum values) is put in a fixed order before it is visited, and a class is
+described once and then referred to by name, which is what lets a type contain itself.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import inspect as kinds
+
+from tickwire._errors import ConfigError
+
+Parts = dict[str, dict[str, str]]
+"""Each described thing, such as "type Chat", with its properties, such as "field text"."""
+
+_Record = kinds.StructType | kinds.DataclassType | kinds.TypedDictType | kinds.NamedTupleType
+_CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern", "tz")
+
+
+def describe(classes: Iterable[type]) -> Parts:
+    """Describe the classes, whose names differ, and each class that their fields reach.
+
+    Raises:
+        ConfigError: A value of one of them could not be encoded or decoded.
+    """
+    ordered = list(classes)
+    describer = _Describer({cls: cls.__name__ for cls in ordered})
+    for cls in ordered:
+        describer.text(_inspect(cls), cls.__name__)
+    return describer.parts
+
+
+def check_key(cls: type, key: str) -> None:
+    """Raise ConfigError unless `key` names a field of `cls` that always holds an int."""
+    record = _inspect(cls)
+    assert isinstance(record, _Record)
+    fields = {field.name: _bare(field.type) for field in record.fields}
+    if key not in fields:
+        raise ConfigError(
+            f"{cls.__name__} has no field {key!r} to use as its key. "
+            f"Its fields are: {', '.join(fields) or 'none'}."
+        )
+    kind = fields[key]
+    if not (
+        isinstance(kind, kinds.IntType)
+        or (isinstance(kind, kinds.EnumType) and issubclass(kind.cls, int))
+        or (isinstance(kind, kinds.LiteralType) and all(type(v) is int for v in kind.values))
+    ):
+        raise ConfigError(f"{cls.__name__}.{key} is the key, so it must be declared as an int.")
+
+
+def _inspect(cls: type) -> kinds.Type:
+    try:
+        msgspec.msgpack.Decoder(cls)
+        return kinds.type_info(cls)
+    except NameError as error:
+        raise ConfigError(
+            f"An annotation in {cls.__name__} cannot be resolved: {error}. Define or import that "
+            "type at the top level of its module, before the schema is made."
+        ) from error
+    except Exception as error:  # annotations are evaluated here, and may raise anything
+        raise ConfigError(f"{cls.__name__} cannot be encoded as a message: {error}") from error
+
+
+def _bare(kind: kinds.Type) -> kinds.Type:
+    """The type without its documentation."""
+    while isinstance(kind, kinds.Metadata):
+        kind = kind.type
+    return kind
+
+
+def _word(kind: kinds.Type) -> str:
+    return type(kind).__name__.removesuffix("Type").lower()
+
+
+def _literal(value: object) -> str:
+    """The same text for equal values, whatever Unicode version this Python knows."""
+    return ascii(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _hashable(kind: kinds.Type) -> bool:
+    """Whether a decoded value may be a set's member or a dict's key."""
+    kind = _bare(kind)
+    if isinstance(kind, kinds.UnionType):
+        return all(map(_hashable, kind.types))
+    if isinstance(kind, kinds.TupleType):
+        return all(map(_hashable, kind.item_types))
+    if isinstance(kind, kinds.VarTupleType):
+        return _hashable(kind.item_type)
+    if isinstance(kind, _Record):
+        return getattr(kind.cls, "__origin__", kind.cls).__hash__ is not None and not (
+            isinstance(kind, kinds.TypedDictType)
+        )
+    return not isinstance(
+        kind, kinds.ListType | kinds.SetType | kinds.DictType | kinds.ByteArrayType
+    )
+
+
+class _Describer:
+    def __init__(self, names: dict[Any, str]) -> None:
+        self.parts: Parts = {}
+        self._names = names
+
+    def text(self, kind: kinds.Type, where: str) -> str:
+        """Describe a type that was met at `where`, a path such as "Chat.text"."""
+        kind = _bare(kind)
+        if isinstance(kind, _Record):
+            return self._record(kind, where)
+        if isinstance(kind, kinds.CustomType):
+            if kind.cls is object:
+                return "any"
+            raise ConfigError(
+                f"{where} has the type {getattr(kind.cls, '__name__', kind.cls)}, which cannot be "
+                "encoded. Use plain values, an enum, a dataclass or a msgspec.Struct."
+            )
+        if isinstance(kind, kinds.UnionType):
+            members = sorted(
+                map(_bare, kind.types), key=lambda one: (_word(one), ascii(getattr(one, "tag", "")))
+            )
+            return " | ".join(sorted(self.text(member, where) for member in members))
+        if isinstance(kind, kinds.EnumType):
+            values = [member.value for member in kind.cls.__members__.values()]
+            return f"enum[{', '.join(sorted(set(map(_literal, values))))}]"
+        if isinstance(kind, kinds.LiteralType):
+            return f"literal[{', '.join(sorted(map(_literal, kind.values)))}]"
+
+        inner = ", ".join(self.text(item, where) for item in self._contents(kind, where))
+        limits = ", ".join(
+            f"{name}={_literal(value)}"
+            for name in _CONSTRAINTS
+            if (value := getattr(kind, name, None)) is not None
+        )
+        return _word(kind) + (f"[{inner}]" if inner else "") + (f"({limits})" if limits else "")
+
+    def _contents(self, kind: kinds.Type, where: str) -> tuple[kinds.Type, ...]:
+        contents: tuple[kinds.Type, ...] = ()
+        if isinstance(kind, kinds.TupleType):
+            contents = kind.item_types
+        elif isinstance(kind, kinds.CollectionType):
+            contents = (kind.item_type,)
+        elif hasattr(kind, "key_type") and hasattr(kind, "value_type"):
+            contents = (kind.key_type, kind.value_type)
+        hashed = isinstance(kind, kinds.SetType | kinds.FrozenSetType | kinds.DictType)
+        if hashed and not _hashable(contents[0]):
+            raise ConfigError(
+                f"{where} could never be decoded: a set's members and a dict's keys must be "
+                "hashable. Use a tuple or a frozen class for them."
+            )
+        return contents
+
+    def _record(self, kind: _Record, where: str) -> str:
+        name = self._name(kind.cls)
+        if f"type {name}" in self.parts:
+            return name
+        part = self.parts[f"type {name}"] = {}
+        fields = sorted(kind.fields, key=lambda field: field.encode_name)
+        if isinstance(kind, kinds.NamedTupleType) or getattr(kind, "array_like", False):
+            part["array order"] = ", ".join(field.encode_name for field in kind.fields)
+        if isinstance(kind, kinds.StructType) and kind.tag is not None:
+            part["tag"] = f"{kind.tag_field}={_literal(kind.tag)}"
+        omits_defaults = isinstance(kind, kinds.StructType) and (
+            kind.cls.__struct_config__.omit_defaults
+            if isinstance(kind.cls, type)
+            else kind.cls.__origin__.__struct_config__.omit_defaults
+        )
+        for field in fields:
+            text = self.text(field.type, f"{where}.{field.name}")
+            if omits_defaults and field.default is not msgspec.NODEFAULT:
+                text += (
+                    f" = {_default(field.default)}"  # the receiver supplies it, so it must agree
+                )
+            elif not field.required:
+                text += " (optional)"
+            part[f"field {field.encode_name}"] = text
+        return name
+
+    def _name(self, cls: Any) -> str:
+        """The class's name, numbered if another class has taken it."""
+        if cls not in self._names:
+            taken = set(self._names.values())
+            name, number = cls.__name__, 1
+            while name in taken:
+                number += 1
+                name = f"{cls.__name__}#{number}"
+            self._names[cls] = name
+        return self._names[cls]
+
+
+def _default(value: object) -> str:
+    if value is msgspec.UNSET:
+        return "unset"
+    try:
+        return msgspec.json.encode(value, order="sorted").decode()
+    except (TypeError, ValueError):  # JSON has no form for it, as for a dict with tuple keys
+        return type(value).__name__
+
+
+def is_message_class(cls: object) -> bool:
+    """Whether `cls` is a msgspec.Struct class or a dataclass."""
+    return isinstance(cls, type) and (
+        issubclass(cls, msgspec.Struct) or dataclasses.is_dataclass(cls)
+    )

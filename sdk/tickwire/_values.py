@@ -1,0 +1,170 @@
+"""Plain values (dicts, lists, strings, numbers and the like) as MessagePack.
+
+Invariants: whatever `encode_plain` makes, `decode_plain` accepts; and the decoder sees only data
+that `check_shape` has passed. The decoder recurses on the C stack and allocates an array at its
+announced length, so unchecked data could overflow the one and exhaust memory through the other.
+"""
+
+from typing import Final
+
+import msgspec
+
+from tickwire._errors import UnknownMessage
+
+MAX_DEPTH: Final = 100
+
+_TOO_DEEP: Final = f"it is nested more than {MAX_DEPTH} deep"
+_CUT_SHORT: Final = "it is cut short"
+
+# The whole size of each fixed-size value from 0xC0 to 0xDF, and 0 for the others.
+_FIXED_SIZES: Final = bytes(
+    [1, 0, 1, 1, 0, 0, 0, 0, 0, 0, 5, 9, 2, 3, 5, 9, 2, 3, 5, 9, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
+)
+# For the same range, the size of the length that follows the first byte, if there is one.
+_LENGTH_SIZES: Final = bytes(
+    [0, 0, 0, 0, 1, 2, 4, 1, 2, 4, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 4, 2, 4, 2, 4]
+)
+
+
+def _to_builtin(value: object) -> object:
+    """Unwrap a subclass of a scalar, such as numpy's float64, which the encoder does not know."""
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, str):
+        return "".join(value)
+    raise TypeError(f"{type(value).__name__} is not a plain value")
+
+
+_encode: Final = msgspec.msgpack.Encoder(enc_hook=_to_builtin).encode
+_decode: Final = msgspec.msgpack.Decoder().decode
+_SCALARS: Final = frozenset([str, int, float, bool, type(None), bytes])
+
+
+def encode_plain(value: object) -> bytes:
+    """Encode a plain value. A tuple arrives as a list, unless it is a dict's key.
+
+    Raises:
+        UnknownMessage: The value, or something in it, is not plain or does not fit the format.
+    """
+    try:
+        _check_plain(value, MAX_DEPTH)
+        return _encode(value)
+    except OverflowError:
+        problem = "it holds an int of more than 64 bits"
+    except UnicodeEncodeError:
+        problem = "it holds a str with a lone surrogate, which is not valid Unicode"
+    except (TypeError, ValueError, BufferError, RecursionError, msgspec.EncodeError) as error:
+        problem = str(error)
+    raise UnknownMessage(
+        f"The value cannot be sent: {problem}. Use dict, list, tuple, str, int, float, bool, None "
+        "and bytes, or declare a msgspec.Struct or dataclass in a Schema."
+    )
+
+
+def _check_plain(value: object, depth_left: int) -> None:
+    if isinstance(value, dict):
+        if depth_left == 0:
+            raise ValueError(_TOO_DEEP + ", or contains itself")
+        for key, item in value.items():
+            if type(key) is not str:
+                _check_key(key, depth_left - 1)
+            if type(item) not in _SCALARS:
+                _check_plain(item, depth_left - 1)
+    elif isinstance(value, (list, tuple)):
+        if depth_left == 0:
+            raise ValueError(_TOO_DEEP + ", or contains itself")
+        for item in value:
+            if type(item) not in _SCALARS:
+                _check_plain(item, depth_left - 1)
+    elif value is not None and not isinstance(
+        value, (str, int, float, bytes, bytearray, memoryview)
+    ):
+        raise TypeError(f"{type(value).__name__} is not a plain value")
+
+
+def _check_key(key: object, depth_left: int) -> None:
+    if isinstance(key, dict):  # a hashable subclass would arrive as a dict, which is no key
+        raise TypeError("a dict cannot be a key")
+    if isinstance(key, (list, tuple)) and depth_left > 0:
+        for item in key:
+            _check_key(item, depth_left - 1)
+    else:
+        _check_plain(key, depth_left)
+
+
+def decode_plain(data: bytes) -> object:
+    """Decode what the other end sent, at a cost in proportion to its size.
+
+    Raises:
+        ValueError: The data is not exactly one plain value.
+    """
+    try:
+        check_shape(data, False)
+        return _decode(data)
+    except (ValueError, TypeError, RecursionError, msgspec.DecodeError) as error:
+        raise ValueError(f"not a valid plain value: {error}") from None
+
+
+def check_shape(data: bytes, extensions: bool) -> None:
+    """Check that `data` is one whole MessagePack value that is safe to hand to any decoder.
+
+    Raises:
+        ValueError: It announces more than it holds, has bytes left over, is nested too deeply, or
+            uses an extension type (as a datetime does) while `extensions` is false.
+    """
+    size = len(data)
+    at = 0
+    left = 1  # values still to come in the innermost container
+    outer: list[int] = []  # the same for each container around it
+    while left or outer:
+        if left == 0:
+            left = outer.pop()
+            continue
+        if at >= size:
+            raise ValueError(_CUT_SHORT)
+        left -= 1
+        first = data[at]
+        if first < 0x80 or first >= 0xE0:  # a small int
+            at += 1
+            continue
+        if first < 0xA0:  # a small map or array
+            at += 1
+            count = first - 0x90 if first >= 0x90 else (first - 0x80) * 2
+        elif first < 0xC0:  # a short str
+            at += first - 0x9F
+            continue
+        elif fixed := _FIXED_SIZES[first - 0xC0]:
+            at += fixed
+            continue
+        else:
+            start = at + 1
+            at = start + _LENGTH_SIZES[first - 0xC0]
+            if at > size:
+                raise ValueError(_CUT_SHORT)
+            count = 0
+            for index in range(start, at):
+                count = count * 256 + data[index]
+            if first < 0xDC:
+                at += _body_size(first, count, extensions)
+                continue
+            if first >= 0xDE:
+                count *= 2
+        if len(outer) == MAX_DEPTH:
+            raise ValueError(_TOO_DEEP)
+        outer.append(left)
+        left = count
+    if at != size:
+        raise ValueError(_CUT_SHORT if at > size else "it has bytes after its end")
+
+
+def _body_size(first: int, length: int, extensions: bool) -> int:
+    """The bytes that follow the header of a long str, a bin or an extension."""
+    if first >= 0xD9 or 0xC4 <= first <= 0xC6:
+        return length
+    if first == 0xC1:
+        raise ValueError("it holds the reserved byte 0xc1")
+    if not extensions:
+        raise ValueError("it holds an extension type")
+    return 1 + (1 << (first - 0xD4) if first >= 0xD4 else length)
