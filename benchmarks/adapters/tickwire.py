@@ -1,0 +1,71 @@
+"""tickwire through its public API, with default settings."""
+
+import importlib.machinery
+import sys
+from collections.abc import Iterable
+
+import tickwire as tw
+
+from . import HOST, Endpoint, Options, Send
+
+
+def version() -> str:
+    compiled = any(
+        name.startswith("tickwire")
+        and isinstance(getattr(module, "__loader__", None), importlib.machinery.ExtensionFileLoader)
+        for name, module in list(sys.modules.items())
+    )
+    build = "compiled" if compiled else "interpreted"
+    return f"tickwire {getattr(tw, '__version__', '')}".strip() + f" ({build})"
+
+
+class _Tickwire(Endpoint):
+    def __init__(self, endpoint: tw.Server | tw.Client) -> None:
+        self._endpoint = endpoint
+        self.peers = []
+
+    def sender(self, peer: tw.Peer, reliable: bool) -> Send:
+        send_one = peer.send_reliable if reliable else peer.send_unreliable
+
+        def send(messages: Iterable[bytes]) -> None:
+            for message in messages:
+                send_one(message)
+
+        return send
+
+    def flush(self) -> None:
+        self._endpoint.flush()
+
+    def poll(self, timeout: float) -> list[bytes]:
+        events = self._endpoint.poll(timeout)
+        received = tw.Received
+        messages = [event.message for event in events if type(event) is received]
+        if len(messages) != len(events):
+            for event in events:
+                if isinstance(event, tw.Connected):
+                    self.peers.append(event.peer)
+                elif isinstance(event, tw.ConnectFailed | tw.Disconnected):
+                    raise ConnectionError(f"{event.reason.name}: {event.detail}")
+        return messages
+
+    def redundant_bytes(self) -> int:
+        return sum(peer.stats.bytes_redundant for peer in self.peers)
+
+
+class Server(_Tickwire):
+    def __init__(self, options: Options) -> None:
+        server = tw.listen((HOST, 0))
+        super().__init__(server)
+        self.port = server.address[1]
+        self.pin = server.fingerprint
+
+
+class Client(_Tickwire):
+    def __init__(self, options: Options, port: int, pin: str) -> None:
+        # A crowd of clients in one process is only the load: it is polled, and is not measured.
+        config = tw.Config(background=False) if options.clients > 1 else None
+        super().__init__(
+            tw.connect(
+                (HOST, port), transport=options.transport, trust=pin, wait=False, config=config
+            )
+        )

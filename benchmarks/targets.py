@@ -1,0 +1,146 @@
+"""What tickwire aims for, and whether a set of results gets there."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from .figures import shortfall
+from .plan import LIBRARIES
+from .results import Failed, NotMeasured, Results
+
+Measure = Callable[[Results, str], float]
+
+
+@dataclass(frozen=True)
+class Target:
+    library: str
+    case: str
+    what: str
+    measure: Measure
+    at_least: float | None = None
+    at_most: float | None = None
+    style: str = "{:.2f} x"
+    must_hold: bool = False  # an arena figure counts only if 30 Hz was held
+
+    def judge(self, results: Results) -> tuple[str, str]:
+        """The figure and the verdict. Raises NotMeasured."""
+        try:
+            value = self.measure(results, self.library)
+        except Failed as failed:
+            verdict = "missed" if str(failed) == self.library else "unknown"
+            return f"{LIBRARIES[str(failed)].title} failed", verdict
+        shown = self.style.format(value)
+        if self.must_hold and (why := shortfall(results.figures(self.case, self.library))):
+            return f"{shown} ({why})", "missed"
+        too_low = self.at_least is not None and value < self.at_least
+        too_high = self.at_most is not None and value > self.at_most
+        return shown, "missed" if too_low or too_high else "met"
+
+    @property
+    def goal(self) -> str:
+        if self.at_least is not None:
+            return f"at least {self.style.format(self.at_least)}"
+        return f"at most {self.style.format(self.at_most)}"
+
+
+def _own(case: str, figure: str, scale: float = 1) -> Measure:
+    return lambda results, library: results.value(case, library, figure) * scale
+
+
+def _versus(library: str, case: str, figure: str, what: str, rival: str, **bound: float) -> Target:
+    def ratio(results: Results, library: str) -> float:
+        return results.value(case, library, figure) / results.value(case, rival, figure)
+
+    return Target(library, case, f"{what} / {LIBRARIES[rival].title}'s", ratio, **bound)
+
+
+def _byte_cost(results: Results, library: str) -> float:
+    lossy = results.value("lossy-random", library, "wire_bytes")
+    return lossy / results.value("lossy-clean", library, "wire_bytes")
+
+
+def _arena_speed(results: Results, library: str) -> float:
+    ours = results.value("arena-256", library, "cpu")
+    return results.value("arena-256", "enet", "cpu") / ours
+
+
+def _arena_growth(results: Results, library: str) -> float:
+    large = results.value("arena-1000", library, "cpu") / 1000
+    return large / (results.value("arena-256", library, "cpu") / 256)
+
+
+def _evenness(results: Results, library: str) -> float:
+    shares = [results.value("fairness-self", library, name) for name in ("share", "other_share")]
+    return min(shares) / sum(shares) if any(shares) else 0.0
+
+
+def _held(library: str, case: str) -> Target:
+    cpu = _own(case, "cpu", 1000)
+    what = "CPU a tick, holding 30 Hz"
+    return Target(library, case, what, cpu, at_most=1000 / 30, style="{:.1f} ms", must_hold=True)
+
+
+def _share(library: str, case: str, least: float) -> Target:
+    return Target(library, case, "share of the link", _own(case, "share"), least, style="{:.0%}")
+
+
+def _added_delay(case: str) -> Target:
+    def added(results: Results, library: str) -> float:
+        busy = results.value(case, library, "p99")
+        return (busy - results.value("download-idle", library, "p99")) * 1000
+
+    return Target("rudp", case, "state p99 over idle", added, at_most=50, style="{:.0f} ms")
+
+
+def _memory(library: str, most: float) -> Target:
+    size = _own("memory", "bytes", 1 / 1024)
+    return Target(library, "memory", "an idle connection", size, at_most=most, style="{:.1f} KiB")
+
+
+DOWNLOADS = ("download-0", "download-1", "download-5")
+TARGETS = [
+    _versus("rudp", "lossy-random", "p99", "p99", "kcp", at_most=0.6),
+    Target("rudp", "lossy-random", "wire bytes / clean path's", _byte_cost, at_most=2),
+    Target(
+        "rudp",
+        "lossy-clean",
+        "redundant bytes",
+        _own("lossy-clean", "redundant_bytes"),
+        at_most=0,
+        style="{:.0f}",
+    ),
+    _versus("rudp", "stream", "rate", "rate", "enet", at_least=1),
+    _versus("interpreted", "stream", "rate", "rate", "enet", at_least=0.4),
+    Target("rudp", "arena-256", "speed / ENet's", _arena_speed, at_least=1.2, must_hold=True),
+    _held("rudp", "arena-1000"),
+    Target("rudp", "arena-1000", "CPU a client / that at 256", _arena_growth, at_most=1.25),
+    _versus("rudp", "ping", "round_trip", "round trip", "enet", at_most=2),
+    _versus("rudp", "bulk", "rate", "rate", "enet", at_least=1),
+    *(_share("rudp", case, 0.8) for case in DOWNLOADS),
+    *map(_added_delay, DOWNLOADS),
+    Target("rudp", "fairness-self", "slower flow's part of both", _evenness, 0.4, style="{:.0%}"),
+    Target(
+        "rudp",
+        "fairness-cubic",
+        "Cubic's share of the link",
+        _own("fairness-cubic", "other_share"),
+        at_least=0.3,
+        style="{:.0%}",
+    ),
+    _memory("rudp", 32),
+    _versus("quic", "lossy-random", "p99", "p99", "aioquic", at_most=1),
+    _versus("quic", "stream", "rate", "rate", "aioquic", at_least=4),
+    _held("quic", "arena-256"),
+    _versus("quic", "ping", "round_trip", "round trip", "aioquic", at_most=1),
+    _versus("quic", "bulk", "rate", "rate", "aioquic", at_least=1),
+    _share("quic", "download-5", 0.6),
+    _memory("quic", 200),
+]
+
+
+def judged(results: Results) -> Iterator[tuple[Target, str, str]]:
+    """Each target that the results bear on, with its figure and its verdict."""
+    for target in TARGETS:
+        try:
+            yield target, *target.judge(results)
+        except NotMeasured:
+            continue
