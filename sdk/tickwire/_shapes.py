@@ -6,8 +6,9 @@ described once and then referred to by name, which is what lets a type contain i
 """
 
 import dataclasses
+import inspect
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_origin
 
 import msgspec
 from msgspec import inspect as kinds
@@ -82,19 +83,28 @@ def _literal(value: object) -> str:
     return ascii(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _hashable(kind: kinds.Type) -> bool:
+def _class_of(kind: _Record) -> Any:
+    """The class itself, for a generic one such as `Box[int]` too."""
+    return get_origin(kind.cls) or kind.cls
+
+
+def _hashable(kind: kinds.Type, within: tuple[type, ...] = ()) -> bool:
     """Whether a decoded value may be a set's member or a dict's key."""
     kind = _bare(kind)
     if isinstance(kind, kinds.UnionType):
-        return all(map(_hashable, kind.types))
+        return all(_hashable(member, within) for member in kind.types)
     if isinstance(kind, kinds.TupleType):
-        return all(map(_hashable, kind.item_types))
+        return all(_hashable(item, within) for item in kind.item_types)
     if isinstance(kind, kinds.VarTupleType):
-        return _hashable(kind.item_type)
+        return _hashable(kind.item_type, within)
     if isinstance(kind, _Record):
-        return getattr(kind.cls, "__origin__", kind.cls).__hash__ is not None and not (
-            isinstance(kind, kinds.TypedDictType)
-        )
+        method = _class_of(kind).__hash__
+        if method is None:
+            return False
+        # A dataclass may leave fields out of its hash, and a hand-written method may do anything.
+        if kind.cls in within or inspect.isfunction(method):
+            return True
+        return all(_hashable(field.type, (*within, kind.cls)) for field in kind.fields)
     return not isinstance(
         kind, kinds.ListType | kinds.SetType | kinds.DictType | kinds.ByteArrayType
     )
@@ -162,17 +172,14 @@ class _Describer:
             part["array order"] = ", ".join(field.encode_name for field in kind.fields)
         if isinstance(kind, kinds.StructType) and kind.tag is not None:
             part["tag"] = f"{kind.tag_field}={_literal(kind.tag)}"
-        omits_defaults = isinstance(kind, kinds.StructType) and (
-            kind.cls.__struct_config__.omit_defaults
-            if isinstance(kind.cls, type)
-            else kind.cls.__origin__.__struct_config__.omit_defaults
+        omits_defaults = (
+            isinstance(kind, kinds.StructType) and _class_of(kind).__struct_config__.omit_defaults
         )
         for field in fields:
             text = self.text(field.type, f"{where}.{field.name}")
             if omits_defaults and field.default is not msgspec.NODEFAULT:
-                text += (
-                    f" = {_default(field.default)}"  # the receiver supplies it, so it must agree
-                )
+                # The receiver supplies this value, so the two ends must agree on it.
+                text += f" = {_default(field.default)}"
             elif not field.required:
                 text += " (optional)"
             part[f"field {field.encode_name}"] = text

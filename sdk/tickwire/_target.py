@@ -53,7 +53,7 @@ def parse_target(target: object, trust: object) -> Target:
     invite = False
     if isinstance(target, str):
         text = _tidy(target)
-        invite = text.lower().startswith(_SCHEME) or "#" in text
+        invite = _is_invite(text)
         host, port, pin = _read_invite(text) if invite else (*_split(text, lowest_port=1), None)
     elif isinstance(target, tuple | list) and len(target) == 2:
         host, port = _host(target[0]), integer("The port", target[1], 1, 65535)
@@ -97,22 +97,25 @@ def _tidy(text: str) -> str:
     if len(text) > _MAX_TEXT:
         raise ConfigError(f"{shown(text)} is too long for an address, invite or fingerprint.")
     spaced = " ".join(_INVISIBLE.sub("", text).split())
-    return spaced.lstrip(_WRAPPING).rstrip(_WRAPPING + ".,;!")
+    return spaced.lstrip(_WRAPPING).rstrip(_WRAPPING + ".,;!\u2026")
 
 
 def _read_invite(text: str) -> tuple[str, int, str | None]:
-    if text.lower().find(_SCHEME) > 0:
+    joined = text.replace(" ", "")  # the line may have been wrapped
+    start = joined.lower().find(_SCHEME)
+    if start > 0:
         raise ConfigError(f"{shown(text)} has text before {_SCHEME!r}. Paste the invite alone.")
-    if text.lower().startswith(_SCHEME):
-        text = text[len(_SCHEME) :]
-    address, mark, fingerprint = text.replace(" ", "").partition("#")  # a wrapped line, perhaps
+    address, mark, fingerprint = joined[len(_SCHEME) if start == 0 else 0 :].partition("#")
     address = address.removesuffix("/")
-    if not mark and not re.search(r":[0-9]+$", address):
+    if not mark and not re.fullmatch(r"(\[.*\]|[^\[]*):[0-9]+", address):
         raise ConfigError(f"The invite is cut short: it has no port or fingerprint. {_COPY_AGAIN}")
-    if not mark and address.startswith("[") and "]" not in address:
-        raise ConfigError(f"The invite is cut short inside its address. {_COPY_AGAIN}")
     host, port = _split(address, lowest_port=1)
     return host, port, _fingerprint("The invite's fingerprint", fingerprint) if mark else None
+
+
+def _is_invite(text: str) -> bool:
+    joined = text.replace(" ", "").lower()
+    return "#" in joined or joined.startswith("tickwire:/") or joined == "tickwire:"
 
 
 def _read_trust(trust: object) -> frozenset[str] | None:
@@ -132,8 +135,6 @@ def _read_trust(trust: object) -> frozenset[str] | None:
 def _fingerprint(what: str, text: str) -> str:
     text = text.rstrip("=")
     count = f"it has {len(text)} characters instead of {FINGERPRINT_LENGTH}"
-    if text.endswith("\u2026"):
-        raise ConfigError(f"{what} is cut short: it ends in an ellipsis. {_COPY_AGAIN}")
     if stray := re.search("[^A-Za-z2-7]", text):
         raise ConfigError(
             f"{what} holds {shown(stray[0])}, but has only letters and the digits 2 to 7 when it "

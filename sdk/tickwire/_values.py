@@ -34,6 +34,8 @@ def _to_builtin(value: object) -> object:
         return int(value)
     if isinstance(value, str):
         return "".join(value)
+    if isinstance(value, bytes):
+        return memoryview(value)
     raise TypeError(f"{type(value).__name__} is not a plain value")
 
 
