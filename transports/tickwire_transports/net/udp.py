@@ -21,8 +21,8 @@ from .addresses import Address, from_sockaddr, literal, to_sockaddr
 
 try:
     from . import _batch
-except ImportError as error:
-    _NOT_LOADED = f"the C module is not built or did not load ({error})"
+except ImportError:
+    _NOT_LOADED = "the C module is not built for this Python"
 else:
     _NOT_LOADED = ""
 

@@ -1,0 +1,24 @@
+import pytest
+
+from tickwire_transports.net import udp
+
+
+@pytest.fixture(params=["c", "portable"])
+def path(request, monkeypatch):
+    monkeypatch.setenv("TICKWIRE_PORTABLE_IO", "1" if request.param == "portable" else "")
+    if request.param == "c" and udp.why_portable():
+        pytest.skip(f"needs the C module: {udp.why_portable()}")
+    return request.param
+
+
+@pytest.fixture
+def bind(path):
+    opened = []
+
+    def open_socket(host="127.0.0.1", port=0, **options):
+        opened.append(udp.open_socket(host, port, **options))
+        return opened[-1]
+
+    yield open_socket
+    for sock in opened:
+        sock.close()
