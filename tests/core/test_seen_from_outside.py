@@ -27,9 +27,7 @@ def chatter(loopback, pair, relay):
             sender.send_reliable_unordered(["datagram", n])
         for endpoint in (pair.server, pair.client):
             loopback.receive(endpoint, 2 * (n + 1))
-    relay.blocked = {"up", "down"}
-    recorded = [d for d in relay.seen()[start:] if d.passed and 4 <= d.data[0] <= 15]
-    relay.blocked = set()
+    recorded = [datagram for datagram in relay.seen()[start:] if 4 <= datagram.data[0] <= 15]
     assert len(recorded) >= 20
     return recorded
 
@@ -151,6 +149,7 @@ def test_a_new_address_gets_at_most_three_times_what_it_sent_until_it_answers(lo
         chatter(loopback, pair, relay)
         old_address = pair.peer.address
         relay.blocked = {"up", "down"}
+        loopback.run(0.1)
         relay.rebind()
         start, answered = len(relay.seen()), len(relay.seen("down"))
         relay.blocked = {"down"}

@@ -82,7 +82,7 @@ def test_progress_resets_the_retry_count(world):
     for n in range(4):
         with world.blackout():
             client.send_reliable(n)
-            world.run(2.5)
+            world.run(2)
         world.receive(server, 2 + n + 1)
         world.run(0.1)
     assert world.messages(server)[2:] == [0, 1, 2, 3]
