@@ -1,0 +1,182 @@
+"""Whatever is public is supported for good, so a new name must be a decision made here."""
+
+import dataclasses
+import inspect
+from importlib import metadata
+
+import pytest
+
+import tickwire as tw
+from support import World
+from tickwire import aio, testing
+
+
+def names(text):
+    return set(text.split())
+
+
+SENDS = (
+    "send send_reliable send_reliable_unordered send_reliable_sequenced "
+    "send_unreliable send_unreliable_sequenced"
+)
+ENDPOINT = f"{SENDS} poll flush close time stats simulator"
+SERVER = f"{ENDPOINT} address invite fingerprint peers group accepting kick connect_local"
+CLIENT = f"{ENDPOINT} connected server id request"
+STAGE = "outgoing incoming changes_wire"
+
+# In the order in which `match` takes them.
+EVENTS = {
+    "Connected": "peer",
+    "Received": "peer message channel",
+    "Disconnected": "peer reason detail",
+    "ConnectFailed": "reason detail code",
+    "Interrupted": "peer",
+    "Resumed": "peer",
+    "Delivered": "peer receipt",
+    "Unconfirmed": "peer receipt",
+    "Requested": "peer message call",
+    "RequestFinished": "peer call",
+    "SessionStarted": "code",
+    "SessionEnded": "reason detail",
+    "HostChanged": "host_id",
+    "RouteChanged": "peer route",
+}
+
+ENUMS = {
+    "Delivery": "RELIABLE RELIABLE_UNORDERED RELIABLE_SEQUENCED UNRELIABLE UNRELIABLE_SEQUENCED",
+    "Overflow": "FAIL DROP_OLDEST DROP_NEWEST",
+    "Trust": "ANY",
+    "Reason": """CLOSED CLOSED_BY_PEER KICKED TIMEOUT MAX_RETRIES TOO_SLOW RESET PROTOCOL_ERROR
+        UNREACHABLE UNTRUSTED REJECTED FULL SCHEMA_MISMATCH VERSION_MISMATCH NOT_FOUND""",
+}
+
+# Each error's base, arguments that make one, and its own members.
+ERRORS = {
+    "Error": (Exception, (), ""),
+    "ConfigError": (tw.Error, (), ""),
+    "ListenError": (tw.Error, (), ""),
+    "UsageError": (tw.Error, (), ""),
+    "RequestError": (tw.Error, (), ""),
+    "ConnectError": (tw.Error, (tw.Reason.FULL,), "reason detail code"),
+    "Reject": (tw.Error, ("No.",), "detail code"),
+    "SendError": (tw.Error, (), ""),
+    "MessageTooLarge": (tw.SendError, (2, 1), "size limit"),
+    "QueueFull": (tw.SendError, ("chat",), "channel"),
+    "UnknownMessage": (tw.SendError, (), ""),
+    "WrongChannel": (tw.SendError, (), ""),
+    "NotConnected": (tw.SendError, (), ""),
+}
+
+CLASSES = {
+    "Server": SERVER,
+    "Client": CLIENT,
+    "Peer": f"""{SENDS} id address transport user connected stats disconnect queued progress
+        remote_time request stages drain""",
+    "Group": f"{SENDS} add discard",
+    "Call": "reply fail result",
+    "Attempt": "login address",
+    "PeerStats": """rtt jitter loss bandwidth packets_sent packets_received packets_lost bytes_sent
+        bytes_received bytes_resent bytes_redundant duplicates messages_sent messages_received
+        dropped_on_send dropped_on_receive queued_bytes""",
+    "EndpointStats": """packets_sent packets_received bytes_sent bytes_received send_errors peers
+        refused""",
+    "Simulator": "packets dropped waiting next_release link",
+    "Config": """retry p2p_retry silence_timeout connect_timeout interrupt_after background
+        redundancy simulate packet_budget max_packets_per_flush max_message_size send_buffer
+        receive_buffer total_buffer""",
+    "RetryPolicy": "min_interval max_interval max_count backoff",
+    "Link": "latency jitter loss burst duplicate reorder bandwidth max_packets mtu seed",
+    "Schema": "name version channels messages fingerprint",
+    "Channel": """name delivery capacity overflow resend_interval packet_budget
+        max_messages_per_packet priority pipeline""",
+    "MessageType": "type channel max_size sender key max_rate",
+    "Stage": STAGE,
+    "Compress": STAGE,
+    "Identity": "generate load save fingerprint",
+}
+AIO_CLASSES = {"Server": f"{SERVER} ticks", "Client": f"{CLIENT} ticks", "Tick": "events dt"}
+TESTING_CLASSES = {"Network": "time advance run_until link host", "Host": "link online ip"}
+
+EXPORTS = {
+    tw: {"listen", "connect", "Event", *EVENTS, *ENUMS, *ERRORS, *CLASSES},
+    aio: {"listen", "connect", *AIO_CLASSES},
+    testing: set(TESTING_CLASSES),
+}
+
+
+def public(thing):
+    return {name for name in dir(thing) if not name.startswith("_")}
+
+
+def check_members(module, expected, instances):
+    """Instances are examined because a class does not show what `__init__` sets."""
+    by_class = {type(instance): instance for instance in instances}
+    found = {name: public(by_class[getattr(module, name)]) for name in expected}
+    assert found == {name: names(members) for name, members in expected.items()}
+
+
+@pytest.mark.parametrize("module", EXPORTS, ids=lambda module: module.__name__)
+def test_a_module_exports_exactly_its_names(module):
+    assert sorted(set(module.__all__) - {"__version__"}) == sorted(EXPORTS[module])
+    assert all(hasattr(module, name) for name in module.__all__)
+
+
+def test_nothing_else_shows_in_the_top_package():
+    shown = {name for name in public(tw) if not inspect.ismodule(getattr(tw, name))}
+    assert shown == EXPORTS[tw]
+
+
+def test_the_version_is_the_distributions():
+    assert tw.__version__ == metadata.version("tickwire")
+
+
+def test_event_is_the_union_of_all_events():
+    assert set(tw.Event.__args__) == {getattr(tw, name) for name in EVENTS}
+
+
+@pytest.mark.parametrize("name", EVENTS)
+def test_an_event_has_its_fields_in_order(name):
+    event = getattr(tw, name)
+    assert event.__match_args__ == tuple(EVENTS[name].split())
+    assert public(event) == names(EVENTS[name])
+
+
+@pytest.mark.parametrize("name", ENUMS)
+def test_an_enum_has_its_members(name):
+    assert set(getattr(tw, name).__members__) == names(ENUMS[name])
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_an_error_has_its_base_and_members(name):
+    base, arguments, members = ERRORS[name]
+    error = getattr(tw, name)(*arguments)
+    assert isinstance(error, base)
+    assert isinstance(error, OSError) == (name == "ListenError")
+    assert public(error) - public(OSError()) == names(members)
+
+
+def test_the_blocking_classes_have_exactly_their_members():
+    attempts = []
+    config = tw.Config(simulate=tw.Link())
+    schema = tw.Schema("names")
+    ready = dataclasses.make_dataclass("Ready", [])
+    with World() as world:
+        server = world.listen(authenticate=attempts.append, config=config)
+        _, client, peer = world.join(server)
+        live = [server, client, peer, server.group(), client.request(b""), *attempts]
+        reports = [peer.stats, server.stats, server.simulator]
+        settings = [config, config.retry, config.simulate, schema, tw.Identity.generate()]
+        parts = [tw.Channel("chat", tw.Delivery.RELIABLE), tw.MessageType(ready)]
+        check_members(tw, CLASSES, [*live, *reports, *settings, *parts, tw.Stage(), tw.Compress()])
+
+
+async def test_the_asyncio_classes_have_exactly_their_members():
+    async with aio.listen("127.0.0.1:0") as server, aio.connect(server.invite()) as client:
+        tick = await anext(aiter(server.ticks(1000)))
+        check_members(aio, AIO_CLASSES, [server, client, tick])
+        assert type(client.server) is tw.Peer
+
+
+def test_the_testing_classes_have_exactly_their_members():
+    network = testing.Network()
+    check_members(testing, TESTING_CLASSES, [network, network.host()])
