@@ -113,10 +113,11 @@ def main(arguments: list[str] | None = None) -> int:
     if not cases:
         parser.error("none of those libraries takes part in those workloads")
     results = Results(runner.measure(cases, options.quick))
-    print(report.markdown(results))
-    if options.write:
+    if options.write:  # first, so that no trouble with the docs can lose the measurements
         saved.cases |= results.cases
         saved.save(RESULTS)
+    print(report.markdown(results))
+    if options.write:
         render(saved)
     return int(
         any(

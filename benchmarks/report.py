@@ -13,7 +13,7 @@ START, END = "<!-- results:start -->", "<!-- results:end -->"
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 99.95 else f"{value:.1f}"
+    return f"{value:,.0f}" if value >= 99.95 or value == 0 else f"{value:.1f}"
 
 
 @dataclass(frozen=True)

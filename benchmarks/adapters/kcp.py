@@ -19,8 +19,9 @@ CONVERSATION = 1  # the first byte of every KCP datagram
 BARE = b"\0"
 GREETING = b"hello"
 # Without congestion control the window, in segments, is all that keeps KCP from flooding a link.
-WINDOWS = {"download": 256, "bulk": 256}
-DEFAULT_WINDOW = 2048
+# The download does best at 128, which about fills its path; loopback gains nothing from a limit.
+DOWNLOAD_WINDOW = 128
+WINDOW = 2048
 
 
 def version() -> str:
@@ -38,7 +39,7 @@ class _Kcp(Endpoint):
         self.peers = []
 
     def _open(self, address: Address) -> KCP:
-        window = WINDOWS.get(self._options.workload, DEFAULT_WINDOW)
+        window = DOWNLOAD_WINDOW if self._options.workload == "download" else WINDOW
         connection = KCP(
             CONVERSATION,
             max_transmission=MTU,
@@ -47,7 +48,7 @@ class _Kcp(Endpoint):
             resend_count=2,
             no_congestion_control=True,
             send_window_size=window,
-            receive_window_size=DEFAULT_WINDOW,
+            receive_window_size=WINDOW,
         )
         sendto = self._socket.sendto
         connection.include_outbound_handler(lambda _, datagram: sendto(datagram, address))

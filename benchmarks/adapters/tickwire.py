@@ -1,6 +1,7 @@
 """tickwire through its public API, with default settings."""
 
 import importlib.machinery
+import importlib.metadata
 import sys
 from collections.abc import Iterable
 
@@ -16,7 +17,10 @@ def version() -> str:
         for name, module in list(sys.modules.items())
     )
     build = "compiled" if compiled else "interpreted"
-    return f"tickwire {getattr(tw, '__version__', '')}".strip() + f" ({build})"
+    try:
+        return f"tickwire {importlib.metadata.version('tickwire')}, {build}"
+    except importlib.metadata.PackageNotFoundError:
+        return f"tickwire, {build}"
 
 
 class _Tickwire(Endpoint):
