@@ -1,25 +1,103 @@
 """Encrypted game networking: reliable UDP and QUIC behind one API."""
 
+from tickwire._admission import Attempt
+from tickwire._blocking import Client, Server, connect, listen
 from tickwire._config import Config, RetryPolicy
-from tickwire._errors import ConfigError, UnknownMessage
+from tickwire._errors import (
+    ConfigError,
+    ConnectError,
+    Error,
+    ListenError,
+    MessageTooLarge,
+    NotConnected,
+    QueueFull,
+    Reject,
+    RequestError,
+    SendError,
+    UnknownMessage,
+    UsageError,
+    WrongChannel,
+)
+from tickwire._events import (
+    Connected,
+    ConnectFailed,
+    Delivered,
+    Disconnected,
+    Event,
+    HostChanged,
+    Interrupted,
+    Received,
+    Requested,
+    RequestFinished,
+    Resumed,
+    RouteChanged,
+    SessionEnded,
+    SessionStarted,
+    Unconfirmed,
+)
+from tickwire._group import Group
 from tickwire._identity import Identity, Trust
 from tickwire._link import Link
+from tickwire._peer import Peer
 from tickwire._pipeline import Compress, Stage
+from tickwire._requests import Call
 from tickwire._schema import Channel, Delivery, MessageType, Overflow, Schema
+from tickwire._stats import EndpointStats, PeerStats, Simulator
+from tickwire_transports.reasons import Reason
+
+__version__ = "0.1.0"
 
 __all__ = [
+    "Attempt",
+    "Call",
     "Channel",
+    "Client",
     "Compress",
     "Config",
     "ConfigError",
+    "ConnectError",
+    "ConnectFailed",
+    "Connected",
+    "Delivered",
     "Delivery",
+    "Disconnected",
+    "EndpointStats",
+    "Error",
+    "Event",
+    "Group",
+    "HostChanged",
     "Identity",
+    "Interrupted",
     "Link",
+    "ListenError",
+    "MessageTooLarge",
     "MessageType",
+    "NotConnected",
     "Overflow",
+    "Peer",
+    "PeerStats",
+    "QueueFull",
+    "Reason",
+    "Received",
+    "Reject",
+    "RequestError",
+    "RequestFinished",
+    "Requested",
+    "Resumed",
     "RetryPolicy",
+    "RouteChanged",
     "Schema",
+    "SendError",
+    "Server",
+    "SessionEnded",
+    "SessionStarted",
+    "Simulator",
     "Stage",
     "Trust",
+    "Unconfirmed",
     "UnknownMessage",
+    "UsageError",
+    "WrongChannel",
+    "connect",
+    "listen",
 ]

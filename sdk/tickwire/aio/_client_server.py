@@ -1,0 +1,82 @@
+"""Servers and clients under asyncio."""
+
+from collections.abc import Iterable
+from typing import final
+
+from tickwire import _setup as setup
+from tickwire._admission import Authenticate
+from tickwire._config import Config
+from tickwire._endpoint import ClientBase, ServerBase
+from tickwire._schema import Schema
+from tickwire.aio._endpoint import Asynchronous, Opening
+from tickwire.aio._loop import ConcurrentAdmission, LoopMachine
+
+
+@final
+class Client(ClientBase, Asynchronous):
+    """A `tickwire.Client` that belongs to an event loop. Read it with `async for`, or `ticks`."""
+
+    __slots__ = ()
+
+
+@final
+class Server(ServerBase, Asynchronous):
+    """A `tickwire.Server` that belongs to an event loop. Read it with `async for`, or `ticks`."""
+
+    __slots__ = ()
+
+    def connect_local(self, login: object = None) -> Client:
+        """A client for a host who also plays, through memory. A plain call that never blocks."""
+        return Client(*self._connect_local(login))
+
+
+def listen(
+    address: setup.HostPort,
+    schema: Schema | None = None,
+    *,
+    transports: Iterable[str] = ("rudp", "quic"),
+    identity: setup.IdentitySource = None,
+    authenticate: Authenticate | None = None,
+    max_peers: int = 1024,
+    config: Config | None = None,
+    network: None = None,
+) -> Opening[Server]:
+    """`tickwire.listen`, for `await` or `async with`.
+
+    `authenticate` may be async. Its calls run side by side, and are cancelled at
+    `Config.connect_timeout`.
+    """
+
+    async def make() -> Server:
+        arguments = (address, schema, transports, identity, authenticate, max_peers, config)
+        return Server(setup.Listening(LoopMachine(), *arguments, ConcurrentAdmission))
+
+    return Opening(make, network)
+
+
+def connect(
+    target: setup.HostPort,
+    schema: Schema | None = None,
+    *,
+    transport: str = "rudp",
+    login: object = None,
+    trust: setup.Trusted = None,
+    wait: bool = True,
+    config: Config | None = None,
+    network: None = None,
+) -> Opening[Client]:
+    """`tickwire.connect`, for `await` or `async with`. Cancelling it abandons the attempt."""
+
+    async def make() -> Client:
+        core, dialer = setup.dial(LoopMachine(), target, schema, transport, login, trust, config)
+        client = Client(core, dialer)
+        if wait:
+            try:
+                await core.driver.until(dialer.settled)
+            except BaseException:
+                client._abandon()
+                raise
+            client._conclude_connect()
+        return client
+
+    return Opening(make, network)

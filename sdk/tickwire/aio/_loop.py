@@ -1,0 +1,162 @@
+"""The asyncio driver: a core that is stepped by its event loop's callbacks."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from tickwire._admission import Admission, Attempt, Authenticate, verdict_on
+from tickwire._core import Core
+from tickwire._errors import UsageError
+from tickwire._plumbing import Driver
+from tickwire._system import System, descriptor, open_cores
+from tickwire_transports.connection import Connection
+from tickwire_transports.net.addresses import from_sockaddr
+from tickwire_transports.net.udp import UdpSocket
+from tickwire_transports.wire import NEVER
+
+_LARGEST_DATAGRAM = 65_536
+
+
+class LoopMachine(System):
+    def __init__(self) -> None:
+        try:
+            self.loop = asyncio.get_running_loop()
+        except RuntimeError:
+            raise UsageError("tickwire.aio needs a running event loop.") from None
+
+    def drive(self, core: Core) -> Driver:
+        return _LoopDriver(core, self.loop)
+
+
+class _LoopDriver(Driver):
+    def __init__(self, core: Core, loop: asyncio.AbstractEventLoop) -> None:
+        self._core = core
+        self._loop = loop
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = NEVER
+        self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
+        self._fileno = descriptor(core)
+        self._reader: asyncio.Task[None] | None = None
+        if self._fileno is not None and isinstance(core.socket, UdpSocket):
+            try:
+                loop.add_reader(self._fileno, self._run)
+            except NotImplementedError:
+                self._fileno = None
+                self._reader = loop.create_task(self._read(core.socket))
+        open_cores.add(core)
+        self.alarm()
+
+    async def _read(self, port: UdpSocket) -> None:
+        """Windows' default loop cannot watch a socket. It can only take a datagram from it."""
+        while not self._core.released:
+            try:
+                data, source = await self._loop.sock_recvfrom(port.socket, _LARGEST_DATAGRAM)
+            except OSError:  # Windows reports here that an earlier send found no listener
+                await asyncio.sleep(0)
+                continue
+            with self._core.lock:
+                self._core.inject(data, from_sockaddr(source))
+            self._run()
+            await asyncio.sleep(0)
+
+    def wait(self, timeout: float) -> None:
+        raise UsageError("A poll that waits would block the event loop. Use `async for` instead.")
+
+    def idle(self, seconds: float) -> None:
+        self.wait(seconds)
+
+    def alarm(self) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            if _running_loop() is self._loop:
+                self._loop.call_soon(self._run)
+            else:
+                self._loop.call_soon_threadsafe(self._run)
+
+    def _run(self) -> None:
+        core = self._core
+        with core.lock:
+            core.router.asleep = False
+            try:
+                core.step()
+            except Exception as error:
+                core.failure = error
+                raise
+            finally:
+                self._rest()
+
+    def _rest(self) -> None:
+        core = self._core
+        core.router.asleep = True
+        for future, done in list(self._waiters.items()):
+            if not future.done() and done():
+                future.set_result(None)
+        deadline = core.deadline()
+        if deadline < self._timer_at:
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer_at = deadline
+            self._timer = self._loop.call_later(max(0.0, deadline - core.time()), self._ring)
+
+    def _ring(self) -> None:
+        self._timer, self._timer_at = None, NEVER
+        self._run()
+
+    async def until(self, done: Callable[[], object]) -> None:
+        with self._core.lock:
+            if done():
+                return
+            future: asyncio.Future[None] = self._loop.create_future()
+            self._waiters[future] = done
+        try:
+            await future
+        finally:
+            del self._waiters[future]
+
+    def close(self) -> None:
+        open_cores.discard(self._core)
+        if self._loop.is_closed():
+            return
+        if self._fileno is not None:
+            self._loop.remove_reader(self._fileno)
+        for pending in (self._timer, self._reader):
+            if pending is not None:
+                pending.cancel()
+        self.alarm()  # for whoever awaits the end
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+class ConcurrentAdmission(Admission):
+    """Runs each `authenticate` as a task, which is cancelled if its connection ends first."""
+
+    def __init__(self, core: Core, authenticate: Authenticate | None, max_peers: int) -> None:
+        super().__init__(core, authenticate, max_peers)
+        self._loop = asyncio.get_running_loop()
+        self._tasks: dict[Connection, asyncio.Task[None]] = {}
+
+    def begin(self, connection: Connection, attempt: Attempt) -> None:
+        self._tasks[connection] = self._loop.create_task(self._judge(connection, attempt))
+
+    def cancel(self, connection: Connection) -> None:
+        task = self._tasks.pop(connection, None)
+        if task is not None and not self._loop.is_closed():
+            task.cancel()
+
+    async def _judge(self, connection: Connection, attempt: Attempt) -> None:
+        assert self.authenticate is not None
+        try:
+            user: Any = self.authenticate(attempt)
+            if isinstance(user, Awaitable):
+                user = await user
+        except Exception as error:
+            self.decide(connection, None, verdict_on(error))
+        else:
+            self.decide(connection, user)
+        finally:
+            self._tasks.pop(connection, None)

@@ -1,0 +1,218 @@
+"""The inside of a simulated network: its clock, its datagrams in flight, its machines and ports."""
+
+from __future__ import annotations
+
+import errno
+import heapq
+import itertools
+import random
+from collections import deque
+from collections.abc import Callable
+
+from tickwire._core import Core
+from tickwire._link import Link
+from tickwire._plumbing import Driver
+from tickwire_transports.net import addresses
+from tickwire_transports.net.port import Arrival
+from tickwire_transports.net.simulator import Path
+from tickwire_transports.wire import NEVER, Address
+
+_FIRST_FREE_PORT = 49152
+_SOCKET_BUFFER = 4096  # datagrams
+_TICK = 1e-9  # the least by which time moves, so that rounding cannot keep a deadline ahead
+
+
+class Fabric:
+    def __init__(self, seed: int, link: Link | None) -> None:
+        self.now = 0.0
+        self.link = link
+        self.chance = random.Random(seed)
+        self.nodes: dict[str, Node] = {}
+        self.drivers: dict[VirtualDriver, None] = {}
+        self.paths: dict[tuple[Node, Node], Path] = {}
+        self.home = Node(self, "10.0.0.1", None)
+        self._order = itertools.count()
+        self._in_flight: list[tuple[float, int, Callable[[], None]]] = []
+
+    def cross(self, path: Path, link: Link | None, size: int, then: Callable[[], None]) -> None:
+        if link is None:
+            then()
+            return
+        for when in path.carry(link, size, self.now):
+            heapq.heappush(self._in_flight, (when, next(self._order), then))
+
+    def carry(self, sender: Node, data: bytes, source: Address, destination: Address) -> None:
+        """Take a datagram over the sender's link, the network's, and the receiver's."""
+        receiver = (
+            sender if addresses.is_loopback(destination[0]) else self.nodes.get(destination[0])
+        )
+        if receiver is None or not sender.online:
+            return
+        path = self.paths.get((sender, receiver))
+        if path is None:
+            path = self.paths[sender, receiver] = Path(self.chance)
+        size = len(data)
+
+        def arrive() -> None:
+            receiver.deliver(data, source, destination)
+
+        def descend() -> None:
+            self.cross(
+                receiver.downlink, None if receiver is sender else receiver.link, size, arrive
+            )
+
+        self.cross(
+            sender.uplink, sender.link, size, lambda: self.cross(path, self.link, size, descend)
+        )
+
+    def land(self) -> None:
+        """Move on every datagram whose time has come."""
+        while self._in_flight and self._in_flight[0][0] <= self.now:
+            heapq.heappop(self._in_flight)[2]()
+
+    def run(self, seconds: float, everyone: bool, done: Callable[[], bool]) -> None:
+        """Let time pass, serving endpoints as their service thread would, or `everyone` fully."""
+        end = self.now + max(seconds, _TICK if seconds else 0.0)
+        while True:
+            self.land()
+            wake = NEVER
+            for driver in list(self.drivers):
+                wake = min(wake, driver.serve(everyone))
+            if done():
+                return
+            if self._in_flight:
+                wake = min(wake, self._in_flight[0][0])
+            if wake <= self.now or any(driver.wanted(everyone) for driver in self.drivers):
+                continue
+            if self.now >= end:
+                return
+            self.now = min(end, wake)
+
+
+class Node:
+    """A simulated `Machine`."""
+
+    def __init__(self, fabric: Fabric, ip: str, link: Link | None) -> None:
+        self.fabric = fabric
+        self.ip = ip
+        self.link = link
+        self.online = True
+        self.uplink, self.downlink = Path(fabric.chance), Path(fabric.chance)
+        self.ports: dict[int, VirtualPort] = {}
+        self._name = ip
+        self._free_ports = itertools.cycle(range(_FIRST_FREE_PORT, 65536))
+        fabric.nodes[ip] = self
+
+    def deliver(self, data: bytes, source: Address, destination: Address) -> None:
+        port = self.ports.get(destination[1])
+        present = (
+            addresses.is_loopback(destination[0]) or self.fabric.nodes.get(destination[0]) is self
+        )
+        if port is not None and self.online and present and len(port.inbox) < _SOCKET_BUFFER:
+            port.inbox.append((data, source, self.fabric.now))
+
+    def clock(self) -> float:
+        return self.fabric.now
+
+    def bind(self, host: str, port: int, serving: bool) -> VirtualPort:
+        ip = "127.0.0.1" if host == "localhost" else addresses.literal(host or "0.0.0.0")
+        wildcard = ip in ("0.0.0.0", "::")
+        if ip is not None and not wildcard and not addresses.is_loopback(ip):
+            if self is self.fabric.home:
+                self.fabric.nodes.setdefault(ip, self)
+            if self.fabric.nodes.get(ip) is not self:
+                ip = None
+        if ip is None:
+            raise OSError(errno.EADDRNOTAVAIL, "no such address on this host")
+        port = port or next(each for each in self._free_ports if each not in self.ports)
+        if port in self.ports:
+            raise OSError(errno.EADDRINUSE, "the port is in use")
+        self.ports[port] = VirtualPort(self, (ip, port), wildcard or not serving)
+        return self.ports[port]
+
+    def drive(self, core: Core) -> Driver:
+        return VirtualDriver(self.fabric, core)
+
+    def resolve(self, host: str, port: int, done: Callable[[list[Address]], None]) -> None:
+        ip = "127.0.0.1" if host == "localhost" else addresses.literal(host)
+        done([] if ip is None else [(ip, port)])
+
+    def name(self) -> str:
+        return self._name
+
+    def lan_address(self, ipv6: bool) -> str:
+        return self.ip
+
+    def seed(self) -> int:
+        return self.fabric.chance.getrandbits(32)
+
+
+class VirtualPort:
+    send_errors = 0
+
+    def __init__(self, node: Node, address: Address, roams: bool) -> None:
+        self.address = address
+        self.inbox: deque[Arrival] = deque()
+        self._node = node
+        self._roams = roams  # it sends from whatever address its host has
+
+    def receive(self, limit: int) -> list[Arrival]:
+        fabric = self._node.fabric
+        fabric.land()
+        taken = [self.inbox.popleft() for _ in range(min(limit, len(self.inbox)))]
+        return [(data, source, fabric.now - arrived) for data, source, arrived in taken]
+
+    def send(self, datagrams: list[bytes], destinations: list[Address]) -> None:
+        node = self._node
+        for data, destination in zip(datagrams, destinations, strict=True):
+            ip = node.ip if self._roams else self.address[0]
+            if addresses.is_loopback(destination[0]):
+                ip = destination[0]
+            node.fabric.carry(node, data, (ip, self.address[1]), destination)
+
+    def close(self) -> None:
+        if self._node.ports.get(self.address[1]) is self:
+            del self._node.ports[self.address[1]]
+
+
+class VirtualDriver(Driver):
+    def __init__(self, fabric: Fabric, core: Core) -> None:
+        self._fabric = fabric
+        self._core = core
+        self._inbox = core.socket.inbox if isinstance(core.socket, VirtualPort) else deque()
+        self._alarmed = False
+        fabric.drivers[self] = None
+
+    def wait(self, timeout: float) -> None:
+        self._alarmed = False
+        self._fabric.run(timeout, True, lambda: self._alarmed or bool(self._inbox))
+
+    def idle(self, seconds: float) -> None:
+        self._fabric.run(seconds, True, lambda: False)
+
+    def alarm(self) -> None:
+        self._alarmed = True
+
+    def close(self) -> None:
+        del self._fabric.drivers[self]
+
+    def _served(self, everyone: bool) -> bool:
+        core = self._core
+        return not core.sleeping and (everyone or core.config.background)
+
+    def wanted(self, everyone: bool) -> bool:
+        core = self._core
+        if not self._served(everyone):
+            return False
+        chores = everyone and bool(core.chores)
+        return chores or bool(self._inbox) or core.deadline() <= core.time()
+
+    def serve(self, everyone: bool) -> float:
+        """Do what is due, and return when more will be, on the network's clock."""
+        core = self._core
+        if self.wanted(everyone):
+            if everyone:
+                core.run_chores()
+            with core.lock:
+                core.step()
+        return core.origin + core.deadline() + _TICK if self._served(everyone) else NEVER

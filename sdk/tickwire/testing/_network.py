@@ -1,0 +1,146 @@
+"""The public face of the simulated network."""
+
+import ipaddress
+from collections.abc import Callable
+from typing import TypeVar, final
+
+from tickwire import _checks as checks
+from tickwire._errors import ConfigError
+from tickwire._link import Link
+from tickwire.testing._fabric import Fabric, Node
+from tickwire_transports.net import addresses
+
+T = TypeVar("T")
+
+_FRAME = 0.01
+
+
+def _link(link: Link | None) -> Link | None:
+    return None if link is None else checks.instance("link", link, Link)
+
+
+def _free_ip(fabric: Fabric, ip: object) -> str:
+    literal = addresses.literal(ip) if isinstance(ip, str) else None
+    if literal is None or addresses.is_loopback(literal):
+        raise checks.refusal("ip", "an IP address other than loopback", ip)
+    if literal in fabric.nodes:
+        raise ConfigError(f"Another host of this network has the ip {literal}.")
+    return literal
+
+
+@final
+class Host:
+    """One simulated machine, made by `Network.host`. Pass it as `network=`."""
+
+    __slots__ = ("_machine",)
+
+    def __init__(self, node: Node) -> None:
+        self._machine = node
+
+    def __repr__(self) -> str:
+        return f"<Host {self.ip}>"
+
+    @property
+    def ip(self) -> str:
+        """Its address. Setting it moves the host, as when a phone changes networks."""
+        return self._machine.ip
+
+    @ip.setter
+    def ip(self, ip: str) -> None:
+        node = self._machine
+        if ip != node.ip:
+            ip = _free_ip(node.fabric, ip)
+            del node.fabric.nodes[node.ip]
+            node.ip = ip
+            node.fabric.nodes[ip] = node
+
+    @property
+    def link(self) -> Link | None:
+        """Its own connection to the network. It applies each way, on top of the network's."""
+        return self._machine.link
+
+    @link.setter
+    def link(self, link: Link | None) -> None:
+        self._machine.link = _link(link)
+
+    @property
+    def online(self) -> bool:
+        """Set it False to lose every datagram to and from the host."""
+        return self._machine.online
+
+    @online.setter
+    def online(self, online: bool) -> None:
+        self._machine.online = checks.flag("online", online)
+
+
+@final
+class Network:
+    """Runs unmodified blocking endpoints in virtual time. The same seed gives the same run.
+
+    Pass it, or one of its hosts, as `network=`. On its own it acts as one host, which takes any
+    address that is bound on it. A blocking call, such as `connect` or a `poll` with a timeout,
+    advances the network and serves every endpoint on it, `authenticate` included.
+
+    Args:
+        seed: For every random choice of its links.
+        link: What each datagram crosses, once. None is a perfect path.
+    """
+
+    __slots__ = ("_fabric", "_last_ip", "_machine")
+
+    def __init__(self, seed: int = 0, link: Link | None = None) -> None:
+        self._fabric = Fabric(checks.integer("seed", seed, -(2**64), 2**64), _link(link))
+        self._machine = self._fabric.home
+        self._last_ip = ipaddress.ip_address(self._machine.ip)
+
+    @property
+    def link(self) -> Link | None:
+        """Setting it affects the datagrams that are sent afterwards."""
+        return self._fabric.link
+
+    @link.setter
+    def link(self, link: Link | None) -> None:
+        self._fabric.link = _link(link)
+
+    def time(self) -> float:
+        """Virtual seconds since the network was made."""
+        return self._fabric.now
+
+    def host(self, ip: str | None = None, *, link: Link | None = None) -> Host:
+        """A new machine, with an address in 10.0.0.0/8 unless `ip` is given."""
+        while ip is None:
+            self._last_ip += 1
+            if str(self._last_ip) not in self._fabric.nodes:
+                ip = str(self._last_ip)
+        return Host(Node(self._fabric, _free_ip(self._fabric, ip), _link(link)))
+
+    def advance(self, seconds: float) -> None:
+        """Let time pass as if no game were polling: only `Config.background` keeps things going."""
+        self._fabric.run(checks.at_least("seconds", seconds, 0), False, lambda: False)
+
+    def run_until(
+        self,
+        done: Callable[[], T],
+        *,
+        step: float | Callable[[], object] = _FRAME,
+        timeout: float = 60.0,
+    ) -> T:
+        """Advance until `done()` is true, and return its value.
+
+        Args:
+            done: Asked before each step. It may poll.
+            step: The seconds in a step; or the game's frame, which is called every 10 ms.
+            timeout: In virtual seconds.
+
+        Raises:
+            TimeoutError: `done()` was never true.
+        """
+        seconds = _FRAME if callable(step) else checks.positive("step", step)
+        end = self.time() + checks.at_least("timeout", timeout, 0)
+        while not (result := done()):
+            if self.time() >= end:
+                raise TimeoutError(f"The condition was not met within {timeout} virtual seconds.")
+            if callable(step):
+                step()
+            self._fabric.run(seconds, True, lambda: False)
+        return result

@@ -1,0 +1,67 @@
+"""Compiles the hot modules with mypyc, and the batched socket calls from C.
+
+Both are optional: with no compiler, or with TICKWIRE_COMPILE=0, the same source runs interpreted.
+TICKWIRE_COMPILE=1 makes a failure to compile an error.
+"""
+
+import os
+import platform
+import sys
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SDK = ["_codec", "_core", "_remote", "_values"]
+TRANSPORTS = [
+    *["connection", "counters", "frames", "local", "router", "settings", "wire"],
+    *["channels/inlets", "channels/lane", "channels/ledger", "channels/lender"],
+    *["channels/message", "channels/pieces", "channels/receiver", "channels/reliable"],
+    *["channels/scheduler", "channels/sender", "channels/unreliable"],
+    *["rudp/acks", "rudp/congestion", "rudp/connection", "rudp/liveness", "rudp/packets"],
+    *["rudp/recovery", "rudp/redundancy", "rudp/timing", "rudp/transmitter"],
+    *["quic/streams"],
+]
+CHOICE = os.environ.get("TICKWIRE_COMPILE", "")
+
+
+def extensions() -> list[Extension]:
+    if CHOICE == "0" or platform.python_implementation() != "CPython":
+        return []
+    from mypyc.build import mypycify
+
+    sources = [f"sdk/tickwire/{name}.py" for name in SDK]
+    sources += [f"transports/tickwire_transports/{name}.py" for name in TRANSPORTS]
+    try:
+        found: list[Extension] = mypycify(
+            ["--follow-imports=silent", "--cache-dir=build/mypy", *sources],
+            opt_level="2",
+            debug_level="0",
+            group_name="tickwire_transports.compiled",
+        )
+    except SystemExit:  # a newer mypy, or a dependency's newer types, may object to the source
+        if CHOICE == "1":
+            raise
+        found = []
+    if sys.platform == "linux":
+        source = "transports/tickwire_transports/net/_batch.c"
+        found.append(Extension("tickwire_transports.net._batch", [source]))
+    return found
+
+
+class AllOrNothing(build_ext):
+    """Compiled modules call each other directly, so half a build must not be installed."""
+
+    def run(self) -> None:
+        try:
+            super().run()
+        except Exception as error:
+            if CHOICE == "1":
+                raise
+            for extension in self.extensions:
+                Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
+            self.extensions = []
+            self.warn(f"tickwire will run interpreted, as it could not be compiled: {error}")
+
+
+setup(ext_modules=extensions(), cmdclass={"build_ext": AllOrNothing})

@@ -1,0 +1,116 @@
+"""The receiving side of each delivery: which messages pass, and in what order."""
+
+from typing import Final, final
+
+from tickwire_transports.channels.message import MIN_STEP, NOTHING, Message
+from tickwire_transports.settings import RELIABLE, ChannelSpec
+from tickwire_transports.wire import Malformed
+
+_MAX_KEYS: Final = 8192
+
+
+@final
+class Partial:
+    """A message whose fragments are arriving. It takes memory only as they do."""
+
+    def __init__(self, message: Message, size: int, step: int, now: float) -> None:
+        if step < MIN_STEP or not size:
+            raise Malformed("a fragment is too short")
+        self.message = message
+        self.size = size
+        self.step = step
+        self.received = 0
+        self.began = now
+        self._parts: list[bytes] = []
+        self._early: dict[int, bytes] = {}
+
+    def add(self, index: int, chunk: bytes) -> bool:
+        """Returns whether the fragment is new. With the last one, `message` gets its data."""
+        parts = self._parts
+        early = self._early
+        if index == len(parts):
+            parts.append(chunk)
+            while early and len(parts) in early:
+                parts.append(early.pop(len(parts)))
+        elif index < len(parts) or index in early:
+            return False
+        else:
+            early[index] = chunk
+        self.received += len(chunk)
+        if self.received == self.size:
+            self.message.data = b"".join(parts)
+        return True
+
+
+@final
+class ReliableInlet:
+    """Takes each number once. The credit that it has given bounds all that it holds."""
+
+    def __init__(self, number: int, spec: ChannelSpec, credit: int) -> None:
+        self.number = number
+        self.partials: dict[int, Partial] = {}
+        # Cumulative costs: consumed <= arrived <= announced <= credit.
+        self.credit = credit
+        self.announced = 0
+        self.arrived = 0
+        self.consumed = 0
+        self.wanted = 0
+        self.granted = 0  # the latest want that was met
+        self.loan = 0
+        self._ordered = spec.delivery == RELIABLE
+        self._sequenced = spec.sequenced
+        self._floor = 0  # every number below it has been taken
+        self._early: dict[int, Message] = {}
+        self._newest: dict[int, int] = {}  # by key; forgotten once the floor has passed
+
+    def is_new(self, number: int) -> bool:
+        return number == self._floor or (number > self._floor and number not in self._early)
+
+    def announce(self, cost: int) -> None:
+        self.announced += cost
+        if self.announced > self.credit:
+            raise Malformed("more was sent than there was credit for")
+
+    def take(self, number: int, message: Message, inbox: list[Message]) -> bool:
+        """Add to `inbox` whatever may now pass. False if a newer message has superseded this."""
+        early = self._early
+        if number == self._floor and not early:
+            self._floor += 1
+            inbox.append(message)
+            return True
+        passes = not self._sequenced or self._is_newest(number, message.key)
+        if passes and not self._ordered:
+            inbox.append(message)
+        early[number] = message if self._ordered else NOTHING
+        while self._floor in early:
+            waiting = early.pop(self._floor)
+            self._floor += 1
+            if self._ordered:
+                inbox.append(waiting)
+        if self._newest and (not early or len(self._newest) > 2 * len(early) + 64):
+            self._newest = {key: at for key, at in self._newest.items() if at >= self._floor}
+        return passes
+
+    def _is_newest(self, number: int, key: int) -> bool:
+        if self._newest.get(key, -1) > number:
+            return False
+        self._newest[key] = number
+        return True
+
+
+@final
+class Sequencer:
+    """Passes an unreliable message only if it is the newest of its key so far."""
+
+    def __init__(self) -> None:
+        self._newest: dict[int, int] = {}
+        self._floor = -1  # stands in for every key that has been forgotten
+
+    def passes(self, number: int, key: int) -> bool:
+        if number <= self._newest.get(key, self._floor):
+            return False
+        self._newest[key] = number
+        if len(self._newest) > _MAX_KEYS:
+            self._floor = sorted(self._newest.values())[_MAX_KEYS // 2]
+            self._newest = {each: at for each, at in self._newest.items() if at > self._floor}
+        return True

@@ -1,0 +1,151 @@
+"""A channel's queue of unsent messages, and how it is cut into pieces.
+
+Messages are numbered as they leave the queue, so one that is dropped or replaced leaves no gap.
+"""
+
+from typing import Final
+
+from tickwire_transports.channels.ledger import SHARED_SIZE, Ledger
+from tickwire_transports.channels.message import (
+    NO_KEY,
+    NOTHING,
+    OVERHEAD,
+    Message,
+    header_size,
+    write_header,
+)
+from tickwire_transports.channels.pieces import Batch, Piece, Transfer
+from tickwire_transports.frames import MESSAGES
+from tickwire_transports.settings import ChannelSpec
+from tickwire_transports.wire import BYTE, varint
+
+_RUN_HEADER: Final = 12  # at most: kind, lane, first number, count
+
+
+class Lane:
+    def __init__(self, number: int, spec: ChannelSpec, ledger: Ledger) -> None:
+        self.number = number
+        self.spec = spec
+        self.ledger = ledger
+        self.held = 0  # messages that count against the capacity
+        self.used = 0  # and what they cost
+        self.streamed = False  # a stream carries it, and does its own resending
+        self.scheduled = False
+        self.passed_over = 0
+        self.queue: list[Message] = []
+        self.head = 0  # everything in `queue` before this has left
+        self.trimmed = 0  # how many have been cut from the front of `queue`
+        self.transfer: Transfer | None = None
+        self._places: dict[int, int] = {}  # by key, the unsent message that may be replaced
+        self._next_number = 0
+
+    def ready(self) -> bool:
+        """Whether an empty packet would get anything."""
+        raise NotImplementedError
+
+    def fill(self, batch: Batch) -> None:
+        raise NotImplementedError
+
+    def push(self, message: Message) -> None:
+        self.ledger.charge(message)
+        self.used += len(message.data) + OVERHEAD
+        self.held += 1
+        if message.key != NO_KEY and self.spec.sequenced:
+            place = self._places.get(message.key, -1)
+            if place >= 0:
+                replaced = self.queue[place - self.trimmed]
+                self.queue[place - self.trimmed] = message
+                self.release(replaced)
+                self.ledger.count_drop(replaced.receipt)
+                return
+            self._places[message.key] = self.trimmed + len(self.queue)
+        self.queue.append(message)
+
+    def replaces(self, key: int) -> bool:
+        return key in self._places
+
+    def pin_head(self) -> None:
+        """Keep the next message from being replaced."""
+        key = self.queue[self.head].key
+        if key != NO_KEY and self._places.get(key, -1) == self.trimmed + self.head:
+            del self._places[key]
+
+    def pop(self) -> Message:
+        message = self.queue[self.head]
+        if message.key != NO_KEY:
+            self.pin_head()
+        self.queue[self.head] = NOTHING
+        self.head += 1
+        if self.head == len(self.queue) or (self.head > 4096 and self.head * 2 > len(self.queue)):
+            self.queue = self.queue[self.head :]
+            self.trimmed += self.head
+            self.head = 0
+        return message
+
+    def release(self, message: Message) -> None:
+        self.held -= 1
+        self.used -= len(message.data) + OVERHEAD
+        self.ledger.refund(message)
+
+    def release_run(self, piece: Piece) -> None:
+        self.held -= piece.messages
+        self.used -= piece.cost
+        self.ledger.refund_small(piece.cost)
+
+    def begin_transfer(self, batch: Batch) -> bool:
+        """If the next message is too large for any batch, start to send it in fragments."""
+        message = self.queue[self.head]
+        size = len(message.data)
+        if size <= SHARED_SIZE and size + header_size(message) + _RUN_HEADER <= batch.capacity:
+            return False
+        self.transfer = Transfer(
+            self.number, self._next_number, self.pop(), batch.capacity, batch.now
+        )
+        self._next_number += 1
+        return True
+
+    def cut_fragment(self, transfer: Transfer, batch: Batch) -> Piece | None:
+        if transfer.next_size() > batch.room:
+            return None
+        piece = Piece(self.number, transfer.next_frame(batch.now), self.spec.reliable)
+        piece.transfer = transfer
+        if transfer.index == transfer.count:
+            self.transfer = None
+        return piece
+
+    def cut_run(self, batch: Batch, most: int, credit: int) -> Piece | None:
+        """Up to `most` whole messages that cost at most `credit`, as one frame."""
+        spec = self.spec
+        parts = [BYTE[MESSAGES], BYTE[self.number], varint(self._next_number), b""]
+        receipts: list[int] | None = None
+        room = batch.room - _RUN_HEADER
+        share = spec.bytes_per_packet
+        most = min(most, spec.messages_per_packet, len(self.queue) - self.head)
+        count = cost = 0
+        while count < most:
+            message = self.queue[self.head]
+            size = len(message.data)
+            needed = size + header_size(message)
+            if needed > room or (size > share and count):
+                break
+            if cost + size + OVERHEAD > credit or size > SHARED_SIZE:
+                break
+            write_header(parts, message)
+            parts.append(message.data)
+            if message.receipt and not spec.reliable:
+                receipts = receipts or []
+                receipts.append(message.receipt)
+            self.pop()
+            room -= needed
+            share -= size
+            cost += size + OVERHEAD
+            count += 1
+        if not count:
+            return None
+        parts[3] = varint(count)
+        self._next_number += count
+        piece = Piece(self.number, b"".join(parts), spec.reliable)
+        piece.messages = count
+        piece.cost = cost
+        piece.receipts = receipts
+        return piece

@@ -1,0 +1,62 @@
+"""A message as the transports see it, and its header on the wire."""
+
+from typing import Final, final
+
+from tickwire_transports.wire import Reader, varint
+
+NO_KEY: Final = -1
+OVERHEAD: Final = 64  # what a message costs against a buffer, beyond its bytes
+MIN_STEP: Final = 128  # the shortest fragment, other than a message's last
+
+# A lane is a channel's number, or one of these.
+BULK: Final = 128  # added to an unordered channel's number, for its larger messages
+CONTROL: Final = 254
+GREETING: Final = 255
+
+_KEYED: Final = 1
+_RECEIPTED: Final = 2
+
+
+@final
+class Message:
+    """`tag` and, outside sequenced channels, `key` are the SDK's. A `receipt` of 0 is none."""
+
+    def __init__(self, lane: int, data: bytes, tag: int, key: int, receipt: int) -> None:
+        self.lane = lane
+        self.data = data
+        self.tag = tag
+        self.key = key
+        self.receipt = receipt
+        self.holders = 0  # connections that share it, when it is large
+        self.waiting_since = -1.0
+
+
+NOTHING: Final = Message(0, b"", 0, NO_KEY, 0)
+
+
+def header_size(message: Message) -> int:
+    size = len(varint(len(message.data))) + len(varint(message.tag << 2))
+    if message.key != NO_KEY:
+        size += len(varint(message.key))
+    if message.receipt:
+        size += len(varint(message.receipt))
+    return size
+
+
+def write_header(parts: list[bytes], message: Message) -> None:
+    parts.append(varint(len(message.data)))
+    keyed = message.key != NO_KEY
+    flags = (_KEYED if keyed else 0) | (_RECEIPTED if message.receipt else 0)
+    parts.append(varint(message.tag << 2 | flags))
+    if keyed:
+        parts.append(varint(message.key))
+    if message.receipt:
+        parts.append(varint(message.receipt))
+
+
+def read_header(reader: Reader, lane: int) -> Message:
+    """Read what follows a header's size. The message's `data` is left for the caller."""
+    flags = reader.varint()
+    key = reader.varint() if flags & _KEYED else NO_KEY
+    receipt = reader.varint() if flags & _RECEIPTED else 0
+    return Message(lane, b"", flags >> 2, key, receipt)

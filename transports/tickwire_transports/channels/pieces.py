@@ -1,0 +1,77 @@
+"""The unit of bookkeeping: one frame, however many messages it holds."""
+
+from typing import Final, final
+
+from tickwire_transports.channels.message import Message, write_header
+from tickwire_transports.frames import FRAGMENT
+from tickwire_transports.wire import BYTE, varint
+
+_ROOM_FOR_AN_ACK: Final = 16
+
+
+@final
+class Transfer:
+    """A message that goes in fragments."""
+
+    def __init__(self, lane: int, number: int, message: Message, room: int, now: float) -> None:
+        parts = [BYTE[FRAGMENT], BYTE[lane], varint(number)]
+        write_header(parts, message)
+        prefix = b"".join(parts)
+        self.message = message
+        self.step = room - len(prefix) - 8 - _ROOM_FOR_AN_ACK
+        self.count = (len(message.data) + self.step - 1) // self.step
+        self.unacknowledged = self.count
+        self.index = 0
+        self.moved = now
+        self._prefix = prefix + varint(self.step)
+
+    def next_size(self) -> int:
+        remaining = len(self.message.data) - self.index * self.step
+        return len(self._prefix) + len(varint(self.index)) + min(self.step, remaining)
+
+    def next_frame(self, now: float) -> bytes:
+        start = self.index * self.step
+        chunk = self.message.data[start : start + self.step]
+        frame = b"".join([self._prefix, varint(self.index), chunk])
+        self.index += 1
+        self.moved = now
+        return frame
+
+
+@final
+class Piece:
+    """A run of whole messages, a fragment or a control frame. It is resent as it stands."""
+
+    def __init__(self, lane: int, frame: bytes, reliable: bool) -> None:
+        self.lane = lane
+        self.frame = frame
+        self.reliable = reliable
+        self.messages = 0
+        self.cost = 0
+        self.transfer: Transfer | None = None
+        self.receipts: list[int] | None = None  # unreliable only: unconfirmed if this is lost
+        self.awaited = False
+        self.acknowledged = False
+        self.queued = False  # waiting for its turn to be sent, or sent again
+        self.sends = 0
+        self.copies = 0
+        self.sent_at = 0.0
+        self.packet = -1  # the latest that carried it
+
+
+@final
+class Batch:
+    """A packet, or a write to a stream, while it is being filled."""
+
+    def __init__(self, capacity: int, room: int, now: float) -> None:
+        self.capacity = capacity  # the room in an empty batch
+        self.room = room
+        self.now = now
+        self.pieces: list[Piece] = []
+        self.urgent = False  # its acknowledgement should not wait for a ride
+
+    def add(self, piece: Piece) -> None:
+        self.pieces.append(piece)
+        self.room -= len(piece.frame)
+        piece.sends += 1
+        piece.sent_at = self.now

@@ -1,0 +1,271 @@
+"""The receiving half of a connection's channels: frames in, messages out.
+
+A message counts against the buffers from its first byte until the SDK says that it has `consumed`
+it. That is also when its receipt is answered, so "delivered" means that the game has it.
+"""
+
+from typing import Final, final
+
+from tickwire_transports.channels.inlets import Partial, ReliableInlet, Sequencer
+from tickwire_transports.channels.lender import Lender
+from tickwire_transports.channels.message import (
+    BULK,
+    GREETING,
+    NOTHING,
+    OVERHEAD,
+    Message,
+    read_header,
+)
+from tickwire_transports.channels.sender import Sender
+from tickwire_transports.counters import Budget, Counters
+from tickwire_transports.frames import CREDIT, FRAGMENT, MESSAGES, RECEIPTS, WANT
+from tickwire_transports.settings import (
+    MAX_UNRELIABLE,
+    RELIABLE,
+    RELIABLE_UNORDERED,
+    STAGE_SLACK,
+    ChannelSpec,
+    Settings,
+)
+from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
+
+_GREETING_SPEC: Final = ChannelSpec(RELIABLE)
+_MAX_LOOSE_PARTIALS: Final = 256
+_LOOSE_PARTIAL_LIFE: Final = 5.0
+_RECEIPTS_PER_FRAME: Final = 24  # fits the smallest packet
+_MAX_RECEIPT: Final = 1 << 60
+
+
+@final
+class Receiver:
+    def __init__(
+        self, settings: Settings, total: Budget, counters: Counters, sender: Sender, greeting: int
+    ) -> None:
+        self.lender = Lender(settings, total, sender)
+        self.inbox: list[Message] = []
+        self.head = 0  # everything in `inbox` before this has been taken
+        self.trimmed = 0
+        self.greetings: list[Message] = []
+        self.open = False  # until then, only the greeting may come
+        self._settings = settings
+        self._counters = counters
+        self._sender = sender
+        self._inlets = {GREETING: ReliableInlet(GREETING, _GREETING_SPEC, greeting)}
+        self._sequencers: dict[int, Sequencer] = {}
+        self._loose: dict[int, Partial] = {}  # unreliable, by number and lane, oldest first
+        self._outcomes: list[int] = []
+
+    def handle_frame(self, kind: int, reader: Reader, now: float) -> None:
+        if kind == MESSAGES:
+            self._handle_messages(reader)
+        elif kind == FRAGMENT:
+            self._handle_fragment(reader, now)
+        elif kind == CREDIT:
+            self._sender.handle_credit(reader.byte(), reader.varint())
+        elif kind == WANT:
+            inlet = self._inlet(reader.byte())
+            if inlet is None or inlet.number == GREETING:
+                raise Malformed("credit was asked for on a channel that takes none")
+            self.lender.handle_want(inlet, reader.varint())
+        elif kind == RECEIPTS:
+            for _ in range(reader.byte()):
+                self._sender.ledger.settle(reader.varint())
+        else:
+            raise Malformed(f"a frame of unknown kind {kind}")
+
+    def _inlet(self, lane: int) -> ReliableInlet | None:
+        """The lane's inlet, or None if the lane is unreliable."""
+        inlet = self._inlets.get(lane)
+        if inlet is not None:
+            return inlet
+        channels = self._settings.channels
+        if not self.open:
+            raise Malformed("a message came before the login had passed")
+        if lane % BULK >= len(channels):
+            raise Malformed(f"there is no channel {lane}")
+        spec = channels[lane % BULK]
+        if lane >= BULK and spec.delivery != RELIABLE_UNORDERED:
+            raise Malformed(f"there is no channel {lane}")
+        if not spec.reliable:
+            return None
+        inlet = self._inlets[lane] = ReliableInlet(lane, spec, self._settings.window)
+        self.lender.inlets.append(inlet)
+        return inlet
+
+    def _size_limit(self, inlet: ReliableInlet | None) -> int:
+        limit = self._settings.max_message_size
+        if inlet is None:
+            return min(limit, MAX_UNRELIABLE) + STAGE_SLACK
+        return inlet.credit if inlet.number == GREETING else limit + STAGE_SLACK
+
+    def _handle_messages(self, reader: Reader) -> None:
+        lane = reader.byte()
+        inlet = self._inlet(lane)
+        first = reader.varint()
+        for number in range(first, first + reader.varint()):
+            size = reader.varint()
+            message = read_header(reader, lane)
+            message.data = reader.take(size)
+            if inlet is None:
+                if self._make_loose_room(size + OVERHEAD):
+                    self._take_unreliable(number, message)
+                else:
+                    self._drop(message)
+            elif inlet.is_new(number):
+                inlet.announce(size + OVERHEAD)
+                inlet.arrived += size
+                self._take_reliable(inlet, number, message)
+
+    def _handle_fragment(self, reader: Reader, now: float) -> None:
+        lane = reader.byte()
+        inlet = self._inlet(lane)
+        number = reader.varint()
+        size = reader.varint()
+        message = read_header(reader, lane)
+        step = reader.varint()
+        index = reader.varint()
+        if size > self._size_limit(inlet):
+            raise Malformed(f"a message of {size:,} bytes is over the limit")
+        if index > size or step > reader.end + size or index * step >= size:
+            raise Malformed("a fragment lies outside its message")
+        chunk = reader.take(min(step, size - index * step))
+
+        partials = self._loose if inlet is None else inlet.partials
+        place = number << 8 | lane if inlet is None else number
+        if inlet is not None and not inlet.is_new(number):
+            return
+        partial = partials.get(place)
+        if partial is None:
+            partial = Partial(message, size, step, now)
+            if inlet is not None:
+                inlet.announce(size + OVERHEAD)
+            elif not self._make_loose_room(size + OVERHEAD):
+                if not index:
+                    self._counters.dropped_on_receive += 1
+                self._answer(message, False)
+                return
+            partials[place] = partial
+            if len(self._loose) > _MAX_LOOSE_PARTIALS:
+                self._abandon_oldest()
+        elif partial.size != size or partial.step != step:
+            raise Malformed("the fragments of a message disagree")
+        if partial.add(index, chunk) and inlet is not None:
+            inlet.arrived += len(chunk)
+        if partial.received == size:
+            del partials[place]
+            if inlet is None:
+                self._take_unreliable(number, partial.message)
+            else:
+                self._take_reliable(inlet, number, partial.message)
+
+    def _take_reliable(self, inlet: ReliableInlet, number: int, message: Message) -> None:
+        inlet.arrived += OVERHEAD
+        inbox = self.greetings if inlet.number == GREETING else self.inbox
+        if not inlet.take(number, message, inbox):
+            self.consumed(message, False)
+
+    def _take_unreliable(self, number: int, message: Message) -> None:
+        if self._settings.channels[message.lane].sequenced:
+            sequencer = self._sequencers.get(message.lane)
+            if sequencer is None:
+                sequencer = self._sequencers[message.lane] = Sequencer()
+            if not sequencer.passes(number, message.key):
+                self.consumed(message, False)
+                return
+        self.inbox.append(message)
+
+    def _make_loose_room(self, cost: int) -> bool:
+        while not self.lender.take_unreliable(cost):
+            if not self._loose:
+                return False
+            self._abandon_oldest()
+        return True
+
+    def _abandon_oldest(self) -> None:
+        partial = self._loose.pop(next(iter(self._loose)))
+        self.lender.return_unreliable(partial.size + OVERHEAD)
+        self._answer(partial.message, False)
+
+    def _drop(self, message: Message) -> None:
+        self._counters.dropped_on_receive += 1
+        self._answer(message, False)
+
+    def _answer(self, message: Message, delivered: bool) -> None:
+        if 0 < message.receipt < _MAX_RECEIPT:
+            self._outcomes.append(message.receipt * 2 + (1 if delivered else 0))
+
+    def waiting(self) -> bool:
+        return self.head < len(self.inbox)
+
+    def take(self) -> Message:
+        """The next message, while any is `waiting`. Report it to `consumed` afterwards."""
+        inbox = self.inbox
+        message = inbox[self.head]
+        inbox[self.head] = NOTHING
+        self.head += 1
+        if self.head == len(inbox) or (self.head > 4096 and self.head * 2 > len(inbox)):
+            self.inbox = inbox[self.head :]
+            self.trimmed += self.head
+            self.head = 0
+        return message
+
+    def consumed(self, message: Message, delivered: bool) -> None:
+        if not self.open:
+            return
+        cost = len(message.data) + OVERHEAD
+        inlet = self._inlets.get(message.lane)
+        if inlet is None:
+            self.lender.return_unreliable(cost)
+        else:
+            self.lender.consume(inlet, cost)
+        if not delivered:
+            self._drop(message)
+            return
+        self._counters.messages_received += 1
+        if message.receipt:
+            self._answer(message, True)
+
+    def progress(self, channel: int) -> tuple[int, int] | None:
+        """Bytes received and in all, of the earliest message that is arriving in fragments."""
+        for lane in (channel + BULK, channel):
+            inlet = self._inlets.get(lane)
+            if inlet is not None and inlet.partials:
+                partial = inlet.partials[min(inlet.partials)]
+                return partial.received, partial.size
+        for partial in reversed(list(self._loose.values())):
+            if partial.message.lane == channel:
+                return partial.received, partial.size
+        return None
+
+    def owes(self) -> bool:
+        """Whether `prepare` may have something to tell the other end."""
+        return self.lender.due or len(self._outcomes) > 0
+
+    def prepare(self, now: float) -> None:
+        """Post the credit and the receipts that are owed."""
+        while self._loose and self._loose_deadline() <= now:
+            self._abandon_oldest()
+        if self.lender.due or self.lender.deadline <= now:
+            self.lender.review(now)
+        outcomes = self._outcomes
+        if outcomes:
+            self._outcomes = []
+            for start in range(0, len(outcomes), _RECEIPTS_PER_FRAME):
+                some = [varint(each) for each in outcomes[start : start + _RECEIPTS_PER_FRAME]]
+                self._sender.post(BYTE[RECEIPTS] + BYTE[len(some)] + b"".join(some))
+
+    def _loose_deadline(self) -> float:
+        return next(iter(self._loose.values())).began + _LOOSE_PARTIAL_LIFE
+
+    def deadline(self) -> float:
+        return min(self.lender.deadline, self._loose_deadline() if self._loose else NEVER)
+
+    def discard(self) -> None:
+        self.open = False
+        self.lender.discard()
+        self.inbox = []
+        self.head = 0
+        self._inlets = {}
+        self._loose = {}
+        self._sequencers = {}
+        self._outcomes = []

@@ -1,0 +1,226 @@
+"""The sending half of a connection's channels: admission to the queues, and their upkeep.
+
+A carrier calls `prepare`, takes batches from a scheduler, and later reports each piece as
+`acknowledged` or `missing`. Lanes are made on first use, so an idle connection has hardly any.
+"""
+
+from typing import Final, final
+
+from tickwire_transports.channels.lane import Lane
+from tickwire_transports.channels.ledger import Ledger
+from tickwire_transports.channels.message import BULK, CONTROL, GREETING, OVERHEAD, Message
+from tickwire_transports.channels.pieces import Piece
+from tickwire_transports.channels.reliable import ReliableLane
+from tickwire_transports.channels.scheduler import Scheduler
+from tickwire_transports.channels.unreliable import UnreliableLane
+from tickwire_transports.counters import Budget, Counters
+from tickwire_transports.frames import WANT
+from tickwire_transports.settings import (
+    DROP_OLDEST,
+    RELIABLE,
+    RELIABLE_UNORDERED,
+    UNLIMITED,
+    ChannelSpec,
+    Settings,
+)
+from tickwire_transports.wire import BYTE, NEVER, Malformed, varint
+
+_SMALL: Final = 4096  # has room reserved for it, and does not queue behind larger unordered ones
+_RESERVE: Final = 64 << 10
+_MAX_CONTROL_BACKLOG: Final = 1 << 20
+_CONTROL_SPEC: Final = ChannelSpec(RELIABLE_UNORDERED, priority=UNLIMITED)
+_GREETING_SPEC: Final = ChannelSpec(RELIABLE, priority=UNLIMITED)
+
+
+@final
+class Sender:
+    def __init__(self, settings: Settings, total: Budget, counters: Counters) -> None:
+        self.settings = settings
+        self.ledger = Ledger(total, counters)
+        self.packets = Scheduler()
+        self.streams: Scheduler | None = None  # set where streams carry the ordered lanes
+        self.max_message_size = settings.max_message_size
+        self._window = 0
+        self._ahead = 0
+        self._lanes: dict[int, Lane] = {}
+        self._reliable: list[ReliableLane] = []
+        self._unreliable: list[UnreliableLane] = []
+        self._control_backlog = 0
+
+    def accept_terms(self, max_message_size: int, window: int, ahead: int) -> None:
+        self.max_message_size = min(self.max_message_size, max_message_size)
+        self._window = window
+        self._ahead = ahead
+
+    def lane_for(self, channel: int, size: int) -> Lane:
+        if size > _SMALL and self.settings.channels[channel].delivery == RELIABLE_UNORDERED:
+            channel += BULK
+        return self.lane(channel)
+
+    def lane(self, number: int) -> Lane:
+        lane = self._lanes.get(number)
+        if lane is None:
+            lane = self._lanes[number] = self._make_lane(number)
+        return lane
+
+    def _make_lane(self, number: int) -> Lane:
+        if number >= CONTROL:
+            spec = _CONTROL_SPEC if number == CONTROL else _GREETING_SPEC
+            credit = UNLIMITED
+        else:
+            spec = self.settings.channels[number % BULK]
+            credit = self._window
+        if not spec.reliable:
+            unreliable = UnreliableLane(number, spec, self.ledger)
+            self._unreliable.append(unreliable)
+            return unreliable
+        reliable = ReliableLane(number, spec, self.ledger, credit)
+        reliable.streamed = self.streams is not None and spec.delivery == RELIABLE
+        self._reliable.append(reliable)
+        return reliable
+
+    def held(self, channel: int) -> int:
+        """Messages that `channel` holds, in either of its lanes."""
+        small = self._lanes.get(channel)
+        large = self._lanes.get(channel + BULK)
+        return (0 if small is None else small.held) + (0 if large is None else large.held)
+
+    def held_reliably(self) -> int:
+        return sum(lane.held for lane in self._reliable if lane.number < CONTROL)
+
+    def queued_bytes(self) -> int:
+        return sum(
+            lane.used - lane.held * OVERHEAD
+            for lane in self._lanes.values()
+            if lane.number < CONTROL
+        )
+
+    def settled(self) -> bool:
+        """Whether everything has been sent, and all that is reliable acknowledged."""
+        return not self.ledger.used and all(lane.settled() for lane in self._reliable)
+
+    def make_place(self, lane: Lane, key: int) -> bool:
+        """Whether the channel's capacity admits one more, after any drop that its policy allows."""
+        spec = lane.spec
+        held = self.held(lane.number % BULK) if spec.delivery == RELIABLE_UNORDERED else lane.held
+        if held < spec.capacity or lane.replaces(key):
+            return True
+        if spec.overflow != DROP_OLDEST or not isinstance(lane, UnreliableLane):
+            return False
+        lane.drop_oldest()
+        return True
+
+    def make_room(self, lane: Lane, message: Message) -> bool:
+        """Whether the buffers admit `message`, after dropping what may be dropped for it."""
+        if self._fits(lane, message):
+            return True
+        if not lane.spec.reliable and lane.spec.overflow != DROP_OLDEST:
+            return False
+        victims = [each for each in self._unreliable if lane.spec.reliable or each is lane]
+        kept = self.ledger.used - sum(victim.used for victim in victims)
+        if kept and kept + len(message.data) > self.settings.send_buffer:
+            return False  # dropping would not help
+        for victim in victims:
+            while victim.drop_oldest():
+                if self._fits(lane, message):
+                    return True
+        return False
+
+    def _fits(self, lane: Lane, message: Message) -> bool:
+        ledger = self.ledger
+        size = len(message.data)
+        cost = size + OVERHEAD
+        total = ledger.total
+        limit = self.settings.send_buffer
+        in_total = message.holders > 0 or total.used + cost <= total.limit
+        if in_total and ledger.used + cost <= limit:
+            return True
+        reserve = min(_RESERVE, limit // 16)
+        if size <= _SMALL and lane.used + cost <= reserve:
+            return True
+        # A message as large as the buffer itself must be able to go.
+        return not lane.used and ledger.used <= reserve and (in_total or total.used <= reserve)
+
+    def post(self, frame: bytes) -> Piece:
+        """Send a control frame reliably."""
+        piece = Piece(CONTROL, frame, True)
+        self._control_backlog += len(frame) + OVERHEAD
+        self._reliable_lane(CONTROL).post(piece)
+        return piece
+
+    def overwhelmed(self) -> bool:
+        """Whether the other end keeps causing control frames, and does not acknowledge them."""
+        return self._control_backlog > _MAX_CONTROL_BACKLOG
+
+    def _reliable_lane(self, number: int) -> ReliableLane:
+        lane = self.lane(number)
+        assert isinstance(lane, ReliableLane)
+        return lane
+
+    def handle_credit(self, number: int, credit: int) -> None:
+        lane = self._lanes.get(number)
+        if not isinstance(lane, ReliableLane) or number in (CONTROL, GREETING):
+            raise Malformed("credit for a channel that takes none")
+        lane.credit = max(lane.credit, credit)
+
+    def prepare(self, now: float) -> None:
+        """Ask for the credit that is needed, and schedule each lane that can send."""
+        for lane in self._reliable:
+            if lane.held:
+                wanted = lane.want(self._ahead)
+                if wanted:
+                    self.post(BYTE[WANT] + BYTE[lane.number] + varint(wanted)).awaited = True
+                    self.ledger.await_piece(now)
+        for lane in self._reliable:
+            if not lane.scheduled and lane.ready():
+                streams = self.streams
+                (streams if lane.streamed and streams is not None else self.packets).add(lane)
+        for unreliable in self._unreliable:
+            if unreliable.held:
+                unreliable.expire(now)
+                if unreliable.held and not unreliable.scheduled:
+                    self.packets.add(unreliable)
+
+    def acknowledged(self, piece: Piece, now: float) -> None:
+        if piece.reliable and not piece.acknowledged and self._lanes:
+            if piece.lane == CONTROL:
+                self._control_backlog -= len(piece.frame) + OVERHEAD
+            self._reliable_lane(piece.lane).acknowledge(piece, now)
+
+    def missing(self, piece: Piece) -> None:
+        if piece.reliable and self._lanes:
+            self._reliable_lane(piece.lane).resend(piece)
+
+    def lost(self, piece: Piece) -> None:
+        """The packet that carried `piece` will not be acknowledged after all."""
+        if piece.receipts is not None:
+            for receipt in piece.receipts:
+                self.ledger.settle(receipt * 2)
+
+    def deadline(self, now: float, measured: float) -> float:
+        """When the next resend or expiry is due. Call it after sending all that may go."""
+        earliest = NEVER
+        for lane in self._reliable:
+            earliest = min(earliest, lane.resend_time(self.settings.backoff, measured))
+        for unreliable in self._unreliable:
+            if unreliable.held:
+                earliest = min(earliest, unreliable.note_waiting(now))
+        return earliest
+
+    def time_out(self, now: float, measured: float, room: int) -> int:
+        """Queue the resends that are due, and return for how many lanes."""
+        count = 0
+        for lane in self._reliable:
+            if lane.resend_time(self.settings.backoff, measured) <= now:
+                lane.time_out(room)
+                count += 1
+        return count
+
+    def discard(self) -> None:
+        self.ledger.refund_all()
+        self._lanes = {}
+        self._reliable = []
+        self._unreliable = []
+        self.packets.lanes = []
+        if self.streams is not None:
+            self.streams.lanes = []

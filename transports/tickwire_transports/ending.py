@@ -1,0 +1,41 @@
+"""How a connection ended, and the goodbye frame that tells the other end."""
+
+from typing import Final, NamedTuple
+
+from tickwire_transports.frames import GOODBYE
+from tickwire_transports.reasons import SENTENCES, Reason, printable
+from tickwire_transports.wire import BYTE, Reader, varint
+
+MAX_DETAIL: Final = 512
+
+# What only this end can find out is never taken from the other.
+_TOLD: Final = {
+    reason.value: reason
+    for reason in Reason
+    if reason not in (Reason.CLOSED, Reason.UNREACHABLE, Reason.UNTRUSTED, Reason.RESET)
+}
+
+
+class Ending(NamedTuple):
+    reason: Reason
+    text: str = ""
+    code: int = 0
+
+    @property
+    def detail(self) -> str:
+        return self.text or SENTENCES[self.reason]
+
+
+def write_goodbye(ending: Ending, room: int) -> bytes:
+    """The frame, with as much of the text as `room` bytes allow."""
+    text = ending.text.encode(errors="replace")[: max(0, min(MAX_DETAIL, room - 12))]
+    text = text.decode(errors="ignore").encode()
+    code = ending.code.to_bytes(8, "big", signed=True)
+    return BYTE[GOODBYE] + BYTE[ending.reason.value] + code + varint(len(text)) + text
+
+
+def read_goodbye(reader: Reader) -> Ending:
+    reason = _TOLD.get(reader.byte(), Reason.CLOSED_BY_PEER)
+    code = int.from_bytes(reader.take(8), "big", signed=True)
+    text = reader.take(reader.varint())[:MAX_DETAIL]
+    return Ending(reason, printable(text.decode(errors="replace")), code)

@@ -1,0 +1,18 @@
+"""The kinds of frame. docs/protocol.md gives the layout of each."""
+
+from typing import Final
+
+# Channels: these mean the same on every transport.
+MESSAGES: Final = 1
+FRAGMENT: Final = 2
+CREDIT: Final = 3
+WANT: Final = 4
+RECEIPTS: Final = 5
+CONFIRM: Final = 6
+
+# The packet layer.
+PING: Final = 7
+CLOCK: Final = 8
+CHALLENGE: Final = 9
+ANSWER: Final = 10
+GOODBYE: Final = 11

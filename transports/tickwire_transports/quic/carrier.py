@@ -1,0 +1,267 @@
+"""A QUIC connection beside the packet layer, carrying the ordered lanes.
+
+aioquic is told one stand-in address for good: the packet layer decides where the other end is.
+It is given a frame only when it has sent those before, so the scheduler's order holds.
+"""
+
+import logging
+import os
+from collections.abc import Callable
+
+from aioquic.quic import events
+from aioquic.quic.connection import QuicConnection
+
+from tickwire_transports.channels.message import GREETING
+from tickwire_transports.channels.pieces import Batch
+from tickwire_transports.channels.scheduler import Scheduler
+from tickwire_transports.connection import CLOSING, OPEN, PARTING
+from tickwire_transports.ending import Ending
+from tickwire_transports.quic import tls
+from tickwire_transports.quic.controller import Controller, installed
+from tickwire_transports.quic.streams import MAX_FRAME, SECRET_SIZE, Inflows, Outflow
+from tickwire_transports.reasons import Reason
+from tickwire_transports.router import RUDP_ID_SIZE
+from tickwire_transports.rudp.connection import PacketConnection
+from tickwire_transports.rudp.packets import derive
+from tickwire_transports.wire import BYTE, NEVER, Address, Malformed
+
+STAND_IN = ("192.0.2.1", 443)
+
+_LEAST_OVERHEAD = 27  # of a packet: first byte, id, number and tag
+_LONGEST_NUDGE_WAIT = 0.5
+_NO_COMMON_PROTOCOL = 0x178
+_ACK_DELAY = 0.0011
+
+_log = logging.getLogger("tickwire")
+
+
+class QuicCarrier:
+    def __init__(
+        self,
+        connection: PacketConnection,
+        make: Callable[[], QuicConnection],
+        pins: frozenset[str] | None = None,
+        reset_token: Callable[[bytes], bytes] | None = None,
+    ) -> None:
+        self.busy = False
+        self._connection = connection
+        self._pins = pins
+        self._reset_token = reset_token
+        self._controller = Controller(connection)
+        with installed(self._controller):
+            self.quic = make()
+        self._scheduler = connection.sender.streams = Scheduler()
+        self._outflows: dict[int, Outflow] = {}
+        self._inflows = Inflows(connection)
+        self._secret = b""
+        self._backlog = 0  # about how much aioquic holds unsent
+        self._stirred = True  # aioquic may have something to send, or a new timer
+        self._timer = NEVER
+        self._blocked = False
+        self._broken = False
+        self._nudge_at = NEVER
+        self._nudges = 0
+        connection.carrier = self
+        connection.router.route(self.quic.host_cid, connection)
+        connection.touch()
+
+    def handle_datagram(self, data: bytes, address: Address, now: float) -> None:
+        connection = self._connection
+        moved = connection.follows and address != connection.address
+        if self._broken or (moved and not connection.secured):
+            connection.router.refused.unknown += 1
+            return
+        self._stirred = True
+        connection.touch()
+        try:
+            self.quic.receive_datagram(data, STAND_IN, now)
+        except Exception as error:  # whatever a stranger's bytes find in aioquic ends only this
+            self._fail(error, now)
+            return
+        acknowledged = self._controller.digest(now)
+        if acknowledged:
+            self._nudge_at, self._nudges = NEVER, 0
+        eventful = self._handle_events(now)
+        if acknowledged or eventful or (self.quic.get_timer() or NEVER) <= now + _ACK_DELAY:
+            connection.counters.packets_received += 1
+            connection.counters.bytes_received += len(data)
+            if moved and eventful:
+                connection.challenge(address, now)
+        else:  # aioquic has dropped it, and does not say why
+            connection.router.refused.unknown += 1
+
+    def _handle_events(self, now: float) -> bool:
+        connection = self._connection
+        eventful = False
+        while (event := self.quic.next_event()) is not None:
+            eventful = True
+            if connection.state < PARTING:
+                try:
+                    self._handle_event(event, now)
+                except Malformed as fault:
+                    connection.refuse(fault, now)
+        return eventful
+
+    def _handle_event(self, event: events.QuicEvent, now: float) -> None:
+        connection = self._connection
+        if isinstance(event, events.StreamDataReceived) and not event.end_stream:
+            if not connection.secured:
+                raise Malformed("data before the handshake had ended")
+            if event.data:
+                self._inflows.handle_data(event.stream_id, event.data, now)
+                if not self._secret and self._inflows.secret:
+                    self._use_secret(self._inflows.secret)
+                connection.digest(now)
+        elif isinstance(event, events.HandshakeCompleted):
+            self._handle_handshake(event, now)
+        elif isinstance(event, events.ConnectionIdIssued):
+            connection.router.route(event.connection_id, connection)
+        elif isinstance(event, events.ConnectionIdRetired):
+            connection.router.unroute(event.connection_id, connection)
+        elif isinstance(event, events.ConnectionTerminated):
+            if event.error_code == _NO_COMMON_PROTOCOL:
+                connection.hint = Ending(Reason.VERSION_MISMATCH)
+            self._fail(f"closed with code {event.error_code:#x}", now)
+        elif isinstance(
+            event, events.StreamDataReceived | events.StreamReset | events.StopSendingReceived
+        ):
+            raise Malformed("a stream was ended")
+
+    def _fail(self, cause: object, now: float) -> None:
+        _log.debug("QUIC failed: %r", cause)
+        self._broken = True
+        connection = self._connection
+        # Until the pin has passed, anyone could have caused it: the attempt just runs out.
+        if connection.secured or not connection.dialled:
+            connection.abort(Ending(Reason.PROTOCOL_ERROR, "The QUIC connection failed."), now)
+
+    def _handle_handshake(self, event: events.HandshakeCompleted, now: float) -> None:
+        connection = self._connection
+        if connection.dialled:
+            fingerprint = tls.fingerprint(event.peer_certificates)
+            if not fingerprint or (self._pins is not None and fingerprint not in self._pins):
+                connection.abort(Ending(Reason.UNTRUSTED), now)
+                return
+            connection.fingerprint = fingerprint
+            connection.muted = True
+            self._use_secret(os.urandom(SECRET_SIZE))
+            connection.notify()
+        connection.secured = True
+
+    def _use_secret(self, secret: bytes) -> None:
+        connection = self._connection
+        self._secret = secret
+        here, there = (b"caller", b"answerer") if connection.dialled else (b"answerer", b"caller")
+        local_id = derive(secret, here + b" id")[:RUDP_ID_SIZE]
+        if not connection.router.route(local_id, connection):
+            raise Malformed("a connection id that is in use")
+        remote_id = derive(secret, there + b" id")[:RUDP_ID_SIZE]
+        connection.install_keys(local_id, remote_id, derive(secret, here), derive(secret, there))
+        if self._reset_token is not None:
+            connection.reset_token = self._reset_token(local_id)
+
+    def handle_confirm(self, lane: int, count: int, now: float) -> None:
+        outflow = self._outflows.get(lane)
+        if outflow is None:
+            raise Malformed("a confirmation for a stream that was not opened")
+        outflow.confirm(count, self._connection, now)
+
+    def transmit(self, now: float) -> float:
+        connection = self._connection
+        if self._broken or connection.state >= PARTING:
+            return NEVER
+        inflows = self._inflows
+        if inflows.confirm_at <= now or (
+            inflows.confirm_at != NEVER and connection.sender.packets.lanes
+        ):
+            inflows.confirm()
+            connection.sender.prepare(now)
+        if self._stirred or self._scheduler.lanes or self._blocked or self._wake_time() <= now:
+            try:
+                self._drive(now)
+            except Exception as error:
+                self._fail(error, now)
+            self._handle_events(now)
+        deadline = min(inflows.confirm_at, self._wake_time())
+        if self._blocked:
+            deadline = min(deadline, connection.congestion.release_time())
+        return max(deadline, now + 1e-4)
+
+    def _wake_time(self) -> float:
+        return min(self._timer, self._nudge_at)
+
+    def _drive(self, now: float) -> None:
+        connection = self._connection
+        quic = self.quic
+        controller = self._controller
+        size = connection.settings.packet_budget
+        if self._timer <= now:
+            quic.handle_timer(now)
+        forced = 0
+        if self._nudge_at <= now:
+            # aioquic's own probes back off without limit, and would sleep through a recovery.
+            quic.send_ping(0)
+            self._nudge_at = NEVER
+            self._nudges = min(self._nudges + 1, 8)
+            forced = size
+        self._backlog = self._backlog + controller.lost_bytes if controller.flights else 0
+        controller.lost_bytes = 0
+
+        burst = connection.settings.burst
+        # Datagrams that are waiting get their share of what the path allows.
+        shared = bool(connection.sender.packets.lanes)
+        reserved = max(0, connection.congestion.allowance(now)) // 2 if shared else 0
+        while True:
+            allowance = max(connection.congestion.allowance(now) - reserved, forced)
+            packets = max(0, min(burst, -(-allowance // size)))
+            if packets and self._backlog < size and self._scheduler.lanes:
+                self._feed(now)
+            controller.allow(packets * size)
+            sent = self._emit(now)
+            burst -= sent
+            forced = 0
+            self.busy = self._backlog > 0 or bool(self._scheduler.lanes)
+            if not sent or not self.busy:
+                break
+        self._stirred = False
+        self._blocked = not packets or (self.busy and sent >= packets)
+        self._timer = quic.get_timer() or NEVER
+        if self._blocked and connection.congestion.allowance(now) > 0:
+            self._timer = now
+        if controller.flights and connection.secured and self._nudge_at == NEVER:
+            timeout = connection.rtt.timeout(True)
+            wait = min(timeout * (2 << self._nudges), max(timeout, _LONGEST_NUDGE_WAIT))
+            self._nudge_at = now + wait
+
+    def _feed(self, now: float) -> None:
+        connection = self._connection
+        batch = Batch(MAX_FRAME, MAX_FRAME, now)
+        self._scheduler.fill(batch)
+        urgent = batch.urgent or not OPEN <= connection.state < CLOSING
+        for piece in batch.pieces:
+            outflow = self._outflows.get(piece.lane)
+            opening = b""
+            if outflow is None:
+                outflow = Outflow(self.quic.get_next_available_stream_id(is_unidirectional=True))
+                self._outflows[piece.lane] = outflow
+                secret = self._secret if connection.dialled and piece.lane == GREETING else b""
+                opening = BYTE[piece.lane] + secret
+            data = opening + outflow.encode(piece, urgent)
+            self.quic.send_stream_data(outflow.stream_id, data)
+            self._backlog += len(data)
+
+    def _emit(self, now: float) -> int:
+        connection = self._connection
+        datagrams = self.quic.datagrams_to_send(now)
+        for data, _ in datagrams:
+            connection.router.send(data, connection.address)
+            connection.counters.packets_sent += 1
+            connection.counters.bytes_sent += len(data)
+            self._backlog = max(0, self._backlog - len(data) + _LEAST_OVERHEAD)
+        return len(datagrams)
+
+    def close(self, now: float) -> None:
+        """Once the packet layer has keys, its goodbye is the only one: it says why."""
+        if not self._broken and not self._secret:
+            self.quic.close()
+            self._emit(now)

@@ -1,0 +1,90 @@
+"""Puts aioquic's packets under the connection's one congestion controller."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from aioquic.quic.congestion.base import QuicCongestionControl, register_congestion_control
+from aioquic.quic.packet_builder import QuicSentPacket
+
+from tickwire_transports.rudp.congestion import Flight
+from tickwire_transports.rudp.connection import PacketConnection
+
+ALGORITHM = "tickwire"
+
+# aioquic paces at its window per round trip. Ours does the pacing, so its own must never bind.
+_REPORTED_WINDOW = 1 << 30
+
+
+class Controller(QuicCongestionControl):
+    """aioquic sends `congestion_window - bytes_in_flight` bytes, and `allow` sets the gap."""
+
+    def __init__(self, connection: PacketConnection) -> None:
+        self.congestion_window = self.bytes_in_flight = _REPORTED_WINDOW
+        self.flights: dict[int, Flight] = {}
+        self.lost_bytes = 0  # which aioquic will send again; the carrier resets it
+        self._connection = connection
+        self._congestion = connection.congestion
+        self._newest: Flight | None = None
+
+    def allow(self, size: int) -> None:
+        self.bytes_in_flight = _REPORTED_WINDOW - size
+
+    def on_packet_sent(self, *, packet: QuicSentPacket) -> None:
+        # One counter numbers the packets of all of aioquic's epochs.
+        flight = Flight(packet.packet_number, packet.sent_bytes, packet.sent_time or 0.0)
+        self.flights[packet.packet_number] = flight
+        self._congestion.handle_sent(flight)
+
+    def on_packet_acked(self, *, now: float, packet: QuicSentPacket) -> None:
+        flight = self.flights.pop(packet.packet_number, None)
+        if flight is not None:
+            self._congestion.handle_delivered(flight.size)
+            self._congestion.count(1, 0)
+            self._newest = flight
+
+    def digest(self, now: float) -> bool:
+        """Update the model after a datagram. Returns whether that acknowledged anything."""
+        newest, self._newest = self._newest, None
+        if newest is not None:
+            self._congestion.handle_ack(newest, max(now - newest.sent_at, 1e-4), now)
+        return newest is not None
+
+    def on_packets_expired(self, *, packets: Iterable[QuicSentPacket]) -> None:
+        for packet in packets:
+            flight = self.flights.pop(packet.packet_number, None)
+            if flight is not None:
+                self._congestion.handle_missing(flight.size)
+
+    def on_packets_lost(self, *, now: float, packets: Iterable[QuicSentPacket]) -> None:
+        lost = list(packets)
+        self.on_packets_expired(packets=lost)
+        if lost:
+            size = sum(packet.sent_bytes for packet in lost)
+            self.lost_bytes += size
+            self._congestion.count(len(lost), len(lost))
+            self._connection.counters.packets_lost += len(lost)
+            self._connection.counters.bytes_resent += size
+
+    def on_persistent_congestion(self) -> None:
+        """The delivery rate shows it."""
+
+    def on_rtt_measurement(self, *, now: float, rtt: float) -> None:
+        if not self._connection.rtt.measured:
+            self._connection.rtt.sample(rtt, 0.0)
+
+
+_pending: ContextVar[Controller] = ContextVar("controller")
+
+
+@contextmanager
+def installed(controller: Controller) -> Iterator[None]:
+    """Give `controller` to the `QuicConnection` that is made inside."""
+    token = _pending.set(controller)
+    try:
+        yield
+    finally:
+        _pending.reset(token)
+
+
+register_congestion_control(ALGORITHM, lambda *, max_datagram_size: _pending.get())

@@ -1,0 +1,176 @@
+"""One endpoint's connections: which one a datagram is for, and which need attention.
+
+An idle connection is on no list but the timer heap. A connection's entry there is replaced only
+when it needs waking earlier; if it is woken too early, it finds nothing due and says when to call.
+"""
+
+from collections.abc import Callable
+from heapq import heappop, heappush
+from typing import Final, final
+
+from tickwire_transports.connection import Connection
+from tickwire_transports.counters import Budget, Counters, Refusals
+from tickwire_transports.gate import Gate
+from tickwire_transports.wire import NEVER, Address
+
+Handler = Callable[[bytes, Address, float], None]
+"""Takes a datagram that no connection claims, its source, and the time."""
+
+RUDP_ID_SIZE: Final = 6
+QUIC_ID_SIZE: Final = 8
+QUIC: Final = 64  # stands for every first byte that is QUIC's
+
+_MAX_TOMBSTONES: Final = 4096
+_PAUSE: Final = 0.25  # a timer that is later than this shows that this end was not running
+
+
+@final
+class Timer:
+    def __init__(self, action: Callable[[float], None]) -> None:
+        self.action: Callable[[float], None] | None = action
+
+    def cancel(self) -> None:
+        self.action = None
+
+
+@final
+class Router:
+    def __init__(self, total_buffer: int, wake: Callable[[], None]) -> None:
+        self.sending = Budget(total_buffer)
+        self.receiving = Budget(total_buffer)
+        self.totals = Counters()
+        self.refused = Refusals()
+        self.gate = Gate()
+        self.connections: dict[Connection, None] = {}
+        self.handlers: dict[int, Handler] = {}  # by first byte
+        self.datagrams: list[bytes] = []  # to be sent, each to its entry in `addresses`
+        self.addresses: list[Address] = []
+        self.news: list[Connection] = []
+        self.dirty: list[Connection] = []
+        self.asleep = False  # set by a driver that wants `wake` called when there is work
+        self._wake = wake
+        self._routes: dict[bytes, Connection] = {}
+        self._tombstones: dict[bytes, bytes] = {}
+        self._timers: list[tuple[float, int, object]] = []
+        self._timers_made = 0
+
+    def rouse(self) -> None:
+        if self.asleep:
+            self.asleep = False
+            self._wake()
+
+    def adopt(self, connection: Connection) -> None:
+        self.connections[connection] = None
+
+    def opened(self, connection: Connection) -> None:
+        """`connection` is no longer a pending login."""
+        self.gate.leave(connection)
+
+    def forget(self, connection: Connection) -> None:
+        del self.connections[connection]
+        for identifier in list(connection.routes):
+            self.unroute(identifier, connection)
+        self.rouse()
+
+    def route(self, identifier: bytes, connection: Connection) -> bool:
+        """Give `connection` the datagrams that bear `identifier`, unless it is taken."""
+        if identifier in self._routes:
+            return False
+        self._routes[identifier] = connection
+        connection.routes.append(identifier)
+        return True
+
+    def unroute(self, identifier: bytes, connection: Connection) -> None:
+        if self._routes.get(identifier) is connection:
+            del self._routes[identifier]
+            connection.routes.remove(identifier)
+
+    def bury(self, identifier: bytes, last_words: bytes) -> None:
+        """Answer later datagrams for a connection that has ended with `last_words`."""
+        if len(self._tombstones) >= _MAX_TOMBSTONES:
+            self._tombstones = dict(list(self._tombstones.items())[_MAX_TOMBSTONES // 4 :])
+        self._tombstones[identifier] = last_words
+
+    def last_words(self, identifier: bytes) -> bytes | None:
+        return self._tombstones.get(identifier)
+
+    def mark_dirty(self, connection: Connection) -> None:
+        self.dirty.append(connection)
+        self.rouse()
+
+    def mark_news(self, connection: Connection) -> None:
+        self.news.append(connection)
+        self.rouse()
+
+    def send(self, data: bytes, address: Address) -> None:
+        self.datagrams.append(data)
+        self.addresses.append(address)
+        self.totals.packets_sent += 1
+        self.totals.bytes_sent += len(data)
+
+    def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
+        size = len(data)
+        self.totals.packets_received += 1
+        self.totals.bytes_received += size
+        if size <= QUIC_ID_SIZE:
+            self.refused.malformed += 1
+            return
+        kind = data[0]
+        if kind < QUIC:
+            identifier = data[1 : 1 + RUDP_ID_SIZE]
+        else:
+            identifier = data[1 : 1 + QUIC_ID_SIZE] if kind < 128 else data[6 : 6 + data[5]]
+            kind = QUIC
+        connection = self._routes.get(identifier)
+        if connection is not None:
+            connection.handle_datagram(data, address, arrived, now)
+            return
+        handler = self.handlers.get(kind)
+        if handler is not None:
+            handler(data, address, now)
+        elif kind == QUIC or 4 <= kind <= 15:
+            self.refused.unknown += 1
+        else:
+            self.refused.malformed += 1
+
+    def call_at(self, when: float, action: Callable[[float], None]) -> Timer:
+        timer = Timer(action)
+        self._schedule(when, timer)
+        self.rouse()
+        return timer
+
+    def _schedule(self, when: float, target: object) -> None:
+        self._timers_made += 1
+        heappush(self._timers, (when, self._timers_made, target))
+
+    def deadline(self) -> float:
+        return self._timers[0][0] if self._timers else NEVER
+
+    def handle_timers(self, now: float) -> None:
+        timers = self._timers
+        while timers and timers[0][0] <= now:
+            when, _, target = heappop(timers)
+            if isinstance(target, Connection):
+                if target.alarm == when:
+                    target.alarm = NEVER
+                    target.handle_timer(now, now - when if now - when > _PAUSE else 0.0)
+                    target.touch()
+            elif isinstance(target, Timer) and target.action is not None:
+                action, target.action = target.action, None
+                action(now)
+
+    def transmit(self, now: float) -> None:
+        dirty = self.dirty
+        self.dirty = []
+        for connection in dirty:
+            deadline = connection.transmit(now)
+            connection.dirty = False
+            if deadline < connection.alarm:
+                connection.alarm = deadline
+                self._schedule(deadline, connection)
+
+    def clear(self) -> None:
+        """Let go of everything, once the endpoint has closed."""
+        self.handlers = {}
+        self._tombstones = {}
+        self._timers = []

@@ -1,0 +1,117 @@
+"""Which packets have arrived, and when to say so.
+
+The same ranges refuse a replay. Each packet is reported in four acks in a row, so a lost ack
+costs nothing, and nobody needs to acknowledge an ack.
+"""
+
+from typing import Final, final
+
+from tickwire_transports.settings import UNLIMITED
+from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
+
+MAX_HOLD: Final = 0.04  # how long an ack may wait for a ride
+DELAY_UNIT: Final = 1e-5
+
+_MAX_RANGES: Final = 256
+_MAX_REPORTED: Final = 64
+_PROMPT_AFTER: Final = 8  # packets
+
+
+@final
+class Arrivals:
+    def __init__(self) -> None:
+        self.due = NEVER
+        self.highest = -1
+        self._bounds: list[int] = []  # first, last, first, last...; ascending, never adjacent
+        self._floor = 0  # anything lower is too old to tell from a replay
+        self._unreported = 0
+        self._newest = -1  # the highest that asked for an ack
+        self._newest_arrived = 0.0
+        self._lowest = UNLIMITED  # since the last ack; then for each of the three before it
+        self._lowest_1 = self._lowest_2 = self._lowest_3 = UNLIMITED
+
+    def add(self, number: int) -> bool:
+        """Returns False for a packet that has been seen."""
+        bounds = self._bounds
+        if number == self.highest + 1 and bounds:
+            bounds[-1] = self.highest = number
+            return True
+        if number < self._floor:
+            return False
+        place = len(bounds)
+        while place and bounds[place - 2] > number:
+            place -= 2
+        if place and number <= bounds[place - 1]:
+            return False
+        joins_below = place > 0 and bounds[place - 1] == number - 1
+        joins_above = place < len(bounds) and bounds[place] == number + 1
+        if joins_below and joins_above:
+            del bounds[place - 1 : place + 1]
+        elif joins_below:
+            bounds[place - 1] = number
+        elif joins_above:
+            bounds[place] = number
+        else:
+            bounds[place:place] = [number, number]
+            if len(bounds) > 2 * _MAX_RANGES:
+                self._floor = bounds[1] + 1
+                del bounds[:2]
+        self.highest = max(self.highest, number)
+        return True
+
+    def owe(self, number: int, arrived: float, prompt: bool) -> None:
+        """A packet that was just added needs an ack."""
+        self._unreported += 1
+        self._lowest = min(self._lowest, number)
+        if number > self._newest:
+            self._newest = number
+            self._newest_arrived = arrived
+        if prompt or self._unreported >= _PROMPT_AFTER:
+            self.due = 0.0
+        else:
+            self.due = min(self.due, arrived + MAX_HOLD)
+
+    def report(self, now: float, room: int) -> bytes:
+        """An ack block of at most `room` bytes. Call `reported` if it is sent."""
+        bounds = self._bounds
+        if not bounds:
+            return BYTE[0]
+        lowest = min(min(self._lowest, self._lowest_1), min(self._lowest_2, self._lowest_3))
+        held = int(max(0.0, now - self._newest_arrived) / DELAY_UNIT)
+        parts = [b"", varint(held), varint(bounds[-1]), varint(bounds[-1] - bounds[-2])]
+        room -= 25
+        place = len(bounds) - 2
+        count = 1
+        while place and bounds[place - 1] >= lowest and count < _MAX_REPORTED:
+            gap = varint(bounds[place] - bounds[place - 1])
+            length = varint(bounds[place - 1] - bounds[place - 2])
+            room -= len(gap) + len(length)
+            if room < 0:
+                break
+            parts.append(gap)
+            parts.append(length)
+            place -= 2
+            count += 1
+        parts[0] = BYTE[count]
+        return b"".join(parts)
+
+    def reported(self) -> None:
+        self.due = NEVER
+        self._unreported = 0
+        self._lowest_3 = self._lowest_2
+        self._lowest_2 = self._lowest_1
+        self._lowest_1 = self._lowest
+        self._lowest = UNLIMITED
+
+
+def read_ranges(reader: Reader, count: int) -> list[int]:
+    """The rest of an ack block: last, first, last, first...; descending."""
+    last = reader.varint()
+    bounds = [last, last - reader.varint()]
+    for _ in range(count - 1):
+        last = bounds[-1] - reader.varint()
+        bounds.append(last)
+        bounds.append(last - reader.varint())
+    if bounds[-1] < 0:
+        raise Malformed("an ack for packets before the first")
+    return bounds

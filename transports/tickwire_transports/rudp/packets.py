@@ -1,0 +1,90 @@
+"""Packet kinds, and the protection of the packets that carry frames.
+
+A packet's number is its nonce, so no nonce repeats under a key. The number also chooses the key,
+which changes every 2**22 packets. Numbers start just short of a key change and of the wrap of
+their three bytes on the wire: both happen early in every connection, and cannot rot unnoticed.
+"""
+
+import hmac
+from typing import Final, final
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from tickwire_transports.wire import BYTE
+
+INIT: Final = 4
+RESPONSE: Final = 5
+FINISH: Final = 6
+COOKIE: Final = 7
+REFUSE: Final = 8
+RESET: Final = 9
+FINAL: Final = 11  # protected; always starts with acks, and is never answered
+DATA: Final = 12  # protected; with these two flags, 12 to 15
+HAS_ACKS: Final = 1
+URGENT: Final = 2
+
+HEADER_SIZE: Final = 10
+PACKET_OVERHEAD: Final = 26
+FIRST_NUMBER: Final = (1 << 24) - 256
+
+_EPOCH_BITS: Final = 22
+_WINDOW: Final = 1 << 24
+
+
+def derive(secret: bytes, label: bytes) -> bytes:
+    return hmac.digest(secret, b"tickwire " + label, "sha256")
+
+
+@final
+class Sealer:
+    def __init__(self, secret: bytes, remote_id: bytes) -> None:
+        self.number = FIRST_NUMBER  # of the next packet
+        self._secret = secret
+        self._encrypt = AESGCM(derive(secret, b"key")).encrypt
+        self._prefixes = [BYTE[kind] + remote_id for kind in range(FINAL, DATA + 4)]
+
+    def seal(self, kind: int, body: bytes) -> bytes:
+        number = self.number
+        self.number = number + 1
+        if not number & ((1 << _EPOCH_BITS) - 1):
+            self._secret = derive(self._secret, b"next")
+            self._encrypt = AESGCM(derive(self._secret, b"key")).encrypt
+        nonce = number.to_bytes(12, "big")
+        header = self._prefixes[kind - FINAL] + nonce[9:]
+        return header + self._encrypt(nonce, body, header)
+
+
+@final
+class Opener:
+    def __init__(self, secret: bytes) -> None:
+        self.number = 0  # of the packet that was last opened
+        self._highest = FIRST_NUMBER
+        self._epoch = FIRST_NUMBER >> _EPOCH_BITS
+        self._next_secret = derive(secret, b"next")
+        self._current = self._previous = AESGCM(derive(secret, b"key")).decrypt
+        self._next = AESGCM(derive(self._next_secret, b"key")).decrypt
+
+    def open(self, packet: bytes) -> bytes | None:
+        """The body, or None if the packet is not authentic."""
+        if len(packet) < PACKET_OVERHEAD:
+            return None
+        lowest = self._highest - _WINDOW // 2
+        truncated = packet[7] << 16 | packet[8] << 8 | packet[9]
+        number = lowest + ((truncated + _WINDOW - (lowest & (_WINDOW - 1))) & (_WINDOW - 1))
+        ahead = (number >> _EPOCH_BITS) - self._epoch
+        if ahead > 1 or ahead < -1:
+            return None
+        decrypt = self._current if not ahead else self._next if ahead > 0 else self._previous
+        try:
+            body = decrypt(number.to_bytes(12, "big"), packet[HEADER_SIZE:], packet[:HEADER_SIZE])
+        except InvalidTag:
+            return None
+        if ahead > 0:
+            self._epoch += 1
+            self._next_secret = derive(self._next_secret, b"next")
+            self._previous, self._current = self._current, self._next
+            self._next = AESGCM(derive(self._next_secret, b"key")).decrypt
+        self.number = number
+        self._highest = max(self._highest, number)
+        return body

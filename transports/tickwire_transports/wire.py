@@ -1,0 +1,70 @@
+"""Integers on the wire, and a reader that refuses to run off the end."""
+
+from typing import Any, Final, final
+
+Address = tuple[Any, ...]
+"""`(ip, port)`, and after them whatever the socket needs in order to answer."""
+
+NEVER: Final = float("inf")
+
+
+class Malformed(Exception):
+    """The other end sent bytes that break the protocol."""
+
+
+def _encode(value: int) -> bytes:
+    if value < 1 << 6:
+        return value.to_bytes(1, "big")
+    if value < 1 << 14:
+        return (value | 1 << 14).to_bytes(2, "big")
+    if value < 1 << 30:
+        return (value | 2 << 30).to_bytes(4, "big")
+    return (value | 3 << 62).to_bytes(8, "big")
+
+
+_SMALL: Final = [_encode(value) for value in range(2048)]
+BYTE: Final = [bytes([value]) for value in range(256)]
+
+
+def varint(value: int) -> bytes:
+    """A number below 2**62 as in RFC 9000: the top two bits say 1, 2, 4 or 8 bytes."""
+    return _SMALL[value] if value < 2048 else _encode(value)
+
+
+@final
+class Reader:
+    def __init__(self, data: bytes, at: int = 0) -> None:
+        self.data = data
+        self.at = at
+        self.end = len(data)
+
+    def more(self) -> bool:
+        return self.at < self.end
+
+    def byte(self) -> int:
+        at = self.at
+        if at >= self.end:
+            raise Malformed("a frame is cut short")
+        self.at = at + 1
+        return self.data[at]
+
+    def varint(self) -> int:
+        value = self.byte()
+        if value < 64:
+            return value
+        remaining = (1 << (value >> 6)) - 1
+        value &= 63
+        while remaining:
+            value = value << 8 | self.byte()
+            remaining -= 1
+        return value
+
+    def take(self, size: int) -> bytes:
+        at = self.at
+        if size > self.end - at:
+            raise Malformed("a frame is cut short")
+        self.at = at + size
+        return self.data[at : at + size]
+
+    def rest(self) -> bytes:
+        return self.take(self.end - self.at)
