@@ -64,7 +64,7 @@ class Core:
             port = self.simulator = SimulatedPort(port, link, seed, self.time)
         self.port = port
         self._receive = None if port is None else port.receive
-        self._send = None if port is None else port.send
+        self.outlet = None if port is None else port.send
 
         self.router = Router(config.total_buffer, self._alarm)
         self.role = Role()
@@ -192,8 +192,8 @@ class Core:
         if router.datagrams:
             datagrams, addresses = router.datagrams, router.addresses
             router.datagrams, router.addresses = [], []
-            if self._send is not None:
-                self._send(datagrams, addresses)
+            if self.outlet is not None:
+                self.outlet(datagrams, addresses)
         if self.closing and not router.connections and not self.sleeping:
             self._release()
 

@@ -9,9 +9,10 @@ events, so what waits for a game that is not polling is bounded. A transport sub
 carries the sender's pieces, and feeds the receiver.
 """
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
-from tickwire_transports.channels.message import GREETING, NO_KEY, Message
+from tickwire_transports.channels.message import GREETING, NO_KEY, OVERHEAD, Message
 from tickwire_transports.channels.receiver import Receiver
 from tickwire_transports.channels.sender import Sender
 from tickwire_transports.counters import Counters
@@ -31,6 +32,7 @@ GONE: Final = 4
 
 _MAX_CALLER_GREETING: Final = 8 << 10
 _MAX_ANSWERER_GREETING: Final = 96 << 10
+_NOTES_IN_FLIGHT: Final = 1 << 20
 _MIN_WINDOW: Final = 1 << 10
 
 
@@ -72,6 +74,7 @@ class Connection:
         self.linger_until = NEVER
         self._farewell = ""
         self._greeted = False
+        self._handle_note: Callable[[bytes, float], None] | None = None
         router.adopt(self)
 
     # What a transport provides.
@@ -112,8 +115,18 @@ class Connection:
         terms = self.local_terms(now)
         numbers = (settings.max_message_size, settings.window, settings.ahead, len(terms))
         data = b"".join([varint(number) for number in numbers]) + terms + payload
-        self.sender.lane(GREETING).push(Message(GREETING, data, 0, NO_KEY, 0))
-        self.touch()
+        self.note(data)
+
+    def note(self, data: bytes) -> None:
+        """Send something of the SDK's own, reliably and in order after the greeting."""
+        if self.state < PARTING:
+            self.sender.lane(GREETING).push(Message(GREETING, data, 0, NO_KEY, 0))
+            self.touch()
+
+    def accept_notes(self, handle: Callable[[bytes, float], None]) -> None:
+        """Call `handle` with each note and the time, as it arrives. It may raise `Malformed`."""
+        self._handle_note = handle
+        self.receiver.widen_greeting_lane(_NOTES_IN_FLIGHT)
 
     def open(self) -> None:
         """Let messages flow, once both ends have greeted."""
@@ -154,14 +167,19 @@ class Connection:
     def digest(self, now: float) -> None:
         """Act on the frames that the receiver has just been given."""
         receiver = self.receiver
-        if receiver.greetings:
-            self._handle_greeting(receiver.greetings.pop().data, now)
+        while receiver.greetings and self.state < PARTING:
+            data = receiver.greetings.pop(0).data
+            if not self._greeted:
+                self._handle_greeting(data, now)
+            elif self._handle_note is None:
+                raise Malformed("a second greeting")
+            else:
+                receiver.widen_greeting_lane(len(data) + OVERHEAD)
+                self._handle_note(data, now)
         if self.owner is not None and (receiver.waiting() or self.sender.ledger.outcomes):
             self.notify()
 
     def _handle_greeting(self, data: bytes, now: float) -> None:
-        if self._greeted:
-            raise Malformed("a second greeting")
         self._greeted = True
         reader = Reader(data)
         max_message_size, window, ahead = reader.varint(), reader.varint(), reader.varint()

@@ -24,6 +24,7 @@ from tickwire_transports.settings import (
     RELIABLE,
     RELIABLE_UNORDERED,
     STAGE_SLACK,
+    UNLIMITED,
     ChannelSpec,
     Settings,
 )
@@ -96,7 +97,7 @@ class Receiver:
         limit = self._settings.max_message_size
         if inlet is None:
             return min(limit, MAX_UNRELIABLE) + STAGE_SLACK
-        return inlet.credit if inlet.number == GREETING else limit + STAGE_SLACK
+        return UNLIMITED if inlet.number == GREETING else limit + STAGE_SLACK
 
     def _handle_messages(self, reader: Reader) -> None:
         lane = reader.byte()
@@ -193,6 +194,11 @@ class Receiver:
     def _answer(self, message: Message, delivered: bool) -> None:
         if 0 < message.receipt < _MAX_RECEIPT:
             self._outcomes.append(message.receipt * 2 + (1 if delivered else 0))
+
+    def widen_greeting_lane(self, cost: int) -> None:
+        """That lane is read as it arrives, so its sender is told of no credit."""
+        if GREETING in self._inlets:
+            self._inlets[GREETING].credit += cost
 
     def waiting(self) -> bool:
         return self.head < len(self.inbox)
