@@ -8,7 +8,8 @@ from support import MODES, World, noise, numbered
 
 def test_a_lower_packet_budget_fits_a_narrow_path():
     with World("rudp", tw.Link(latency=0.01, mtu=700)) as world:
-        server, client, peer = world.pair(config=tw.Config(packet_budget=700))
+        config = tw.Config(packet_budget=700)
+        server, client, peer = world.join(world.listen(config=config), config=config)
         for mode in MODES:
             mode.send(client, noise(5000))
             mode.send(peer, noise(5000))

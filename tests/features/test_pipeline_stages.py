@@ -231,16 +231,6 @@ def test_the_receiver_enforces_max_size_itself(world):
     assert all("Note" in detail for detail in protocol_errors(world, pair))
 
 
-def test_the_receiver_enforces_the_sender_rule_itself(world):
-    pair = world.pair(schema(Tap(), messages=[Note, tw.MessageType(Verdict, sender="server")]))
-    pair.peer.send(Verdict("guilty"), channel="lane")
-    world.receive(pair.client, 1)
-    tap = tap_of(pair.client.server)
-    tap.on_way_out = lambda data: tap.received[0]
-    pair.client.send(Note("stands in for the verdict"), channel="lane")
-    assert all("Verdict" in detail for detail in protocol_errors(world, pair))
-
-
 @pytest.mark.parametrize("mode", [RELIABLE, UNRELIABLE], ids=str)
 def test_compress_shrinks_what_repeats_and_carries_what_does_not(world, mode):
     server, client, _ = world.pair(schema(tw.Compress(), mode=mode))

@@ -16,7 +16,7 @@ from tickwire_transports.channels.message import (
 )
 from tickwire_transports.channels.pieces import Batch, Piece, Transfer
 from tickwire_transports.frames import MESSAGES
-from tickwire_transports.settings import ChannelSpec
+from tickwire_transports.settings import UNLIMITED, ChannelSpec
 from tickwire_transports.wire import BYTE, varint
 
 _RUN_HEADER: Final = 12  # at most: kind, lane, first number, count
@@ -143,6 +143,8 @@ class Lane:
         if not count:
             return None
         parts[3] = varint(count)
+        if spec.bytes_per_packet != UNLIMITED or spec.messages_per_packet != UNLIMITED:
+            batch.rationed = True
         self._next_number += count
         piece = Piece(self.number, b"".join(parts), spec.reliable)
         piece.messages = count

@@ -69,6 +69,7 @@ class Batch:
         self.now = now
         self.pieces: list[Piece] = []
         self.urgent = False  # its acknowledgement should not wait for a ride
+        self.rationed = False  # a lane in it may have only so much of any one packet
 
     def add(self, piece: Piece) -> None:
         self.pieces.append(piece)

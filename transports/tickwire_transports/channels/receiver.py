@@ -127,7 +127,7 @@ class Receiver:
         index = reader.varint()
         if size > self._size_limit(inlet):
             raise Malformed(f"a message of {size:,} bytes is over the limit")
-        if index > size or step > reader.end + size or index * step >= size:
+        if index * step >= size:
             raise Malformed("a fragment lies outside its message")
         chunk = reader.take(min(step, size - index * step))
 

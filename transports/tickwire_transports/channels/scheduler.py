@@ -56,6 +56,24 @@ class Scheduler:
             self.add(lane)
 
 
+@final
+class Turns:
+    """The same rule between two schedulers, whose lanes cannot share a packet."""
+
+    def __init__(self) -> None:
+        self._turn = 0
+
+    def share(self, first: Scheduler, second: Scheduler, packets: int) -> int:
+        """How many of the next `packets` are for `first`."""
+        if not second.lanes:
+            return packets
+        lead = first.lanes[0].spec.priority - second.lanes[0].spec.priority if first.lanes else 0
+        cycle = _PATIENCE + 1 if lead else 2
+        rare = (self._turn + packets) // cycle - self._turn // cycle
+        self._turn += packets
+        return packets - rare if lead > 0 else rare
+
+
 def _offer(lane: Lane, batch: Batch) -> None:
     room = batch.room
     if lane.ready():

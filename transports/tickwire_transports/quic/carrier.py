@@ -13,12 +13,12 @@ from aioquic.quic.connection import QuicConnection
 
 from tickwire_transports.channels.message import GREETING
 from tickwire_transports.channels.pieces import Batch
-from tickwire_transports.channels.scheduler import Scheduler
+from tickwire_transports.channels.scheduler import Scheduler, Turns
 from tickwire_transports.connection import CLOSING, OPEN, PARTING
 from tickwire_transports.ending import Ending
 from tickwire_transports.quic import tls
-from tickwire_transports.quic.controller import Controller, installed
-from tickwire_transports.quic.streams import MAX_FRAME, SECRET_SIZE, Inflows, Outflow
+from tickwire_transports.quic.controller import PACKETS_PER_CALL, Controller, installed
+from tickwire_transports.quic.streams import SECRET_SIZE, Inflows, Outflow
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RUDP_ID_SIZE
 from tickwire_transports.rudp.connection import PacketConnection
@@ -28,6 +28,7 @@ from tickwire_transports.wire import BYTE, NEVER, Address, Malformed
 STAND_IN = ("192.0.2.1", 443)
 
 _LEAST_OVERHEAD = 27  # of a packet: first byte, id, number and tag
+_USUAL_OVERHEAD = 40  # with the stream frame's header
 _LONGEST_NUDGE_WAIT = 0.5
 _NO_COMMON_PROTOCOL = 0x178
 _ACK_DELAY = 0.0011
@@ -44,6 +45,7 @@ class QuicCarrier:
         reset_token: Callable[[bytes], bytes] | None = None,
     ) -> None:
         self.busy = False
+        self.spent = 0
         self._connection = connection
         self._pins = pins
         self._reset_token = reset_token
@@ -51,6 +53,7 @@ class QuicCarrier:
         with installed(self._controller):
             self.quic = make()
         self._scheduler = connection.sender.streams = Scheduler()
+        self._turns = Turns()
         self._outflows: dict[int, Outflow] = {}
         self._inflows = Inflows(connection)
         self._secret = b""
@@ -168,6 +171,7 @@ class QuicCarrier:
 
     def transmit(self, now: float) -> float:
         connection = self._connection
+        self.spent = 0
         if self._broken or connection.state >= PARTING:
             return NEVER
         inflows = self._inflows
@@ -203,39 +207,44 @@ class QuicCarrier:
             quic.send_ping(0)
             self._nudge_at = NEVER
             self._nudges = min(self._nudges + 1, 8)
-            forced = size
+            forced = 1
         self._backlog = self._backlog + controller.lost_bytes if controller.flights else 0
         controller.lost_bytes = 0
 
+        congestion = connection.congestion
         burst = connection.settings.burst
-        # Datagrams that are waiting get their share of what the path allows.
-        shared = bool(connection.sender.packets.lanes)
-        reserved = max(0, connection.congestion.allowance(now)) // 2 if shared else 0
+        datagrams = connection.sender.packets
+        allowed = max(0, min(burst, PACKETS_PER_CALL, -(-congestion.allowance(now) // size)))
+        packets = max(self._turns.share(self._scheduler, datagrams, allowed), forced)
+        sent = 0
         while True:
-            allowance = max(connection.congestion.allowance(now) - reserved, forced)
-            packets = max(0, min(burst, -(-allowance // size)))
-            if packets and self._backlog < size and self._scheduler.lanes:
-                self._feed(now)
-            controller.allow(packets * size)
-            sent = self._emit(now)
-            burst -= sent
-            forced = 0
+            while self._backlog <= (packets - sent - 1) * size and self._feed(now):
+                pass
+            controller.allow(max(0, packets - sent) * size)
+            emitted = self._emit(now)
+            sent += emitted
             self.busy = self._backlog > 0 or bool(self._scheduler.lanes)
-            if not sent or not self.busy:
+            if not emitted or not self.busy or sent >= packets:
                 break
+        # While both carriers have data, the datagrams get only their share of this round.
+        self.spent = burst - max(0, allowed - packets) if self.busy else sent
         self._stirred = False
         self._blocked = not packets or (self.busy and sent >= packets)
         self._timer = quic.get_timer() or NEVER
-        if self._blocked and connection.congestion.allowance(now) > 0:
+        if self._blocked and congestion.allowance(now) > 0:
             self._timer = now
         if controller.flights and connection.secured and self._nudge_at == NEVER:
             timeout = connection.rtt.timeout(True)
             wait = min(timeout * (2 << self._nudges), max(timeout, _LONGEST_NUDGE_WAIT))
             self._nudge_at = now + wait
 
-    def _feed(self, now: float) -> None:
+    def _feed(self, now: float) -> bool:
+        """Give aioquic one packet's frames. Returns whether more may follow them directly."""
         connection = self._connection
-        batch = Batch(MAX_FRAME, MAX_FRAME, now)
+        if not self._scheduler.lanes:
+            return False
+        room = connection.settings.packet_budget - _USUAL_OVERHEAD
+        batch = Batch(room, room, now)
         self._scheduler.fill(batch)
         urgent = batch.urgent or not OPEN <= connection.state < CLOSING
         for piece in batch.pieces:
@@ -249,6 +258,7 @@ class QuicCarrier:
             data = opening + outflow.encode(piece, urgent)
             self.quic.send_stream_data(outflow.stream_id, data)
             self._backlog += len(data)
+        return not batch.rationed
 
     def _emit(self, now: float) -> int:
         connection = self._connection

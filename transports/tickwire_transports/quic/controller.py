@@ -12,15 +12,19 @@ from tickwire_transports.rudp.connection import PacketConnection
 
 ALGORITHM = "tickwire"
 
-# aioquic paces at its window per round trip. Ours does the pacing, so its own must never bind.
-_REPORTED_WINDOW = 1 << 30
+PACKETS_PER_CALL = 16  # the most that aioquic's own pacer lets out at one instant
+
+# That pacer runs at the window per round trip. Ours does the pacing, so the window is reported
+# large; but past a packet a microsecond, aioquic's rounding lets out only one packet per call.
+_REPORTED_RATE = 2e8
+_FIRST_REPORTED_WINDOW = 1 << 17
 
 
 class Controller(QuicCongestionControl):
     """aioquic sends `congestion_window - bytes_in_flight` bytes, and `allow` sets the gap."""
 
     def __init__(self, connection: PacketConnection) -> None:
-        self.congestion_window = self.bytes_in_flight = _REPORTED_WINDOW
+        self.congestion_window = self.bytes_in_flight = _FIRST_REPORTED_WINDOW
         self.flights: dict[int, Flight] = {}
         self.lost_bytes = 0  # which aioquic will send again; the carrier resets it
         self._connection = connection
@@ -28,7 +32,7 @@ class Controller(QuicCongestionControl):
         self._newest: Flight | None = None
 
     def allow(self, size: int) -> None:
-        self.bytes_in_flight = _REPORTED_WINDOW - size
+        self.bytes_in_flight = self.congestion_window - size
 
     def on_packet_sent(self, *, packet: QuicSentPacket) -> None:
         # One counter numbers the packets of all of aioquic's epochs.
@@ -70,6 +74,8 @@ class Controller(QuicCongestionControl):
         """The delivery rate shows it."""
 
     def on_rtt_measurement(self, *, now: float, rtt: float) -> None:
+        least = min(rtt, self._congestion.least_rtt)
+        self.congestion_window = max(int(least * _REPORTED_RATE), 64 * self._congestion.packet_size)
         if not self._connection.rtt.measured:
             self._connection.rtt.sample(rtt, 0.0)
 

@@ -17,8 +17,8 @@ from tickwire_transports.settings import RELIABLE
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
 SECRET_SIZE: Final = 32
-MAX_FRAME: Final = 4600  # with its length, four packets' worth
 
+_MAX_FRAME: Final = 9000
 _PROMPT_AFTER: Final = 32 << 10
 
 
@@ -89,7 +89,7 @@ class Inflows:
             return False
         prefix = reader.varint()
         size = prefix >> 1
-        if size > MAX_FRAME:
+        if size > _MAX_FRAME:
             raise Malformed("a frame on a stream is too long")
         if reader.end - reader.at < size:
             reader.at = start

@@ -43,6 +43,7 @@ class _Caller:
     """Repeats its latest message until the other end shows that it has moved on."""
 
     busy = False
+    spent = 0
 
     def __init__(
         self,

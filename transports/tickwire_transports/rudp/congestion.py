@@ -16,13 +16,17 @@ _DRAIN: Final = 1  # also follows each probe
 _CRUISE: Final = 2
 _PROBE: Final = 3
 
-_INITIAL_PACKETS: Final = 64
-_FEWEST_PACKETS: Final = 8
+_INITIAL_PACKETS: Final = 32
+_FEWEST_PACKETS: Final = 6
 _STARTUP_GAIN: Final = 2.77
 _PROBE_GAIN: Final = 1.25
 _DRAIN_GAIN: Final = 0.75
+_WINDOW_GAIN: Final = 1.7  # so at most 0.7 of a round trip can stand in a queue
+_TIMER_SLACK: Final = 0.002
 _CRUISE_ROUNDS: Final = 6
 _FILTER_ROUNDS: Final = 6  # a peak is remembered for one to two such spans
+_TOLERATED_QUEUE: Final = 0.02
+_QUEUED_ACKS: Final = 6  # in a row, so that jitter is not taken for a queue
 _RTT_LIFE: Final = 10.0
 _RTT_PROBE_TIME: Final = 0.2
 _BURST_TIME: Final = 0.02  # of sending that may be saved up: a frame, or a coarse timer
@@ -80,6 +84,7 @@ class Congestion:
         self._delivered_at = 0.0
         self._train_began = 0.0
         self._idle_until = 1  # in delivered bytes
+        self._backed_up = False
         self._round_ends = 0
         self._newly_delivered = 0
         self._refilled = 0.0
@@ -98,13 +103,14 @@ class Congestion:
         self._phase = _STARTUP
         self._rounds = 0  # in this phase, or without growth
         self._plateau = 0.0
+        self._queued_acks = 0
         self._least_rtt_at = 0.0
         self._rtt_probe_ends = 0.0
         self._rtt_probe_least = NEVER
 
     def allowance(self, now: float) -> int:
         """How many bytes may go now. While it is positive, a whole packet may."""
-        packets = _INITIAL_PACKETS if self._phase == _STARTUP and self._idle_until else 4
+        packets = _INITIAL_PACKETS if self._phase == _STARTUP and self._idle_until else 2
         most = max(self._rate * _BURST_TIME, float(packets * self.packet_size))
         self._tokens = min(most, self._tokens + (now - self._refilled) * self._rate)
         self._refilled = now
@@ -128,6 +134,7 @@ class Congestion:
         flight.idle = self._idle_until > 0
         self.in_flight += flight.size
         self._tokens -= flight.size
+        self._backed_up = True
 
     def count(self, packets: int, lost: int) -> None:
         """Note the fate of some packets, for `loss`."""
@@ -141,6 +148,7 @@ class Congestion:
     def handle_idle(self) -> None:
         """The sender has run out of things to send."""
         self._idle_until = self._delivered + self.in_flight + 1
+        self._backed_up = False
 
     def handle_missing(self, size: int) -> None:
         self.in_flight -= size
@@ -169,7 +177,9 @@ class Congestion:
                 self.bandwidth.age()
                 self._end_round()
         pipe = self.bandwidth.value * self.least_rtt
-        if self._phase == _DRAIN and self.in_flight <= max(pipe, 4.0 * self.packet_size):
+        if self._phase == _STARTUP:
+            self._watch_queue(rtt)
+        if self._phase == _DRAIN and self.in_flight <= max(pipe, 2.0 * self.packet_size):
             self._enter(_CRUISE)
         self._set_limits(pipe)
         self._newly_delivered = 0
@@ -188,6 +198,13 @@ class Congestion:
             # The route may have changed. Let the queue empty, and measure it again.
             self._rtt_probe_ends = now + _RTT_PROBE_TIME + (0.0 if idle else rtt)
             self._rtt_probe_least = rtt
+
+    def _watch_queue(self, rtt: float) -> None:
+        """Leave the first phase early if a sender that has more to send is filling a queue."""
+        queueing = rtt > self.least_rtt + max(self.least_rtt / 3, _TOLERATED_QUEUE)
+        self._queued_acks = self._queued_acks + 1 if queueing and self._backed_up else 0
+        if self._queued_acks >= _QUEUED_ACKS:
+            self._enter(_DRAIN)
 
     def _watch_bunching(self, now: float) -> None:
         expected = self.bandwidth.value * (now - self._burst_began)
@@ -222,7 +239,8 @@ class Congestion:
     def _set_limits(self, pipe: float) -> None:
         bandwidth = self.bandwidth.value
         initial = _INITIAL_PACKETS * self.packet_size
-        window = 2 * pipe + self._surplus.value + bandwidth * 0.002
+        window = max(_WINDOW_GAIN * pipe, _PROBE_GAIN * (pipe + self._surplus.value))
+        window += bandwidth * _TIMER_SLACK
         if self._phase == _STARTUP:
             self._rate = _STARTUP_GAIN * max(bandwidth, initial / max(self.least_rtt, 0.001))
             window = max(window, float(initial))

@@ -29,6 +29,9 @@ class Carrier(Protocol):
     busy: bool
     """It has data that is waiting for the congestion controller."""
 
+    spent: int
+    """How much of the burst its latest `transmit` has taken."""
+
     def handle_datagram(self, data: bytes, address: Address, now: float) -> None: ...
 
     def handle_confirm(self, lane: int, count: int, now: float) -> None: ...
@@ -270,7 +273,10 @@ class PacketConnection(Connection):
             deadline = min(deadline, self.linger_until)
         if transmitter is None or self.muted:
             return deadline
-        deadline = min(deadline, transmitter.transmit(now, carrier is not None and carrier.busy))
+        if carrier is None:
+            deadline = min(deadline, transmitter.transmit(now, 0, False))
+        else:
+            deadline = min(deadline, transmitter.transmit(now, carrier.spent, carrier.busy))
         if self.state == CLOSING and self.sender.settled():
             return now
         timeout = self.rtt.timeout(transmitter.urgent(now))

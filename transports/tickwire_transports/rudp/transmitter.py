@@ -47,11 +47,11 @@ class Transmitter:
     def expects_ride(self, now: float) -> bool:
         return now - self._data_sent_at < _REGULAR
 
-    def transmit(self, now: float, streaming: bool) -> float:
-        """Send what may go. `streaming` says that another carrier also has data waiting."""
+    def transmit(self, now: float, spent: int, streaming: bool) -> float:
+        """Send what may go. Another carrier has `spent` some of the burst, and may have more."""
         scheduler = self._connection.sender.packets
         congestion = self._congestion
-        burst = self._connection.settings.burst if now >= self._next_burst else 0
+        burst = self._connection.settings.burst - spent if now >= self._next_burst else 0
         while True:
             wanted = len(scheduler.lanes) > 0 or self._redundancy.repeat_time() <= now
             allowed = wanted and (self.forced > 0 or (burst > 0 and congestion.allowance(now) > 0))
