@@ -1,0 +1,137 @@
+"""A server with one honest player, whose ticks are watched while others misbehave."""
+
+import gc
+import sys
+import tracemalloc
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import tickwire as tw
+from support import World, number_of, numbered
+
+ROOT = Path(__file__).parents[2]
+sys.path.insert(0, str(ROOT))
+
+from tools.fuzz import rogue as wire  # noqa: E402
+
+LATENCY = 0.01
+
+
+class Arena(World):
+    """Each frame, the honest player sends a tick and the server returns it.
+
+    The rogues' messages are counted and thrown away, so that they take none of the test's memory.
+    """
+
+    def __init__(self, transport, schema=None, frame=0.05, **options):
+        super().__init__(transport, frame=frame)
+        self.schema = schema
+        self.server = self.listen(schema=schema, **options)
+        self.address = (self.hosts[self.server].ip, self.server.address[1])
+        self.rogues = []
+        self.flooded = 0
+        self.largest_poll = 0
+        self.peer = None
+        self._ticks = []  # when each was sent
+        self._late = []
+        self._returned = 0
+        host = self.net.host(link=tw.Link(latency=LATENCY))
+        _, self.player, self.peer = self.join(self.server, schema=schema, host=host)
+
+    def __exit__(self, kind, *rest):
+        try:
+            if kind is None:
+                self.check_ticks()
+        finally:
+            super().__exit__(kind, *rest)
+
+    def check_ticks(self):
+        self.rogues.clear()
+        sent = len(self._ticks)
+        self.run(4 * self.frame + 2 * LATENCY)
+        assert self.player.connected
+        assert self._returned >= sent
+        assert not self._late, "the honest player's ticks came back late"
+
+    def poll(self, endpoint, timeout=0.0):
+        if self.peer is None or endpoint not in (self.server, self.player):
+            return super().poll(endpoint, timeout)
+        if endpoint is self.player:
+            self.player.send_reliable(numbered(len(self._ticks)))
+            self._ticks.append(self.time())
+        events = endpoint.poll(timeout)
+        self.largest_poll = max(self.largest_poll, len(events))
+        for event in events:
+            if not isinstance(event, tw.Received):
+                self._log[endpoint].append(event)
+                self._times[endpoint].append(self.time())
+            elif endpoint is self.player:
+                self._returned += 1
+                delay = self.time() - self._ticks[number_of(event.message)]
+                if delay > 2 * (self.frame + LATENCY) + 1e-6:
+                    self._late.append(delay)
+            elif event.peer is self.peer:
+                self.peer.send_reliable(event.message)
+            else:
+                self.flooded += 1
+        return events
+
+    def step(self):
+        for rogue in self.rogues:
+            rogue.pump()
+        super().step()
+
+    def stranger(self, host=None):
+        return wire.Stranger(host or self.net.host(), self.address)
+
+    def caller(self, host=None, transport=None, kind=wire.Rogue, **options):
+        """A rogue that has sent its first packet, and will go no further by itself."""
+        return kind(host or self.net.host(), self.address, transport or self.transport, **options)
+
+    def secured(self, **options):
+        """A rogue that has keys, and has not logged in."""
+        rogue = self.caller(**options)
+        self.rogues.append(rogue)
+        self.until(lambda: rogue.secured)
+        self.step()
+        return rogue
+
+    def rogue(self, stream_window=1 << 20, **terms):
+        """A rogue that has logged in. Its `peer` is what the game sees."""
+        known = len(self.events(self.server, tw.Connected))
+        rogue = self.secured(stream_window=stream_window)
+        rogue.greet(wire.greeting(wire.hello(self.schema), **terms))
+        rogue.peer = self.until(lambda: self.events(self.server, tw.Connected)[known:])[0].peer
+        self.step()
+        if stream_window:
+            rogue.confirm_welcome()
+        self.step()
+        return rogue
+
+    def expel(self, rogue, within, each_frame=lambda: None):
+        """Run until the server has got rid of `rogue`, and return the reason that the game saw."""
+
+        def gone():
+            for event in self.events(self.server, tw.Disconnected):
+                if event.peer is rogue.peer:
+                    return event
+            each_frame()
+            return None
+
+        return self.until(gone, within).reason
+
+
+@contextmanager
+def memory():
+    """What is allocated inside: `kept` at the end, and at its `peak`."""
+    used = SimpleNamespace()
+    gc.freeze()  # so that the collection below is quick
+    tracemalloc.start()
+    try:
+        yield used
+        gc.collect()
+        used.kept, used.peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.unfreeze()

@@ -1,0 +1,306 @@
+"""Other threads, signals, forks and faults, arriving in the middle of an endpoint's work."""
+
+import asyncio
+import signal
+import socket
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+import tickwire as tw
+from support import MODES, Loopback, noise
+from tickwire import aio
+from tickwire_transports.net import udp
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
+
+
+@contextmanager
+def signalled(handler, after=0.05):
+    """Run `handler` as a signal's handler, on this thread, in the middle of the block."""
+    before = signal.signal(signal.SIGUSR1, handler)
+    timer = threading.Timer(after, signal.pthread_kill, (threading.get_ident(), signal.SIGUSR1))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        signal.signal(signal.SIGUSR1, before)
+
+
+@contextmanager
+def ctrl_c():
+    with pytest.raises(KeyboardInterrupt), signalled(signal.default_int_handler):
+        yield
+
+
+def test_every_send_that_races_with_close_is_delivered_or_refused(loopback):
+    server, client, _ = loopback.pair()
+
+    def send(thread):
+        for count in range(3000):
+            try:
+                assert client.send_reliable([thread, count]) == 1
+            except tw.NotConnected:
+                return count
+            if count % 20 == 0:
+                client.flush()
+                time.sleep(0.001)
+        return 3000
+
+    with ThreadPoolExecutor(6) as pool:
+        senders = [pool.submit(send, thread) for thread in range(4)]
+        loopback.receive(server, 200)
+        closers = [pool.submit(client.close, linger=20) for _ in range(2)]
+        assert loopback.expect(server, tw.Disconnected).reason is tw.Reason.CLOSED_BY_PEER
+    assert [closer.result() for closer in closers] == [True, True]
+    for thread, sender in enumerate(senders):
+        arrived = [count for who, count in loopback.messages(server) if who == thread]
+        assert arrived == list(range(sender.result()))
+
+
+def test_broadcasts_from_threads_survive_kicks_and_a_close(loopback):
+    server = loopback.listen()
+    pairs = [loopback.join(server) for _ in range(3)]
+
+    def broadcast(mode):
+        for count in range(20_000):
+            try:
+                mode.send(server, count)
+            except tw.NotConnected:
+                return True
+            time.sleep(0.001)
+        return False
+
+    with ThreadPoolExecutor(len(MODES)) as pool:
+        senders = [pool.submit(broadcast, mode) for mode in MODES]
+        loopback.receive(pairs[0].client, 30)
+        server.kick(pairs[0].peer)
+        loopback.expect(pairs[0].client, tw.Disconnected)
+        assert server.close()
+    assert all(sender.result() for sender in senders)
+    for pair in pairs[1:]:
+        assert loopback.expect(pair.client, tw.Disconnected).reason is tw.Reason.CLOSED_BY_PEER
+        arrived = loopback.messages(pair.client, "reliable")
+        assert arrived == list(range(len(arrived)))
+
+
+@posix
+def test_ctrl_c_ends_a_waiting_poll_and_the_endpoint_goes_on(loopback):
+    pair = loopback.pair()
+    with ctrl_c():
+        pair.server.poll(30)
+    loopback.check_talks(pair)
+
+
+@posix
+def test_ctrl_c_ends_a_connect_and_frees_its_port(transport):
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        silent.settimeout(10)
+        tw.listen("127.0.0.1:0").close()  # so that the signal does not land in an import
+        with ctrl_c():
+            tw.connect(silent.getsockname(), transport=transport)
+        source = silent.recvfrom(2000)[1]
+    tw.listen(source).close()
+
+
+@posix
+def test_ctrl_c_ends_a_lingering_close_and_frees_its_port(loopback):
+    server, client, peer = loopback.pair(client_config=tw.Config(background=False))
+    peer.send_reliable(b"never acknowledged")
+    with ctrl_c():
+        server.close(linger=30)
+    tw.listen(server.address).close()
+    assert loopback.expect(client, tw.Disconnected).reason is tw.Reason.CLOSED_BY_PEER
+
+
+@posix
+def test_a_signal_handler_may_close_an_endpoint_whose_poll_is_waiting(loopback):
+    server, client, _ = loopback.pair()
+    started = time.monotonic()
+    with signalled(lambda *_: server.close(linger=4)):
+        events = server.poll(30)
+    assert time.monotonic() - started < 4, "close waited for the poll that it had interrupted"
+    assert [event.reason for event in events] == [tw.Reason.CLOSED]
+    assert loopback.expect(client, tw.Disconnected).reason is tw.Reason.CLOSED_BY_PEER
+
+
+@pytest.mark.parametrize("interrupted", ["PacketConnection.transmit", "Admission.handle_opening"])
+def test_ctrl_c_in_the_middle_of_a_poll_strands_no_connection(world, interrupted):
+    """Only interpreted code can be interrupted between any two lines, so a tracer stands in."""
+    server = world.listen(config=tw.Config(background=False))
+    pairs = [world.join(server) for _ in range(3)]
+    newcomers = [world.connect(server, wait=False) for _ in range(3)]
+    server.send_unreliable(b"stir")
+
+    def interrupt(frame, event, argument):
+        if frame.f_code.co_qualname == interrupted:
+            raise KeyboardInterrupt
+
+    tracer = sys.gettrace()
+    for _ in range(20):
+        sys.settrace(interrupt)
+        try:
+            world.poll(server)
+        except KeyboardInterrupt:
+            break
+        finally:
+            sys.settrace(tracer)
+        with world.unpolled(server):
+            world.step()
+    else:
+        pytest.skip("compiled code is not interrupted there")
+    for pair in pairs:
+        world.check_talks(pair)
+    world.until(lambda: sum(client.connected for client in newcomers) >= 2, 2)
+
+
+def test_a_fault_in_the_service_thread_is_raised_by_the_next_poll(monkeypatch):
+    fault = threading.Event()
+    failed = threading.Event()
+    open_socket = udp.open_socket
+
+    def open_faulty(*arguments, **options):
+        port = open_socket(*arguments, **options)
+        receive = port.receive
+
+        def receive_or_fail(limit):
+            if fault.is_set() and threading.current_thread().name == "tickwire-service":
+                fault.clear()
+                failed.set()
+                raise MemoryError("made for the test")
+            return receive(limit)
+
+        port.receive = receive_or_fail
+        return port
+
+    with Loopback() as loopback:
+        bystander = loopback.pair()
+        with monkeypatch.context() as patch:
+            patch.setattr(udp, "open_socket", open_faulty)
+            server = loopback.listen()
+        pair = loopback.join(server)
+        fault.set()
+        assert failed.wait(10)
+        with pytest.raises(MemoryError, match="made for the test"):
+            server.poll(10)
+        loopback.check_talks(pair)
+        for served in (bystander, pair):
+            with loopback.unpolled(served.server):
+                served.client.send_reliable(b"for the service thread to acknowledge")
+                loopback.until(lambda p=served: not p.client.server.queued("reliable"), 3)
+
+
+@pytest.mark.once
+def test_exit_is_prompt_while_threads_poll_and_send_to_a_peer_that_is_silent(spawn):
+    child = spawn("""
+        import atexit, os, sys, threading, time
+        atexit.register(lambda: print(time.monotonic() - leaving < 5))
+        os.dup2(1, 2)
+        import tickwire as tw
+
+        server = tw.listen("127.0.0.1:0")
+        silent = tw.connect(server.invite(), config=tw.Config(background=False))
+        peer = server.poll(10)[0].peer
+
+        def poll():
+            while True:
+                server.poll(60)
+
+        def send():
+            try:
+                while True:
+                    peer.send_reliable(b"tick")
+                    time.sleep(0.001)
+            except tw.NotConnected:
+                pass
+
+        for work in (poll, send):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.05)
+        leaving = time.monotonic()
+    """)
+    assert child.stdout.read() == "True\n"
+    assert child.wait() == 0
+
+
+@posix
+@pytest.mark.parametrize("deed", ["pass", "client.close()", "client.send(1); client.flush()"])
+def test_a_forked_child_never_speaks_with_its_parents_keys(spawn, deed):
+    with Loopback() as loopback:
+        server = loopback.listen()
+        child = spawn(
+            """
+            import contextlib, os, sys, time, warnings
+            import tickwire as tw
+
+            warnings.simplefilter("ignore")
+            client = tw.connect(sys.argv[1])
+            time.sleep(0.15)  # the service thread is now watching the socket
+            if not os.fork():
+                with contextlib.suppress(tw.Error):
+                    exec(sys.argv[2])
+                with tw.listen("127.0.0.1:0") as own, tw.connect(own.invite()):
+                    sys.exit(0)
+            client.send_reliable(os.wait()[1])
+            sys.stdin.read()
+            """,
+            server.invite(),
+            deed,
+        )
+        assert loopback.receive(server, 1, timeout=10) == [0]
+        (peer,) = server.peers
+        peer.send_reliable(b"for the parent's service thread")
+        loopback.until(lambda: not peer.queued("reliable"), 3)
+        assert peer.connected
+        assert server.stats.refused["replayed"] == 0
+        child.stdin.close()
+
+
+class LoopWithoutReaders(asyncio.SelectorEventLoop):
+    """Like Windows' default loop, it reads a datagram on request but watches no socket."""
+
+    errors = 3
+
+    def add_reader(self, *_):
+        raise NotImplementedError
+
+    remove_reader = add_reader
+
+    async def sock_recvfrom(self, sock, size):
+        if self.errors:
+            self.errors -= 1
+            raise ConnectionResetError(10054, "an earlier send found no listener")
+        while True:
+            try:
+                return sock.recvfrom(size)
+            except BlockingIOError:
+                await asyncio.sleep(0.001)
+
+
+def test_asyncio_works_on_a_loop_that_cannot_watch_sockets(transport, monkeypatch):
+    monkeypatch.setenv("TICKWIRE_PORTABLE_IO", "1")
+    large = noise(100_000)
+
+    async def play():
+        async with asyncio.timeout(20), aio.listen("127.0.0.1:0") as server:
+            async with aio.connect(server.invite(), transport=transport) as client:
+                client.send_reliable(large)
+                client.send_reliable(b"small")
+            arrived = []
+            async for event in server:
+                if isinstance(event, tw.Disconnected):
+                    break
+                if isinstance(event, tw.Received):
+                    arrived.append(event.message)
+        await asyncio.sleep(0.01)
+        return arrived, len(asyncio.all_tasks())
+
+    with asyncio.Runner(loop_factory=LoopWithoutReaders) as runner:
+        assert runner.run(play()) == ([large, b"small"], 1)

@@ -1,0 +1,1 @@
+"""Coverage-guided fuzzing of every parser in tickwire. See docs/robustness.md."""

@@ -1,0 +1,222 @@
+"""A client that says whatever it is told to, made from the transports' own parts.
+
+It lives on a `testing.Network` only. It holds real keys, so its bytes reach the code behind the
+encryption, and it keeps no rule of the protocol unless asked to.
+"""
+
+import os
+import ssl
+from collections.abc import Callable, Iterable
+from typing import cast
+
+from aioquic.quic import events
+from aioquic.quic.configuration import QuicConfiguration
+from aioquic.quic.connection import QuicConnection
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+import tickwire as tw
+from tickwire import _greetings as greetings
+from tickwire._plumbing import Machine
+from tickwire._schema import layout
+from tickwire._setup import machine_of
+from tickwire.testing import Host
+from tickwire_transports import frames
+from tickwire_transports.channels.message import GREETING, NO_KEY, Message, write_header
+from tickwire_transports.ending import Ending, read_goodbye, write_goodbye
+from tickwire_transports.quic.streams import SECRET_SIZE
+from tickwire_transports.quic.tls import ALPN
+from tickwire_transports.router import QUIC, RUDP_ID_SIZE
+from tickwire_transports.rudp import packets
+from tickwire_transports.rudp.acks import Arrivals, read_ranges
+from tickwire_transports.rudp.noise import Handshake
+from tickwire_transports.rudp.opening import COOKIE_SIZE, VERSION, prologue, write_init
+from tickwire_transports.wire import BYTE, Address, Reader, varint
+
+
+def frame(kind: int, lane: int, *numbers: int) -> bytes:
+    return BYTE[kind] + BYTE[lane] + b"".join(map(varint, numbers))
+
+
+def messages(
+    lane: int, first: int, bodies: Iterable[bytes], tag: int = 0, receipt: int = 0
+) -> bytes:
+    """A run of whole messages. With a `receipt`, they count up from it."""
+    parts: list[bytes] = []
+    count = 0
+    for count, body in enumerate(bodies, 1):
+        write_header(parts, Message(lane, body, tag, NO_KEY, receipt and receipt + count - 1))
+        parts.append(body)
+    return frame(frames.MESSAGES, lane, first, count) + b"".join(parts)
+
+
+def fragment(lane: int, number: int, size: int, index: int, chunk: bytes, step: int = 0) -> bytes:
+    return frame(frames.FRAGMENT, lane, number, size, 0, step or len(chunk), index) + chunk
+
+
+def goodbye() -> bytes:
+    return write_goodbye(Ending(tw.Reason.CLOSED), 100)
+
+
+def streamed(one_frame: bytes) -> bytes:
+    """A frame as a QUIC stream carries it."""
+    return varint(len(one_frame) * 2) + one_frame
+
+
+def hello(schema: tw.Schema | None = None, login: object = None) -> bytes:
+    return greetings.write(greetings.hello(layout(schema).fingerprint, login))
+
+
+def greeting(payload: bytes, max_message_size: int = 32 << 20, window: int = 256 << 10) -> bytes:
+    """The terms of the connection, and then the SDK's `payload`."""
+    return b"".join(map(varint, (max_message_size, window, 4 << 20, 1, 0))) + payload
+
+
+class Stranger:
+    """A bare socket on a simulated host."""
+
+    def __init__(self, host: Host, server: Address, port: int = 0) -> None:
+        machine = machine_of(host, cast(Machine, None))
+        self.clock = machine.clock
+        self.port = machine.bind("", port, False)
+        self.server = server
+        self.sent: list[bytes] = []  # the first few
+        self.bytes_sent = 0
+        self.bytes_received = 0
+
+    def send(self, datagram: bytes) -> None:
+        if len(self.sent) < 16:
+            self.sent.append(datagram)
+        self.bytes_sent += len(datagram)
+        self.port.send([datagram], [self.server])
+
+    def receive(self) -> list[bytes]:
+        datagrams = [data for data, _, _ in self.port.receive(1 << 16)]
+        self.bytes_received += sum(map(len, datagrams))
+        return datagrams
+
+
+class Rogue(Stranger):
+    """It begins a handshake when made. Each `pump` takes that further, and acknowledges."""
+
+    def __init__(
+        self, host: Host, server: Address, transport: str, stream_window: int = 1 << 20
+    ) -> None:
+        super().__init__(host, server)
+        self.secured = False
+        self.ending: Ending | None = None  # the server's goodbye
+        self.acknowledges: Callable[[bytes], bool] = lambda body: True
+        self.sealer: packets.Sealer | None = None
+        self.quic: QuicConnection | None = None
+        self.hears_quic = True
+        self._opener: packets.Opener | None = None
+        self._arrivals = Arrivals()
+        self._id = os.urandom(RUDP_ID_SIZE)
+        self._secret = os.urandom(SECRET_SIZE)
+        if transport == "quic":
+            self.quic = QuicConnection(
+                configuration=QuicConfiguration(
+                    alpn_protocols=[ALPN],
+                    verify_mode=ssl.CERT_NONE,
+                    idle_timeout=1e6,
+                    max_stream_data=stream_window,
+                )
+            )
+            self.quic.connect(server, self.clock())
+            self.flush()
+        else:
+            static = X25519PrivateKey.generate()
+            self._noise = Handshake(prologue(BYTE[VERSION], self._id), static)
+            self._first = self._noise.write_first()
+            self.send(write_init(self._id, b"", self._first))
+
+    def say(self, body: bytes, kind: int = packets.DATA) -> None:
+        """Send `body` as the frames of one packet."""
+        assert self.sealer is not None
+        self.send(self.sealer.seal(kind, body))
+
+    def greet(self, data: bytes) -> None:
+        if self.quic is None:
+            self.say(messages(GREETING, 0, [data]))
+        else:
+            self.write(2, streamed(messages(GREETING, 0, [data])))
+
+    def confirm_welcome(self) -> None:
+        if self.quic is not None:
+            self.say(frame(frames.CONFIRM, GREETING, 1))
+
+    def write(self, stream_id: int, data: bytes, end: bool = False) -> None:
+        assert self.quic is not None
+        self.quic.send_stream_data(stream_id, data, end)
+        self.flush()
+
+    def flush(self) -> None:
+        if self.quic is not None:
+            timer = self.quic.get_timer()
+            if timer is not None and timer <= self.clock():
+                self.quic.handle_timer(self.clock())
+            for datagram, _ in self.quic.datagrams_to_send(self.clock()):
+                self.send(datagram)
+
+    def pump(self) -> None:
+        owed = False
+        for datagram in self.receive():
+            if datagram[0] >= QUIC:
+                self._handle_quic(datagram)
+            elif datagram[0] >= packets.FINAL:
+                owed |= self._handle_protected(datagram)
+            elif not self.secured:
+                self._handle_handshake(datagram)
+        self.flush()
+        if owed and self.ending is None:
+            self.say(self._arrivals.report(self.clock(), 1000), packets.DATA | packets.HAS_ACKS)
+            self._arrivals.reported()
+
+    def _handle_handshake(self, datagram: bytes) -> None:
+        reader = Reader(datagram, 1 + RUDP_ID_SIZE)
+        if datagram[0] == packets.COOKIE:
+            self.send(write_init(self._id, reader.take(COOKIE_SIZE), self._first))
+        elif datagram[0] == packets.RESPONSE and reader.byte() == VERSION:
+            remote_id = self._noise.read_second(reader.rest())[:RUDP_ID_SIZE]
+            self.send(BYTE[packets.FINISH] + remote_id + self.finish(self._noise))
+            self._install(remote_id, *self._noise.split())
+
+    def finish(self, noise: Handshake) -> bytes:
+        """The handshake's last message."""
+        return noise.write_third(BYTE[0])
+
+    def _handle_quic(self, datagram: bytes) -> None:
+        if self.quic is None or not self.hears_quic:
+            return
+        self.quic.receive_datagram(datagram, self.server, self.clock())
+        while (event := self.quic.next_event()) is not None:
+            if isinstance(event, events.HandshakeCompleted):
+                secret = self._secret
+                self.quic.send_stream_data(2, BYTE[GREETING] + secret)
+                self._install(
+                    packets.derive(secret, b"answerer id")[:RUDP_ID_SIZE],
+                    packets.derive(secret, b"caller"),
+                    packets.derive(secret, b"answerer"),
+                )
+
+    def _install(self, remote_id: bytes, sending: bytes, receiving: bytes) -> None:
+        self.sealer = packets.Sealer(sending, remote_id)
+        self._opener = packets.Opener(receiving)
+        self.secured = True
+
+    def _handle_protected(self, datagram: bytes) -> bool:
+        """Returns whether an ack is owed."""
+        body = None if self._opener is None else self._opener.open(datagram)
+        if body is None or self._opener is None:
+            return False
+        reader = Reader(body)
+        if datagram[0] & packets.HAS_ACKS and (count := reader.byte()):
+            reader.varint()
+            read_ranges(reader, count)
+        body = reader.rest()
+        if body[:1] == BYTE[frames.GOODBYE]:
+            self.ending = self.ending or read_goodbye(Reader(body, 1))
+            return False
+        if not self.acknowledges(body) or not self._arrivals.add(self._opener.number):
+            return False
+        self._arrivals.owe(self._opener.number, self.clock(), True)
+        return bool(body)
