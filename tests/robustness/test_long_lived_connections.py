@@ -22,10 +22,10 @@ def test_talking_one_way_takes_no_more_memory_as_time_goes_by(world, direction):
 
 
 def test_many_small_packets_on_a_long_lossy_path_leave_many_gaps_and_no_harm(transport):
-    with World(transport, tw.Link(latency=0.6), frame=0.004) as world:
+    with World(transport, tw.Link(latency=0.9), frame=0.004) as world:
         server, client, _ = world.pair(config=tw.Config(redundancy=False))
-        world.net.link = tw.Link(latency=0.6, loss=0.25)
-        sent = [numbered(number) for number in range(600)]
+        world.net.link = tw.Link(latency=0.9, loss=0.25)
+        sent = [numbered(number) for number in range(900)]
         for message in sent:
             client.send_reliable(message)
             world.step()

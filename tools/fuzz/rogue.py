@@ -21,7 +21,7 @@ from tickwire._schema import layout
 from tickwire._setup import machine_of
 from tickwire.testing import Host
 from tickwire_transports import frames
-from tickwire_transports.channels.message import GREETING, NO_KEY, Message, write_header
+from tickwire_transports.channels.message import GREETING
 from tickwire_transports.ending import Ending, read_goodbye, write_goodbye
 from tickwire_transports.quic.streams import SECRET_SIZE
 from tickwire_transports.quic.tls import ALPN
@@ -44,8 +44,8 @@ def messages(
     parts: list[bytes] = []
     count = 0
     for count, body in enumerate(bodies, 1):
-        write_header(parts, Message(lane, body, tag, NO_KEY, receipt and receipt + count - 1))
-        parts.append(body)
+        parts += varint(len(body)), varint(tag << 2 | (2 if receipt else 0))
+        parts += varint(receipt + count - 1) if receipt else b"", body
     return frame(frames.MESSAGES, lane, first, count) + b"".join(parts)
 
 
