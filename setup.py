@@ -6,7 +6,10 @@ TICKWIRE_COMPILE=1 makes a failure to compile an error.
 
 import os
 import platform
+import shlex
+import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -25,8 +28,23 @@ TRANSPORTS = [
 CHOICE = os.environ.get("TICKWIRE_COMPILE", "")
 
 
-def extensions() -> list[Extension]:
+def has_compiler() -> bool:
+    """Windows has no quick way to ask, so there the build finds out."""
+    command = os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc"
+    return sys.platform == "win32" or shutil.which(shlex.split(command)[0]) is not None
+
+
+def should_compile() -> bool:
     if CHOICE == "0" or platform.python_implementation() != "CPython":
+        return False
+    if {"egg_info", "dist_info", "sdist"} & {*sys.argv} and "bdist_wheel" not in sys.argv:
+        return False  # mypyc is slow, and its output has no place in an sdist
+    # In an editable install, a compiled module would hide every later edit to its source.
+    return CHOICE == "1" or ("editable_wheel" not in sys.argv and has_compiler())
+
+
+def extensions() -> list[Extension]:
+    if not should_compile():
         return []
     from mypyc.build import mypycify
 

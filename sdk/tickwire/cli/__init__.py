@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import tickwire as tw
-from tickwire.cli import demo, doctor, terminal
+from tickwire.cli import bots, demo, doctor, keygen, lag, ping, terminal
 
 __all__ = ["main"]
 
@@ -21,8 +21,8 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(demo.demo)
-app.command()(doctor.doctor)
+for command in (demo.demo, doctor.doctor, ping.ping, lag.lag, bots.bots, keygen.keygen):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -48,6 +48,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="tickwire")
-    except tw.Error as error:
+    except (tw.Error, OSError) as error:
         terminal.complain(str(error))
         sys.exit(terminal.MISUSED if isinstance(error, tw.ConfigError) else terminal.FAILED)

@@ -84,7 +84,7 @@ def _why_interpreted() -> str:
         return f"there is no C compiler ({compiler}); install one, then reinstall tickwire"
     if not os.path.exists(os.path.join(sysconfig.get_path("include"), "Python.h")):
         return "Python's C headers are missing; install them, then reinstall tickwire"
-    return "it was installed uncompiled; reinstall with TICKWIRE_COMPILE=1 to compile or see why"
+    return "it was installed uncompiled; reinstall with TICKWIRE_COMPILE=1 and --no-cache-dir"
 
 
 def _try(transport: str) -> Finding:

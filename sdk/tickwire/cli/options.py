@@ -1,7 +1,9 @@
 """Options that several commands share, and quantities as people write them."""
 
+import contextlib
 import enum
 import re
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -14,6 +16,12 @@ Invite = Annotated[str, typer.Argument(metavar="INVITE", help="The server's invi
 class Transport(enum.StrEnum):
     RUDP = "rudp"
     QUIC = "quic"
+
+
+def preload(transport: Transport) -> None:
+    """Importing aioquic is slow, and must not count as part of a handshake."""
+    if transport is Transport.QUIC:
+        import tickwire_transports.quic.endpoints  # noqa: F401
 
 
 def _quantity(text: object, units: dict[str, float], examples: str) -> float:
@@ -64,3 +72,15 @@ def bandwidth(help: str) -> Any:
         return rate
 
     return _option(parse, "RATE", help)
+
+
+def allow_descriptors(count: int) -> None:
+    """Raise the limit on open files by as much as the system lets; macOS starts at 256."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = count + 64 if hard == resource.RLIM_INFINITY else min(count + 64, hard)
+        if soft != resource.RLIM_INFINITY and soft < wanted:
+            with contextlib.suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

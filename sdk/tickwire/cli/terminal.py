@@ -51,14 +51,20 @@ def milliseconds(seconds: float | None) -> str:
     return f"{seconds * 1000:.{2 if seconds < 0.001 else 1 if seconds < 0.01 else 0}f} ms"
 
 
+def watched() -> bool:
+    screen = console(stderr=True)
+    return screen.is_terminal and not screen.is_dumb_terminal
+
+
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[RenderableType], None]]:
     """Gives a function that redraws a passing view, if standard error is a terminal."""
-    screen = console(stderr=True)
-    if not screen.is_terminal or screen.is_dumb_terminal:
+    if not watched():
         yield lambda view: None
         return
-    with Live(console=screen, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+    screen = console(stderr=True)
+    shared = console().is_terminal  # then what a bot prints must go above the view
+    with Live(console=screen, auto_refresh=False, transient=True, redirect_stdout=shared) as live:
         yield lambda view: live.update(view, refresh=True)
 
 

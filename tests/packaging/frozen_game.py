@@ -1,0 +1,25 @@
+"""A game for PyInstaller to freeze. It reports what it could do, as JSON."""
+
+import json
+import sys
+
+import tickwire as tw
+from tickwire_transports.net import udp
+
+heard = {}
+with tw.listen("127.0.0.1:0") as server:
+    for transport in ("rudp", "quic"):
+        with tw.connect(server.invite(), transport=transport) as client:
+            client.send_reliable({"over": transport})
+            while transport not in heard and server.time() < 20:
+                for event in server.poll(timeout=0.05):
+                    if isinstance(event, tw.Received):
+                        heard[event.peer.transport] = event.message
+
+report = {
+    "frozen": getattr(sys, "frozen", False),
+    "heard": heard,
+    "compiled": sys.modules["tickwire._core"].__file__.endswith((".so", ".pyd")),
+    "batching": not udp.why_portable(),
+}
+print(json.dumps(report))

@@ -1,0 +1,225 @@
+"""Real installs, outside the checkout.
+
+Compiling is slow, so six installs stand for the whole matrix. Each source (wheel, sdist, git) and
+each Python is installed once compiled and once not.
+"""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+
+pytestmark = [pytest.mark.system, pytest.mark.once, pytest.mark.timeout(600)]
+
+ROOT = Path(__file__).parent.parent.parent
+NO_COMPILER = {"CC": "/nonexistent/cc"}
+EXTENSIONS = (".so", ".pyd")
+
+# Writes every output that it is asked for, and then fails on the last source of all.
+FAILING_COMPILER = """#!/bin/sh
+case "$*" in *_batch.c*) exit 1;; esac
+while [ $# -gt 1 ]; do
+    if [ "$1" = -o ]; then echo junk > "$2"; echo "$2" >> "$0.log"; fi
+    shift
+done
+"""
+
+
+def run(*command, cwd, **variables):
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("PYTHONPATH", "TICKWIRE_", "GIT_"))
+    }
+    result = subprocess.run(
+        list(map(str, command)),
+        cwd=cwd,
+        env=inherited | variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, f"{command}\n{result.stdout[-4000:]}\n{result.stderr[-4000:]}"
+    return result.stdout
+
+
+@functools.cache
+def find_python(version):
+    """A shim of pyenv's is on PATH even for a version that it will not run, so each is tried."""
+    candidates = [shutil.which(f"python{version}")]
+    if shutil.which("pyenv"):
+        versions = Path(run("pyenv", "root", cwd=ROOT).strip(), "versions")
+        candidates += sorted(versions.glob(f"{version}.*/bin/python"), reverse=True)
+    for python in filter(None, candidates):
+        asked = [python, "-c", "import ensurepip, sys; print(sys.executable)"]
+        answer = subprocess.run(asked, capture_output=True, text=True)
+        if answer.returncode == 0:
+            return answer.stdout.strip()
+    return None
+
+
+class Workshop:
+    """A copy of the project as a git repository of its own, and what has been built from it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.project = folder / "project"
+        listed = run("git", "ls-files", "-z", "--cached", "-o", "--exclude-standard", cwd=ROOT)
+        for name in listed.split("\0"):
+            if (ROOT / name).is_file():
+                (self.project / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(ROOT / name, self.project / name)
+        author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        self.git("init")
+        self.git("add", ".")
+        self.git(*author, "-c", "commit.gpgsign=false", "commit", "-m", "Copy the project")
+        self._environments = {}
+        self._wheels = {}
+
+    def git(self, *arguments):
+        return run("git", *arguments, cwd=self.project)
+
+    def run(self, version, program, *arguments, **variables):
+        """Run a program of that Python's virtual environment, away from any source."""
+        if version not in self._environments:
+            run(find_python(version), "-m", "venv", version, cwd=self.folder)
+            self._environments[version] = self.folder / version / "bin"
+        return run(self._environments[version] / program, *arguments, cwd=self.folder, **variables)
+
+    def install(self, version, source, **variables):
+        self.run(version, "pip", "uninstall", "-y", "tickwire")
+        # pip would keep a wheel that it built, and use it whatever the compiler.
+        self.run(version, "pip", "install", "--no-cache-dir", "--no-compile", source, **variables)
+
+    @functools.cached_property
+    def sdist(self):
+        self.run("3.11", "pip", "install", "build")
+        self.run("3.11", "python", "-m", "build", "--sdist", self.project)
+        (built,) = self.project.glob("dist/*.tar.gz")
+        return built
+
+    def wheel(self, version, **variables):
+        if version not in self._wheels:
+            folder = self.folder / f"wheel-{version}"
+            self.run(version, "pip", "wheel", "--no-deps", "-w", folder, self.project, **variables)
+            (self._wheels[version],) = folder.glob("*.whl")
+        return self._wheels[version]
+
+    def compiled_wheel(self):
+        return self.wheel("3.11")
+
+    def fallback_wheel(self):
+        compiler = self.folder / "failing-cc"
+        compiler.write_text(FAILING_COMPILER)
+        compiler.chmod(0o755)
+        return self.wheel("3.12", CC=str(compiler), LDSHARED=str(compiler))
+
+    def check_demo(self, version, build):
+        report = json.loads(self.run(version, "tickwire", "demo", "--json", "--duration", "1s"))
+        assert (report["build"], report["faults"]) == (build, [])
+        assert set(report["transports"]) == {"rudp", "quic"}
+
+    def freeze_and_play(self, version):
+        self.run(version, "pip", "install", "pyinstaller")
+        game = shutil.copy(Path(__file__).with_name("frozen_game.py"), self.folder)
+        self.run(version, "pyinstaller", "--noconfirm", "--clean", game)
+        self.run(version, "pip", "uninstall", "-y", "tickwire")
+        return json.loads(run(self.folder / "dist/frozen_game/frozen_game", cwd=self.folder))
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installs")
+    yield functools.cache(lambda: Workshop(folder))
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def workshop(shared, needs):
+    needs(sys.platform == "linux", "Linux")
+    needs(shutil.which("git") and (ROOT / ".git").exists(), "a git checkout")
+    needs(shutil.which("cc"), "a C compiler")
+    for version in ("3.11", "3.12", "3.13"):
+        needs(find_python(version), f"Python {version}")
+    return shared()
+
+
+def names_in(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return set(archive.namelist())
+
+
+def test_the_sdist_holds_every_source_and_nothing_built(workshop):
+    with tarfile.open(workshop.sdist) as archive:
+        names = {name.partition("/")[2] for name in archive.getnames()}
+    needed = workshop.git("ls-files", "sdk", "transports").split()
+    assert names >= {*needed, "setup.py", "pyproject.toml", "README.md", "LICENSE"}
+    assert not [name for name in names if name.startswith("build") or name.endswith(EXTENSIONS)]
+
+
+def test_the_wheel_holds_the_typed_packages_and_nothing_else(workshop):
+    names = names_in(workshop.compiled_wheel())
+    assert names >= {"tickwire/py.typed", "tickwire_transports/py.typed"}
+    folders = {name.partition("/")[0] for name in names if ".dist-info/" not in name}
+    assert folders == {"tickwire", "tickwire_transports"}
+    assert not [name for name in names if Path(name).name.startswith(("test_", "conftest"))]
+
+
+def test_a_compiler_that_fails_late_leaves_no_half_built_extension(workshop):
+    names = names_in(workshop.fallback_wheel())
+    assert ".so\n" in (workshop.folder / "failing-cc.log").read_text()
+    assert "tickwire/_core.py" in names
+    assert not [name for name in names if name.endswith(EXTENSIONS)]
+
+
+def test_builds_leave_nothing_that_git_would_show(workshop):
+    for built in (workshop.sdist, workshop.compiled_wheel(), workshop.fallback_wheel()):
+        assert built.is_file()
+    assert workshop.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(("version", "build"), [("3.11", "compiled"), ("3.12", "interpreted")])
+def test_a_wheel_runs_the_demo_and_freezes_into_a_game(workshop, version, build):
+    compiled = build == "compiled"
+    wheel = workshop.compiled_wheel() if compiled else workshop.fallback_wheel()
+    workshop.install(version, wheel, **NO_COMPILER)
+    workshop.check_demo(version, build)
+    assert workshop.freeze_and_play(version) == {
+        "frozen": True,
+        "heard": {"rudp": {"over": "rudp"}, "quic": {"over": "quic"}},
+        "compiled": compiled,
+        "batching": compiled,
+    }
+
+
+@pytest.mark.parametrize(
+    ("source", "version", "build"),
+    [
+        ("sdist", "3.12", "compiled"),
+        ("sdist", "3.13", "interpreted"),
+        ("git", "3.13", "compiled"),
+        ("git", "3.11", "interpreted"),
+    ],
+)
+def test_an_install_from_source_runs_the_demo(workshop, source, version, build):
+    variables = {} if build == "compiled" else NO_COMPILER
+    origin = workshop.sdist if source == "sdist" else f"git+{workshop.project.as_uri()}"
+    workshop.install(version, origin, **variables)
+    workshop.check_demo(version, build)
+    paths = json.loads(workshop.run(version, "tickwire", "doctor", "--json", **variables))["paths"]
+    assert paths["batching"]["in_use"] == (build == "compiled")
+    assert ("no C compiler" in paths["compiled core"]["why"]) == (build == "interpreted")
+
+
+def test_wheels_are_configured_for_the_pythons_that_are_tested_here():
+    settings = tomllib.loads((ROOT / "cibuildwheel.toml").read_text())["tool"]["cibuildwheel"]
+    assert settings["build"] == ["cp311-*", "cp312-*", "cp313-*"]
+    assert settings["environment"]["TICKWIRE_COMPILE"] == "1"
