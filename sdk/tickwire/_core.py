@@ -72,6 +72,7 @@ class Core:
         self.remotes: dict[int, Remote] = {}  # from admission to the last event
         self.members: dict[int, Remote] = {}  # those that the game sees as connected
         self.departures = 0
+        self.on_retire: list[Callable[[Remote], None]] = []
         self.upstream: Remote | None = None  # a client's server
         self.events: list[Event] = []
         self.chores: deque[Callable[[], None]] = deque()  # the game's code, for a poll to run
@@ -83,6 +84,7 @@ class Core:
         self.closing = False
         self.released = False
         self._ready: list[Remote] = []
+        self._openings: deque[Connection] = deque()
         self._closed: list[Connection] = []
         self._smallest_limit = UNLIMITED
 
@@ -121,6 +123,8 @@ class Core:
         self.depart(remote)
         del self.remotes[remote.id]
         self.role.handle_retired(remote)
+        for note in self.on_retire:
+            note(remote)
 
     def emit(self, event: Event) -> None:
         self.events.append(event)
@@ -204,7 +208,10 @@ class Core:
             remote = connection.owner
             if isinstance(remote, Remote):
                 self._ready.append(remote)
-                continue
+            else:
+                self._openings.append(connection)
+        while self._openings:
+            connection = self._openings.popleft()
             connection.has_news = False
             self.role.handle_opening(connection, now)
             if connection.ending is not None and connection.owner is None:
@@ -255,7 +262,7 @@ class Core:
     def next_event(self) -> Event | None:
         """The next event, with no message after it taken from its connection."""
         self._raise_failure()
-        now = self.time()
+        now = self.attended_at = self.time()
         while not self.events:
             self._sort_news(now)
             if not self._ready:
@@ -380,6 +387,16 @@ class Core:
         for connection in list(self.router.connections):
             connection.abort(Ending(Reason.CLOSED), now, False)
         self._transmit(now)
+
+    def disown(self) -> None:
+        """In a forked child: never speak on the parent's connections, which would reuse nonces."""
+        self.lock = RLock()
+        self.acquire, self.release = self.lock.acquire, self.lock.release
+        self.outlet = self._receive = None
+        self.closing = self.released = True
+        self.polling = self.sleeping = self.router.asleep = False
+        if self.socket is not None:
+            self.socket.close()
 
     def all_acknowledged(self) -> bool:
         return all(each.flushed and not each.sender.held_reliably() for each in self._closed)

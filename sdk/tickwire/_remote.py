@@ -3,9 +3,10 @@
 `send` takes the endpoint's lock. Everything else here needs it held.
 """
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Final, final
 
-from tickwire._codec import Invalid
+from tickwire._codec import ANY_DELIVERY, Invalid
 from tickwire._errors import MessageTooLarge, NotConnected, QueueFull
 from tickwire._events import (
     Connected,
@@ -25,13 +26,15 @@ from tickwire_transports.channels.message import BULK, Message
 from tickwire_transports.connection import OPEN, Connection
 from tickwire_transports.ending import Ending
 from tickwire_transports.reasons import Reason, printable
-from tickwire_transports.settings import FAIL, MAX_UNRELIABLE, STAGE_SLACK
+from tickwire_transports.settings import FAIL, MAX_UNRELIABLE, STAGE_SLACK, UNRELIABLE_SEQUENCED
 from tickwire_transports.wire import NEVER
 
 if TYPE_CHECKING:
     from tickwire._core import Core
 
 _BYTES_PER_TURN: Final = 8 << 20
+_AFTERLIFE: Final = 5.0  # how long the messages that a rate holds back may outlast their sender
+_received: Final[Callable[[Peer, object, str], Event]] = Received
 
 
 @final
@@ -52,8 +55,12 @@ class Remote:
         self._requests: Requests | None = None
         self._rates: Rates | None = Rates(core.codec) if core.codec.rated else None
         self._release_at = NEVER
+        self._abandon_at = NEVER
         self._silences = 0
         self.peer = Peer(self, user)
+        for delivery in range(ANY_DELIVERY, UNRELIABLE_SEQUENCED + 1):
+            shortcut = _Shortcut(self, delivery)
+            self.peer._shorten(delivery, shortcut.send, shortcut.send_keyed)
 
     def send(
         self, message: object, delivery: int, channel: object, key: object, receipt: object
@@ -228,11 +235,11 @@ class Remote:
                 return True
             message = receiver.take()
             quota -= 1
-            budget -= len(message.data)
             if message.tag or len(message.data) > simple:
-                self._deliver(message, events)
+                budget -= self._deliver(message, events)
             else:
-                events.append(Received(self.peer, message.data, codec.names[message.lane % BULK]))
+                budget -= len(message.data)
+                events.append(_received(self.peer, message.data, codec.names[message.lane % BULK]))
                 receiver.consumed(message, True)
         return False
 
@@ -250,12 +257,18 @@ class Remote:
                     break
                 message = receiver.take()
                 passes = rates.passes(message, now)
-            budget -= len(message.data)
             if passes:
-                self._deliver(message, events)
+                budget -= self._deliver(message, events)
             elif passes is not None:
                 receiver.consumed(message, False)
         release = rates.next_release()
+        if self.connection.ending is not None and rates.held:
+            self._abandon_at = min(self._abandon_at, now + _AFTERLIFE)
+            release = min(release, self._abandon_at)
+            if now >= self._abandon_at:
+                self.connection.counters.dropped_on_receive += sum(map(len, rates.held.values()))
+                self._rates = None
+                return False
         if release != NEVER and release != self._release_at:
             self._release_at = release
             self.core.router.call_at(release, self._handle_release)
@@ -264,7 +277,8 @@ class Remote:
     def _handle_release(self, now: float) -> None:
         self.connection.notify()
 
-    def _deliver(self, message: Message, events: list[Event]) -> None:
+    def _deliver(self, message: Message, events: list[Event]) -> int:
+        """Returns the size that it came to."""
         try:
             data = self._unpipe(message) if self.core.codec.piped else message.data
             if data is not None:
@@ -273,11 +287,12 @@ class Remote:
                     self.requests().handle(message, value, events)
                 else:
                     name = self.core.codec.names[message.lane % BULK]
-                    events.append(Received(self.peer, value, name))
+                    events.append(_received(self.peer, value, name))
         except Invalid as invalid:
             self.reject(invalid)
-            return
+            return 0
         self.connection.receiver.consumed(message, data is not None)
+        return len(message.data if data is None else data)
 
     def decode(self, message: Message, data: bytes) -> object:
         return self.core.codec.decode(message.tag, message.lane % BULK, data, self.side)
@@ -296,3 +311,20 @@ class Remote:
                 f"A stage of channel {codec.names[channel]!r} refused a "
                 f"{'' if kind is None else kind.name + ' '}message: {str(error)[:200]}."
             ) from None
+
+
+@final
+class _Shortcut:
+    """A peer's send method with no interpreted frame, which would be a quarter of its cost."""
+
+    def __init__(self, remote: Remote, delivery: int) -> None:
+        self._remote = remote
+        self._delivery = delivery
+
+    def send(self, message: object, *, channel: object = None, receipt: object = None) -> int:
+        return self._remote.send(message, self._delivery, channel, None, receipt)
+
+    def send_keyed(
+        self, message: object, key: object = None, *, channel: object = None, receipt: object = None
+    ) -> int:
+        return self._remote.send(message, self._delivery, channel, key, receipt)

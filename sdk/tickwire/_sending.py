@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 
 Excluded: TypeAlias = "Peer | Iterable[Peer] | None"
 
+_METHODS = (
+    "send",
+    "send_reliable",
+    "send_reliable_unordered",
+    "send_reliable_sequenced",
+    "send_unreliable",
+    "send_unreliable_sequenced",
+)
+
 
 class Sends:
     """Sending to one peer.
@@ -31,8 +40,22 @@ class Sends:
     `UnknownMessage`, `WrongChannel` or `NotConnected`.
     """
 
-    __slots__ = ()
+    __slots__ = ("__dict__",)  # for `_shorten` alone
     _send: Callable[[object, int, object, object, object], int]
+
+    if not TYPE_CHECKING:  # a type checker would take it to allow any attribute
+
+        def __setattr__(self, name, value):
+            if not hasattr(type(self), name) or name in _METHODS:
+                raise AttributeError(
+                    f"{type(self).__name__} takes no attribute {name!r}. Use Peer.user."
+                )
+            super().__setattr__(name, value)
+
+    def _shorten(self, delivery: int, plain: Callable[..., int], keyed: Callable[..., int]) -> None:
+        """Put a faster equivalent in front of the method for `delivery`."""
+        name = _METHODS[delivery - ANY_DELIVERY]
+        object.__setattr__(self, name, keyed if name.endswith("_sequenced") else plain)
 
     def send(self, message: object, *, channel: str | None = None, receipt: object = None) -> int:
         """Send on the channel that the schema gives the message's type; otherwise reliably."""

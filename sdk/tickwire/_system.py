@@ -80,6 +80,11 @@ def _close_all() -> None:
     on_each(Core.finish_close)
 
 
+def _disown_all() -> None:
+    while open_cores:
+        open_cores.pop().disown()
+
+
 atexit.register(_close_all)
-if hasattr(os, "register_at_fork"):  # a child must not say goodbye on its parent's behalf
-    os.register_at_fork(after_in_child=open_cores.clear)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

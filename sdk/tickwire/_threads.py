@@ -167,12 +167,13 @@ class _Service:
             self.attend(driver)
             return _GLANCE_EVERY
         try:
-            return _LONGEST_SLEEP if core.sleeping or core.released else self._serve(driver)
+            idle = core.sleeping or core.released or core.failure is not None
+            return _LONGEST_SLEEP if idle else self._serve(driver)
         except Exception as error:
             _log.exception("The service thread failed. The next poll raises this.")
             core.failure = error
-            self.leave(driver)
-            return _LONGEST_SLEEP
+            self.attend(driver)
+            return _GLANCE_EVERY
         finally:
             core.lock.release()
 

@@ -69,7 +69,8 @@ class Connection:
 
         self.dirty = False
         self.has_news = False
-        self.alarm = NEVER
+        self.deadline = NEVER  # when `handle_timer` is needed
+        self.alarm = NEVER  # its entry on the router's heap, which may be earlier
         self.routes: list[bytes] = []
         self.linger_until = NEVER
         self._farewell = ""

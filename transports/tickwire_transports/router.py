@@ -1,7 +1,7 @@
 """One endpoint's connections: which one a datagram is for, and which need attention.
 
 An idle connection is on no list but the timer heap. A connection's entry there is replaced only
-when it needs waking earlier; if it is woken too early, it finds nothing due and says when to call.
+when it needs waking earlier; an entry that comes up too early is put back for the true deadline.
 """
 
 from collections.abc import Callable
@@ -47,6 +47,7 @@ class Router:
         self.addresses: list[Address] = []
         self.news: list[Connection] = []
         self.dirty: list[Connection] = []
+        self.steps = 0
         self.asleep = False  # set by a driver that wants `wake` called when there is work
         self._wake = wake
         self._routes: dict[bytes, Connection] = {}
@@ -146,28 +147,45 @@ class Router:
     def deadline(self) -> float:
         return self._timers[0][0] if self._timers else NEVER
 
+    def arm(self, connection: Connection, deadline: float) -> None:
+        connection.deadline = deadline
+        if deadline < connection.alarm:
+            connection.alarm = deadline
+            self._schedule(deadline, connection)
+
     def handle_timers(self, now: float) -> None:
+        """Ends a step: call it once, after the datagrams that were waiting."""
+        self.steps += 1
         timers = self._timers
         while timers and timers[0][0] <= now:
             when, _, target = heappop(timers)
             if isinstance(target, Connection):
                 if target.alarm == when:
-                    target.alarm = NEVER
-                    target.handle_timer(now, now - when if now - when > _PAUSE else 0.0)
-                    target.touch()
+                    self._ring(target, now - when, now)
             elif isinstance(target, Timer) and target.action is not None:
                 action, target.action = target.action, None
                 action(now)
 
+    def _ring(self, connection: Connection, late: float, now: float) -> None:
+        connection.alarm = NEVER
+        if connection.deadline > now and late <= _PAUSE:
+            self.arm(connection, connection.deadline)
+        else:
+            connection.touch()
+            connection.handle_timer(now, late if late > _PAUSE else 0.0)
+
     def transmit(self, now: float) -> None:
         dirty = self.dirty
         self.dirty = []
-        for connection in dirty:
-            deadline = connection.transmit(now)
-            connection.dirty = False
-            if deadline < connection.alarm:
-                connection.alarm = deadline
-                self._schedule(deadline, connection)
+        served = 0
+        try:
+            for connection in dirty:
+                self.arm(connection, connection.transmit(now))
+                connection.dirty = False
+                served += 1
+        finally:  # Ctrl-C must not strand the others
+            if served < len(dirty):
+                self.dirty.extend(dirty[served:])
 
     def clear(self) -> None:
         """Let go of everything, once the endpoint has closed."""

@@ -2,6 +2,8 @@
 
 from typing import Any, Final, final
 
+from mypy_extensions import mypyc_attr
+
 Address = tuple[Any, ...]
 """`(ip, port)`, and after them whatever the socket needs in order to answer."""
 
@@ -32,6 +34,7 @@ def varint(value: int) -> bytes:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Reader:
     def __init__(self, data: bytes, at: int = 0) -> None:
         self.data = data

@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from tickwire_transports.channels.message import MIN_STEP, NOTHING, Message
+from tickwire_transports.channels.message import MIN_STEP, NOTHING, SPAN, Message
 from tickwire_transports.settings import RELIABLE, ChannelSpec
 from tickwire_transports.wire import Malformed
 
@@ -64,7 +64,15 @@ class ReliableInlet:
         self._newest: dict[int, int] = {}  # by key; forgotten once the floor has passed
 
     def is_new(self, number: int) -> bool:
-        return number == self._floor or (number > self._floor and number not in self._early)
+        if number == self._floor:
+            return True
+        if number >= self._floor + SPAN:
+            raise Malformed("a message is too far ahead of one that has not come")
+        return number > self._floor and number not in self._early
+
+    def awaits_grant(self) -> bool:
+        """Whether some of what was lent to it cannot be consumed until more arrives."""
+        return self.loan > 0 and (self.arrived < self.granted or len(self._early) > 0)
 
     def announce(self, cost: int) -> None:
         self.announced += cost

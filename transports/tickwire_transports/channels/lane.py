@@ -11,7 +11,6 @@ from tickwire_transports.channels.message import (
     NOTHING,
     OVERHEAD,
     Message,
-    header_size,
     write_header,
 )
 from tickwire_transports.channels.pieces import Batch, Piece, Transfer
@@ -37,7 +36,10 @@ class Lane:
         self.trimmed = 0  # how many have been cut from the front of `queue`
         self.transfer: Transfer | None = None
         self._places: dict[int, int] = {}  # by key, the unsent message that may be replaced
-        self._next_number = 0
+        self.next_number = 0
+        self._prefix = BYTE[MESSAGES] + BYTE[number]
+        self._last_header = b""
+        self._last_size = self._last_tag = -1
 
     def ready(self) -> bool:
         """Whether an empty packet would get anything."""
@@ -64,23 +66,35 @@ class Lane:
     def replaces(self, key: int) -> bool:
         return key in self._places
 
-    def pin_head(self) -> None:
-        """Keep the next message from being replaced."""
-        key = self.queue[self.head].key
-        if key != NO_KEY and self._places.get(key, -1) == self.trimmed + self.head:
+    def pin(self, place: int) -> None:
+        """Keep the message at that place in `queue` from being replaced."""
+        key = self.queue[place].key
+        if key != NO_KEY and self._places.get(key, -1) == self.trimmed + place:
             del self._places[key]
 
     def pop(self) -> Message:
         message = self.queue[self.head]
-        if message.key != NO_KEY:
-            self.pin_head()
+        self.pin(self.head)
         self.queue[self.head] = NOTHING
-        self.head += 1
-        if self.head == len(self.queue) or (self.head > 4096 and self.head * 2 > len(self.queue)):
-            self.queue = self.queue[self.head :]
-            self.trimmed += self.head
-            self.head = 0
+        self._advance(self.head + 1)
         return message
+
+    def _advance(self, head: int) -> None:
+        self.head = head
+        if head == len(self.queue) or (head > 256 and head * 2 > len(self.queue)):
+            self.queue = self.queue[head:]
+            self.trimmed += head
+            self.head = 0
+
+    def _header(self, message: Message) -> bytes:
+        """Games send runs of like messages, so the last header usually serves again."""
+        if message.key != NO_KEY or message.receipt:
+            return write_header(message)
+        if len(message.data) != self._last_size or message.tag != self._last_tag:
+            self._last_size = len(message.data)
+            self._last_tag = message.tag
+            self._last_header = write_header(message)
+        return self._last_header
 
     def release(self, message: Message) -> None:
         self.held -= 1
@@ -96,12 +110,15 @@ class Lane:
         """If the next message is too large for any batch, start to send it in fragments."""
         message = self.queue[self.head]
         size = len(message.data)
-        if size <= SHARED_SIZE and size + header_size(message) + _RUN_HEADER <= batch.capacity:
+        if (
+            size <= SHARED_SIZE
+            and size + len(self._header(message)) <= batch.capacity - _RUN_HEADER
+        ):
             return False
         self.transfer = Transfer(
-            self.number, self._next_number, self.pop(), batch.capacity, batch.now
+            self.number, self.next_number, self.pop(), batch.capacity, batch.now
         )
-        self._next_number += 1
+        self.next_number += 1
         return True
 
     def cut_fragment(self, transfer: Transfer, batch: Batch) -> Piece | None:
@@ -109,6 +126,7 @@ class Lane:
             return None
         piece = Piece(self.number, transfer.next_frame(batch.now), self.spec.reliable)
         piece.transfer = transfer
+        piece.first = transfer.number
         if transfer.index == transfer.count:
             self.transfer = None
         return piece
@@ -116,38 +134,42 @@ class Lane:
     def cut_run(self, batch: Batch, most: int, credit: int) -> Piece | None:
         """Up to `most` whole messages that cost at most `credit`, as one frame."""
         spec = self.spec
-        parts = [BYTE[MESSAGES], BYTE[self.number], varint(self._next_number), b""]
+        queue = self.queue
+        parts = [self._prefix, varint(self.next_number), b""]
         receipts: list[int] | None = None
         room = batch.room - _RUN_HEADER
         share = spec.bytes_per_packet
-        most = min(most, spec.messages_per_packet, len(self.queue) - self.head)
+        most = min(min(most, spec.messages_per_packet), len(queue) - self.head)
         count = cost = 0
         while count < most:
-            message = self.queue[self.head]
+            message = queue[self.head + count]
             size = len(message.data)
-            needed = size + header_size(message)
-            if needed > room or (size > share and count):
+            header = self._header(message)
+            room -= size + len(header)
+            share -= size
+            if room < 0 or (share < 0 and count) or cost + size + OVERHEAD > credit:
                 break
-            if cost + size + OVERHEAD > credit or size > SHARED_SIZE:
+            if size > SHARED_SIZE:
                 break
-            write_header(parts, message)
+            parts.append(header)
             parts.append(message.data)
+            if message.key != NO_KEY:
+                self.pin(self.head + count)
             if message.receipt and not spec.reliable:
                 receipts = receipts or []
                 receipts.append(message.receipt)
-            self.pop()
-            room -= needed
-            share -= size
             cost += size + OVERHEAD
             count += 1
         if not count:
             return None
-        parts[3] = varint(count)
         if spec.bytes_per_packet != UNLIMITED or spec.messages_per_packet != UNLIMITED:
             batch.rationed = True
-        self._next_number += count
+        parts[2] = varint(count)
         piece = Piece(self.number, b"".join(parts), spec.reliable)
+        piece.first = self.next_number
         piece.messages = count
         piece.cost = cost
         piece.receipts = receipts
+        self.next_number += count
+        self._advance(self.head + count)
         return piece

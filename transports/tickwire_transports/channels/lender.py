@@ -17,6 +17,7 @@ from tickwire_transports.settings import STAGE_SLACK, Settings
 from tickwire_transports.wire import BYTE, NEVER, Malformed, varint
 
 _ASK_AGAIN: Final = 0.05  # for room that only another connection can free
+_OUTAGE: Final = 2.0
 _GRANT_PERIOD: Final = 20.0
 _GRANT_MINIMUM: Final = 16 << 10  # what must arrive in each period while a grant is unused
 
@@ -36,6 +37,7 @@ class Lender:
         self._waiting: list[ReliableInlet] = []
         self._check_at = NEVER
         self._arrived_before = 0
+        self._forgiven = False
 
     def take_unreliable(self, cost: int) -> bool:
         held = self._unreliable
@@ -82,7 +84,7 @@ class Lender:
             if inlet.credit - inlet.consumed <= window - window // 4:
                 self._give(inlet, inlet.consumed + window)
         starved = self._waiting and self._total.used > self._lent + self._unreliable
-        self.deadline = min(self._check_at, now + _ASK_AGAIN if starved else NEVER)
+        self.deadline = now + _ASK_AGAIN if starved else NEVER
 
     def _grant(self, inlet: ReliableInlet, now: float) -> bool:
         if inlet.wanted <= inlet.credit:
@@ -101,7 +103,7 @@ class Lender:
         self._give(inlet, max(inlet.wanted, inlet.consumed + self._settings.window))
         inlet.granted = inlet.wanted
         if loan and self._check_at == NEVER:
-            self.excuse(now)
+            self._begin_period(now)
         return True
 
     def _set_loan(self, inlet: ReliableInlet, loan: int) -> None:
@@ -113,23 +115,33 @@ class Lender:
         inlet.credit = credit
         self._sender.post(BYTE[CREDIT] + BYTE[inlet.number] + varint(credit))
 
-    def excuse(self, now: float) -> None:
-        """Give the other end a fresh period in which to use what it was granted."""
-        unused = any(inlet.loan and inlet.arrived < inlet.granted for inlet in self.inlets)
+    def _begin_period(self, now: float) -> None:
+        unused = any(inlet.awaits_grant() for inlet in self.inlets)
         self._check_at = now + _GRANT_PERIOD if unused else NEVER
         self._arrived_before = self._arrived_on_grants()
-        self.due = True
 
-    def sat_on(self, now: float) -> bool:
-        """Whether the other end has held a grant for a whole period, and hardly used it."""
-        if now < self._check_at:
+    def sat_on(self, now: float, silence: float) -> bool:
+        """Whether the other end, just heard after `silence`, has hardly used a grant for a period.
+
+        One outage is forgiven, until it has shown progress again.
+        """
+        if self._check_at == NEVER:
             return False
-        arrived = self._arrived_on_grants() - self._arrived_before
-        self.excuse(now)
-        return arrived < _GRANT_MINIMUM and self._check_at != NEVER
+        if silence > _OUTAGE and not self._forgiven:
+            self._forgiven = True
+            self._check_at = now + _GRANT_PERIOD
+        progressed = self._arrived_on_grants() - self._arrived_before >= _GRANT_MINIMUM
+        if not progressed and now < self._check_at:
+            return False
+        self._forgiven = False
+        self._begin_period(now)
+        return not progressed and self._check_at != NEVER
 
     def _arrived_on_grants(self) -> int:
-        return sum(min(inlet.arrived, inlet.granted) for inlet in self.inlets)
+        arrived = 0
+        for inlet in self.inlets:
+            arrived += min(inlet.arrived, inlet.granted)
+        return arrived
 
     def discard(self) -> None:
         self._total.used -= self._lent + self._unreliable

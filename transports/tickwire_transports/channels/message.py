@@ -2,11 +2,15 @@
 
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from tickwire_transports.wire import Reader, varint
 
 NO_KEY: Final = -1
 OVERHEAD: Final = 64  # what a message costs against a buffer, beyond its bytes
 MIN_STEP: Final = 128  # the shortest fragment, other than a message's last
+
+SPAN: Final = 1 << 16  # how far a reliable lane's numbers may run ahead of its oldest unsettled
 
 # A lane is a channel's number, or one of these.
 BULK: Final = 128  # added to an unordered channel's number, for its larger messages
@@ -18,6 +22,7 @@ _RECEIPTED: Final = 2
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Message:
     """`tag` and, outside sequenced channels, `key` are the SDK's. A `receipt` of 0 is none."""
 
@@ -34,24 +39,13 @@ class Message:
 NOTHING: Final = Message(0, b"", 0, NO_KEY, 0)
 
 
-def header_size(message: Message) -> int:
-    size = len(varint(len(message.data))) + len(varint(message.tag << 2))
-    if message.key != NO_KEY:
-        size += len(varint(message.key))
-    if message.receipt:
-        size += len(varint(message.receipt))
-    return size
-
-
-def write_header(parts: list[bytes], message: Message) -> None:
-    parts.append(varint(len(message.data)))
+def write_header(message: Message) -> bytes:
     keyed = message.key != NO_KEY
     flags = (_KEYED if keyed else 0) | (_RECEIPTED if message.receipt else 0)
-    parts.append(varint(message.tag << 2 | flags))
+    header = varint(len(message.data)) + varint(message.tag << 2 | flags)
     if keyed:
-        parts.append(varint(message.key))
-    if message.receipt:
-        parts.append(varint(message.receipt))
+        header += varint(message.key)
+    return header + varint(message.receipt) if message.receipt else header
 
 
 def read_header(reader: Reader, lane: int) -> Message:

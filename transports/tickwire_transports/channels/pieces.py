@@ -2,6 +2,8 @@
 
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from tickwire_transports.channels.message import Message, write_header
 from tickwire_transports.frames import FRAGMENT
 from tickwire_transports.wire import BYTE, varint
@@ -10,13 +12,13 @@ _ROOM_FOR_AN_ACK: Final = 16
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Transfer:
     """A message that goes in fragments."""
 
     def __init__(self, lane: int, number: int, message: Message, room: int, now: float) -> None:
-        parts = [BYTE[FRAGMENT], BYTE[lane], varint(number)]
-        write_header(parts, message)
-        prefix = b"".join(parts)
+        prefix = BYTE[FRAGMENT] + BYTE[lane] + varint(number) + write_header(message)
+        self.number = number
         self.message = message
         self.step = room - len(prefix) - 8 - _ROOM_FOR_AN_ACK
         self.count = (len(message.data) + self.step - 1) // self.step
@@ -39,6 +41,7 @@ class Transfer:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Piece:
     """A run of whole messages, a fragment or a control frame. It is resent as it stands."""
 
@@ -46,6 +49,7 @@ class Piece:
         self.lane = lane
         self.frame = frame
         self.reliable = reliable
+        self.first = 0  # the number of its first message
         self.messages = 0
         self.cost = 0
         self.transfer: Transfer | None = None
@@ -60,6 +64,7 @@ class Piece:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Batch:
     """A packet, or a write to a stream, while it is being filled."""
 

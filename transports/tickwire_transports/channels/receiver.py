@@ -47,11 +47,13 @@ class Receiver:
         self.head = 0  # everything in `inbox` before this has been taken
         self.trimmed = 0
         self.greetings: list[Message] = []
+        self.work = 0  # frames and messages read; whoever limits that resets it
         self.open = False  # until then, only the greeting may come
         self._settings = settings
         self._counters = counters
         self._sender = sender
-        self._inlets = {GREETING: ReliableInlet(GREETING, _GREETING_SPEC, greeting)}
+        self._inlets: list[ReliableInlet | None] = [None] * 256
+        self._inlets[GREETING] = ReliableInlet(GREETING, _GREETING_SPEC, greeting)
         self._sequencers: dict[int, Sequencer] = {}
         self._loose: dict[int, Partial] = {}  # unreliable, by number and lane, oldest first
         self._outcomes: list[int] = []
@@ -69,14 +71,16 @@ class Receiver:
                 raise Malformed("credit was asked for on a channel that takes none")
             self.lender.handle_want(inlet, reader.varint())
         elif kind == RECEIPTS:
-            for _ in range(reader.byte()):
+            count = reader.byte()
+            self.work += count
+            for _ in range(count):
                 self._sender.ledger.settle(reader.varint())
         else:
             raise Malformed(f"a frame of unknown kind {kind}")
 
     def _inlet(self, lane: int) -> ReliableInlet | None:
         """The lane's inlet, or None if the lane is unreliable."""
-        inlet = self._inlets.get(lane)
+        inlet = self._inlets[lane]
         if inlet is not None:
             return inlet
         channels = self._settings.channels
@@ -103,7 +107,9 @@ class Receiver:
         lane = reader.byte()
         inlet = self._inlet(lane)
         first = reader.varint()
-        for number in range(first, first + reader.varint()):
+        count = reader.varint()
+        self.work += count
+        for number in range(first, first + count):
             size = reader.varint()
             message = read_header(reader, lane)
             message.data = reader.take(size)
@@ -197,8 +203,9 @@ class Receiver:
 
     def widen_greeting_lane(self, cost: int) -> None:
         """That lane is read as it arrives, so its sender is told of no credit."""
-        if GREETING in self._inlets:
-            self._inlets[GREETING].credit += cost
+        inlet = self._inlets[GREETING]
+        if inlet is not None:
+            inlet.credit += cost
 
     def waiting(self) -> bool:
         return self.head < len(self.inbox)
@@ -219,7 +226,7 @@ class Receiver:
         if not self.open:
             return
         cost = len(message.data) + OVERHEAD
-        inlet = self._inlets.get(message.lane)
+        inlet = self._inlets[message.lane]
         if inlet is None:
             self.lender.return_unreliable(cost)
         else:
@@ -234,7 +241,7 @@ class Receiver:
     def progress(self, channel: int) -> tuple[int, int] | None:
         """Bytes received and in all, of the earliest message that is arriving in fragments."""
         for lane in (channel + BULK, channel):
-            inlet = self._inlets.get(lane)
+            inlet = self._inlets[lane]
             if inlet is not None and inlet.partials:
                 partial = inlet.partials[min(inlet.partials)]
                 return partial.received, partial.size
@@ -271,7 +278,7 @@ class Receiver:
         self.lender.discard()
         self.inbox = []
         self.head = 0
-        self._inlets = {}
+        self._inlets = [None] * 256
         self._loose = {}
         self._sequencers = {}
         self._outcomes = []

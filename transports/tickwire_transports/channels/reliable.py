@@ -8,7 +8,7 @@ from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.ledger import Ledger
-from tickwire_transports.channels.message import OVERHEAD
+from tickwire_transports.channels.message import OVERHEAD, SPAN
 from tickwire_transports.channels.pieces import Batch, Piece
 from tickwire_transports.settings import Backoff, ChannelSpec
 from tickwire_transports.wire import NEVER
@@ -38,10 +38,23 @@ class ReliableLane(Lane):
     def settled(self) -> bool:
         return not self.held and self._oldest == len(self._sent)
 
+    def unsettled_pieces(self) -> int:
+        """How many are kept: all from the oldest that is unacknowledged."""
+        return len(self._sent) - self._oldest
+
+    def _openings(self) -> int:
+        """How many more messages may start. One that is never acknowledged stops the rest."""
+        openings = self.spec.capacity - self._started
+        if self._oldest == len(self._sent):
+            return min(openings, SPAN)
+        if self.unsettled_pieces() > SPAN:
+            return 0
+        return min(openings, self._sent[self._oldest].first + SPAN - self.next_number)
+
     def _may_start(self) -> bool:
         return (
             self.head < len(self.queue)
-            and self._started < self.spec.capacity
+            and self._openings() > 0
             and self._spent + len(self.queue[self.head].data) + OVERHEAD <= self.credit
         )
 
@@ -85,8 +98,7 @@ class ReliableLane(Lane):
                 return None
             cost = len(self.queue[self.head].data) + OVERHEAD
             if not self.begin_transfer(batch):
-                most = self.spec.capacity - self._started
-                run = self.cut_run(batch, most, self.credit - self._spent)
+                run = self.cut_run(batch, self._openings(), self.credit - self._spent)
                 if run is not None:
                     self._start(run.messages, run.cost)
                 return run
@@ -145,7 +157,7 @@ class ReliableLane(Lane):
         wanted = len(self.queue[self.head].data) + OVERHEAD
         if self.spec.sequenced:
             if wanted > unspent:
-                self.pin_head()
+                self.pin(self.head)
         elif unspent < ahead // 2:
             last = min(len(self.queue), self.head + self.spec.capacity)
             for place in range(self.head + 1, last):

@@ -28,6 +28,7 @@ from tickwire_transports.wire import BYTE, NEVER, Malformed, varint
 _SMALL: Final = 4096  # has room reserved for it, and does not queue behind larger unordered ones
 _RESERVE: Final = 64 << 10
 _MAX_CONTROL_BACKLOG: Final = 1 << 20
+_MAX_CONTROL_PIECES: Final = 1 << 14
 _CONTROL_SPEC: Final = ChannelSpec(RELIABLE_UNORDERED, priority=UNLIMITED)
 _GREETING_SPEC: Final = ChannelSpec(RELIABLE, priority=UNLIMITED)
 
@@ -42,7 +43,7 @@ class Sender:
         self.max_message_size = settings.max_message_size
         self._window = 0
         self._ahead = 0
-        self._lanes: dict[int, Lane] = {}
+        self._lanes: list[Lane | None] = [None] * 256
         self._reliable: list[ReliableLane] = []
         self._unreliable: list[UnreliableLane] = []
         self._control_backlog = 0
@@ -58,7 +59,7 @@ class Sender:
         return self.lane(channel)
 
     def lane(self, number: int) -> Lane:
-        lane = self._lanes.get(number)
+        lane = self._lanes[number]
         if lane is None:
             lane = self._lanes[number] = self._make_lane(number)
         return lane
@@ -81,8 +82,8 @@ class Sender:
 
     def held(self, channel: int) -> int:
         """Messages that `channel` holds, in either of its lanes."""
-        small = self._lanes.get(channel)
-        large = self._lanes.get(channel + BULK)
+        small = self._lanes[channel]
+        large = self._lanes[channel + BULK]
         return (0 if small is None else small.held) + (0 if large is None else large.held)
 
     def held_reliably(self) -> int:
@@ -91,7 +92,7 @@ class Sender:
     def queued_bytes(self) -> int:
         return sum(
             lane.used - lane.held * OVERHEAD
-            for lane in self._lanes.values()
+            for lane in [*self._reliable, *self._unreliable]
             if lane.number < CONTROL
         )
 
@@ -99,11 +100,18 @@ class Sender:
         """Whether everything has been sent, and all that is reliable acknowledged."""
         return not self.ledger.used and all(lane.settled() for lane in self._reliable)
 
+    def quiet(self) -> bool:
+        """Whether `prepare` would find nothing to send, and nothing to ask for."""
+        for lane in self._reliable:
+            if lane.head < len(lane.queue) or lane.ready():
+                return False
+        return not self.packets.lanes
+
     def make_place(self, lane: Lane, key: int) -> bool:
         """Whether the channel's capacity admits one more, after any drop that its policy allows."""
         spec = lane.spec
         held = self.held(lane.number % BULK) if spec.delivery == RELIABLE_UNORDERED else lane.held
-        if held < spec.capacity or lane.replaces(key):
+        if held < spec.capacity or (spec.sequenced and lane.replaces(key)):
             return True
         if spec.overflow != DROP_OLDEST or not isinstance(lane, UnreliableLane):
             return False
@@ -150,7 +158,10 @@ class Sender:
 
     def overwhelmed(self) -> bool:
         """Whether the other end keeps causing control frames, and does not acknowledge them."""
-        return self._control_backlog > _MAX_CONTROL_BACKLOG
+        control = self._lanes[CONTROL]
+        return self._control_backlog > _MAX_CONTROL_BACKLOG or (
+            isinstance(control, ReliableLane) and control.unsettled_pieces() > _MAX_CONTROL_PIECES
+        )
 
     def _reliable_lane(self, number: int) -> ReliableLane:
         lane = self.lane(number)
@@ -158,7 +169,7 @@ class Sender:
         return lane
 
     def handle_credit(self, number: int, credit: int) -> None:
-        lane = self._lanes.get(number)
+        lane = self._lanes[number]
         if not isinstance(lane, ReliableLane) or number in (CONTROL, GREETING):
             raise Malformed("credit for a channel that takes none")
         lane.credit = max(lane.credit, credit)
@@ -182,13 +193,13 @@ class Sender:
                     self.packets.add(unreliable)
 
     def acknowledged(self, piece: Piece, now: float) -> None:
-        if piece.reliable and not piece.acknowledged and self._lanes:
+        if piece.reliable and not piece.acknowledged and self._reliable:
             if piece.lane == CONTROL:
                 self._control_backlog -= len(piece.frame) + OVERHEAD
             self._reliable_lane(piece.lane).acknowledge(piece, now)
 
     def missing(self, piece: Piece) -> None:
-        if piece.reliable and self._lanes:
+        if piece.reliable and self._reliable:
             self._reliable_lane(piece.lane).resend(piece)
 
     def lost(self, piece: Piece) -> None:
@@ -218,7 +229,7 @@ class Sender:
 
     def discard(self) -> None:
         self.ledger.refund_all()
-        self._lanes = {}
+        self._lanes = [None] * 256
         self._reliable = []
         self._unreliable = []
         self.packets.lanes = []

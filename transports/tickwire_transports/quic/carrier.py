@@ -12,7 +12,7 @@ from aioquic.quic import events
 from aioquic.quic.connection import QuicConnection
 
 from tickwire_transports.channels.message import GREETING
-from tickwire_transports.channels.pieces import Batch
+from tickwire_transports.channels.pieces import Batch, Piece
 from tickwire_transports.channels.scheduler import Scheduler, Turns
 from tickwire_transports.connection import CLOSING, OPEN, PARTING
 from tickwire_transports.ending import Ending
@@ -29,6 +29,8 @@ STAND_IN = ("192.0.2.1", 443)
 
 _LEAST_OVERHEAD = 27  # of a packet: first byte, id, number and tag
 _USUAL_OVERHEAD = 40  # with the stream frame's header
+_MOST_SPARSE = 120
+_MOST_UNSENT = 1 << 20
 _LONGEST_NUDGE_WAIT = 0.5
 _NO_COMMON_PROTOCOL = 0x178
 _ACK_DELAY = 0.0011
@@ -58,6 +60,10 @@ class QuicCarrier:
         self._inflows = Inflows(connection)
         self._secret = b""
         self._backlog = 0  # about how much aioquic holds unsent
+        self._unsent = 0  # and at least how much
+        self._sparse: list[
+            Piece
+        ] = []  # unconfirmed, and each the end of a packet that was not full
         self._stirred = True  # aioquic may have something to send, or a new timer
         self._timer = NEVER
         self._blocked = False
@@ -168,6 +174,7 @@ class QuicCarrier:
         if outflow is None:
             raise Malformed("a confirmation for a stream that was not opened")
         outflow.confirm(count, self._connection, now)
+        self._sparse = [piece for piece in self._sparse if not piece.acknowledged]
 
     def transmit(self, now: float) -> float:
         connection = self._connection
@@ -223,7 +230,7 @@ class QuicCarrier:
             controller.allow(max(0, packets - sent) * size)
             emitted = self._emit(now)
             sent += emitted
-            self.busy = self._backlog > 0 or bool(self._scheduler.lanes)
+            self.busy = self._backlog > 0 or self._may_feed()
             if not emitted or not self.busy or sent >= packets:
                 break
         # While both carriers have data, the datagrams get only their share of this round.
@@ -238,10 +245,19 @@ class QuicCarrier:
             wait = min(timeout * (2 << self._nudges), max(timeout, _LONGEST_NUDGE_WAIT))
             self._nudge_at = now + wait
 
+    def _may_feed(self) -> bool:
+        # aioquic closes a connection whose stream has many gaps between small packets; and it
+        # keeps without limit what the other end confirms to us, but does not let it send.
+        return (
+            bool(self._scheduler.lanes)
+            and len(self._sparse) < _MOST_SPARSE
+            and self._unsent < _MOST_UNSENT
+        )
+
     def _feed(self, now: float) -> bool:
         """Give aioquic one packet's frames. Returns whether more may follow them directly."""
         connection = self._connection
-        if not self._scheduler.lanes:
+        if not self._may_feed():
             return False
         room = connection.settings.packet_budget - _USUAL_OVERHEAD
         batch = Batch(room, room, now)
@@ -258,6 +274,13 @@ class QuicCarrier:
             data = opening + outflow.encode(piece, urgent)
             self.quic.send_stream_data(outflow.stream_id, data)
             self._backlog += len(data)
+            self._unsent += len(data)
+        if (
+            batch.pieces
+            and batch.room > room // 8
+            and (batch.rationed or not self._scheduler.lanes)
+        ):
+            self._sparse.append(batch.pieces[-1])
         return not batch.rationed
 
     def _emit(self, now: float) -> int:
@@ -268,10 +291,14 @@ class QuicCarrier:
             connection.counters.packets_sent += 1
             connection.counters.bytes_sent += len(data)
             self._backlog = max(0, self._backlog - len(data) + _LEAST_OVERHEAD)
+            self._unsent = max(0, self._unsent - len(data) + _LEAST_OVERHEAD)
         return len(datagrams)
 
     def close(self, now: float) -> None:
         """Once the packet layer has keys, its goodbye is the only one: it says why."""
-        if not self._broken and not self._secret:
-            self.quic.close()
-            self._emit(now)
+        if self._connection.dialled and not self._broken and not self._secret:
+            try:
+                self.quic.close()
+                self._emit(now)
+            except Exception as error:
+                self._fail(error, now)

@@ -17,6 +17,7 @@ from tickwire_transports.settings import Settings
 from tickwire_transports.wire import Address
 
 _EFFORT = 6.0  # a handshake, in RUDP handshakes
+_MAX_PENDING = 256  # a stranger can make aioquic hold nearly 2 MiB for each
 
 
 def dial(
@@ -71,7 +72,7 @@ class Answerer:
         elif router.gate.crowded(now):
             self._send_retry(header, address, now)
             return
-        if router.gate.admits(address[0], _EFFORT, now):
+        if router.gate.admits(address[0], _EFFORT, now, _MAX_PENDING):
             self._accept(header, original_id, address, now).handle_datagram(data, address, now)
         else:
             router.refused.busy += 1

@@ -8,6 +8,8 @@ round trips. A game that sends less than the path can take never leaves the firs
 
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from tickwire_transports.channels.pieces import Piece
 from tickwire_transports.wire import NEVER
 
@@ -36,6 +38,7 @@ _NO_PIECES: Final[list[Piece]] = []
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Flight:
     """A packet that awaits its ack, with the state of the delivery count when it left."""
 

@@ -21,6 +21,7 @@ from tickwire_transports.rudp.transmitter import Transmitter
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import BYTE, NEVER, Address, Malformed, Reader, varint
 
+_WORK_PER_STEP: Final = 1 << 16  # frames and messages, so that no peer can hold up the others
 _GOODBYES: Final = 8
 _SHORT_ACKS: Final = 40  # keeps a final packet within three times the smallest that can cause it
 
@@ -67,6 +68,8 @@ class PacketConnection(Connection):
         self._transmitter: Transmitter | None = None
         self._clock = RemoteClock()
         self._path_check: PathCheck | None = None
+        self._step = 0
+        self._retried = False
         self._goodbyes = 0
         self._goodbye_at = NEVER
 
@@ -93,6 +96,12 @@ class PacketConnection(Connection):
         return self.rtt.smoothed, self.rtt.variation, congestion.loss, congestion.bandwidth.value
 
     def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
+        if self._step != self.router.steps:
+            self._step = self.router.steps
+            self.receiver.work = 0
+        elif self.receiver.work > _WORK_PER_STEP:
+            self.router.refused.busy += 1
+            return
         kind = data[0]
         opener = self._opener
         transmitter = self._transmitter
@@ -113,6 +122,7 @@ class PacketConnection(Connection):
             self.router.refused.replayed += 1
             self.counters.duplicates += 1
             return
+        silence = now - self.liveness.heard_at
         self._hear(len(data), now)
         try:
             reader = Reader(body)
@@ -125,6 +135,9 @@ class PacketConnection(Connection):
                 self.digest(now)
         except Malformed as fault:
             self.refuse(fault, now)
+        if self.receiver.lender.sat_on(now, silence):
+            self.abort(Ending(Reason.TOO_SLOW), now)
+        self._follow_up(transmitter, now)
         moved = self.follows and address is not self.address and address != self.address
         if moved and number == arrivals.highest:
             self.challenge(address, now)
@@ -140,7 +153,17 @@ class PacketConnection(Connection):
             liveness.interrupted = False
             self.silences += 1
             self.notify()
-        self.touch()
+            self.touch()
+
+    def _follow_up(self, transmitter: Transmitter, now: float) -> None:
+        """Most packets leave nothing to send yet: at most, a timer has come closer."""
+        due = min(transmitter.arrivals.due, transmitter.recovery.deadline())
+        idle = self.state == OPEN and self.carrier is None and not transmitter.urgent(now)
+        retried, self._retried = self._retried, False  # a timer that has backed off may be reset
+        if idle and not retried and due > now and not self.receiver.owes() and self.sender.quiet():
+            self.router.arm(self, min(self.deadline, due))
+        else:
+            self.touch()
 
     def _handle_acks(
         self, transmitter: Transmitter, reader: Reader, arrived: float, now: float
@@ -157,9 +180,10 @@ class PacketConnection(Connection):
         self, transmitter: Transmitter, reader: Reader, final: bool, arrived: float, now: float
     ) -> bool:
         """Returns whether the packet needs an ack."""
-        needs_ack = False
+        needs_ack = answered = False
         while reader.more():
             kind = reader.byte()
+            self.receiver.work += 1
             if kind <= PING:
                 needs_ack = True
                 if self.state >= PARTING:
@@ -173,6 +197,9 @@ class PacketConnection(Connection):
             elif kind == CLOCK:
                 self._clock.sample(reader.varint() / 1e6, arrived)
             elif kind == CHALLENGE:
+                if answered:
+                    raise Malformed("two challenges in one packet")
+                answered = True
                 transmitter.send(DATA, BYTE[ANSWER] + reader.take(TOKEN_SIZE), self.address)
             elif kind == ANSWER:
                 self._handle_answer(reader.take(TOKEN_SIZE))
@@ -225,7 +252,7 @@ class PacketConnection(Connection):
         if transmitter is None:
             return
         timeout = self.rtt.timeout(transmitter.urgent(now))
-        if self.state != OPENING and self._gives_up(now, timeout, late > 0):
+        if self.state != OPENING and self._gives_up(now, timeout):
             return
         recovery = transmitter.recovery
         recovery.handle_timer(now)
@@ -234,21 +261,17 @@ class PacketConnection(Connection):
             recovery.probes += 1
             transmitter.ping = True
             transmitter.forced += 1
+        self._retried = self._retried or transmitter.forced > 0
 
-    def _gives_up(self, now: float, timeout: float, paused: bool) -> bool:
+    def _gives_up(self, now: float, timeout: float) -> bool:
         liveness = self.liveness
-        lender = self.receiver.lender
         if liveness.falls_silent(now):
             self.silences += 1
             self.notify()
-        if paused or now - liveness.heard_at > 2 * self.settings.keep_alive + timeout:
-            lender.excuse(now)
         if now >= self._patience_ends(timeout):
             self.abort(Ending(Reason.MAX_RETRIES), now, False)
         elif liveness.timed_out(now):
             self.abort(Ending(Reason.TIMEOUT), now, False)
-        elif lender.sat_on(now):
-            self.abort(Ending(Reason.TOO_SLOW), now)
         return self.state >= PARTING
 
     def _patience_ends(self, timeout: float) -> float:
