@@ -1,0 +1,1 @@
+"""A twin-stick arena on tickwire. docs/arena.md is a tour of its files."""

@@ -1,0 +1,6 @@
+import os
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[2]))  # for `examples`
+os.environ["SDL_VIDEODRIVER"] = "dummy"
