@@ -1,0 +1,212 @@
+"""A server's life under Agones: ready, healthy, draining, shut down.
+
+Invariants:
+- One thread makes every call to the sidecar, and holds no lock meanwhile.
+- `drain` only sets attributes, so a signal handler may run it in the middle of anything.
+- Ready follows the fingerprint and the game's first sign of life. Shutdown is the last call, since
+  Agones answers it by deleting the pod: it waits until the server has closed or the process exits.
+"""
+
+import asyncio
+import atexit
+import contextlib
+import os
+import re
+import signal
+import threading
+import time
+from typing import Self, final
+
+from tickwire import _checks as checks
+from tickwire._blocking import Server
+from tickwire._errors import UsageError
+from tickwire.aio import Server as AsyncServer
+from tickwire.aio._loop import LoopMachine
+from tickwire.fleet._pulse import LoopPulse, Pulse
+from tickwire.fleet._sidecar import Sidecar, Unreachable, find_sidecar
+
+_GOODBYE = "The server is shutting down."
+_LINGER = 2.0
+_SHUTDOWN_PATIENCE = 3.0
+_GLANCE_EVERY = 0.1
+_COUNTER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+
+
+@final
+class Agones:
+    """Reports a server to Agones until the server closes, and drains it on SIGTERM.
+
+    It returns at once; a thread of its own talks to the sidecar on `AGONES_SDK_HTTP_PORT`, and
+    retries. Where that variable is not set, it reports nothing and still drains.
+
+    Use it in `with`, or in `async with` for a server of `tickwire.aio`. Leaving the block closes
+    the server, reports the shutdown and gives SIGTERM back, within about 5 seconds.
+
+    Args:
+        server: One that is listening.
+        counter: The Agones Counter that gets the number of peers, or None for none.
+        drain_timeout: How long players may stay once a drain has begun.
+        interval: Seconds between reports. Keep it well under the Fleet's `health.periodSeconds`.
+        handle_sigterm: If False, leave SIGTERM to the game, which can call `drain` itself.
+
+    Raises:
+        ConfigError: An argument, or `AGONES_SDK_HTTP_PORT`, cannot work.
+        UsageError: The server has closed, or `handle_sigterm` is set outside the main thread.
+    """
+
+    def __init__(
+        self,
+        server: Server | AsyncServer,
+        *,
+        counter: str | None = "players",
+        drain_timeout: float = 20.0,
+        interval: float = 1.0,
+        handle_sigterm: bool = True,
+    ) -> None:
+        if not isinstance(server, Server | AsyncServer):
+            raise checks.refusal("server", "a tickwire.Server or a tickwire.aio.Server", server)
+        if counter is not None and not _COUNTER_NAME.fullmatch(checks.name("counter", counter)):
+            raise checks.refusal("counter", "a name of letters, digits, '-', '_' and '.'", counter)
+        self._server = server
+        self._core = core = server._core
+        self._counter = counter
+        self._drain_timeout = checks.at_least("drain_timeout", drain_timeout, 0)
+        self._interval = checks.positive("interval", interval)
+        self._glance = min(_GLANCE_EVERY, self._interval / 2)
+        self._drain_until: float | None = None
+        self._ending = False  # the process is leaving, whether the server has closed or not
+        self._process = os.getpid()
+        if core.closing:
+            raise UsageError("The server has closed. Give Agones one that is listening.")
+        sidecar = find_sidecar()
+
+        self._former_handler = None
+        if checks.flag("handle_sigterm", handle_sigterm):
+            if threading.current_thread() is not threading.main_thread():
+                raise UsageError(
+                    "Only the main thread can handle SIGTERM. Make Agones there, or pass "
+                    "handle_sigterm=False and call drain() yourself."
+                )
+            former = signal.signal(signal.SIGTERM, self._handle_sigterm)
+            self._former_handler = former or signal.SIG_DFL
+        self._loop = core.machine.loop if isinstance(core.machine, LoopMachine) else None
+        self._pulse = LoopPulse(core, self._loop, self._glance) if self._loop else Pulse(core)
+        self._thread = threading.Thread(
+            target=self._run, args=[sidecar], name="tickwire-agones", daemon=True
+        )
+        self._thread.start()
+        atexit.register(self._handle_exit)
+
+    @property
+    def running(self) -> bool:
+        """True until the server has closed and `poll` has returned its last event."""
+        with self._core.lock:
+            return not self._core.released or self._core.has_events()
+
+    @property
+    def draining(self) -> bool:
+        """True once SIGTERM has come, or `drain` has been called."""
+        return self._drain_until is not None
+
+    def drain(self) -> None:
+        """Refuse newcomers, and close the server once it is empty, or after `drain_timeout`.
+
+        It never blocks. Any thread or signal handler may call it, any number of times.
+        """
+        self._server.accepting = False
+        if self._drain_until is None:
+            self._drain_until = time.monotonic() + self._drain_timeout
+
+    def __enter__(self) -> Self:
+        if self._loop is not None:
+            self._let_go()
+            raise UsageError("This server belongs to an event loop. Use `async with`.")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        assert isinstance(self._server, Server)
+        try:
+            self._server.close(_GOODBYE, linger=_LINGER)
+            self._finish()
+        finally:
+            self._let_go()
+
+    async def __aenter__(self) -> Self:
+        if self._loop is None:
+            self._let_go()
+            raise UsageError("This server is not one of tickwire.aio. Use a plain `with`.")
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        assert isinstance(self._server, AsyncServer)
+        try:
+            await self._server.close(_GOODBYE, linger=_LINGER)
+            await asyncio.to_thread(self._finish)
+        finally:
+            self._let_go()
+
+    def _handle_sigterm(self, number: int, frame: object) -> None:
+        if os.getpid() == self._process:
+            self.drain()
+        else:  # a forked worker has inherited the handler, and must stay possible to end
+            signal.signal(number, self._former_handler)
+            signal.raise_signal(number)
+
+    def _handle_exit(self) -> None:
+        if os.getpid() == self._process:
+            self._finish()
+
+    def _finish(self) -> None:
+        self._ending = True
+        self._thread.join(_SHUTDOWN_PATIENCE)
+
+    def _let_go(self) -> None:
+        atexit.unregister(self._handle_exit)
+        if signal.getsignal(signal.SIGTERM) == self._handle_sigterm:
+            signal.signal(signal.SIGTERM, self._former_handler)
+
+    # The rest runs on the reporting thread.
+
+    def _run(self, sidecar: Sidecar | None) -> None:
+        report_at = time.monotonic()
+        closed = False
+        while not (self._core.released or self._ending):
+            now = time.monotonic()
+            if not closed and self._drained(now):
+                closed = True
+                self._close_server()
+            if sidecar is not None and now >= report_at:
+                report_at = now + self._interval
+                with contextlib.suppress(Unreachable):
+                    self._report(sidecar)
+            time.sleep(self._glance)
+        give_up_at = time.monotonic() + _SHUTDOWN_PATIENCE
+        while sidecar is not None and time.monotonic() < give_up_at:
+            with contextlib.suppress(Unreachable):
+                if sidecar.shutdown():
+                    return
+            time.sleep(self._glance)
+
+    def _drained(self, now: float) -> bool:
+        # `remotes` also holds those who have been admitted but not yet reported to the game.
+        until = self._drain_until
+        return until is not None and (now >= until or not self._core.remotes)
+
+    def _close_server(self) -> None:
+        if self._loop is None:
+            self._server._begin_close(_GOODBYE, _LINGER)
+            return
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._server._begin_close, _GOODBYE, _LINGER)
+
+    def _report(self, sidecar: Sidecar) -> None:
+        server = self._server
+        alive = self._pulse.felt()
+        if alive:
+            sidecar.health()
+        findable = sidecar.set_metadata("annotation", "fingerprint", server.fingerprint)
+        sidecar.set_metadata("label", "accepting", "true" if server.accepting else "false")
+        if self._counter is not None:
+            sidecar.set_counter(self._counter, len(self._core.members))
+        if alive and findable and server.accepting:
+            sidecar.ready()
