@@ -200,7 +200,7 @@ def test_a_client_that_breaks_the_rules_is_dropped_and_the_game_goes_on(match):
     for cheat, (named, _) in zip(cheats, offences, strict=True):
         assert named in cheat.ended
     assert "Choose a name" in nameless.ended
-    assert [score.name for score in red.board.scores] == ["red"]
+    match.until(lambda: [score.name for score in red.board.scores] == ["red"])
 
 
 @rudp_only
