@@ -24,7 +24,7 @@ from tickwire_transports.wire import NEVER
 
 _GLANCE_EVERY = 0.008
 _SHORTEST_SLEEP = 0.002
-_READ_AFTER = 0.02  # a little over a frame at 60 Hz
+_STEP_AFTER = 0.045  # a little over a frame at 30 Hz
 _PARK_AFTER = 0.1
 _LONGEST_SLEEP = 60.0
 _MOST_PARKED = 500 if sys.platform == "win32" else 1 << 30  # select() takes 512 sockets there
@@ -187,13 +187,20 @@ class _Service:
             if now - driver.dirty_since < _SHORTEST_SLEEP / 2:
                 return _SHORTEST_SLEEP
         neglected = now - core.attended_at >= _PARK_AFTER
-        if neglected or now - core.stepped_at >= _READ_AFTER or core.deadline() <= now:
+        if neglected or self._next_step(core) <= now:
             core.router.asleep = False
             now = core.step()
         if neglected and not core.released:
             self._park(driver)
             return _LONGEST_SLEEP
-        return max(_SHORTEST_SLEEP, core.deadline() - now)
+        return max(_SHORTEST_SLEEP, self._next_step(core) - now)
+
+    def _next_step(self, core: Core) -> float:
+        """Most timers can wait for the game's next frame. Pacing and queued messages cannot."""
+        router = core.router
+        paced = core.stepped_at <= router.paced_until or core.simulator is not None
+        pressing = paced or router.dirty or core.closing
+        return min(core.stepped_at + _STEP_AFTER, core.deadline() if pressing else NEVER)
 
 
 if hasattr(os, "register_at_fork"):

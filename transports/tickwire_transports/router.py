@@ -21,6 +21,7 @@ QUIC_ID_SIZE: Final = 8
 QUIC: Final = 64  # stands for every first byte that is QUIC's
 
 _MAX_TOMBSTONES: Final = 4096
+_WITHIN_A_FRAME: Final = 0.0205
 _PAUSE: Final = 0.25  # a timer that is later than this shows that this end was not running
 
 
@@ -48,6 +49,7 @@ class Router:
         self.news: list[Connection] = []
         self.dirty: list[Connection] = []
         self.steps = 0
+        self.paced_until = 0.0  # the last of the deadlines that were set less than a frame ahead
         self.asleep = False  # set by a driver that wants `wake` called when there is work
         self._wake = wake
         self._routes: dict[bytes, Connection] = {}
@@ -180,7 +182,10 @@ class Router:
         served = 0
         try:
             for connection in dirty:
-                self.arm(connection, connection.transmit(now))
+                deadline = connection.transmit(now)
+                if deadline < now + _WITHIN_A_FRAME:
+                    self.paced_until = max(self.paced_until, deadline)
+                self.arm(connection, deadline)
                 connection.dirty = False
                 served += 1
         finally:  # Ctrl-C must not strand the others
