@@ -69,7 +69,7 @@ def paragraph(surface: pygame.Surface, words: str, colour: Rgb, area: pygame.Rec
 
 def panel(surface: pygame.Surface, area: pygame.Rect, edge: Rgb = EDGE, fill: Rgb = NIGHT) -> None:
     glass = pygame.Surface(area.size, pygame.SRCALPHA)
-    pygame.draw.rect(glass, (*fill, 205), glass.get_rect(), border_radius=10)
+    pygame.draw.rect(glass, (*fill, 240), glass.get_rect(), border_radius=10)
     pygame.draw.rect(glass, edge, glass.get_rect(), width=1, border_radius=10)
     surface.blit(glass, area)
 

@@ -115,7 +115,7 @@ class Scene:
     def _ship(self, surface: pygame.Surface, ship: Pose, client: ArenaClient) -> None:
         colour, trail = TEAMS[ship.colour], self._trails.get(ship.id, [])
         for index, point in enumerate(reversed(trail)):
-            paint.glow(surface, mix(BLACK, colour, 0.7), (point.x, point.y), 19 - index // 2)
+            paint.glow(surface, mix(BLACK, colour, 0.36), (point.x, point.y), 19 - index // 2)
         paint.ship(surface, colour, (ship.x, ship.y), ship.degrees)
         if score := client.score(ship.id):
             paint.text(surface, score.name, 20, colour, midbottom=(ship.x, ship.y - 37))
