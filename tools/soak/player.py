@@ -1,0 +1,94 @@
+"""One player's stay, from its connect until both ends have seen it go."""
+
+from tools.soak.promises import Broken, Flow
+
+import tickwire as tw
+from tickwire import Reason
+from tickwire.testing import Host
+
+_SILENCE = {Reason.TIMEOUT, Reason.MAX_RETRIES}
+
+# For each way of leaving, the reason that the client sees, and the one that the server sees.
+EXITS = {
+    "drain": (Reason.CLOSED, Reason.CLOSED_BY_PEER),
+    "close": (Reason.CLOSED, Reason.CLOSED_BY_PEER),
+    "disconnect": (Reason.CLOSED_BY_PEER, Reason.CLOSED),
+    "kick": (Reason.KICKED, Reason.KICKED),
+    "crash": (Reason.CLOSED, Reason.TIMEOUT),
+}
+
+
+class End:
+    """Checks the events that one endpoint gives about one peer."""
+
+    def __init__(self, name: str, outgoing: Flow, incoming: Flow) -> None:
+        self.peer: tw.Peer | None = None
+        self.reason: Reason | None = None
+        self.expected: set[Reason] = set()
+        self.outgoing = outgoing
+        self.incoming = incoming
+        self._name = name
+        self._interrupted = False
+
+    @property
+    def live(self) -> bool:
+        return self.peer is not None and self.reason is None
+
+    def handle(self, event: tw.Event) -> None:
+        if isinstance(event, tw.Connected) and self.peer is None:
+            self.peer = event.peer
+        elif not self.live:
+            raise Broken(f"{self._name} had {event!r:.200} outside its connection")
+        elif isinstance(event, tw.Received):
+            self.incoming.received(event.message, event.channel)
+        elif isinstance(event, tw.Delivered | tw.Unconfirmed):
+            self.outgoing.settled(event.receipt, isinstance(event, tw.Delivered))
+        elif isinstance(event, tw.Resumed if self._interrupted else tw.Interrupted):
+            self._interrupted = not self._interrupted
+        elif isinstance(event, tw.Disconnected) and event.reason in self.expected:
+            self.reason = event.reason
+            self.outgoing.check_receipts()
+        else:
+            raise Broken(f"{self._name} had an unexpected {event!r:.200}")
+
+
+class Player:
+    def __init__(self, number: int, client: tw.Client, host: Host | None, way_out: str) -> None:
+        self.number = number
+        self.client = client
+        self.host = host
+        self.way_out = way_out
+        self.up, self.down = Flow(), Flow()
+        self.near = End(f"client {number}", self.up, self.down)
+        self.far = End(f"the server, for client {number},", self.down, self.up)
+        self.failed = False  # to connect
+        self.leaves_at: float | None = None
+        self.left = False
+        self.offline_until = 0.0
+        self.paused_until = 0.0
+
+    def leave(self, server: tw.Server, healthy: bool) -> None:
+        assert self.far.peer is not None
+        self.left = True
+        for end, reason in zip((self.near, self.far), EXITS[self.way_out], strict=True):
+            lost_goodbye = reason is Reason.TIMEOUT or not (healthy or reason is Reason.CLOSED)
+            end.expected = {reason} | (_SILENCE if lost_goodbye else set())
+        if self.way_out == "kick":
+            server.kick(self.far.peer)
+        elif self.way_out == "disconnect":
+            self.far.peer.disconnect()
+        elif self.way_out == "crash":
+            self.offline_until = float("inf")
+            if self.host is not None:
+                self.host.online = False
+            self.client.close(linger=0, wait=False)
+        else:
+            self.client.close(linger=120, wait=False)
+
+    def check_last_words(self) -> None:
+        """A graceful close must have delivered all that was reliable."""
+        if self.way_out == "close" and not self.failed:
+            if not self.client.close(wait=False):
+                raise Broken(f"client {self.number} closed with messages unacknowledged")
+            if owed := self.up.owed():
+                raise Broken(f"client {self.number} closed, and {len(owed)} messages never came")

@@ -1,0 +1,54 @@
+"""Random messages of every delivery and size."""
+
+import random
+from collections.abc import Sequence
+
+from tools.soak.promises import LANES, Flow
+
+import tickwire as tw
+
+_NOISE = random.Random(0).randbytes(1 << 18) + bytes(1 << 16)  # the end of it compresses
+_KEYS = (None, 0, 1, 2, 3, 4, 5, 1 << 40, -7)
+
+
+class Traffic:
+    def __init__(self, chance: random.Random) -> None:
+        self.sent = 0
+        self._chance = chance
+
+    def send(self, sender: tw.Peer | tw.Server, flows: Sequence[Flow], count: int) -> None:
+        """Send up to `count` messages, in a few runs, and enter each in all of `flows`."""
+        chance = self._chance
+        while count > 0:
+            run = chance.randint(1, count)
+            count -= run
+            try:
+                self._send_run(sender, flows, run)
+            except tw.QueueFull as full:
+                if full.channel != "narrow":
+                    raise
+
+    def _send_run(self, sender: tw.Peer | tw.Server, flows: Sequence[Flow], count: int) -> None:
+        roll = self._chance.random
+        lane = self._chance.choice(LANES)
+        channel = lane.name
+        keyed = (
+            sender.send_reliable_sequenced if lane.reliable else sender.send_unreliable_sequenced
+        )
+        for _ in range(count):
+            number = self.sent = self.sent + 1
+            luck = roll()
+            size = int(luck * 24)
+            if luck < 0.004:
+                size = int((150_000 if lane.reliable else 20_000) ** roll())
+            start = int(roll() * (len(_NOISE) - size))
+            message = number.to_bytes(4, "big") + _NOISE[start : start + size]
+            receipt = None if start % 16 else number
+            key = None
+            if lane.sequenced:
+                key = _KEYS[start % len(_KEYS)] if start & 64 else start % 500
+                keyed(message, key, receipt=receipt)
+            else:
+                sender.send(message, channel=channel, receipt=receipt)
+            for flow in flows:
+                flow.sent(number, message, lane, key, receipt is not None)

@@ -1,0 +1,81 @@
+"""Seeded runs in virtual time."""
+
+import itertools
+import time
+import traceback
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
+
+from aioquic.quic.stream import QuicStream
+from tools.soak.game import FRAME, Game
+from tools.soak.profiles import PROFILES
+from tools.soak.promises import Broken
+
+from tickwire.testing import Network
+
+_BURST = 120  # the most messages from one end in one frame
+_SLOW_BYTES_PER_MESSAGE = 3000  # on a narrow path, the bandwidth that earns one more of them
+
+
+class Run(NamedTuple):
+    profile: str
+    transport: str
+    seed: int
+    seconds: float
+
+    def command(self) -> str:
+        options = " ".join(f"--{name} {value}" for name, value in self._asdict().items())
+        return f"python -m tools.soak {options}"
+
+
+class Outcome(NamedTuple):
+    run: Run
+    tally: Counter[str]
+    failure: str = ""
+
+
+def play(run: Run) -> Outcome:
+    # aioquic takes its streams' turns from a set, whose order would follow their addresses.
+    QuicStream.__hash__ = lambda stream: stream.stream_id or 0  # type: ignore[method-assign,assignment,misc]
+    profile = PROFILES[run.profile]
+    seed = run.seed << 32 | zlib.crc32(f"{run.profile} {run.transport}".encode())
+    network = Network(seed, profile.link)
+    burst = min(_BURST, int((profile.link.bandwidth or 1e9) / _SLOW_BYTES_PER_MESSAGE))
+    game = Game(profile, [run.transport], seed, network, burst=burst, stay=run.seconds)
+    try:
+        while game.open or game.players:
+            game.frame()
+            network.advance(FRAME)
+            game.open = network.time() < run.seconds
+        if not game.tally["messages"]:
+            raise Broken("no message arrived at all")
+        game.close()
+    except Exception:
+        failure = f"At {network.time():.3f} s: {traceback.format_exc()}"
+        return Outcome(run, game.tally, failure)
+    return Outcome(run, game.tally)
+
+
+def soak(
+    profiles: list[str], transports: list[str], seed: int, seconds: float, least: int, jobs: int
+) -> bool:
+    """Play every profile on every transport, with one seed after another, to `least` messages."""
+    started = time.monotonic()
+    total: Counter[str] = Counter()
+    with ProcessPoolExecutor(jobs) as pool:
+        for each in itertools.count(seed):
+            runs = [Run(name, kind, each, seconds) for name in profiles for kind in transports]
+            outcomes: Iterator[Outcome] = pool.map(play, runs) if jobs > 1 else map(play, runs)
+            for run, tally, failure in outcomes:
+                total += tally + Counter(runs=1, failures=bool(failure))
+                verdict = f"FAILED\n{failure}Replay it: {run.command()}" if failure else "ok"
+                title = f"{run.profile:17} {run.transport} seed {run.seed}"
+                print(f"{title} {tally['messages']:9,} messages  {verdict}", flush=True)
+            if total["failures"] or total["messages"] >= least:
+                break
+    figures = ", ".join(f"{count:,} {name}" for name, count in sorted(total.items()))
+    print(f"{len(profiles)} profiles in {time.monotonic() - started:.0f} s: {figures}")
+    return not total["failures"]
