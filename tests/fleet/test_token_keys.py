@@ -87,6 +87,7 @@ def test_a_public_key_is_read_however_it_comes(form):
         (VERSION_1, "file's content"),
         ("keys.json", "rather than its path"),
         (VERSION_1.read_text(), "TokenKey.load"),
+        (b"\r\n", "is empty"),
         ([], "no Ed25519 public key"),
         ({"keys": [{"kty": "RSA"}]}, "no Ed25519 public key"),
         (P256, "not an Ed25519 key"),

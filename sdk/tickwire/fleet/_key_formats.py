@@ -83,11 +83,13 @@ def read_keys(data: object) -> Iterator[Named]:
 
 
 def _read_text(text: str) -> Iterator[Named]:
+    if not text:
+        raise ConfigError("A key is empty. Check the file or the variable that it came from.")
     if text.startswith(("{", "[")):
         try:
             parsed = json.loads(text)
-        except (ValueError, RecursionError):
-            raise ConfigError("A JWK is not valid JSON. Was it cut short?") from None
+        except (ValueError, RecursionError) as error:
+            raise ConfigError(f"A JWK is not valid JSON: {error}.") from None
         yield from read_keys(parsed)
         return
     blocks = _PEM.findall(text)
