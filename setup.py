@@ -62,6 +62,9 @@ def extensions() -> list[Extension]:
             raise
         found = []
     if sys.platform == "linux":
+        for extension in found:  # calls between compiled functions then go direct
+            flags = ["-fno-semantic-interposition", "-fno-plt"]
+            extension.extra_compile_args = [*extension.extra_compile_args, *flags]
         source = "transports/tickwire_transports/net/_batch.c"
         found.append(Extension("tickwire_transports.net._batch", [source]))
     return found

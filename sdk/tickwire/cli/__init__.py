@@ -49,5 +49,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="tickwire")
     except (tw.Error, OSError) as error:
-        terminal.complain(str(error))
+        terminal.complain(error)
         sys.exit(terminal.MISUSED if isinstance(error, tw.ConfigError) else terminal.FAILED)

@@ -101,7 +101,7 @@ def _try(transport: str) -> Finding:
                 if any(isinstance(event, tw.Received) for event in server.poll(timeout=0.05)):
                     return Finding(transport, True, "connected and delivered, over loopback")
     except (tw.Error, OSError, ImportError) as error:
-        return Finding(transport, False, str(error))
+        return Finding(transport, False, terminal.explain(error))
     return Finding(transport, False, "it connected, but a message did not arrive")
 
 

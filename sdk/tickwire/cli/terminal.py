@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+import tickwire as tw
 from tickwire_transports.reasons import printable
 
 FAILED = 1
@@ -28,8 +29,13 @@ def say(text: str = "", style: str = "", *, stderr: bool = False) -> None:
     console(stderr).print(Text(printable(text), style), soft_wrap=True)
 
 
-def complain(text: str) -> None:
-    line = Text.assemble(("Error: ", "bold red"), printable(text))
+def explain(error: Exception) -> str:
+    """Its text, without the "[Errno 98]" that Python puts before a `ListenError`'s."""
+    return (isinstance(error, tw.ListenError) and error.strerror) or str(error)
+
+
+def complain(error: Exception) -> None:
+    line = Text.assemble(("Error: ", "bold red"), printable(explain(error)))
     console(stderr=True).print(line, soft_wrap=True)
 
 
