@@ -3,6 +3,7 @@
 Invariants: whatever `encode_plain` makes, `decode_plain` accepts; and the decoder sees only data
 that `check_shape` has passed. The decoder recurses on the C stack and allocates an array at its
 announced length, so unchecked data could overflow the one and exhaust memory through the other.
+One byte can decode to an object of 70, so the number of objects is limited as well.
 """
 
 from typing import Final
@@ -12,9 +13,14 @@ import msgspec
 from tickwire._errors import UnknownMessage
 
 MAX_DEPTH: Final = 100
+MAX_VALUES: Final = 5_000_000  # more than the floats that fit in the largest message
+MAX_CONTAINERS: Final = 1_000_000
 
 _TOO_DEEP: Final = f"it is nested more than {MAX_DEPTH} deep"
 _CUT_SHORT: Final = "it is cut short"
+_TOO_MANY: Final = f"it holds over {MAX_VALUES:,} values, or {MAX_CONTAINERS:,} lists and dicts"
+    f"it holds more than {MAX_VALUES:,} values, or {MAX_CONTAINERS:,} lists and dicts"
+)
 
 # The whole size of each fixed-size value from 0xC0 to 0xDF, and 0 for the others.
 _FIXED_SIZES: Final = bytes(
@@ -52,7 +58,10 @@ def encode_plain(value: object) -> bytes:
     """
     try:
         _check_plain(value, MAX_DEPTH)
-        return _encode(value)
+        data = _encode(value)
+        if len(data) > MAX_CONTAINERS:
+            check_shape(data, False)
+        return data
     except OverflowError:
         problem = "it holds an int of more than 64 bits"
     except UnicodeEncodeError:
@@ -97,7 +106,7 @@ def _check_key(key: object, depth_left: int) -> None:
 
 
 def decode_plain(data: bytes) -> object:
-    """Decode what the other end sent, at a cost in proportion to its size.
+    """Decode what the other end sent.
 
     Raises:
         ValueError: The data is not exactly one plain value.
@@ -113,13 +122,14 @@ def check_shape(data: bytes, extensions: bool) -> None:
     """Check that `data` is one whole MessagePack value that is safe to hand to any decoder.
 
     Raises:
-        ValueError: It announces more than it holds, has bytes left over, is nested too deeply, or
-            uses an extension type (as a datetime does) while `extensions` is false.
+        ValueError: It announces more than it holds, has bytes left over, is nested too deeply, has
+            too many parts, or uses an extension type (a datetime) while `extensions` is false.
     """
     size = len(data)
     at = 0
     left = 1  # values still to come in the innermost container
     outer: list[int] = []  # the same for each container around it
+    values = containers = 0
     while left or outer:
         if left == 0:
             left = outer.pop()
@@ -155,6 +165,10 @@ def check_shape(data: bytes, extensions: bool) -> None:
                 count *= 2
         if len(outer) == MAX_DEPTH:
             raise ValueError(_TOO_DEEP)
+        values += count
+        containers += 1
+        if values > MAX_VALUES or containers > MAX_CONTAINERS:
+            raise ValueError(_TOO_MANY if values <= size else _CUT_SHORT)
         outer.append(left)
         left = count
     if at != size:

@@ -10,7 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tickwire as tw
-from tickwire._values import MAX_DEPTH, check_shape, decode_plain, encode_plain
+from tickwire._values import (
+    MAX_CONTAINERS,
+    MAX_DEPTH,
+    MAX_VALUES,
+    check_shape,
+    decode_plain,
+    encode_plain,
+)
 
 scalars = (
     st.none()
@@ -139,3 +146,13 @@ def test_any_bytes_are_refused_or_give_a_value_that_can_be_sent_on(rest):
         except ValueError:
             continue
         assert repr(decode_plain(encode_plain(value))) == repr(value)
+
+
+def test_too_many_lists_are_refused_by_the_sender_as_by_the_receiver():
+    with pytest.raises(tw.UnknownMessage, match="1,000,000 lists and dicts"):
+        encode_plain([()] * MAX_CONTAINERS)
+
+
+def test_too_many_values_are_refused_before_any_is_built():
+    with pytest.raises(ValueError, match="5,000,000 values"):
+        decode_plain(msgspec.msgpack.encode([0] * (MAX_VALUES + 1)))
