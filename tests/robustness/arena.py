@@ -46,6 +46,9 @@ class Arena(World):
         finally:
             super().__exit__(kind, *rest)
 
+    def last_tick(self):
+        return len(self._ticks) - 1
+
     def check_ticks(self):
         self.rogues.clear()
         sent = len(self._ticks)
@@ -75,6 +78,7 @@ class Arena(World):
                 self.peer.send_reliable(event.message)
             else:
                 self.flooded += 1
+        endpoint.flush()
         return events
 
     def step(self):

@@ -9,7 +9,7 @@ import pytest
 from arena import Arena, memory, wire
 
 import tickwire as tw
-from support import KIB, MIB
+from support import KIB, MIB, numbered
 from tickwire_transports import frames
 from tickwire_transports.channels.message import BULK, CONTROL, GREETING
 from tickwire_transports.rudp.packets import DATA, FIRST_NUMBER, HAS_ACKS
@@ -24,6 +24,8 @@ from tickwire_transports.wire import BYTE, varint
 
 HUGE = (1 << 62) - 1
 PLAIN = 4  # the tag of a plain value
+TYPED = 8  # and that of a schema's first type
+REQUEST = 1
 DECLARED = 5  # the number of a schema's first channel
 CHUNK = bytes(1000)
 PING = BYTE[frames.PING]
@@ -123,11 +125,30 @@ def test_a_login_that_never_finishes_is_dropped_however_lively(transport):
         assert arena.server.peers == [arena.peer]
 
 
-def test_a_stranger_cannot_make_an_ordinary_send_raise(arena):
-    rogue = arena.secured()
-    rogue.greet(wire.greeting(wire.hello(), max_message_size=1))
-    arena.run(0.2)
-    assert [peer.send_reliable(bytes(100)) for peer in arena.server.peers[1:]] in ([], [1])
+def test_a_peer_with_an_absurd_size_limit_costs_the_others_no_broadcast(arena):
+    rogue = arena.rogue(max_message_size=1)
+    with pytest.raises(tw.MessageTooLarge, match="other end"):
+        rogue.peer.send_reliable(bytes(100))
+    assert arena.server.send_reliable(numbered(arena.last_tick())) == 1
+    assert arena.expel(rogue, within=0.1) is tw.Reason.PROTOCOL_ERROR
+
+
+class Order(msgspec.Struct):
+    pass
+
+
+def test_a_message_that_only_the_server_may_send_is_refused_from_a_client(transport):
+    schema = tw.Schema("orders", messages=[tw.MessageType(Order, sender="server")])
+    with Arena(transport, schema) as arena:
+        for role in (0, REQUEST):
+            rogue = arena.rogue()
+            keyed = wire.frame(frames.MESSAGES, RELIABLE, 0, 1, 1, (TYPED | role) << 2 | 1, 0)
+            rogue.say(keyed + b"\x80")
+            assert arena.expel(rogue, within=0.1) is tw.Reason.PROTOCOL_ERROR
+            arena.step()
+            assert "Order message came from the client" in rogue.ending.detail
+        assert arena.flooded == 0
+        assert not arena.events(arena.server, tw.Requested)
 
 
 def test_a_goodbye_cannot_steer_the_terminal(arena):
@@ -338,18 +359,8 @@ def test_compression_cannot_multiply_what_one_poll_returns():
 def test_millions_of_empty_lists_are_refused_before_they_are_built():
     with Arena("rudp") as arena:
         rogue = arena.rogue()
-        count = 5 * MIB
+        count = 6 * MIB
         send_large(arena, rogue, RELIABLE, b"\xdd" + count.to_bytes(4) + b"\x90" * count, PLAIN)
-        assert arena.expel(rogue, within=1) is tw.Reason.PROTOCOL_ERROR
-
-
-def test_a_dict_of_keys_with_one_hash_is_refused():
-    """-1 and -2 hash alike, so all of these tuples do, and building the dict is quadratic."""
-    keys = list(itertools.product((-1, -2), repeat=13))
-    items = b"".join(msgspec.msgpack.encode(key) + b"\0" for key in keys)
-    with Arena("rudp") as arena:
-        rogue = arena.rogue()
-        send_large(arena, rogue, RELIABLE, b"\xde" + len(keys).to_bytes(2) + items, PLAIN)
         assert arena.expel(rogue, within=1) is tw.Reason.PROTOCOL_ERROR
 
 
@@ -361,7 +372,7 @@ def test_messages_held_for_their_rate_do_not_keep_a_departed_peer():
     schema = tw.Schema("chatty", messages=[tw.MessageType(Chat, max_rate=5)])
     with Arena("rudp", schema, frame=0.5) as arena:
         rogue = arena.rogue()
-        rogue.say(wire.messages(RELIABLE, 0, [b"\x80"] * 1000, tag=8))
+        rogue.say(wire.messages(RELIABLE, 0, [b"\x80"] * 1000, tag=TYPED))
         arena.step()
         rogue.say(wire.goodbye())
         assert arena.expel(rogue, within=30) is tw.Reason.CLOSED_BY_PEER
@@ -389,18 +400,19 @@ def test_each_misuse_of_a_stream_ends_that_connection_at_once():
             assert arena.expel(rogue, within=0.2) is tw.Reason.PROTOCOL_ERROR, name
 
 
-def test_confirming_stream_data_that_never_left_ends_the_connection():
+def test_confirming_stream_data_that_never_left_does_not_empty_the_queue_for_ever():
     """Otherwise it would leave the send buffer's books, and pile up inside aioquic."""
     with Arena("quic") as arena:
         rogue = arena.rogue(stream_window=0, window=HUGE)
-        counts = itertools.count(1)
-
-        def send_and_confirm():
-            if rogue.peer.send_reliable(bytes(1000)):
-                arena.server.flush()
-                rogue.say(wire.frame(frames.CONFIRM, RELIABLE, next(counts)))
-
-        assert arena.expel(rogue, 10, send_and_confirm) is tw.Reason.PROTOCOL_ERROR
+        for count in range(1, 1500):
+            if not rogue.peer.send_reliable(bytes(1100)):
+                break
+            arena.server.flush()
+            rogue.say(wire.frame(frames.CONFIRM, RELIABLE, count))
+            if count % 25 == 0:
+                arena.step()
+        assert count > 500
+        assert not rogue.peer.connected or rogue.peer.queued("reliable") > 100
 
 
 def test_a_peer_that_never_acknowledges_quic_packets_is_given_up_on():

@@ -1,0 +1,108 @@
+"""Targets for what is parsed with no connection: values, outlines, invites and key files."""
+
+import contextlib
+import functools
+import tempfile
+from pathlib import Path
+
+import msgspec
+from tools.fuzz.stage import IDENTITY, SCHEMA, Chat, Move, Stock
+from tools.fuzz.target import Target, check_text
+
+import tickwire as tw
+from tickwire._codec import Codec, Invalid
+from tickwire._outline import differences
+from tickwire._schema import layout
+from tickwire._target import format_invite, parse_bind, parse_target
+from tickwire._values import decode_plain, encode_plain
+
+_CODEC = Codec(layout(SCHEMA), "server", 1 << 16)
+_PIN = "a" * 52
+
+
+def _plain(data: bytes) -> None:
+    try:
+        value = decode_plain(data)
+    except ValueError:
+        return
+    again = encode_plain(value)  # a game may pass on whatever it is given
+    assert encode_plain(decode_plain(again)) == again
+
+
+def _plain_seeds() -> list[bytes]:
+    nested = {"a": [1, -200, 2**40, 0.5, None, True], (1, (2, "x")): {3: b"y" * 300}, "z" * 40: []}
+    return [encode_plain(nested), encode_plain(list(range(20))), b"\x91" * 100 + b"\0", b"\xd6\xff"]
+
+
+def _typed(data: bytes) -> None:
+    with contextlib.suppress(Invalid):
+        value = _CODEC.decode(data[0] % 24 if data else 0, 0, data[1:], "client")
+        assert isinstance(value, bytes | Chat | Move | Stock)
+
+
+def _typed_seeds() -> list[bytes]:
+    values = [Chat("hi", Chat("")), Move(1, 2.0), Stock({1: [("a", b"b")]}, frozenset([1, 2]))]
+    encoded = [_CODEC.encode(value, 0, None, None) for value in values]
+    return [bytes([message.tag]) + message.data for message in encoded]
+
+
+def _outline(data: bytes) -> None:
+    text = differences(layout(SCHEMA).outline, data)
+    check_text(text)
+    assert len(text) < 500
+
+
+def _outline_seeds() -> list[bytes]:
+    others = [None, SCHEMA, tw.Schema("fuzz", 2, messages=[Chat, Move])]
+    abridged = msgspec.msgpack.encode([1, "fuzz", 1, None, {"type Chat": b"digest"}])
+    return [abridged, *(layout(schema).outline for schema in others)]
+
+
+def _invite(data: bytes) -> None:
+    text = data.decode(errors="surrogateescape")
+    with contextlib.suppress(tw.ConfigError):
+        parse_bind(text)
+    with contextlib.suppress(tw.ConfigError):
+        parse_target("localhost:1", text)
+    try:
+        target = parse_target(text, None if "#" in text else tw.Trust.ANY)
+    except tw.ConfigError as error:
+        check_text(str(error))
+        return
+    again = parse_target(format_invite(target.host, target.port, _PIN), None)
+    assert (again.host, again.port) == (target.host, target.port)
+
+
+def _invite_seeds() -> list[bytes]:
+    hosts = ["b\u00fccher.example:7777", "[fe80::1%eth0]:1", "127.0.0.1:65535", ":0"]
+    invites = [f"<tickwire://{host}/#{_PIN}>." for host in hosts]
+    return [text.encode() for text in (*hosts, *invites, _PIN)]
+
+
+@functools.cache
+def _folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="tickwire-fuzz-")
+
+
+def _key_file(data: bytes) -> None:
+    path = Path(_folder().name, "fuzzed")
+    path.write_bytes(data)
+    try:
+        tw.Identity.load(path)
+    except tw.ConfigError as error:
+        check_text(str(error))
+
+
+def _key_file_seeds() -> list[bytes]:
+    path = Path(_folder().name, "genuine")
+    IDENTITY.save(path)
+    return [path.read_text().encode(encoding) for encoding in ("utf-8", "utf-16", "utf-16-be")]
+
+
+TARGETS = {
+    "plain-values": Target(_plain, _plain_seeds),
+    "typed-values": Target(_typed, _typed_seeds),
+    "outlines": Target(_outline, _outline_seeds),
+    "invites": Target(_invite, _invite_seeds),
+    "key-files": Target(_key_file, _key_file_seeds),
+}

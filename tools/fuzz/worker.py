@@ -1,0 +1,19 @@
+"""One target under atheris: `python -m tools.fuzz.worker NAME [libFuzzer's arguments]`."""
+
+import sys
+
+import atheris  # type: ignore[import-not-found,import-untyped,unused-ignore]
+
+
+def main() -> None:
+    with atheris.instrument_imports(include=["tickwire", "tickwire_transports"]):
+        from tools.fuzz.catalogue import TARGETS
+
+        import tickwire_transports.quic.endpoints  # noqa: F401
+
+    atheris.Setup([sys.argv[0], *sys.argv[2:]], TARGETS[sys.argv[1]].run)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
