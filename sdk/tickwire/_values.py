@@ -19,8 +19,6 @@ MAX_CONTAINERS: Final = 1_000_000
 _TOO_DEEP: Final = f"it is nested more than {MAX_DEPTH} deep"
 _CUT_SHORT: Final = "it is cut short"
 _TOO_MANY: Final = f"it holds over {MAX_VALUES:,} values, or {MAX_CONTAINERS:,} lists and dicts"
-    f"it holds more than {MAX_VALUES:,} values, or {MAX_CONTAINERS:,} lists and dicts"
-)
 
 # The whole size of each fixed-size value from 0xC0 to 0xDF, and 0 for the others.
 _FIXED_SIZES: Final = bytes(
