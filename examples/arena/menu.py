@@ -66,8 +66,8 @@ class Menu:
     def update(self, dt: float) -> None:
         self._time += dt
         if self._discovery:
-            games = sorted(self._discovery.poll(), key=lambda game: game.name)
-            self.games = [game for game in games if game.invite][: len(GAMES)]
+            servers = [game for game in self._discovery.poll() if game.code is None]
+            self.games = sorted(servers, key=lambda game: not game.compatible)[: len(GAMES)]
 
     def _field(self) -> str:
         return self.options.name if self._naming else self.invite

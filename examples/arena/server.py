@@ -99,7 +99,10 @@ class ArenaServer:
         self._playing = True
         self._until = self.endpoint.time() + ROUND
         if options.lan:
-            self.endpoint.advertise(f"{options.name}'s arena")
+            try:
+                self.endpoint.advertise(f"{options.name[:MAX_NAME]}'s arena")
+            except (tw.ConfigError, tw.ListenError) as error:  # an invite still works
+                log.warning("The game is not listed on the LAN: %s", error)
 
     def update(self, wait: bool = False) -> None:
         """Read the network and run the ticks that are due. With `wait`, sleep until one is."""
