@@ -103,7 +103,7 @@ def lag(
         if as_json:
             print(json.dumps({"invite": way_in, "link": dataclasses.asdict(link)}), flush=True)
         else:
-            terminal.say(f"Each way: {_describe(link)}.", "yellow", stderr=True)
+            terminal.console(stderr=True).print(f"Each way: {_describe(link)}.", style="yellow")
             terminal.say("Connect to this, and press Ctrl-C to stop:", stderr=True)
             terminal.say(way_in, "bold")
         end = time.monotonic() + (duration or math.inf)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON, in seconds.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 Invite = Annotated[str, typer.Argument(metavar="INVITE", help="The server's invite, or HOST:PORT.")]
 
 

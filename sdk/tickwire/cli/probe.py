@@ -29,7 +29,9 @@ from tickwire_transports.rudp.connection import PacketConnection
 from tickwire_transports.wire import BYTE, NEVER
 
 _KNOCK_EVERY = 0.1
+_MOST_FRUITLESS = 3
 _STOPPED = "The server stopped answering."
+_TOO_BRIEF = "The server's connect_timeout keeps running out before a ping is answered."
 
 
 @dataclass
@@ -161,7 +163,9 @@ def measure(
     codec = Codec(layout(None), "client", config.max_message_size)
     settings = setup.settings_for(config, codec.layout, 1, config.retry)
     local = "127.0.0.1" if (addresses.literal(target.host) or "").startswith("127.") else ""
+    fruitless = 0
     while into.pings < count and into.failure is None and not stopped():
+        pings = into.pings
         core = Core(THIS_MACHINE, setup.bind(THIS_MACHINE, local, 0, False), codec, config)
         with core.lock, contextlib.ExitStack() as cleanup:
             stranger = _Stranger(core, greetings.hello(codec.layout.fingerprint, None))
@@ -173,6 +177,9 @@ def measure(
                 _visit(core, stranger, into, count, interval, stopped)
             except tw.ConnectError as error:
                 into.failure = error
+        fruitless = fruitless + 1 if into.pings == pings else 0
+        if fruitless == _MOST_FRUITLESS:
+            into.failure = into.failure or tw.ConnectError(tw.Reason.TIMEOUT, _TOO_BRIEF)
 
 
 def _visit(
@@ -183,12 +190,12 @@ def _visit(
     interval: float,
     stopped: Callable[[], bool],
 ) -> None:
-    began, pings = core.time(), into.pings
+    began = core.time()
     core.block(lambda: stranger.connection or stranger.failure or stopped(), NEVER)
     if stranger.connection is not None and stranger.failure is None:
         into.handshake = into.handshake or core.time() - began
         into.fingerprint = stranger.connection.fingerprint
         _Visit(core, stranger.connection, stopped).measure(into, count, interval)
     ending = stranger.failure
-    if ending is not None and (ending.reason is not tw.Reason.TIMEOUT or into.pings == pings):
+    if ending is not None and ending.reason is not tw.Reason.TIMEOUT:
         raise tw.ConnectError(ending.reason, ending.detail)
