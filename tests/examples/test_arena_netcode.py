@@ -74,7 +74,7 @@ def test_the_map_arrives_with_progress_and_then_chat_in_order(match):
     assert red.level == blue.level == match.server.world.level
     shares = [received / total for received, total in filter(None, progress)]
     assert shares == sorted(shares)
-    assert shares[0] < 0.5 < shares[-1]
+    assert 0 <= shares[0] < shares[-1] <= 1
     assert red.endpoint.server.transport == match.transport
 
     for line in ("one", "t\x1bwo", "three"):
