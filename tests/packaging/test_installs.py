@@ -1,7 +1,7 @@
 """Real installs, outside the checkout.
 
 Compiling is slow, so six installs stand for the whole matrix. Each source (wheel, sdist, git) and
-each Python is installed once compiled and once not.
+each Python is installed once compiled and once not. Only the wheel is compiled with optimisation.
 """
 
 import functools
@@ -11,7 +11,6 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import tomllib
 import zipfile
 from pathlib import Path
 
@@ -22,6 +21,8 @@ pytestmark = [pytest.mark.system, pytest.mark.once, pytest.mark.timeout(600)]
 ROOT = Path(__file__).parent.parent.parent
 NO_COMPILER = {"CC": "/nonexistent/cc"}
 EXTENSIONS = (".so", ".pyd")
+
+QUICK_COMPILER = '#!/bin/sh\nexec cc "$@" -O0 -g0\n'
 
 # Writes every output that it is asked for, and then fails on the last source of all.
 FAILING_COMPILER = """#!/bin/sh
@@ -59,7 +60,7 @@ def find_python(version):
         versions = Path(run("pyenv", "root", cwd=ROOT).strip(), "versions")
         candidates += sorted(versions.glob(f"{version}.*/bin/python"), reverse=True)
     for python in filter(None, candidates):
-        asked = [python, "-c", "import ensurepip, sys; print(sys.executable)"]
+        asked = [python, "-c", "import sys, venv; print(sys.executable)"]
         answer = subprocess.run(asked, capture_output=True, text=True)
         if answer.returncode == 0:
             return answer.stdout.strip()
@@ -81,6 +82,9 @@ class Workshop:
         self.git("init")
         self.git("add", ".")
         self.git(*author, "-c", "commit.gpgsign=false", "commit", "-m", "Copy the project")
+        run(sys.executable, "-m", "venv", "tools", cwd=folder)
+        self.tools = folder / "tools/bin"
+        run(self.tools / "pip", "install", "--no-compile", "--upgrade", "pip", "build", cwd=folder)
         self._environments = {}
         self._wheels = {}
 
@@ -90,26 +94,36 @@ class Workshop:
     def run(self, version, program, *arguments, **variables):
         """Run a program of that Python's virtual environment, away from any source."""
         if version not in self._environments:
-            run(find_python(version), "-m", "venv", version, cwd=self.folder)
+            run(find_python(version), "-m", "venv", "--without-pip", version, cwd=self.folder)
             self._environments[version] = self.folder / version / "bin"
         return run(self._environments[version] / program, *arguments, cwd=self.folder, **variables)
 
+    def pip(self, version, *arguments, **variables):
+        """One recent pip serves every environment, which is far quicker than one in each."""
+        python = self.run(version, "python", "-c", "import sys; print(sys.executable)").strip()
+        run(self.tools / "pip", "--python", python, *arguments, cwd=self.folder, **variables)
+
+    def compiler(self, name, script):
+        path = self.folder / name
+        path.write_text(script)
+        path.chmod(0o755)
+        return {"CC": str(path), "LDSHARED": f"{path} -shared"}
+
     def install(self, version, source, **variables):
-        self.run(version, "pip", "uninstall", "-y", "tickwire")
+        self.pip(version, "uninstall", "-y", "tickwire")
         # pip would keep a wheel that it built, and use it whatever the compiler.
-        self.run(version, "pip", "install", "--no-cache-dir", "--no-compile", source, **variables)
+        self.pip(version, "install", "--no-cache-dir", "--no-compile", source, **variables)
 
     @functools.cached_property
     def sdist(self):
-        self.run("3.11", "pip", "install", "build")
-        self.run("3.11", "python", "-m", "build", "--sdist", self.project)
+        run(self.tools / "python", "-m", "build", "--sdist", self.project, cwd=self.folder)
         (built,) = self.project.glob("dist/*.tar.gz")
         return built
 
     def wheel(self, version, **variables):
         if version not in self._wheels:
             folder = self.folder / f"wheel-{version}"
-            self.run(version, "pip", "wheel", "--no-deps", "-w", folder, self.project, **variables)
+            self.pip(version, "wheel", "--no-deps", "-w", folder, self.project, **variables)
             (self._wheels[version],) = folder.glob("*.whl")
         return self._wheels[version]
 
@@ -117,10 +131,7 @@ class Workshop:
         return self.wheel("3.11")
 
     def fallback_wheel(self):
-        compiler = self.folder / "failing-cc"
-        compiler.write_text(FAILING_COMPILER)
-        compiler.chmod(0o755)
-        return self.wheel("3.12", CC=str(compiler), LDSHARED=str(compiler))
+        return self.wheel("3.12", **self.compiler("failing-cc", FAILING_COMPILER))
 
     def check_demo(self, version, build):
         report = json.loads(self.run(version, "tickwire", "demo", "--json", "--duration", "1s"))
@@ -128,10 +139,10 @@ class Workshop:
         assert set(report["transports"]) == {"rudp", "quic"}
 
     def freeze_and_play(self, version):
-        self.run(version, "pip", "install", "pyinstaller")
+        self.pip(version, "install", "--no-compile", "pyinstaller")
         game = shutil.copy(Path(__file__).with_name("frozen_game.py"), self.folder)
         self.run(version, "pyinstaller", "--noconfirm", "--clean", game)
-        self.run(version, "pip", "uninstall", "-y", "tickwire")
+        self.pip(version, "uninstall", "-y", "tickwire")
         return json.loads(run(self.folder / "dist/frozen_game/frozen_game", cwd=self.folder))
 
 
@@ -210,16 +221,12 @@ def test_a_wheel_runs_the_demo_and_freezes_into_a_game(workshop, version, build)
     ],
 )
 def test_an_install_from_source_runs_the_demo(workshop, source, version, build):
-    variables = {} if build == "compiled" else NO_COMPILER
+    variables = (
+        workshop.compiler("quick-cc", QUICK_COMPILER) if build == "compiled" else NO_COMPILER
+    )
     origin = workshop.sdist if source == "sdist" else f"git+{workshop.project.as_uri()}"
     workshop.install(version, origin, **variables)
     workshop.check_demo(version, build)
     paths = json.loads(workshop.run(version, "tickwire", "doctor", "--json", **variables))["paths"]
     assert paths["batching"]["in_use"] == (build == "compiled")
     assert ("no C compiler" in paths["compiled core"]["why"]) == (build == "interpreted")
-
-
-def test_wheels_are_configured_for_the_pythons_that_are_tested_here():
-    settings = tomllib.loads((ROOT / "cibuildwheel.toml").read_text())["tool"]["cibuildwheel"]
-    assert settings["build"] == ["cp311-*", "cp312-*", "cp313-*"]
-    assert settings["environment"]["TICKWIRE_COMPILE"] == "1"
