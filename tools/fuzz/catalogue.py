@@ -1,5 +1,5 @@
 """Every target, by name."""
 
-from tools.fuzz import connections, values
+from tools.fuzz import connections, sessions, values
 
-TARGETS = connections.TARGETS | values.TARGETS
+TARGETS = connections.TARGETS | values.TARGETS | sessions.TARGETS

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from tools.fuzz.stage import IDENTITY, SCHEMA, Chat, Move, Stock
 from tools.fuzz.target import Target, check_text
 
@@ -15,6 +16,7 @@ from tickwire._outline import differences
 from tickwire._schema import layout
 from tickwire._target import format_invite, parse_bind, parse_target
 from tickwire._values import decode_plain, encode_plain
+from tickwire.fleet._key_formats import read_keys, write_jwk, write_pem
 
 _CODEC = Codec(layout(SCHEMA), "server", 1 << 16)
 _PIN = "a" * 52
@@ -99,10 +101,24 @@ def _key_file_seeds() -> list[bytes]:
     return [path.read_text().encode(encoding) for encoding in ("utf-8", "utf-16", "utf-16-be")]
 
 
+def _token_keys(data: bytes) -> None:
+    try:
+        list(read_keys(data))
+    except tw.ConfigError as error:
+        check_text(str(error))
+
+
+def _token_key_seeds() -> list[bytes]:
+    key = Ed25519PrivateKey.from_private_bytes(bytes(32))
+    texts = [write(half) for write in (write_jwk, write_pem) for half in (key, key.public_key())]
+    return [text.encode() for text in (*texts, f'{{"keys": [{texts[1]}, {{"kty": "RSA"}}]}}')]
+
+
 TARGETS = {
     "plain-values": Target(_plain, _plain_seeds),
     "typed-values": Target(_typed, _typed_seeds),
     "outlines": Target(_outline, _outline_seeds),
     "invites": Target(_invite, _invite_seeds),
     "key-files": Target(_key_file, _key_file_seeds),
+    "token-keys": Target(_token_keys, _token_key_seeds),
 }

@@ -6,9 +6,12 @@ import atheris  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
 
 def main() -> None:
+    # What tickwire would import only on first use must be imported here, to be instrumented.
     with atheris.instrument_imports(include=["tickwire", "tickwire_transports"]):
         from tools.fuzz.catalogue import TARGETS
 
+        import tickwire.p2p._member
+        import tickwire.p2p._rendezvous  # noqa: F401
         import tickwire_transports.quic.endpoints  # noqa: F401
 
     atheris.Setup([sys.argv[0], *sys.argv[2:]], TARGETS[sys.argv[1]].run)

@@ -37,9 +37,13 @@ class Outcome(NamedTuple):
     failure: str = ""
 
 
+def _stream_number(stream: QuicStream) -> int:
+    return stream.stream_id or 0
+
+
 def play(run: Run) -> Outcome:
     # aioquic takes its streams' turns from a set, whose order would follow their addresses.
-    QuicStream.__hash__ = lambda stream: stream.stream_id or 0  # type: ignore[method-assign,assignment,misc]
+    QuicStream.__hash__ = _stream_number  # type: ignore[method-assign,assignment]
     profile = PROFILES[run.profile]
     seed = run.seed << 32 | zlib.crc32(f"{run.profile} {run.transport}".encode())
     network = Network(seed, profile.link)

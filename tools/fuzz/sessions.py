@@ -1,0 +1,145 @@
+"""Targets for P2P: codes, discovery, the relay's datagrams, and notes, alone and in a session."""
+
+import contextlib
+
+from tools.fuzz.target import Target, check_text, script, steps_of
+
+import tickwire as tw
+from tickwire.p2p import _datagrams as datagrams
+from tickwire.p2p import _lan as lan
+from tickwire.p2p import _notes as notes
+from tickwire.p2p._browsing import listing_of
+from tickwire.p2p._codes import read_code
+from tickwire.p2p._roster import Departure, Entry, Roster, read_roster
+from tickwire.testing import Network
+from tickwire_transports.wire import Malformed
+
+_CODE = "K7QM-4XPD"
+_KEYS = ["a" * 52, "b" * 52]
+_PLACE = ("10.0.0.9", 7777)
+_NONCE = bytes(lan.NONCE_SIZE)
+_CHARTER = notes.Sealed(notes.Charter(_CODE, 4, 1, 9, _KEYS), bytes(32))
+_ROSTER = notes.write(
+    Roster(
+        _CODE,
+        9,
+        4,
+        3,
+        False,
+        True,
+        [Entry(index, key, bytes(32), _PLACE) for index, key in enumerate(_KEYS)],
+        [Departure(2, tw.Reason.KICKED, "gone")],
+    )
+)
+_SIGNED = notes.SignedRoster(_ROSTER, bytes(32), bytes(64))
+_GREETINGS: list[notes.Request | notes.Knock] = [
+    notes.Create(4),
+    notes.Enter(_CODE, _CHARTER),
+    notes.Join(_CODE, b"\x93\xa0\xc4\0\xc2"),
+    notes.Meet(1, 2),
+]
+_NOTES = [
+    notes.Members(9, _KEYS),
+    notes.HostLost(0),
+    notes.Leaving(),
+    notes.Seated(bytes(datagrams.TICKET_SIZE), _PLACE, [_PLACE], _CHARTER),
+    notes.Elsewhere(_PLACE),
+    _SIGNED,
+    notes.Admitted(b"\xc0", _SIGNED),
+    notes.Card(b"\xc0", bytes(notes.SECRET_SIZE), False),
+    *(notes.Punch(step, _PLACE, [_PLACE, ("::1", 1)]) for step in range(3)),
+]
+
+
+def _code(data: bytes) -> None:
+    try:
+        code = read_code(data.decode(errors="surrogateescape"))
+    except tw.ConfigError as error:
+        check_text(str(error))
+    else:
+        assert read_code(code) == code
+
+
+def _notes(data: bytes) -> None:
+    for read in (
+        notes.read_request,
+        notes.read_knock,
+        notes.read_to_rendezvous,
+        notes.read_from_rendezvous,
+        notes.read_from_member,
+        read_roster,
+    ):
+        with contextlib.suppress(Malformed):
+            read(data)
+
+
+def _note_seeds() -> list[bytes]:
+    return [*map(notes.write_greeting, _GREETINGS), *map(notes.write, _NOTES), _ROSTER]
+
+
+def _datagram(data: bytes) -> None:
+    datagrams.read_relayed(data)
+    lan.read_query(data)
+    if (probe := datagrams.read_probe(data)) is not None:
+        datagrams.ProbeKey(b"one", b"other").wrote(probe, data)
+    answer = lan.read_answer(data, _NONCE)
+    if isinstance(answer, lan.Advert) and (listing := listing_of(answer, _PLACE, "")) is not None:
+        check_text(f"{listing.name} {listing.invite} {listing.code}")
+
+
+def _datagram_seeds() -> list[bytes]:
+    invite = f"tickwire://example.invalid:1#{_KEYS[0]}"
+    answers = [
+        lan.Found(_KEYS[0], bytes(16)),
+        lan.Advert(_KEYS[0], "a server", b"\x81\xa1a\1", "schema", 1, 8, None, None),
+        lan.Advert(_KEYS[0], "a session", b"\xc0", "schema", 1, 8, _CODE, invite),
+    ]
+    header = bytes([datagrams.KIND, datagrams.ANSWER, datagrams.VERSION]) + _NONCE
+    return [
+        *(header + notes.write(answer) for answer in answers),
+        lan.write_query(lan.Query(_NONCE, bytes(16))),
+        datagrams.RELAY_PREFIX + bytes(40),
+        datagrams.ProbeKey(b"one", b"other").write(datagrams.PING, 1),
+    ]
+
+
+def _session(data: bytes) -> None:
+    """The host, a member and the rendezvous say anything to each other, over real connections."""
+    network = Network()
+    invite = network.rendezvous()
+    host = tw.host_session(rendezvous=invite, network=network.host())
+    member = tw.join_session(host.code, rendezvous=invite, network=network.host())
+    routers = [driver._core.router for driver in network._fabric.drivers]
+    connections = [connection for router in routers for connection in router.connections]
+    assert len(connections) >= 6
+    keys = dict.fromkeys(connection.fingerprint for connection in connections)
+    real = [host.code, *keys]
+
+    def turn(seconds: float) -> None:
+        network.advance(seconds)
+        for event in host.poll() + member.poll():
+            if isinstance(event, tw.Disconnected | tw.SessionEnded):
+                check_text(event.detail)
+
+    for step in steps_of(data):
+        note = step[1:]
+        for stand_in, value in zip([_CODE, *_KEYS], real, strict=False):
+            note = note.replace(stand_in.encode(), value.encode())
+        connections[step[0] % len(connections)].note(note)
+        turn(0.3 if step[0] & 128 else 0.005)
+    turn(1.0)
+    for session in (host, member):
+        session.close(linger=0)
+    turn(0.1)
+
+
+def _session_seeds() -> list[bytes]:
+    return [script(bytes([speaker]) + notes.write(note)) for note in _NOTES for speaker in range(6)]
+
+
+TARGETS = {
+    "codes": Target(_code, lambda: [b"k7qm 4xpd", "\uff2b7Q\u041c-4XPO".encode(), b"a://b"]),
+    "p2p-notes": Target(_notes, _note_seeds),
+    "p2p-datagrams": Target(_datagram, _datagram_seeds),
+    "p2p-session": Target(_session, _session_seeds, 5),
+}
