@@ -20,7 +20,8 @@ SENDS = (
     "send_unreliable send_unreliable_sequenced"
 )
 ENDPOINT = f"{SENDS} poll flush close time stats simulator"
-SERVER = f"{ENDPOINT} address invite fingerprint peers group accepting kick connect_local"
+SERVER = f"{ENDPOINT} address invite fingerprint peers group accepting kick connect_local advertise"
+SESSION = f"{ENDPOINT} code id connected host_id is_host peers group accepting kick advertise"
 CLIENT = f"{ENDPOINT} connected server id request"
 STAGE = "outgoing incoming changes_wire"
 
@@ -70,8 +71,11 @@ ERRORS = {
 CLASSES = {
     "Server": SERVER,
     "Client": CLIENT,
+    "Session": SESSION,
+    "Discovery": "poll close",
+    "Listing": "name info invite code players max_players compatible",
     "Peer": f"""{SENDS} id address transport user connected stats disconnect queued progress
-        remote_time request stages drain""",
+        remote_time request stages drain route""",
     "Group": f"{SENDS} add discard",
     "Call": "reply fail result",
     "Attempt": "login address",
@@ -94,12 +98,22 @@ CLASSES = {
     "Compress": STAGE,
     "Identity": "generate load save fingerprint",
 }
-AIO_CLASSES = {"Server": f"{SERVER} ticks", "Client": f"{CLIENT} ticks", "Tick": "events dt"}
-TESTING_CLASSES = {"Network": "time advance run_until link host", "Host": "link online ip"}
+AIO_CLASSES = {
+    "Server": f"{SERVER} ticks",
+    "Client": f"{CLIENT} ticks",
+    "Tick": "events dt",
+    "Session": f"{SESSION} ticks",
+    "Discovery": "poll close",
+}
+TESTING_CLASSES = {
+    "Network": "time advance run_until link host set_link rendezvous",
+    "Host": "link online ip",
+}
 
+CALLS = names("listen connect host_session join_session discover")
 EXPORTS = {
-    tw: {"listen", "connect", "Event", *EVENTS, *ENUMS, *ERRORS, *CLASSES},
-    aio: {"listen", "connect", *AIO_CLASSES},
+    tw: {*CALLS, "Event", *EVENTS, *ENUMS, *ERRORS, *CLASSES},
+    aio: {*CALLS, *AIO_CLASSES},
     testing: set(TESTING_CLASSES),
 }
 
@@ -164,6 +178,9 @@ def test_the_blocking_classes_have_exactly_their_members():
         server = world.listen(authenticate=attempts.append, config=config)
         _, client, peer = world.join(server)
         live = [server, client, peer, server.group(), client.request(b""), *attempts]
+        server.advertise("Names")
+        discovery = tw.discover(network=world.net)
+        live += [world.add(tw.host_session(network=world.net)), discovery, *discovery.poll(1)]
         reports = [peer.stats, server.stats, server.simulator]
         settings = [config, config.retry, config.simulate, schema, tw.Identity.generate()]
         parts = [tw.Channel("chat", tw.Delivery.RELIABLE), tw.MessageType(ready)]
@@ -171,9 +188,14 @@ def test_the_blocking_classes_have_exactly_their_members():
 
 
 async def test_the_asyncio_classes_have_exactly_their_members():
-    async with aio.listen("127.0.0.1:0") as server, aio.connect(server.invite()) as client:
+    async with (
+        aio.listen("127.0.0.1:0") as server,
+        aio.connect(server.invite()) as client,
+        aio.host_session(rendezvous=server.invite(), wait=False) as session,
+    ):
         tick = await anext(aiter(server.ticks(1000)))
-        check_members(aio, AIO_CLASSES, [server, client, tick])
+        discovery = object.__new__(aio.Discovery)  # a real one would broadcast
+        check_members(aio, AIO_CLASSES, [server, client, tick, session, discovery])
         assert type(client.server) is tw.Peer
 
 

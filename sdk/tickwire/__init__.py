@@ -43,6 +43,8 @@ from tickwire._pipeline import Compress, Stage
 from tickwire._requests import Call
 from tickwire._schema import Channel, Delivery, MessageType, Overflow, Schema
 from tickwire._stats import EndpointStats, PeerStats, Simulator
+from tickwire.p2p._discovery import Discovery, Listing, discover
+from tickwire.p2p._session import Session, host_session, join_session
 from tickwire_transports.reasons import Reason
 
 __version__ = "0.1.0"
@@ -61,6 +63,7 @@ __all__ = [
     "Delivered",
     "Delivery",
     "Disconnected",
+    "Discovery",
     "EndpointStats",
     "Error",
     "Event",
@@ -70,6 +73,7 @@ __all__ = [
     "Interrupted",
     "Link",
     "ListenError",
+    "Listing",
     "MessageTooLarge",
     "MessageType",
     "NotConnected",
@@ -89,6 +93,7 @@ __all__ = [
     "Schema",
     "SendError",
     "Server",
+    "Session",
     "SessionEnded",
     "SessionStarted",
     "Simulator",
@@ -99,5 +104,8 @@ __all__ = [
     "UsageError",
     "WrongChannel",
     "connect",
+    "discover",
+    "host_session",
+    "join_session",
     "listen",
 ]

@@ -1,11 +1,13 @@
-"""A server's role: deciding who comes in."""
+"""Deciding who comes in: the checking of logins, and a server's role."""
+
+from __future__ import annotations
 
 import inspect
 import logging
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, final
+from typing import TYPE_CHECKING, Any, final
 
 from tickwire import _greetings as greetings
 from tickwire._core import Core
@@ -16,6 +18,9 @@ from tickwire_transports.backends import Answerer
 from tickwire_transports.connection import OPENING, Connection
 from tickwire_transports.ending import Ending
 from tickwire_transports.reasons import Reason, printable
+
+if TYPE_CHECKING:
+    from tickwire.p2p._lan import Beacon
 
 _MISMATCH_LINGER = 5.0
 _UNREPORTED_ALLOWANCE = 1024  # peers that came and went while the game was not polling
@@ -51,24 +56,25 @@ def verdict_on(error: Exception) -> Ending:
     return Ending(Reason.REJECTED)
 
 
-class Admission(Role):
-    def __init__(self, core: Core, authenticate: Authenticate | None, max_peers: int) -> None:
-        self.accepting = True
-        self.answerers: list[Answerer] = []
+class Gatekeeper:
+    """Whoever a login is for: a server, or a session's host. Called with the lock held."""
+
+    def obstacle(self) -> Ending | None:
+        """Why nobody can come in just now."""
+        raise NotImplementedError
+
+    def let_in(self, connection: Connection, user: object, now: float) -> None:
+        raise NotImplementedError
+
+
+class Logins:
+    def __init__(self, core: Core, authenticate: Authenticate | None, keeper: Gatekeeper) -> None:
         self.authenticate = authenticate
         self._core = core
-        self._max_peers = max_peers
-        self._last_id = 0
+        self._keeper = keeper
         self._waiting: dict[Connection, Attempt] = {}
 
-    def handle_opening(self, connection: Connection, now: float) -> None:
-        greeting, connection.greeting = connection.greeting, None
-        if connection.state != OPENING:
-            self.cancel(connection)
-        elif greeting is not None:
-            self._handle_hello(connection, greeting, now)
-
-    def _handle_hello(self, connection: Connection, greeting: bytes, now: float) -> None:
+    def handle_hello(self, connection: Connection, greeting: bytes, now: float) -> None:
         layout = self._core.codec.layout
         try:
             hello = greetings.read(greeting, greetings.Hello)
@@ -81,20 +87,10 @@ class Admission(Role):
         if hello.schema != layout.fingerprint:
             connection.greet(greetings.write(greetings.Welcome(0, layout.outline)), now)
             connection.close("", now + _MISMATCH_LINGER)
-        elif self.authenticate is None or self._obstacle() is not None:
+        elif self.authenticate is None or self._keeper.obstacle() is not None:
             self.decide(connection, None)
         else:
             self.begin(connection, attempt)
-
-    def _obstacle(self) -> Ending | None:
-        if not self.accepting:
-            return Ending(Reason.REJECTED, "The server is not accepting players.")
-        remotes = self._core.remotes
-        if len(remotes) >= self._max_peers:
-            present = sum(remote.connection.ending is None for remote in remotes.values())
-            if present >= self._max_peers or len(remotes) - present > _UNREPORTED_ALLOWANCE:
-                return Ending(Reason.FULL)
-        return None
 
     def begin(self, connection: Connection, attempt: Attempt) -> None:
         """Have the next poll run `authenticate`."""
@@ -126,13 +122,46 @@ class Admission(Role):
         with core.lock:
             if connection.state != OPENING:
                 return
-            refusal = refusal or self._obstacle()
-            if refusal is not None:
+            refusal = refusal or self._keeper.obstacle()
+            if refusal is None:
+                self._keeper.let_in(connection, user, core.time())
+            else:
                 connection.abort(refusal, core.time())
-                return
-            self._last_id += 1
-            connection.greet(greetings.write(greetings.Welcome(self._last_id)), core.time())
-            core.admit(connection, self._last_id, "client", user)
+
+
+class Admission(Role, Gatekeeper):
+    def __init__(
+        self, core: Core, authenticate: Authenticate | None, max_peers: int, logins: type[Logins]
+    ) -> None:
+        self.accepting = True
+        self.answerers: list[Answerer] = []
+        self.beacon: Beacon | None = None
+        self._logins = logins(core, authenticate, self)
+        self._core = core
+        self._max_peers = max_peers
+        self._last_id = 0
+
+    def handle_opening(self, connection: Connection, now: float) -> None:
+        greeting, connection.greeting = connection.greeting, None
+        if connection.state != OPENING:
+            self._logins.cancel(connection)
+        elif greeting is not None:
+            self._logins.handle_hello(connection, greeting, now)
+
+    def obstacle(self) -> Ending | None:
+        if not self.accepting:
+            return Ending(Reason.REJECTED, "The server is not accepting players.")
+        remotes = self._core.remotes
+        if len(remotes) >= self._max_peers:
+            present = sum(remote.connection.ending is None for remote in remotes.values())
+            if present >= self._max_peers or len(remotes) - present > _UNREPORTED_ALLOWANCE:
+                return Ending(Reason.FULL)
+        return None
+
+    def let_in(self, connection: Connection, user: object, now: float) -> None:
+        self._last_id += 1
+        connection.greet(greetings.write(greetings.Welcome(self._last_id)), now)
+        self._core.admit(connection, self._last_id, "client", user)
 
     def kick(self, remote: Remote, detail: str) -> None:
         remote.expel(Ending(Reason.KICKED, detail))
@@ -142,3 +171,5 @@ class Admission(Role):
         self.accepting = False
         for answerer in self.answerers:
             answerer.stop()
+        if self.beacon is not None:
+            self.beacon.close()

@@ -84,6 +84,7 @@ class Core:
         self.closing = False
         self.released = False
         self._ready: list[Remote] = []
+        self._reporting = False
         self._openings: deque[Connection] = deque()
         self._closed: list[Connection] = []
         self._smallest_limit = UNLIMITED
@@ -129,6 +130,14 @@ class Core:
     def emit(self, event: Event) -> None:
         self.events.append(event)
         self.router.rouse()
+
+    def request_report(self) -> None:
+        self._reporting = True
+        self.router.rouse()
+
+    def _report(self) -> None:
+        self._reporting = False
+        self.role.report(self.events)
 
     # Sending.
 
@@ -236,7 +245,7 @@ class Core:
         return router.deadline()
 
     def has_events(self) -> bool:
-        return len(self.events) > 0 or len(self._ready) > 0 or len(self.router.news) > 0
+        return self._reporting or len(self.events) + len(self._ready) + len(self.router.news) > 0
 
     def collect(self, now: float, most: int) -> None:
         """Add to `events` what each peer has waiting, up to `most` messages of each."""
@@ -266,7 +275,10 @@ class Core:
         while not self.events:
             self._sort_news(now)
             if not self._ready:
-                return None
+                if not self._reporting:
+                    return None
+                self._report()
+                continue
             remote = self._ready.pop(0)
             remote.connection.has_news = False
             if remote.collect(self.events, 1, now):
@@ -325,6 +337,8 @@ class Core:
                     self.acquire()
                 now = self.time()
             self.collect(now, _MESSAGES_PER_PEER)
+            if self._reporting:
+                self._report()
             self._transmit(now)
             if self.events or now >= end or self.released:
                 events = self.events

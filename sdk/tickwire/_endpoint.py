@@ -160,6 +160,17 @@ class ServerBase(Endpoint, Broadcasts):
         with self._core.lock:
             self._parts.role.kick(remote, detail)
 
+    def advertise(self, name: str | None, info: object = None) -> None:
+        """Show the server, with its invite, to `discover` on local subnets. Never blocks.
+
+        Calling again updates the listing, and `advertise(None)` stops it.
+
+        Raises:
+            ConfigError: `info` is not a plain value, or with `name` takes over 512 bytes.
+            ListenError: Another program holds the discovery port.
+        """
+        self._parts.advertise(name, info)
+
     def _connect_local(self, login: object) -> tuple[Core, Dialer]:
         with self._core.lock:
             if self._core.closing:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any, final
+from typing import TYPE_CHECKING, Any, Literal, final
 
 from tickwire import _checks as checks
 from tickwire._pipeline import Stage
@@ -47,7 +47,7 @@ class Peer(Sends):
 
     @property
     def address(self) -> tuple[str, int]:
-        """Its `(ip, port)`, which changes if it moves."""
+        """Its `(ip, port)`, which changes if it moves. While it is relayed, the relay's."""
         address = self._remote.connection.address
         return address[0], address[1]
 
@@ -55,6 +55,11 @@ class Peer(Sends):
     def transport(self) -> str:
         """`"rudp"`, `"quic"` or `"local"`."""
         return self._remote.connection.transport
+
+    @property
+    def route(self) -> Literal["direct", "relay"]:
+        """How this end's datagrams reach it, as of the last `RouteChanged`. Only P2P relays."""
+        return self._remote.route
 
     @property
     def connected(self) -> bool:
@@ -71,6 +76,7 @@ class Peer(Sends):
         """Deliver the reliable messages that are queued, for up to 5 s, then say goodbye."""
         checks.instance("detail", detail, str)
         with self._remote.core.lock:
+            self._remote.core.role.handle_disconnect(self._remote, detail, DEFAULT_LINGER)
             self._remote.close(detail, DEFAULT_LINGER)
 
     def queued(self, channel: str) -> int:

@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Protocol
 
 from tickwire._errors import UsageError
+from tickwire._events import Event
 from tickwire_transports.connection import Connection
+from tickwire_transports.net.addresses import Interface
 from tickwire_transports.net.port import Port
 from tickwire_transports.wire import Address
 
@@ -45,6 +47,17 @@ class Machine(Protocol):
     def bind(self, host: str, port: int, serving: bool) -> Port:
         """Raises OSError."""
 
+    def bind_shared(self, port: int) -> Port:
+        """For broadcasts, which every program that binds the port is given. Raises OSError."""
+
+    def allow_broadcast(self, socket: Port) -> None: ...
+
+    def send_nearby(self, socket: Port, data: bytes, address: Address) -> None:
+        """Send a datagram that passes this machine's own router, and gets no further."""
+
+    def interfaces(self) -> list[Interface]:
+        """Empty if the system hides them."""
+
     def drive(self, core: Core) -> Driver: ...
 
     def resolve(self, host: str, port: int, done: Callable[[list[Address]], None]) -> None:
@@ -64,6 +77,12 @@ class Role:
 
     def handle_opening(self, connection: Connection, now: float) -> None:
         """A connection that has no `Remote` yet has news."""
+
+    def report(self, events: list[Event]) -> None:
+        """Add the role's own events, after `Core.request_report`. Only a poll calls this."""
+
+    def handle_disconnect(self, remote: Remote, detail: str, linger: float) -> None:
+        """The game is about to disconnect this one peer."""
 
     def handle_retired(self, remote: Remote) -> None:
         """The peer's last event is about to be returned."""

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final, final
+from typing import TYPE_CHECKING, Final, Literal, final
 
 from tickwire._codec import ANY_DELIVERY, Invalid
 from tickwire._errors import MessageTooLarge, NotConnected, QueueFull
@@ -46,6 +46,8 @@ class Remote:
         self.connection = connection
         self.id = number
         self.side = side  # the other end's: "server" or "client"
+        self.route: Literal["direct", "relay"] = "direct"
+        self.paused = False  # its role is holding back all that follows `Connected`
         self.announced = False
         self.connected = False  # as far as the game knows
         self.closed_here = False
@@ -185,6 +187,8 @@ class Remote:
             return False
         if not self.announced:
             self.announce(events)
+        if self.paused:
+            return False
         if connection.silences != self._silences and self._silences % 2:
             self._report_silence(events)
         more = self._collect_messages(events, quota, now)

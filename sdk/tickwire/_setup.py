@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from tickwire import _checks as checks
 from tickwire import _greetings as greetings
-from tickwire._admission import Admission, Authenticate
+from tickwire._admission import Admission, Authenticate, Logins
 from tickwire._codec import Codec
 from tickwire._config import Config, RetryPolicy
 from tickwire._core import Core
@@ -131,7 +131,7 @@ class Listening:
         authenticate: Authenticate | None,
         max_peers: int,
         config: Config | None,
-        admission: type[Admission] = Admission,
+        logins: type[Logins] = Logins,
     ) -> None:
         config = checked_config(config)
         host, port = parse_bind(address)
@@ -143,18 +143,29 @@ class Listening:
         if not names:
             raise ConfigError('transports is empty. Name "rudp", "quic" or both.')
         max_peers = checks.integer("max_peers", max_peers, 1)
-        check_authenticate(authenticate, admission is not Admission)
+        check_authenticate(authenticate, logins is not Logins)
         key = signing_key(resolve_identity(identity))
 
         socket = bind(machine, host, port, True)
         credentials = Credentials(key, f"{machine.name()} {socket.address}".encode())
         self.fingerprint = credentials.fingerprint
+        self.max_peers = max_peers
         self.address: tuple[str, int] = (socket.address[0], socket.address[1])
         self.settings = settings_for(config, codec.layout, max_peers, config.retry)
         self.core = Core(machine, socket, codec, config)
-        self.role = admission(self.core, authenticate, max_peers)
+        self.role = Admission(self.core, authenticate, max_peers, logins)
         self.role.answerers = backends.answer(names, self.core.router, self.settings, credentials)
         self.core.start(self.role)
+
+    def advertise(self, name: object, info: object) -> None:
+        from tickwire.p2p._lan import Beacon, Game  # most games never load it
+
+        def describe() -> Game:
+            return Game(self.fingerprint, len(self.core.members), self.max_peers)
+
+        with self.core.lock:
+            self.role.beacon = self.role.beacon or Beacon(self.core, describe)
+            self.role.beacon.advertise(name, info)
 
     def connect_local(self, login: object) -> tuple[Core, Dialer]:
         host = self.core

@@ -32,6 +32,23 @@ class System:
             host = min((address[0] for address in found), key=lambda ip: ":" in ip)
         return udp.open_socket(host, port, reply_source=serving)
 
+    def bind_shared(self, port: int) -> Port:
+        return udp.open_shared(port)
+
+    def allow_broadcast(self, socket: Port) -> None:
+        assert isinstance(socket, udp.UdpSocket)
+        socket.allow_broadcast()
+
+    def send_nearby(self, socket: Port, data: bytes, address: Address) -> None:
+        assert isinstance(socket, udp.UdpSocket)
+        socket.send_nearby(data, address)
+
+    def interfaces(self) -> list[addresses.Interface]:
+        try:
+            return addresses.interfaces()
+        except OSError:
+            return []
+
     def resolve(self, host: str, port: int, done: Callable[[list[Address]], None]) -> None:
         literal = addresses.literal(host)
         if literal is not None:

@@ -9,7 +9,7 @@ from tickwire._config import Config
 from tickwire._endpoint import ClientBase, ServerBase
 from tickwire._schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
-from tickwire.aio._loop import ConcurrentAdmission, LoopMachine
+from tickwire.aio._loop import ConcurrentLogins, LoopMachine
 
 
 @final
@@ -49,7 +49,7 @@ def listen(
 
     async def make() -> Server:
         arguments = (address, schema, transports, identity, authenticate, max_peers, config)
-        return Server(setup.Listening(LoopMachine(), *arguments, ConcurrentAdmission))
+        return Server(setup.Listening(LoopMachine(), *arguments, ConcurrentLogins))
 
     return Opening(make, network)
 

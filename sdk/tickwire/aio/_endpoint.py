@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar, final
+from typing import Any, Generic, Protocol, Self, TypeVar, final
 
 from tickwire import _checks as checks
 from tickwire._endpoint import Endpoint
@@ -101,7 +101,11 @@ class Asynchronous(Endpoint):
         await self.close()
 
 
-E = TypeVar("E", bound=Asynchronous)
+class _Closable(Protocol):
+    def close(self) -> Awaitable[object]: ...
+
+
+E = TypeVar("E", bound=_Closable)
 
 
 class Opening(Generic[E]):

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from tickwire._admission import Admission, Attempt, Authenticate, verdict_on
+from tickwire._admission import Attempt, Authenticate, Gatekeeper, Logins, verdict_on
 from tickwire._core import Core
 from tickwire._errors import UsageError
 from tickwire._plumbing import Driver
@@ -132,11 +132,11 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
-class ConcurrentAdmission(Admission):
+class ConcurrentLogins(Logins):
     """Runs each `authenticate` as a task, which is cancelled if its connection ends first."""
 
-    def __init__(self, core: Core, authenticate: Authenticate | None, max_peers: int) -> None:
-        super().__init__(core, authenticate, max_peers)
+    def __init__(self, core: Core, authenticate: Authenticate | None, keeper: Gatekeeper) -> None:
+        super().__init__(core, authenticate, keeper)
         self._loop = asyncio.get_running_loop()
         self._tasks: dict[Connection, asyncio.Task[None]] = {}
 

@@ -8,12 +8,14 @@ import itertools
 import random
 from collections import deque
 from collections.abc import Callable
+from ipaddress import ip_network
 
 from tickwire._core import Core
 from tickwire._link import Link
 from tickwire._plumbing import Driver
+from tickwire.testing._nat import Nat
 from tickwire_transports.net import addresses
-from tickwire_transports.net.port import Arrival
+from tickwire_transports.net.port import Arrival, Port
 from tickwire_transports.net.simulator import Path
 from tickwire_transports.wire import NEVER, Address
 
@@ -28,8 +30,10 @@ class Fabric:
         self.link = link
         self.chance = random.Random(seed)
         self.nodes: dict[str, Node] = {}
+        self.nats: dict[str, Nat[Node]] = {}
         self.drivers: dict[VirtualDriver, None] = {}
         self.paths: dict[tuple[Node, Node], Path] = {}
+        self.special: dict[frozenset[Node], Link] = {}  # in place of `link`, between two hosts
         self.home = Node(self, "10.0.0.1", None)
         self._order = itertools.count()
         self._in_flight: list[tuple[float, int, Callable[[], None]]] = []
@@ -42,28 +46,56 @@ class Fabric:
             heapq.heappush(self._in_flight, (when, next(self._order), then))
 
     def carry(self, sender: Node, data: bytes, source: Address, destination: Address) -> None:
-        """Take a datagram over the sender's link, the network's, and the receiver's."""
-        receiver = (
-            sender if addresses.is_loopback(destination[0]) else self.nodes.get(destination[0])
-        )
-        if receiver is None or not sender.online:
+        """Take a datagram to each host that it is for, through any routers on the way."""
+        ip = destination[0]
+        if not sender.online:
             return
+        if addresses.is_loopback(ip):
+            self._carry_to(sender, sender, data, source, destination)
+        elif ip == sender.broadcast:
+            for each in dict.fromkeys(sender.neighbours.values()):
+                if each.broadcast == ip:
+                    self._carry_to(sender, each, data, source, (each.ip, destination[1]))
+        elif ip in sender.neighbours:
+            self._carry_to(sender, sender.neighbours[ip], data, source, destination)
+        else:
+            if sender.nat is not None:
+                source = sender.nat.translate(source, destination, self.now)
+            nat = self.nats.get(ip)
+            receiver = self.nodes.get(ip) if nat is None else nat.owner(destination[1])
+            if receiver is not None and (nat is None or nat is not sender.nat):  # no hairpin
+                self._carry_to(sender, receiver, data, source, destination, nat)
+
+    def _carry_to(
+        self,
+        sender: Node,
+        receiver: Node,
+        data: bytes,
+        source: Address,
+        destination: Address,
+        nat: Nat[Node] | None = None,
+    ) -> None:
+        """Take it over the sender's link, the network's, and the receiver's."""
         path = self.paths.get((sender, receiver))
         if path is None:
             path = self.paths[sender, receiver] = Path(self.chance)
         size = len(data)
 
         def arrive() -> None:
-            receiver.deliver(data, source, destination)
+            inside = destination if nat is None else nat.admit(source, destination, self.now)
+            if inside is not None:
+                receiver.deliver(data, source, inside)
 
         def descend() -> None:
             self.cross(
                 receiver.downlink, None if receiver is sender else receiver.link, size, arrive
             )
 
-        self.cross(
-            sender.uplink, sender.link, size, lambda: self.cross(path, self.link, size, descend)
-        )
+        def traverse() -> None:
+            special = self.special.get(frozenset((sender, receiver))) if self.special else None
+            self.cross(path, special or self.link, size, descend)
+
+        self.cross(sender.uplink, sender.link, size, traverse)
 
     def land(self) -> None:
         """Move on every datagram whose time has come."""
@@ -92,24 +124,34 @@ class Fabric:
 class Node:
     """A simulated `Machine`."""
 
-    def __init__(self, fabric: Fabric, ip: str, link: Link | None) -> None:
+    def __init__(
+        self, fabric: Fabric, ip: str, link: Link | None, nat: Nat[Node] | None = None
+    ) -> None:
         self.fabric = fabric
-        self.ip = ip
+        self.nat = nat
+        self.neighbours = fabric.nodes if nat is None else nat.hosts
+        self.ip = self.broadcast = ""
+        self.shared: list[VirtualPort] = []
         self.link = link
         self.online = True
         self.uplink, self.downlink = Path(fabric.chance), Path(fabric.chance)
         self.ports: dict[int, VirtualPort] = {}
-        self._name = ip
+        self._name = ip if nat is None else f"{ip} behind {nat.ip}"
         self._free_ports = itertools.cycle(range(_FIRST_FREE_PORT, 65536))
-        fabric.nodes[ip] = self
+        self.move(ip)
+
+    def move(self, ip: str) -> None:
+        self.neighbours.pop(self.ip, None)
+        self.neighbours[ip] = self
+        self.ip = ip
+        self.broadcast = str(ip_network(_interface(ip)[:2], strict=False).broadcast_address)
 
     def deliver(self, data: bytes, source: Address, destination: Address) -> None:
-        port = self.ports.get(destination[1])
-        present = (
-            addresses.is_loopback(destination[0]) or self.fabric.nodes.get(destination[0]) is self
-        )
-        if port is not None and self.online and present and len(port.inbox) < _SOCKET_BUFFER:
-            port.inbox.append((data, source, self.fabric.now))
+        ip, number = destination
+        if self.online and (self.neighbours.get(ip) is self or addresses.is_loopback(ip)):
+            for port in (self.ports.get(number), *self.shared):
+                if port and port.address[1] == number and len(port.inbox) < _SOCKET_BUFFER:
+                    port.inbox.append((data, source, self.fabric.now))
 
     def clock(self) -> float:
         return self.fabric.now
@@ -120,7 +162,7 @@ class Node:
         if ip is not None and not wildcard and not addresses.is_loopback(ip):
             if self is self.fabric.home:
                 self.fabric.nodes.setdefault(ip, self)
-            if self.fabric.nodes.get(ip) is not self:
+            if self.neighbours.get(ip) is not self:
                 ip = None
         if ip is None:
             raise OSError(errno.EADDRNOTAVAIL, "no such address on this host")
@@ -129,6 +171,22 @@ class Node:
             raise OSError(errno.EADDRINUSE, "the port is in use")
         self.ports[port] = VirtualPort(self, (ip, port), wildcard or not serving)
         return self.ports[port]
+
+    def bind_shared(self, port: int) -> VirtualPort:
+        if port in self.ports:
+            raise OSError(errno.EADDRINUSE, "the port is in use")
+        self.shared.append(VirtualPort(self, ("0.0.0.0", port), True))
+        return self.shared[-1]
+
+    def allow_broadcast(self, socket: Port) -> None:
+        """Every port may."""
+
+    def send_nearby(self, socket: Port, data: bytes, address: Address) -> None:
+        if self.nat is not None and self.online:
+            self.nat.translate((self.ip, socket.address[1]), address, self.fabric.now)
+
+    def interfaces(self) -> list[addresses.Interface]:
+        return [_interface(self.ip)] if self.online else []
 
     def drive(self, core: Core) -> Driver:
         return VirtualDriver(self.fabric, core)
@@ -145,6 +203,11 @@ class Node:
 
     def seed(self) -> int:
         return self.fabric.chance.getrandbits(32)
+
+
+def _interface(ip: str) -> addresses.Interface:
+    prefix = 64 if ":" in ip else 8 if ip.startswith("10.") else 24
+    return addresses.Interface(ip, prefix, "virtual")
 
 
 class VirtualPort:
@@ -173,6 +236,8 @@ class VirtualPort:
     def close(self) -> None:
         if self._node.ports.get(self.address[1]) is self:
             del self._node.ports[self.address[1]]
+        elif self in self._node.shared:
+            self._node.shared.remove(self)
 
 
 class VirtualDriver(Driver):

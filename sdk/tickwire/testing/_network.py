@@ -8,11 +8,13 @@ from tickwire import _checks as checks
 from tickwire._errors import ConfigError
 from tickwire._link import Link
 from tickwire.testing._fabric import Fabric, Node
+from tickwire.testing._nat import MODELS, Nat
 from tickwire_transports.net import addresses
 
 T = TypeVar("T")
 
 _FRAME = 0.01
+_RENDEZVOUS_PORT = 7700
 
 
 def _link(link: Link | None) -> Link | None:
@@ -23,7 +25,7 @@ def _free_ip(fabric: Fabric, ip: object) -> str:
     literal = addresses.literal(ip) if isinstance(ip, str) else None
     if literal is None or addresses.is_loopback(literal):
         raise checks.refusal("ip", "an IP address other than loopback", ip)
-    if literal in fabric.nodes:
+    if literal in fabric.nodes or literal in fabric.nats:
         raise ConfigError(f"Another host of this network has the ip {literal}.")
     return literal
 
@@ -42,17 +44,24 @@ class Host:
 
     @property
     def ip(self) -> str:
-        """Its address. Setting it moves the host, as when a phone changes networks."""
-        return self._machine.ip
+        """Its address, or its router's. Setting it moves the host, as a phone changes networks.
+
+        A router that moves takes all of its hosts along, and forgets its mappings.
+        """
+        node = self._machine
+        return node.ip if node.nat is None else node.nat.ip
 
     @ip.setter
     def ip(self, ip: str) -> None:
         node = self._machine
-        if ip != node.ip:
-            ip = _free_ip(node.fabric, ip)
-            del node.fabric.nodes[node.ip]
-            node.ip = ip
-            node.fabric.nodes[ip] = node
+        if ip == self.ip:
+            return
+        ip = _free_ip(node.fabric, ip)
+        if node.nat is None:
+            node.move(ip)
+        else:
+            node.fabric.nats[ip] = node.fabric.nats.pop(node.nat.ip)
+            node.nat.move(ip)
 
     @property
     def link(self) -> Link | None:
@@ -86,12 +95,13 @@ class Network:
         link: What each datagram crosses, once. None is a perfect path.
     """
 
-    __slots__ = ("_fabric", "_last_ip", "_machine")
+    __slots__ = ("_fabric", "_last_ip", "_machine", "_rendezvous")
 
     def __init__(self, seed: int = 0, link: Link | None = None) -> None:
         self._fabric = Fabric(checks.integer("seed", seed, -(2**64), 2**64), _link(link))
         self._machine = self._fabric.home
         self._last_ip = ipaddress.ip_address(self._machine.ip)
+        self._rendezvous = ""
 
     @property
     def link(self) -> Link | None:
@@ -106,13 +116,65 @@ class Network:
         """Virtual seconds since the network was made."""
         return self._fabric.now
 
-    def host(self, ip: str | None = None, *, link: Link | None = None) -> Host:
-        """A new machine, with an address in 10.0.0.0/8 unless `ip` is given."""
+    def host(
+        self, ip: str | None = None, *, link: Link | None = None, nat: str | Host | None = None
+    ) -> Host:
+        """A new machine, with an address in 10.0.0.0/8 unless `ip` is given.
+
+        Hosts without `nat` share a LAN if they are in 10.0.0.0/8, or else in the same /24.
+
+        Args:
+            ip: Its address; with `nat`, its router's.
+            link: Its own connection to the network.
+            nat: Puts it behind a router of its own: `"full-cone"`, `"restricted"`,
+                `"port-restricted"` or `"symmetric"`. Given a host, it shares that one's router
+                and LAN. A router forgets a mapping after 30 s of silence, and has no hairpin.
+
+        Raises:
+            ConfigError: An argument cannot work.
+        """
+        fabric, link = self._fabric, _link(link)
+        if isinstance(nat, Host):
+            router = self._node("nat", nat).nat
+            if router is None or ip is not None:
+                raise ConfigError("To share a router, pass a host that has one, and no ip.")
+            return Host(Node(fabric, router.free_ip(), link, router))
         while ip is None:
             self._last_ip += 1
-            if str(self._last_ip) not in self._fabric.nodes:
+            if str(self._last_ip) not in fabric.nodes and str(self._last_ip) not in fabric.nats:
                 ip = str(self._last_ip)
-        return Host(Node(self._fabric, _free_ip(self._fabric, ip), _link(link)))
+        ip = _free_ip(fabric, ip)
+        if nat is None:
+            return Host(Node(fabric, ip, link))
+        router = fabric.nats[ip] = Nat(checks.choice("nat", nat, *MODELS), ip, fabric.chance)
+        return Host(Node(fabric, router.free_ip(), link, router))
+
+    def set_link(self, one: Host, other: Host, link: Link | None) -> None:
+        """Use `link` between two hosts, each way, in place of the network's. None undoes it.
+
+        `Link(loss=1)` cuts the direct path between two members, and leaves their relay.
+        """
+        pair = frozenset((self._node("one", one), self._node("other", other)))
+        if link is None:
+            self._fabric.special.pop(pair, None)
+        else:
+            self._fabric.special[pair] = checks.instance("link", link, Link)
+
+    def rendezvous(self) -> str:
+        """The invite of the network's rendezvous, which the first call starts on a new host.
+
+        It is the server that `tickwire rendezvous` runs, with the default limits.
+        """
+        if not self._rendezvous:
+            from tickwire.p2p._rendezvous import Rendezvous  # most games never load it
+
+            self._rendezvous = Rendezvous(self.host()._machine, ("", _RENDEZVOUS_PORT)).invite
+        return self._rendezvous
+
+    def _node(self, what: str, host: object) -> Node:
+        if not isinstance(host, Host) or host._machine.fabric is not self._fabric:
+            raise checks.refusal(what, "a host of this network", host)
+        return host._machine
 
     def advance(self, seconds: float) -> None:
         """Let time pass as if no game were polling: only `Config.background` keeps things going."""

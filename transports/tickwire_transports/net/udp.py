@@ -28,6 +28,7 @@ else:
 
 BUFFER_SIZE = 4 * 1024 * 1024
 _SMALLEST_BUFFER = 128 * 1024
+_NEARBY_HOPS = 2
 
 
 class UdpSocket:
@@ -58,6 +59,23 @@ class UdpSocket:
         if isinstance(self._io, portable.Io):
             return frozenset()
         return frozenset(name for name in _FAST_PATHS if getattr(self._io, name.lower()))
+
+    def allow_broadcast(self) -> None:
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+
+    def send_nearby(self, data: bytes, address: Address) -> None:
+        """Sends with a hop limit that takes it through one router, or not at all."""
+        if ":" in address[0]:
+            option = (int(socket.IPPROTO_IPV6), socket.IPV6_UNICAST_HOPS)
+        else:
+            option = (int(socket.IPPROTO_IP), socket.IP_TTL)
+        with contextlib.suppress(OSError):
+            usual = self.socket.getsockopt(*option)
+            self.socket.setsockopt(*option, _NEARBY_HOPS)
+            try:
+                self.send([data], [address])
+            finally:
+                self.socket.setsockopt(*option, usual)
 
     def fileno(self) -> int:
         """The descriptor, or -1 once closed."""
@@ -95,6 +113,24 @@ def open_socket(host: str, port: int, *, reply_source: bool = False) -> UdpSocke
         if ip != "::" or error.errno == errno.EADDRINUSE or isinstance(error, PermissionError):
             raise
     return _open("0.0.0.0", port, reply_source)
+
+
+def open_shared(port: int) -> UdpSocket:
+    """Binds an IPv4 port beside other programs, each of which gets every broadcast to it.
+
+    Raises OSError if a program holds the port for itself.
+    """
+    sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    try:
+        sock.setblocking(False)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if sys.platform != "win32" and sys.platform != "linux":
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        sock.bind(("0.0.0.0", port))
+        return UdpSocket(sock, False)
+    except BaseException:
+        sock.close()
+        raise
 
 
 def _open(ip: str, port: int, reply_source: bool) -> UdpSocket:

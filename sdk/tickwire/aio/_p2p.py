@@ -1,0 +1,113 @@
+"""Sessions and discovery under asyncio."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self, final
+
+from tickwire._admission import Authenticate
+from tickwire._config import Config
+from tickwire._errors import UsageError
+from tickwire._schema import Schema
+from tickwire.aio._endpoint import Asynchronous, Opening
+from tickwire.aio._loop import ConcurrentLogins, LoopMachine
+from tickwire.p2p._discovery import DiscoveryBase, Listing
+from tickwire.p2p._session import SessionBase
+
+if TYPE_CHECKING:
+    from tickwire.p2p._member import Member
+
+
+@final
+class Session(SessionBase, Asynchronous):
+    """A `tickwire.Session` that belongs to an event loop. Read it with `async for`, or `ticks`."""
+
+    __slots__ = ()
+
+
+@final
+class Discovery(DiscoveryBase):
+    """A `tickwire.Discovery` that its event loop keeps up to date."""
+
+    __slots__ = ()
+
+    def poll(self, timeout: float = 0.0) -> list[Listing]:
+        """The games heard in the last 3 s. It never blocks, so a `timeout` raises `UsageError`."""
+        if timeout:
+            raise UsageError("A poll that waits would block the event loop. Sleep between polls.")
+        return self._listings()
+
+    async def close(self) -> None:
+        """Stop asking, and release the port. It may be called again."""
+        self._close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._close()
+
+
+async def _opened(member: Member, wait: bool) -> Session:
+    session = Session(member)
+    if wait:
+        try:
+            await member.core.driver.until(member.settled)
+        except BaseException:
+            session._abandon()
+            raise
+        session._conclude_start()
+    return session
+
+
+def host_session(
+    schema: Schema | None = None,
+    *,
+    rendezvous: str | None = None,
+    max_members: int = 16,
+    authenticate: Authenticate | None = None,
+    relay_only: bool = False,
+    wait: bool = True,
+    config: Config | None = None,
+    network: None = None,
+) -> Opening[Session]:
+    """`tickwire.host_session`, for `await` or `async with`. `authenticate` may be async."""
+    from tickwire.p2p import _starting as starting  # most games never load it
+
+    async def make() -> Session:
+        arguments = (schema, rendezvous, authenticate, relay_only, config)
+        options = starting.Options(*arguments, ConcurrentLogins)
+        return await _opened(starting.host(LoopMachine(), options, max_members), wait)
+
+    return Opening(make, network)
+
+
+def join_session(
+    code: str,
+    schema: Schema | None = None,
+    *,
+    rendezvous: str | None = None,
+    login: object = None,
+    authenticate: Authenticate | None = None,
+    relay_only: bool = False,
+    wait: bool = True,
+    config: Config | None = None,
+    network: None = None,
+) -> Opening[Session]:
+    """`tickwire.join_session`, for `await` or `async with`. Cancelling it abandons the attempt."""
+    from tickwire.p2p import _starting as starting
+
+    async def make() -> Session:
+        arguments = (schema, rendezvous, authenticate, relay_only, config)
+        options = starting.Options(*arguments, ConcurrentLogins)
+        return await _opened(starting.join(LoopMachine(), options, code, login), wait)
+
+    return Opening(make, network)
+
+
+def discover(schema: Schema | None = None, *, network: None = None) -> Opening[Discovery]:
+    """`tickwire.discover`, for `await` or `async with`."""
+
+    async def make() -> Discovery:
+        return Discovery(LoopMachine(), schema)
+
+    return Opening(make, network)

@@ -1,0 +1,95 @@
+"""`tickwire rendezvous`."""
+
+import signal
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tickwire._threads import THIS_MACHINE
+from tickwire.cli import terminal
+from tickwire.p2p._limits import Limits
+from tickwire.p2p._rendezvous import Rendezvous
+
+_DEFAULT = Limits()
+_LOOK_UP_EVERY = 0.2  # to see whether a signal has come
+
+
+def rendezvous(
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="The UDP address to bind, such as :7700.")
+    ],
+    identity: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A key file, made on first use. With it, the invite and codes outlive a restart.",
+        ),
+    ] = None,
+    public: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Where players reach it, if not at --listen."),
+    ] = None,
+    max_sessions: Annotated[int, typer.Option(help="Sessions at once.")] = _DEFAULT.max_sessions,
+    max_members: Annotated[
+        int, typer.Option(help="The largest max_members that a host may ask for.")
+    ] = _DEFAULT.max_members,
+    max_connections: Annotated[
+        int, typer.Option(help="Players at once, in all sessions.")
+    ] = _DEFAULT.max_connections,
+    max_per_address: Annotated[
+        int, typer.Option(help="Players at once from one IPv4 address or IPv6 /64.")
+    ] = _DEFAULT.max_per_address,
+    relay_rate: Annotated[
+        int, typer.Option(help="Bytes a second that are relayed for one session.")
+    ] = _DEFAULT.relay_rate,
+    total_relay_rate: Annotated[
+        int, typer.Option(help="Bytes a second that are relayed for all sessions.")
+    ] = _DEFAULT.total_relay_rate,
+    guesses: Annotated[
+        int, typer.Option(help="Wrong codes a minute from one address.")
+    ] = _DEFAULT.guesses,
+    expiry: Annotated[
+        float, typer.Option(help="Seconds that a session is kept once all its members are silent.")
+    ] = _DEFAULT.expiry,
+) -> None:
+    """Run the server through which friends join a session by its code.
+
+    It prints its invite on standard output: pass that as `rendezvous=`. SIGTERM stops it cleanly.
+    """
+    limits = Limits(
+        max_sessions=max_sessions,
+        max_members=max_members,
+        max_connections=max_connections,
+        max_per_address=max_per_address,
+        relay_rate=relay_rate,
+        total_relay_rate=total_relay_rate,
+        guesses=guesses,
+        expiry=expiry,
+    )
+    node = Rendezvous(
+        THIS_MACHINE, listen, identity, public=public, limits=limits, background=False
+    )
+    if _serve(node, lasting=identity is not None):
+        raise typer.Exit(terminal.INTERRUPTED)
+
+
+def _serve(node: Rendezvous, lasting: bool) -> bool:
+    """Returns whether it was Ctrl-C that stopped it."""
+    terminated = threading.Event()
+    previous = signal.signal(signal.SIGTERM, lambda *_: terminated.set())
+    try:
+        with terminal.interruption() as interrupted:
+            print(node.invite, flush=True)
+            advice = "" if lasting else " It changes at each start, unless --identity is given."
+            terminal.say(f"Listening. Pass the invite as rendezvous=.{advice}", stderr=True)
+            while not terminated.is_set() and not interrupted.is_set():
+                node.core.poll(_LOOK_UP_EVERY)
+    finally:
+        node.close()
+        signal.signal(signal.SIGTERM, previous)
+    tally = node.tally
+    done = f"Sessions: {tally.sessions_created:,}. Bytes relayed: {tally.relayed_bytes:,}."
+    terminal.say(f"Stopped. {done}", stderr=True)
+    return interrupted.is_set()

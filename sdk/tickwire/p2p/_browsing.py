@@ -1,0 +1,69 @@
+"""The role behind a `Discovery`: it asks the LAN twice a second, and remembers who answered."""
+
+import os
+
+from tickwire._core import Core
+from tickwire._errors import ConfigError
+from tickwire._plumbing import Role
+from tickwire._target import format_invite, parse_target
+from tickwire._values import decode_plain
+from tickwire.p2p._datagrams import KIND
+from tickwire.p2p._discovery import Listing
+from tickwire.p2p._lan import NONCE_SIZE, Advert, Query, broadcast, read_answer
+from tickwire_transports.reasons import printable
+from tickwire_transports.wire import Address
+
+_ASK_EVERY = 0.5
+_REMEMBER_FOR = 3.0
+_MOST_LISTINGS = 1024
+
+
+def listing_of(advert: Advert, source: Address, schema: str) -> Listing | None:
+    """What the game is shown of an advert, or None if it is not fit to show."""
+    try:
+        info = decode_plain(advert.info)
+        invite = None if advert.code else format_invite(source[0], source[1], advert.key)
+        if advert.code and advert.rendezvous is not None:
+            target = parse_target(advert.rendezvous, None)
+            invite = format_invite(target.host, target.port, min(target.pins or ()))
+    except (ValueError, ConfigError):
+        return None
+    counts = (advert.players, advert.max_players)
+    name = printable(advert.name)
+    return Listing(name, info, invite, advert.code, *counts, advert.schema == schema)
+
+
+class Browser(Role):
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._nonce = os.urandom(NONCE_SIZE)
+        self._heard: dict[str, tuple[Listing, Address, float]] = {}  # by code, or a server's key
+        core.router.handlers[KIND] = self._handle_answer
+        core.router.call_at(core.time(), self._ask)
+
+    def listings(self) -> list[Listing]:
+        stale = self._core.time() - _REMEMBER_FOR
+        self._heard = {name: each for name, each in self._heard.items() if each[2] > stale}
+        return [listing for listing, _, _ in self._heard.values()]
+
+    def _ask(self, now: float) -> None:
+        if not self._core.closing:
+            self.listings()
+            broadcast(self._core, Query(self._nonce, b""))
+            self._core.router.call_at(now + _ASK_EVERY, self._ask)
+
+    def _handle_answer(self, data: bytes, address: Address, now: float) -> None:
+        advert = read_answer(data, self._nonce)
+        if not isinstance(advert, Advert):
+            self._core.router.refused.malformed += 1
+            return
+        # Servers may share an identity, and one server may answer on several subnets.
+        name = advert.code or f"{advert.key} {address[1]} {advert.name}"
+        known = self._heard.get(name)
+        if known is None and len(self._heard) >= _MOST_LISTINGS:
+            return
+        if known is not None and known[1] != address and now - known[2] < 2 * _ASK_EVERY:
+            return
+        listing = listing_of(advert, address, self._core.codec.layout.fingerprint)
+        if listing is not None:
+            self._heard[name] = (listing, address, now)

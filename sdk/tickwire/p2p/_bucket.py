@@ -1,0 +1,25 @@
+"""A token bucket."""
+
+
+class Bucket:
+    __slots__ = ("_burst", "_filled_at", "_level", "_rate")
+
+    def __init__(self, rate: float, burst: float) -> None:
+        self._rate = rate
+        self._burst = self._level = burst
+        self._filled_at = 0.0
+
+    def holds(self, amount: float, now: float) -> bool:
+        self._level = min(self._burst, self._level + (now - self._filled_at) * self._rate)
+        self._filled_at = now
+        return self._level >= amount
+
+    def spend(self, amount: float) -> None:
+        """It may go into debt."""
+        self._level -= amount
+
+    def take(self, amount: float, now: float) -> bool:
+        enough = self.holds(amount, now)
+        if enough:
+            self._level -= amount
+        return enough

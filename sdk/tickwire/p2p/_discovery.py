@@ -1,0 +1,107 @@
+"""Browsing the games on the local network."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Self, final
+
+from tickwire import _checks as checks
+from tickwire import _setup as setup
+from tickwire._codec import Codec
+from tickwire._config import Config
+from tickwire._core import Core
+from tickwire._plumbing import Machine
+from tickwire._schema import Schema, layout
+from tickwire._threads import THIS_MACHINE
+
+
+@final
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """A game on the local network, in its own words. Anybody there can advertise anything.
+
+    Attributes:
+        name: What it passed to `advertise`, with control characters escaped.
+        info: The plain value that it passed there.
+        invite: A server's, for `connect`. For a session, its rendezvous's, or None if it has none.
+        code: A session's, for `join_session(code, rendezvous=invite)`. None for a server.
+        players: A server's peers, or a session's members.
+        max_players: Its `max_peers` or `max_members`.
+        compatible: Whether its schema is the one that `discover` was given.
+    """
+
+    name: str
+    info: Any
+    invite: str | None
+    code: str | None
+    players: int
+    max_players: int
+    compatible: bool
+
+
+class DiscoveryBase:
+    __slots__ = ("_browser", "_core")
+
+    def __init__(self, machine: Machine, schema: Schema | None) -> None:
+        from tickwire.p2p._browsing import Browser  # most games never load it
+
+        config = Config()
+        codec = Codec(layout(schema), "client", config.max_message_size)
+        socket = setup.bind(machine, "0.0.0.0", 0, False)
+        machine.allow_broadcast(socket)
+        self._core = core = Core(machine, socket, codec, config)
+        with core.lock:
+            self._browser = Browser(core)
+            core.start(self._browser)
+
+    def _listings(self) -> list[Listing]:
+        with self._core.lock:
+            self._core.step()
+            return [] if self._core.closing else self._browser.listings()
+
+    def _close(self) -> None:
+        with self._core.lock:
+            self._core.begin_close("", 0.0)
+            self._core.finish_close()
+
+
+@final
+class Discovery(DiscoveryBase):
+    """Asks the local network for games twice a second, until it is closed. Made by `discover`."""
+
+    __slots__ = ()
+
+    def poll(self, timeout: float = 0.0) -> list[Listing]:
+        """The games that have answered in the last 3 s, up to 1,024, in the order first heard.
+
+        While there is none, it waits up to `timeout` seconds for one.
+        """
+        timeout = checks.at_least("timeout", timeout, 0)
+        core = self._core
+        with core.lock:
+            core.block(lambda: core.closing or self._browser.listings(), timeout)
+            return self._listings()
+
+    def close(self) -> None:
+        """Stop asking, and release the port. Never blocks, and may be called again."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def discover(schema: Schema | None = None, *, network: setup.Simulated = None) -> Discovery:
+    """Look for the servers and sessions that `advertise` on this machine's IPv4 subnets.
+
+    Args:
+        schema: Decides each listing's `compatible`.
+        network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
+
+    Raises:
+        ConfigError: An argument cannot work.
+        ListenError: No socket can be opened.
+    """
+    return Discovery(setup.machine_of(network, THIS_MACHINE), schema)

@@ -1,0 +1,140 @@
+"""What only the host does: admit, remove, and tell everybody the roster."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from tickwire._admission import Gatekeeper
+from tickwire._errors import UnknownMessage
+from tickwire._values import encode_plain
+from tickwire.p2p import _notes as notes
+from tickwire.p2p._links import SILENT, Link
+from tickwire.p2p._notes import MAX_MEMBERS, MAX_USER_SIZE
+from tickwire.p2p._roster import Departure, Entry, Roster, digest_of, sign
+from tickwire_transports.connection import Connection
+from tickwire_transports.ending import Ending
+from tickwire_transports.reasons import Reason, printable
+from tickwire_transports.rudp.connection import PacketConnection
+
+if TYPE_CHECKING:
+    from tickwire.p2p._member import Member
+
+_CLOSED_DOOR = Ending(Reason.REJECTED, "The host is not accepting players.")
+_UNGUARDED = Ending(Reason.REJECTED, "The game has a new host, who cannot check logins.")
+_NOT_HOSTING = Ending(Reason.TIMEOUT, "The game is changing hosts.")
+
+_log = logging.getLogger("tickwire")
+
+
+class Door(Gatekeeper):
+    def __init__(self, member: Member) -> None:
+        self._member = member
+
+    def obstacle(self) -> Ending | None:
+        member = self._member
+        if member.hosting is None or member.over:
+            return _NOT_HOSTING
+        roster = member.hosting.roster
+        if not roster.accepting:
+            return _CLOSED_DOOR
+        if roster.guarded and member.logins.authenticate is None:
+            return _UNGUARDED
+        return Ending(Reason.FULL) if len(roster.entries) >= roster.size else None
+
+    def let_in(self, connection: Connection, user: object, now: float) -> None:
+        assert self._member.hosting is not None and isinstance(connection, PacketConnection)
+        try:
+            encoded = encode_plain(user)
+            if len(encoded) > MAX_USER_SIZE:
+                raise UnknownMessage(f"It is {len(encoded):,} bytes.")
+        except UnknownMessage as error:
+            _log.error(
+                "A login was refused, because in a session authenticate must return a plain value "
+                "of at most %d bytes. %s",
+                MAX_USER_SIZE,
+                printable(str(error)),
+            )
+            connection.abort(Ending(Reason.REJECTED), now)
+        else:
+            self._member.hosting.admit(connection, encoded, now)
+
+
+class Hosting:
+    def __init__(self, member: Member, roster: Roster) -> None:
+        self.roster = roster
+        self._member = member
+        self._reported: tuple[bytes, list[str]] | None = None
+
+    def publish(self, roster: Roster, now: float) -> notes.SignedRoster:
+        member = self._member
+        roster = replace(roster, serial=roster.serial + 1)
+        self.roster = replace(roster, departures=[])
+        self.report(now)
+        signed = sign(roster, member.credentials.identity)
+        for link in member.mesh.links.values():
+            link.tell(signed, now)
+        member.follow(roster, now)
+        return signed
+
+    def report(self, now: float) -> None:
+        """Tell the rendezvous who the members are, unless this node of it knows."""
+        member = self._member
+        uplink, charter = member.uplink, member.charter
+        if uplink is None or uplink.seat is None or charter is None or not uplink.connected:
+            return
+        keys = [entry.key for entry in self.roster.entries]
+        if charter.keys[0] == member.key and self._reported != (uplink.seat.ticket, keys):
+            self._reported = (uplink.seat.ticket, keys)
+            self.roster = replace(self.roster, serial=max(self.roster.serial, charter.serial) + 1)
+            uplink.tell(notes.Members(self.roster.serial, keys), now)
+
+    def make_way(self, key: str, now: float) -> None:
+        """A member with this key is joining again, so its earlier place is void."""
+        for link in list(self._member.mesh.links.values()):
+            if link.connection.fingerprint == key:
+                self.remove([link], Ending(Reason.TIMEOUT), now)
+
+    def admit(self, connection: PacketConnection, user: bytes, now: float) -> None:
+        member = self._member
+        self.make_way(connection.fingerprint, now)
+        roster = self.roster
+        place = connection.address[:2] if member.uplink is None else None
+        entry = Entry(roster.last_id + 1, connection.fingerprint, digest_of(user), place)
+        roster = replace(roster, last_id=entry.id, entries=[*roster.entries, entry])
+        signed = self.publish(roster, now)
+        link = member.mesh.answer(connection, entry, now)
+        link.tell(notes.Admitted(user, signed), now)
+        member.mesh.show_card(link, now)
+
+    def remove(self, links: list[Link], ending: Ending | None, now: float) -> None:
+        """Take members off the roster, for `ending` or else for their links' own."""
+        fallback = Ending(Reason.TIMEOUT)
+        gone = {link.id: ending or link.connection.ending or fallback for link in links}
+        roster = self.roster
+        entries = [entry for entry in roster.entries if entry.id not in gone]
+        if len(entries) < len(roster.entries):
+            departures = [Departure.of(*each) for each in gone.items()][:MAX_MEMBERS]
+            self.publish(replace(roster, entries=entries, departures=departures), now)
+
+    def set_accepting(self, accepting: bool, now: float) -> None:
+        if accepting != self.roster.accepting:
+            self.publish(replace(self.roster, accepting=accepting), now)
+
+    def tick(self, now: float) -> None:
+        member = self._member
+        links = member.mesh.links
+        listed = [links[entry.id] for entry in self.roster.entries[1:] if entry.id in links]
+        ended = [link for link in listed if link.connection.ending is not None]
+        if ended and member.succession.is_cut_off(ended, now):
+            member.lose_network(ended[0].connection.ending, now)
+            return
+        self.remove(ended, None, now)
+        absent = {link.id for link in listed if member.mesh.silence(link, now) >= SILENT}
+        entries = self.roster.entries
+        if any(entry.absent != (entry.id in absent) for entry in entries):
+            entries = [replace(entry, absent=entry.id in absent) for entry in entries]
+            self.publish(replace(self.roster, entries=entries), now)
+        self.report(now)

@@ -1,0 +1,298 @@
+"""A member's connections to the others.
+
+Of two members the older always dials, so there is exactly one link between them; only a joiner's
+first link, to the host, goes the other way. A link is *established* once the other end, whose key
+is on the roster, has shown its card. One that has been established is never made again.
+"""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tickwire import _greetings as greetings
+from tickwire._remote import Remote
+from tickwire._values import decode_plain
+from tickwire.p2p import _notes as notes
+from tickwire.p2p._datagrams import (
+    CROWN,
+    CROWN_SEEN,
+    ProbeKey,
+    is_relayed,
+    read_probe,
+    seat_of,
+)
+from tickwire.p2p._notes import Card, Meet
+from tickwire.p2p._paths import Path, candidate
+from tickwire.p2p._roster import Departure, Entry, Roster, digest_of
+from tickwire_transports.connection import OPENING, Connection
+from tickwire_transports.ending import Ending
+from tickwire_transports.net.addresses import is_loopback
+from tickwire_transports.reasons import Reason
+from tickwire_transports.rudp import caller
+from tickwire_transports.rudp.connection import PacketConnection
+from tickwire_transports.wire import NEVER, Address, Malformed
+
+if TYPE_CHECKING:
+    from tickwire.p2p._member import Member
+
+SILENT = 3.0  # a member who has not been heard for this long is taken to be gone
+
+_LONGEST_FAREWELL = 30.0
+_STRANGER = Ending(Reason.REJECTED, "That player is not in this session.")
+
+
+class Link:
+    def __init__(self, connection: PacketConnection, entry: Entry | None) -> None:
+        """A joiner does not know the host's `entry` until it is admitted."""
+        self.connection = connection
+        self.entry = entry
+        self.secret = os.urandom(notes.SECRET_SIZE)
+        self.greeted = False
+        self.user: object = None
+        self.keys: tuple[ProbeKey, ProbeKey] | None = None  # to send with, and to check with
+        self.path: Path | None = None
+        self.remote: Remote | None = None
+        self.said_leaving = False
+        self.struck_off_at = NEVER
+        self.crowned_at = NEVER  # when it began to act as the host
+        self.offer: Roster | None = None  # its latest roster, while it is not accepted as the host
+
+    @property
+    def id(self) -> int:
+        return -1 if self.entry is None else self.entry.id
+
+    @property
+    def live(self) -> bool:
+        return self.path is not None and self.connection.ending is None
+
+    @property
+    def left(self) -> bool:
+        """It has said that it is leaving the session, so there is no doubt about it."""
+        ending = self.connection.ending
+        if self.said_leaving or ending is None:
+            return self.said_leaving
+        return ending.reason is Reason.CLOSED_BY_PEER or ending.code == notes.LEAVING
+
+    def tell(self, note: notes.FromMember, now: float) -> None:
+        notes.tell(self.connection, note, now)
+
+
+class Mesh:
+    def __init__(self, member: Member) -> None:
+        self.links: dict[int, Link] = {}  # by id: all on the roster, and any still saying farewell
+        self._member = member
+        self._by_connection: dict[Connection, Link] = {}
+        self._by_tag: dict[bytes, Link] = {}
+        self._knocks: dict[PacketConnection, Meet] = {}  # from members who had the roster first
+
+    def all(self) -> list[Link]:
+        return list(self._by_connection.values())
+
+    def silence(self, link: Link, now: float) -> float:
+        return now - max(link.connection.liveness.heard_at, self._member.awake_since)
+
+    def is_gone(self, link: Link, now: float) -> bool:
+        return link.left or link.connection.ending is not None or self.silence(link, now) >= SILENT
+
+    # Making links.
+
+    def dial(self, address: Address, key: str, entry: Entry | None, now: float) -> Link:
+        member = self._member
+        router, pins = member.core.router, frozenset([key])
+        connection = caller.dial(router, member.settings, address, pins, now, member.credentials)
+        return self.adopt(connection, entry)
+
+    def adopt(self, connection: PacketConnection, entry: Entry | None) -> Link:
+        link = self._by_connection[connection] = Link(connection, entry)
+        if entry is not None:
+            self.links[entry.id] = link
+        connection.follows = False
+        connection.accept_notes(partial(self._handle_note, link))
+        return link
+
+    def answer(self, connection: PacketConnection, entry: Entry, now: float) -> Link:
+        link = self.adopt(connection, entry)
+        connection.greet(greetings.write(greetings.Welcome(entry.id)), now)
+        connection.open()
+        return link
+
+    def show_card(self, link: Link, now: float) -> None:
+        link.tell(Card(self._member.user, link.secret, self._member.relay_only), now)
+
+    def handle_meet(self, connection: PacketConnection, meet: Meet, now: float) -> None:
+        self._knocks[connection] = meet
+        self._answer_knocks(now)
+
+    def _answer_knocks(self, now: float) -> None:
+        member = self._member
+        for connection, meet in list(self._knocks.items()):
+            if connection.state == OPENING and (member.roster is None or meet.called != member.id):
+                continue
+            del self._knocks[connection]
+            entry = None if member.roster is None else member.roster.find(meet.caller)
+            known = self.links.get(meet.caller)
+            if (
+                connection.state != OPENING
+                or entry is None
+                or entry.key != connection.fingerprint
+                or entry.id >= member.id
+                or (known is not None and known.path is not None)
+            ):
+                connection.abort(_STRANGER, now)
+                continue
+            if known is not None:
+                self.drop(known, Ending(Reason.CLOSED), now)
+            self.show_card(self.answer(connection, entry, now), now)
+
+    def _address_of(self, entry: Entry, roster: Roster) -> Address | None:
+        uplink = self._member.uplink
+        if uplink is not None:
+            return uplink.address_of(seat_of(entry.key))
+        host = self.links.get(roster.host.id)
+        if entry.place is None or host is None:
+            return None
+        ip, port = entry.place
+        if is_loopback(ip):  # it is on the host's machine
+            ip = host.connection.address[0]
+        return candidate((ip, port), is_loopback(ip))
+
+    def follow(self, roster: Roster, now: float) -> None:
+        """Let go of those who are off the roster, and link with those who are new."""
+        departures = {departure.id: departure for departure in roster.departures}
+        for link in list(self.links.values()):
+            if link.struck_off_at == NEVER and roster.find(link.id) != link.entry:
+                entry = roster.find(link.id)
+                if entry is not None and entry.key == link.connection.fingerprint:
+                    link.entry = entry
+                elif entry is None or link.path is not None:
+                    self._strike_off(link, departures.get(link.id), now)
+        self._answer_knocks(now)
+        self._dial_younger(roster, now)
+
+    def _dial_younger(self, roster: Roster, now: float) -> None:
+        member = self._member
+        for entry in roster.entries:
+            if entry.id > member.id != roster.host.id and entry.id not in self.links:
+                address = self._address_of(entry, roster)
+                if address is not None:
+                    self.dial(address, entry.key, entry, now)
+
+    def handle_news(self, connection: Connection, now: float) -> bool:
+        """Returns whether the connection is a link's."""
+        link = self._by_connection.get(connection)
+        if link is None:
+            return False
+        joining = self._member.joining
+        if link.entry is None and joining is not None:
+            joining.handle_news(link, now)
+        elif connection.ending is None and connection.dialled and connection.secured:
+            if not link.greeted:
+                link.greeted = True
+                connection.greet(notes.write_greeting(Meet(self._member.id, link.id)), now)
+            elif connection.greeting is not None:
+                connection.greeting = None
+                connection.open()
+                self.show_card(link, now)
+        return True
+
+    def _handle_note(self, link: Link, data: bytes, now: float) -> None:
+        if link.connection.greeting is not None:  # it came in the same packet
+            self.handle_news(link.connection, now)
+        note = notes.read_from_member(data)
+        member = self._member
+        if link.connection.ending is not None:
+            return
+        if isinstance(note, notes.Admitted) and link.entry is None and member.joining is not None:
+            member.joining.handle_admitted(link, note, now)
+        elif isinstance(note, Card) and link.entry is not None and link.path is None:
+            self._establish(link, link.entry, note, now)
+        elif isinstance(note, notes.Leaving):
+            link.said_leaving = True
+        elif isinstance(note, notes.Punch) and link.path is not None:
+            link.path.handle_punch(note, now)
+        elif isinstance(note, notes.SignedRoster) and link.path is not None:
+            member.succession.handle_roster(link, note, now)
+        else:
+            raise Malformed("a note came out of turn")
+
+    def _establish(self, link: Link, entry: Entry, card: Card, now: float) -> None:
+        member = self._member
+        try:
+            if digest_of(card.user) != entry.user:
+                raise ValueError("not on the roster")
+            link.user = decode_plain(card.user)
+        except ValueError:
+            raise Malformed("a member's user is not the one that the host admitted") from None
+        link.keys = ProbeKey(link.secret, card.secret), ProbeKey(card.secret, link.secret)
+        self._by_tag[link.keys[1].tag] = link
+        connection = link.connection
+        relay = connection.address if is_relayed(connection.address) else None
+        direct = relay is None or not (card.relay_only or member.relay_only)
+        surroundings = member.surroundings
+        link.path = Path(connection, link.keys[0], relay, direct, surroundings, link.tell, now)
+        member.handle_established(link, now)
+
+    def handle_probe(self, data: bytes, address: Address, now: float) -> None:
+        router = self._member.core.router
+        probe = read_probe(data)
+        link = None if probe is None else self._by_tag.get(probe.tag)
+        if probe is None:
+            router.refused.malformed += 1
+        elif link is None or link.keys is None or link.path is None or not link.live:
+            router.refused.unknown += 1
+        elif not link.keys[1].wrote(probe, data):
+            router.refused.forged += 1
+        elif probe.kind == CROWN:
+            self._member.succession.handle_crown(link, now)
+            router.send(link.keys[0].write(CROWN_SEEN, 0), address)
+        elif probe.kind == CROWN_SEEN:
+            self._member.succession.handle_crown_seen(link)
+        else:
+            link.path.handle_probe(probe, address, now)
+
+    # Keeping and ending them.
+
+    def tick(self, now: float) -> None:
+        member = self._member
+        relay_heard_at = -NEVER if member.uplink is None else member.uplink.heard_at
+        for link in list(self.links.values()):
+            ended = link.connection.ending is not None
+            if link.struck_off_at != NEVER and (
+                ended
+                or self.silence(link, now) >= SILENT
+                or now - link.struck_off_at >= _LONGEST_FAREWELL
+            ):
+                self.drop(link, Ending(Reason.CLOSED_BY_PEER), now)
+            elif link.path is None:
+                if ended and member.hosting is None:
+                    self.drop(link, Ending(Reason.CLOSED), now)  # to be dialled again
+            elif not ended:
+                link.path.tick(now, member.contact_since, relay_heard_at)
+        self._answer_knocks(now)
+        if member.roster is not None:
+            self._dial_younger(member.roster, now)
+
+    def _strike_off(self, link: Link, departure: Departure | None, now: float) -> None:
+        ending = Ending(Reason.TIMEOUT) if departure is None else departure.ending
+        graceful = link.said_leaving or ending.reason in (Reason.CLOSED, Reason.CLOSED_BY_PEER)
+        if graceful and link.live and ending.reason is not Reason.KICKED:
+            link.struck_off_at = now  # its last messages may still be on their way
+        else:
+            self.drop(link, ending, now)
+
+    def drop(self, link: Link, ending: Ending, now: float) -> None:
+        connection = link.connection
+        if ending.reason is Reason.KICKED and link.remote is not None:
+            link.remote.expel(ending)
+        connection.abort(ending, now, self.silence(link, now) < SILENT)
+        if self.links.get(link.id) is link:
+            del self.links[link.id]
+        self._by_connection.pop(connection, None)
+        if link.keys is not None:
+            self._by_tag.pop(link.keys[1].tag, None)
+
+    def clear(self, ending: Ending, now: float) -> None:
+        for link in self.all():
+            self.drop(link, ending, now)

@@ -1,0 +1,378 @@
+"""A member's role: it holds the parts of a session together, and keeps their clock.
+
+One timer ticks ten times a second and each part looks at its own state, so the work does not
+depend on whether the game is polling. A pause of this end's own is never held against the others.
+"""
+
+from tickwire import _greetings as greetings
+from tickwire import _setup as setup
+from tickwire._admission import Authenticate, Logins
+from tickwire._config import RetryPolicy
+from tickwire._core import Core
+from tickwire._events import Event
+from tickwire._identity import Identity, signing_key
+from tickwire._plumbing import Role
+from tickwire._remote import Remote
+from tickwire._target import Target
+from tickwire._values import encode_plain
+from tickwire.p2p import _datagrams as datagrams
+from tickwire.p2p import _notes as notes
+from tickwire.p2p._codes import new_code
+from tickwire.p2p._hosting import Door, Hosting
+from tickwire.p2p._joining import Joining
+from tickwire.p2p._lan import Beacon, Game, has_network, own_places
+from tickwire.p2p._links import Link, Mesh
+from tickwire.p2p._notes import Charter, Punch, Sealed, Seated
+from tickwire.p2p._paths import Surroundings
+from tickwire.p2p._roster import Entry, Roster, digest_of
+from tickwire.p2p._succession import Succession
+from tickwire.p2p._uplink import KEEP_ALIVE, Uplink
+from tickwire.p2p._view import View
+from tickwire_transports.connection import OPENING, Connection
+from tickwire_transports.credentials import Credentials
+from tickwire_transports.ending import Ending
+from tickwire_transports.net.addresses import is_loopback
+from tickwire_transports.reasons import Reason
+from tickwire_transports.rudp.answerer import Answerer
+from tickwire_transports.rudp.connection import PacketConnection
+from tickwire_transports.rudp.packets import INIT
+from tickwire_transports.rudp.strays import Strays, heed_resets
+from tickwire_transports.settings import Settings
+from tickwire_transports.wire import NEVER, Address, Malformed
+
+_TICK = 0.1
+_OWN_PAUSE = 1.0
+_LINK_KEEP_ALIVE = 2 / 3
+_IN_CONTACT = 2.0
+_MOST_UNREPORTED = 1024  # members who came and went while the game was not polling
+
+_CUT_OFF = "The connection was lost: no other player can be reached."
+
+
+class Member(Role):
+    """Call `host` or `join` next, with the lock held."""
+
+    def __init__(
+        self,
+        core: Core,
+        rendezvous: Target | None,
+        relay_only: bool,
+        authenticate: Authenticate | None,
+        logins: type[Logins],
+    ) -> None:
+        self.core = core
+        self.relay_only = relay_only
+        self.credentials = Credentials(signing_key(Identity.generate()))
+        self.key = self.credentials.fingerprint
+        self.code = ""
+        self.id = -1
+        self.user = encode_plain(None)
+        self.roster: Roster | None = None
+        self.over = False
+        self.awake_since = self._ticked_at = now = core.time()
+        self.contact_since = NEVER  # with the rendezvous; on a LAN, with any member
+        self.online_since = now  # on a LAN: since when this machine has had a network
+        self.joining: Joining | None = None
+        self.hosting: Hosting | None = None
+        self.view = View(core)
+        self.mesh = Mesh(self)
+        self.succession = Succession(self)
+        self.beacon = Beacon(core, self._describe_game)
+        self.logins = logins(core, authenticate, Door(self))
+        self._size = 0
+        self._sealed: Sealed | None = None
+        self._seen_at: notes.Place | None = None
+        self._deadline = now + core.config.connect_timeout
+
+        assert core.socket is not None and core.outlet is not None
+        loopback = is_loopback(core.socket.address[0])
+        self.surroundings = Surroundings(self._describe_addresses, self._open_nat, loopback)
+        self.settings = self._settings(rendezvous is not None)
+        self.uplink: Uplink | None = None
+        if rendezvous is not None:
+            told = (self._request, self._handle_seated, self._handle_refusal)
+            self.uplink = Uplink(core, rendezvous, self._uplink_settings(), self.credentials, *told)
+        self._send = core.outlet
+        core.outlet = self._filter
+        router = core.router
+        Strays(router, None, Answerer(router, self.settings, self.credentials))
+        heed_resets(router)
+        self._answer = router.handlers[INIT]
+        router.handlers[INIT] = self._handle_init
+        router.handlers[datagrams.KIND] = self._handle_datagram
+
+    def _settings(self, relayed: bool) -> Settings:
+        config = self.core.config
+        retry = config.p2p_retry or config.retry
+        settings = setup.settings_for(config, self.core.codec.layout, notes.MAX_MEMBERS, retry)
+        settings.keep_alive = min(settings.keep_alive, _LINK_KEEP_ALIVE)
+        settings.packet_budget -= datagrams.RELAY_HEADER * relayed
+        return settings
+
+    def _uplink_settings(self) -> Settings:
+        config = self.core.config
+        settings = setup.settings_for(config, self.core.codec.layout, 1, RetryPolicy())
+        settings.channels = []
+        settings.keep_alive = KEEP_ALIVE
+        settings.silence_timeout = settings.interrupt_after = NEVER
+        return settings
+
+    @property
+    def charter(self) -> Charter | None:
+        return None if self._sealed is None else self._sealed.charter
+
+    # Starting.
+
+    def host(self, size: int) -> None:
+        self._size = size
+        if self.uplink is None:
+            self.beacon.open()
+            self._found(new_code(self.core.machine.seed()), self.core.time())
+        self._tick(self.core.time())
+
+    def join(self, code: str, hello: greetings.Hello) -> None:
+        self.code = code
+        self.joining = Joining(self, hello, self.core.time())
+        self._tick(self.core.time())
+
+    def settled(self) -> bool:
+        return bool(self.view.code) or self.over
+
+    def _found(self, code: str, now: float) -> None:
+        self.code, self.id = code, 0
+        guarded = self.logins.authenticate is not None
+        entries = [Entry(0, self.key, digest_of(self.user), None)]
+        self.roster = Roster(code, 0, self._size, 0, guarded, True, entries, [])
+        self.hosting = Hosting(self, self.roster)
+        self.view.start(code, 0, 0)
+
+    def _start_if_joined(self) -> None:
+        if self.joining is not None and self.joining.is_done() and not self.over:
+            assert self.roster is not None
+            self.joining = None
+            self.view.start(self.code, self.id, self.roster.host.id)
+            for _, link in sorted(self.mesh.links.items()):
+                if link.live:
+                    self.view.add(link)
+                    assert link.remote is not None
+                    link.remote.paused = True  # until `SessionStarted`
+
+    # What its parts tell it.
+
+    def _request(self) -> notes.Request:
+        return notes.Enter(self.code, self._sealed) if self.code else notes.Create(self._size)
+
+    def _handle_seated(self, seated: Seated, now: float) -> None:
+        charter = seated.sealed.charter
+        if self.over or (self.code and charter.code != self.code):
+            return
+        self._sealed = seated.sealed
+        self._note_contact(now)
+        moved = self._seen_at not in (None, seated.seen_at)
+        self._seen_at = seated.seen_at
+        if not self.code:
+            self._found(charter.code, now)
+        if self.joining is not None:
+            self.joining.handle_charter(charter, now)
+            return
+        self.succession.handle_charter(charter, now)
+        for link in self.mesh.all() if moved else []:
+            if link.path is not None and link.live:
+                link.path.start_over(now)
+
+    def _handle_refusal(self, ending: Ending, now: float) -> None:
+        if not self.view.code:
+            self.end(ending, now)
+
+    def follow(self, roster: Roster, now: float) -> None:
+        earlier, self.roster = self.roster, roster
+        self.mesh.follow(roster, now)
+        if earlier is not None and earlier.host.id != roster.host.id:
+            self.view.change_host(roster.host.id)
+        self._start_if_joined()
+
+    def handle_established(self, link: Link, now: float) -> None:
+        if self.joining is not None:
+            self._start_if_joined()
+        elif len(self.core.remotes) >= _MOST_UNREPORTED:
+            self.end(Ending(Reason.TOO_SLOW), now)
+        elif link.id in self.core.remotes or self.over:
+            raise Malformed("a member's id is in use")
+        else:
+            self.view.add(link)
+
+    def _describe_game(self) -> Game | None:
+        if self.hosting is None or self.over:
+            return None
+        roster = self.hosting.roster
+        invite = None if self.uplink is None else self.uplink.invite
+        return Game(self.key, len(roster.entries), roster.size, self.code, invite)
+
+    def _describe_addresses(self, step: int) -> Punch | None:
+        if self._seen_at is None:
+            return None
+        return Punch(step, self._seen_at, own_places(self.core)[: notes.MAX_ADDRESSES])
+
+    def _open_nat(self, address: Address) -> None:
+        if self.core.socket is not None and not self.surroundings.loopback:
+            self.core.machine.send_nearby(self.core.socket, datagrams.OPENING_DATAGRAM, address)
+
+    # What the core tells it.
+
+    def _filter(self, outgoing: list[bytes], addresses: list[Address]) -> None:
+        self.succession.hold_back(outgoing, addresses)
+        self._send(outgoing, addresses)
+
+    def _handle_init(self, data: bytes, address: Address, now: float) -> None:
+        if self.over or datagrams.is_relayed(address) != (self.uplink is not None):
+            self.core.router.refused.unknown += 1
+        else:
+            self._answer(data, address, now)
+
+    def _handle_datagram(self, data: bytes, address: Address, now: float) -> None:
+        kind = data[1]
+        if kind == datagrams.RELAYED and self.uplink is not None:
+            self.uplink.unwrap(data, address, now)
+        elif kind == datagrams.ANSWER:
+            if self.joining is not None:
+                self.joining.handle_answer(data, address, now)
+        elif kind != datagrams.OPENER:
+            self.mesh.handle_probe(data, address, now)
+
+    def handle_opening(self, connection: Connection, now: float) -> None:
+        if self.uplink is not None and connection.owner is self.uplink:
+            self.uplink.handle_news(connection, now)
+        elif self.mesh.handle_news(connection, now):
+            pass
+        elif connection.state != OPENING:
+            self.logins.cancel(connection)
+        elif connection.greeting is not None:
+            assert isinstance(connection, PacketConnection)
+            greeting, connection.greeting = connection.greeting, None
+            try:
+                self._handle_knock(connection, notes.read_knock(greeting), now)
+            except Malformed as fault:
+                connection.abort(notes.refusal_of(fault), now)
+
+    def _handle_knock(self, connection: PacketConnection, knock: notes.Knock, now: float) -> None:
+        key, address = connection.fingerprint, connection.address
+        connection.follows = False
+        if not key or key == self.key:
+            raise Malformed("a member showed no key of its own")
+        if datagrams.is_relayed(address) and address[3] != datagrams.seat_of(key):
+            raise Malformed("a member's key is not the one that the rendezvous knows")
+        if isinstance(knock, notes.Meet):
+            self.mesh.handle_meet(connection, knock, now)
+        elif knock.code != self.code:
+            connection.abort(Ending(Reason.NOT_FOUND), now)
+        else:
+            if self.hosting is not None:
+                self.hosting.make_way(key, now)
+            self.logins.handle_hello(connection, knock.hello, now)
+
+    def report(self, events: list[Event]) -> None:
+        self.view.report(events)
+
+    def handle_retired(self, remote: Remote) -> None:
+        self.view.handle_retired(remote)
+
+    def handle_disconnect(self, remote: Remote, detail: str, linger: float) -> None:
+        link = self.mesh.links.get(remote.id)
+        if link is None or self.roster is None or self.over:
+            return
+        if self.hosting is not None:
+            self.hosting.remove([link], Ending(Reason.CLOSED_BY_PEER, detail), self.core.time())
+        elif remote.id == self.roster.host.id:
+            self.core.begin_close(detail, linger)
+
+    def kick(self, remote: Remote, detail: str) -> None:
+        ending = Ending(Reason.KICKED, detail)
+        remote.expel(ending)
+        self.core.depart(remote)
+        link = self.mesh.links.get(remote.id)
+        if self.hosting is not None and link is not None and not self.over:
+            self.hosting.remove([link], ending, self.core.time())
+
+    def _tick(self, now: float) -> None:
+        core = self.core
+        if now - self._ticked_at > _OWN_PAUSE:
+            self.awake_since = now
+        self._ticked_at = now
+        self.view.tick()
+        if self.over:
+            self._wind_down(now)
+            return
+        core.router.call_at(now + _TICK, self._tick)
+        if self.uplink is not None:
+            self.uplink.tick(now, self.awake_since)
+        self._note_contact(now)
+        self.mesh.tick(now)
+        if self.view.code:
+            self.succession.tick(now)
+        elif now >= self._deadline:
+            self.end(self._excuse(), now)
+        elif self.joining is not None:
+            self.joining.tick(now)
+        if self.hosting is not None and not self.over:
+            self.hosting.tick(now)
+            if self.uplink is None:
+                self.beacon.keep_open(now)
+
+    def _excuse(self) -> Ending:
+        if self.joining is not None:
+            return self.joining.excuse()
+        assert self.uplink is not None
+        return self.uplink.excuse
+
+    def _note_contact(self, now: float) -> None:
+        if self.uplink is not None:
+            heard_at = self.uplink.heard_at
+        else:
+            links = [link for link in self.mesh.all() if link.live]
+            heard_at = max((link.connection.liveness.heard_at for link in links), default=-NEVER)
+        in_contact = now - heard_at < _IN_CONTACT
+        self.contact_since = min(self.contact_since, now) if in_contact else NEVER
+        if self.uplink is None and len(self.mesh.links) and now - heard_at > KEEP_ALIVE:
+            self.online_since = min(self.online_since, now) if has_network(self.core) else NEVER
+        elif self.uplink is None:
+            self.online_since = min(self.online_since, now)
+
+    # Ending.
+
+    def lose_network(self, ending: Ending | None, now: float) -> None:
+        self.end(Ending(Reason.TIMEOUT if ending is None else ending.reason, _CUT_OFF), now)
+
+    def end(self, ending: Ending, now: float) -> None:
+        """Leave at once, for a reason that is not the game's."""
+        if not self.over:
+            self.over = True
+            self.view.end(ending)
+            self.mesh.clear(Ending(ending.reason, ending.text, notes.LEAVING), now)
+            self.beacon.close()
+            if self.uplink is not None:
+                self.uplink.close(now)
+
+    def handle_close(self, detail: str, now: float) -> None:
+        self.view.end(Ending(Reason.CLOSED, detail))
+        self.beacon.close()
+        if self.over:
+            return
+        self.over = True
+        for link in self.mesh.all():
+            if link.remote is not None:
+                link.tell(notes.Leaving(), now)
+        if self.uplink is not None:
+            self.uplink.tell(notes.Leaving(), now)
+        self._wind_down(now)
+
+    def _wind_down(self, now: float) -> None:
+        """The relay is needed until the last link has said goodbye."""
+        router = self.core.router
+        if all(connection.owner is self.uplink for connection in router.connections):
+            if self.uplink is not None:
+                self.uplink.close(now)
+        elif self.uplink is None or self.uplink.connected:
+            self.succession.send_crowns()
+            router.call_at(now + _TICK / 10, self._wind_down)
+        else:
+            self.uplink.close(now)

@@ -1,0 +1,212 @@
+"""What members say to each other and to the rendezvous, inside their connections.
+
+Each is a MessagePack array that starts with its tag. A later version may add fields at the end.
+Every reader raises `Malformed`, and nothing else, for bytes that it cannot use.
+"""
+
+from typing import Annotated, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from tickwire._values import check_shape
+from tickwire.p2p._datagrams import TICKET_SIZE, VERSION
+from tickwire_transports.channels.message import GREETING
+from tickwire_transports.connection import PARTING, Connection
+from tickwire_transports.ending import Ending
+from tickwire_transports.reasons import Reason
+from tickwire_transports.wire import BYTE, Malformed
+
+MAX_MEMBERS = 64
+MAX_USER_SIZE = 4096
+MAX_ADDRESSES = 8
+MAX_NODES = 8
+SECRET_SIZE = 16
+
+TRY_AGAIN = 1  # the code in a goodbye from the rendezvous, when the obstacle will pass
+LEAVING = 1  # the code in a goodbye from a member who is leaving the whole session
+
+_MOST_UNSENT = 512 << 10
+
+Number: TypeAlias = Annotated[int, Meta(ge=0, le=2**48)]
+Key: TypeAlias = Annotated[str, Meta(pattern=r"\A[a-z2-7]{52}\Z")]
+Keys: TypeAlias = Annotated[list[Key], Meta(min_length=1, max_length=MAX_MEMBERS)]
+Code: TypeAlias = Annotated[str, Meta(pattern=r"\A[0-9A-Z]{4}-[0-9A-Z]{4}\Z")]
+Size: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_MEMBERS)]
+Place: TypeAlias = tuple[Annotated[str, Meta(max_length=255)], Annotated[int, Meta(ge=1, le=65535)]]
+User: TypeAlias = Annotated[bytes, Meta(max_length=MAX_USER_SIZE)]
+
+
+class Note(msgspec.Struct, array_like=True, frozen=True):
+    pass
+
+
+# Between a member and the rendezvous.
+
+
+class Charter(Note, frozen=True):
+    """All that the rendezvous knows of a session. Members keep it, to bring it back."""
+
+    code: Code
+    size: Size
+    term: Number  # rises with each host that the rendezvous appoints
+    serial: Number  # of the roster that `keys` came from
+    keys: Keys  # oldest first, which is the host's
+
+    @property
+    def version(self) -> tuple[int, int]:
+        return self.term, self.serial
+
+
+class Sealed(Note, tag=1, frozen=True):
+    charter: Charter
+    seal: Annotated[bytes, Meta(max_length=32)]
+
+
+class Create(Note, tag=2, frozen=True):
+    size: Size
+
+
+class Enter(Note, tag=3, frozen=True):
+    code: Code
+    sealed: Sealed | None
+
+
+class Seated(Note, tag=4, frozen=True):
+    """Comes again whenever any of it changes."""
+
+    ticket: Annotated[bytes, Meta(min_length=TICKET_SIZE, max_length=TICKET_SIZE)]
+    seen_at: Place
+    nodes: Annotated[list[Place], Meta(max_length=MAX_NODES)]
+    sealed: Sealed
+
+
+class Elsewhere(Note, tag=5, frozen=True):
+    node: Place
+
+
+class Members(Note, tag=6, frozen=True):
+    serial: Number
+    keys: Keys
+
+
+class HostLost(Note, tag=7, frozen=True):
+    term: Number
+
+
+class Leaving(Note, tag=8, frozen=True):
+    """Said to the rendezvous and to every member. Queued messages may still follow."""
+
+
+# Between members.
+
+
+class Join(Note, tag=16, frozen=True):
+    code: Code
+    hello: bytes  # as a client's to a server
+
+
+class Meet(Note, tag=17, frozen=True):
+    caller: Number
+    called: Number
+
+
+class SignedRoster(Note, tag=18, frozen=True):
+    body: bytes
+    public_key: bytes
+    signature: bytes
+
+
+class Admitted(Note, tag=19, frozen=True):
+    user: User
+    roster: SignedRoster
+
+
+class Card(Note, tag=20, frozen=True):
+    user: User
+    secret: Annotated[bytes, Meta(min_length=SECRET_SIZE, max_length=SECRET_SIZE)]
+    relay_only: bool
+
+
+class Punch(Note, tag=21, frozen=True):
+    step: Annotated[int, Meta(ge=0, le=2)]
+    public: Place
+    local: Annotated[list[Place], Meta(max_length=MAX_ADDRESSES)]
+
+
+Request: TypeAlias = Create | Enter
+ToRendezvous: TypeAlias = Members | HostLost | Leaving
+FromRendezvous: TypeAlias = Seated | Elsewhere
+Knock: TypeAlias = Join | Meet
+FromMember: TypeAlias = SignedRoster | Admitted | Card | Punch | Leaving
+
+T = TypeVar("T")
+
+_requests: msgspec.msgpack.Decoder[Request] = msgspec.msgpack.Decoder(Request)
+_to_rendezvous: msgspec.msgpack.Decoder[ToRendezvous] = msgspec.msgpack.Decoder(ToRendezvous)
+_from_rendezvous: msgspec.msgpack.Decoder[FromRendezvous] = msgspec.msgpack.Decoder(FromRendezvous)
+_knocks: msgspec.msgpack.Decoder[Knock] = msgspec.msgpack.Decoder(Knock)
+_from_member: msgspec.msgpack.Decoder[FromMember] = msgspec.msgpack.Decoder(FromMember)
+
+write = msgspec.msgpack.encode
+
+
+class OtherVersion(Malformed):
+    """The greeting is of a version that this end does not speak."""
+
+
+def refusal_of(fault: Malformed) -> Ending:
+    if isinstance(fault, OtherVersion):
+        return Ending(Reason.VERSION_MISMATCH)
+    return Ending(Reason.PROTOCOL_ERROR, f"The protocol was broken: {fault}.")
+
+
+def read(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
+    try:
+        check_shape(data, False)
+        return decoder.decode(data)
+    except (ValueError, msgspec.DecodeError):
+        raise Malformed("a note could not be read") from None
+
+
+def write_greeting(note: Request | Knock) -> bytes:
+    return BYTE[VERSION] + write(note)
+
+
+def _read_greeting(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
+    if not data.startswith(BYTE[VERSION]):
+        raise OtherVersion("a greeting of another version")
+    return read(data[1:], decoder)
+
+
+def read_request(data: bytes) -> Request:
+    return _read_greeting(data, _requests)
+
+
+def read_knock(data: bytes) -> Knock:
+    return _read_greeting(data, _knocks)
+
+
+def read_to_rendezvous(data: bytes) -> ToRendezvous:
+    return read(data, _to_rendezvous)
+
+
+def read_from_rendezvous(data: bytes) -> FromRendezvous:
+    return read(data, _from_rendezvous)
+
+
+def read_from_member(data: bytes) -> FromMember:
+    return read(data, _from_member)
+
+
+def backlog(connection: Connection) -> int:
+    """Bytes of notes that the other end has not acknowledged."""
+    return connection.sender.lane(GREETING).used if connection.state < PARTING else 0
+
+
+def tell(connection: Connection, note: Note, now: float) -> None:
+    """Send a note, or give up on an end that has let too many wait."""
+    if backlog(connection) > _MOST_UNSENT:
+        connection.abort(Ending(Reason.TOO_SLOW), now)
+    else:
+        connection.note(write(note))

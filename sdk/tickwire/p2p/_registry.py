@@ -1,0 +1,103 @@
+"""Which rendezvous node serves which code."""
+
+import enum
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
+
+Node: TypeAlias = tuple[str, int]
+"""The `(host, port)` at which players reach one node, and only that one."""
+
+
+class Unavailable(enum.Enum):
+    UNAVAILABLE = enum.auto()
+
+
+UNAVAILABLE = Unavailable.UNAVAILABLE
+
+
+class Registry(Protocol):
+    """What the nodes that share an identity have in common: two tables of leases.
+
+    A session lives on one node, which relays for it and arbitrates in it. Every other node sends
+    its members and joiners there. The registry holds no session's contents: members keep a sealed
+    copy, and bring it to whichever node they can reach. So the store needs no persistence. If it
+    is wiped, each node's next `announce` and `claim`s fill it again.
+
+    For whoever implements this:
+
+    - No method may block or raise. Each is called on the relay's thread with the node's lock held.
+    - Call `done` exactly once, now or later, on any thread. It takes the node's lock, so hold no
+      lock of your own that a method here also takes.
+    - Answer `UNAVAILABLE` if the store has not answered within about a second, or if too much is
+      already waiting for it. Running sessions then go on, and new ones are refused in words.
+    - One node's calls must take effect in the order in which they were made.
+    - `life` is in seconds. Let the store's clock expire things; the nodes' clocks are unrelated.
+    - The load is one `announce` a second for each node, one `claim` each 20 s for each session,
+      and one `locate` for each joiner who first comes to a node that does not have the session.
+    """
+
+    def announce(
+        self, node: Node, life: float, done: Callable[[list[Node] | Unavailable], None]
+    ) -> None:
+        """Count `node` as live for `life`, and answer with all the live nodes."""
+
+    def withdraw(self, node: Node) -> None:
+        """`node` is stopping: it is no longer live. Its codes stay, for others to claim."""
+
+    def claim(
+        self, code: str, node: Node, life: float, done: Callable[[Node | Unavailable], None]
+    ) -> None:
+        """Give `code` to `node` for `life`, unless another live node has it, in one atomic step.
+
+        Answer with the node that has it afterwards.
+        """
+
+    def locate(self, code: str, done: Callable[[Node | Unavailable | None], None]) -> None:
+        """Answer with the node that has `code`, whether or not it is live, or with None."""
+
+    def release(self, code: str, node: Node) -> None:
+        """Forget `code`, if `node` still has it."""
+
+
+class MemoryRegistry:
+    """The registry of a single node, or of several that one thread runs."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._nodes: dict[Node, float] = {}  # until when
+        self._codes: dict[str, tuple[Node, float]] = {}  # in the order of their claims
+
+    def announce(
+        self, node: Node, life: float, done: Callable[[list[Node] | Unavailable], None]
+    ) -> None:
+        now = self._clock()
+        self._nodes[node] = now + life
+        self._nodes = {each: until for each, until in self._nodes.items() if until > now}
+        while self._codes and self._holder(oldest := next(iter(self._codes))) is None:
+            del self._codes[oldest]
+        done(list(self._nodes))
+
+    def withdraw(self, node: Node) -> None:
+        self._nodes.pop(node, None)
+
+    def claim(
+        self, code: str, node: Node, life: float, done: Callable[[Node | Unavailable], None]
+    ) -> None:
+        now = self._clock()
+        holder = self._holder(code)
+        if holder is None or holder == node or self._nodes.get(holder, now) <= now:
+            self._codes.pop(code, None)
+            self._codes[code] = (node, now + life)
+            holder = node
+        done(holder)
+
+    def locate(self, code: str, done: Callable[[Node | Unavailable | None], None]) -> None:
+        done(self._holder(code))
+
+    def release(self, code: str, node: Node) -> None:
+        if self._holder(code) == node:
+            del self._codes[code]
+
+    def _holder(self, code: str) -> Node | None:
+        lease = self._codes.get(code)
+        return lease[0] if lease is not None and lease[1] > self._clock() else None

@@ -1,0 +1,96 @@
+"""Who is in a session, as its host has signed it."""
+
+import hashlib
+from itertools import pairwise
+from typing import Annotated
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from msgspec import Meta
+
+from tickwire.p2p import _notes as notes
+from tickwire.p2p._notes import MAX_MEMBERS, Code, Key, Note, Number, Place, SignedRoster, Size
+from tickwire_transports.ending import MAX_DETAIL, Ending
+from tickwire_transports.pins import fingerprint_of
+from tickwire_transports.reasons import Reason, printable
+from tickwire_transports.wire import Malformed
+
+_CONTEXT = b"tickwire roster\0"
+
+
+class Entry(Note, frozen=True):
+    id: Number
+    key: Key
+    user: Annotated[bytes, Meta(max_length=32)]  # its digest: each member shows its own `user`
+    place: Place | None  # only on a LAN, where the host saw it
+    absent: bool = False  # the host has not heard it lately, so no joiner waits for it
+
+
+class Departure(Note, frozen=True):
+    id: Number
+    reason: Reason
+    text: Annotated[str, Meta(max_length=MAX_DETAIL)]
+
+    @classmethod
+    def of(cls, member: int, ending: Ending) -> "Departure":
+        return cls(member, ending.reason, printable(ending.text)[:MAX_DETAIL])
+
+    @property
+    def ending(self) -> Ending:
+        return Ending(self.reason, printable(self.text))
+
+
+class Roster(Note, frozen=True):
+    code: Code
+    serial: Number
+    size: Size
+    last_id: Number
+    guarded: bool  # a host has had `authenticate`, so every later one needs it
+    accepting: bool
+    entries: Annotated[list[Entry], Meta(min_length=1, max_length=MAX_MEMBERS)]  # oldest first
+    departures: Annotated[list[Departure], Meta(max_length=MAX_MEMBERS)]  # since the last roster
+
+    @property
+    def host(self) -> Entry:
+        return self.entries[0]
+
+    def find(self, member: int) -> Entry | None:
+        return next((entry for entry in self.entries if entry.id == member), None)
+
+
+_rosters = msgspec.msgpack.Decoder(Roster)
+
+
+def digest_of(user: bytes) -> bytes:
+    return hashlib.sha256(user).digest()
+
+
+def sign(roster: Roster, identity: Ed25519PrivateKey) -> SignedRoster:
+    body = notes.write(roster)
+    public_key = identity.public_key().public_bytes_raw()
+    return SignedRoster(body, public_key, identity.sign(_CONTEXT + body))
+
+
+def read_roster(body: bytes) -> Roster:
+    """Raises `Malformed`."""
+    roster = notes.read(body, _rosters)
+    ids = [entry.id for entry in roster.entries]
+    if any(older >= younger for older, younger in pairwise([*ids, roster.last_id + 1])):
+        raise Malformed("a roster is out of order")
+    if len({entry.key for entry in roster.entries}) < len(ids):
+        raise Malformed("a roster has a key twice")
+    return roster
+
+
+def verify(signed: SignedRoster, host_key: str, code: str) -> Roster:
+    """The roster, if `host_key` signed it as the host of session `code`. Raises `Malformed`."""
+    try:
+        signer = Ed25519PublicKey.from_public_bytes(signed.public_key)
+        signer.verify(signed.signature, _CONTEXT + signed.body)
+    except (InvalidSignature, ValueError):
+        raise Malformed("a roster is not signed") from None
+    roster = read_roster(signed.body)
+    if not fingerprint_of(signed.public_key) == roster.host.key == host_key or roster.code != code:
+        raise Malformed("a roster is another host's")
+    return roster

@@ -1,0 +1,255 @@
+"""Sessions, as a game sees them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, final
+
+from tickwire import _checks as checks
+from tickwire import _setup as setup
+from tickwire._admission import Authenticate
+from tickwire._config import Config
+from tickwire._endpoint import Blocking, Endpoint
+from tickwire._errors import ConnectError, NotConnected, UsageError
+from tickwire._group import Group, recipients
+from tickwire._peer import Peer
+from tickwire._schema import Schema
+from tickwire._sending import Broadcasts, Excluded
+from tickwire._threads import THIS_MACHINE
+from tickwire_transports.reasons import Reason
+from tickwire_transports.wire import NEVER
+
+if TYPE_CHECKING:
+    from tickwire.p2p._member import Member
+    from tickwire.p2p._view import View
+
+
+class SessionBase(Endpoint, Broadcasts):
+    __slots__ = ("_member",)
+
+    def __init__(self, member: Member) -> None:
+        super().__init__(member.core)
+        self._member = member
+
+    def __repr__(self) -> str:
+        if not self.connected:
+            return "<Session, not connected>"
+        return f"<Session {self.code} as member {self.id}, {len(self._core.members)} peers>"
+
+    def _view(self) -> View:
+        view = self._member.view
+        if not view.started:
+            raise NotConnected("The session has not started. Poll until SessionStarted comes.")
+        return view
+
+    @property
+    def connected(self) -> bool:
+        """True from `SessionStarted` until `SessionEnded`, or until `close`."""
+        return self._member.view.started and not self._core.closing
+
+    @property
+    def code(self) -> str:
+        """What others join with. Raises `NotConnected` before `SessionStarted`."""
+        return self._view().code
+
+    @property
+    def id(self) -> int:
+        """This member's `Peer.id` for all others. Raises `NotConnected` before `SessionStarted`.
+
+        The first host is 0. Ids rise in the order of joining, with gaps, and are never reused.
+        """
+        return self._view().id
+
+    @property
+    def host_id(self) -> int:
+        """The host's id, as of the last `HostChanged`. Raises `NotConnected` before the start."""
+        return self._view().host_id
+
+    @property
+    def is_host(self) -> bool:
+        """Whether this member hosts, as of the last `HostChanged`. False once it is out."""
+        return self.connected and self._member.view.is_host
+
+    @property
+    def peers(self) -> list[Peer]:
+        """All the other members, oldest first, as a new list."""
+        with self._core.lock:
+            return [remote.peer for _, remote in sorted(self._core.members.items())]
+
+    @property
+    def accepting(self) -> bool:
+        """The host sets it False to refuse newcomers with `Reason.REJECTED`. Successors keep it.
+
+        Setting it on any other member raises `UsageError`.
+        """
+        roster = self._member.roster
+        return roster is not None and roster.accepting and self.connected
+
+    @accepting.setter
+    def accepting(self, accepting: bool) -> None:
+        checks.flag("accepting", accepting)
+        member = self._member
+        with self._core.lock:
+            self._require_host("set accepting")
+            if member.hosting is not None and not member.over:
+                member.hosting.set_accepting(accepting, self._core.time())
+
+    def group(self) -> Group:
+        """A new, empty group, such as a team."""
+        return Group(self._core)
+
+    def kick(self, peer: Peer, detail: str = "") -> None:
+        """Remove `peer` at once. It and every other member see `Reason.KICKED`.
+
+        It can join again with the code, unless `authenticate` or `accepting` refuses it.
+
+        Raises:
+            UsageError: This member is not the host, or the peer is another endpoint's.
+        """
+        checks.instance("detail", detail, str)
+        remote = checks.instance("peer", peer, Peer)._remote
+        if remote.core is not self._core:
+            raise UsageError("That peer is another endpoint's. Kick it from its own session.")
+        with self._core.lock:
+            self._require_host("kick")
+            self._member.kick(remote, detail)
+
+    def advertise(self, name: str | None, info: object = None) -> None:
+        """Show the session, with its code, to `discover` on local subnets. Never blocks.
+
+        Any member may call it, and answers while it is the host. Calling again updates the
+        listing, and `advertise(None)` stops it.
+
+        Raises:
+            ConfigError: `info` is not a plain value, or with `name` takes over 512 bytes.
+            ListenError: Another program holds the discovery port.
+        """
+        with self._core.lock:
+            self._member.beacon.advertise(name, info)
+
+    def _require_host(self, action: str) -> None:
+        if not self._view().is_host:
+            raise UsageError(f"Only the host may {action}. Check is_host first.")
+
+    def _broadcast(
+        self,
+        message: object,
+        delivery: int,
+        channel: object,
+        key: object,
+        receipt: object,
+        exclude: Excluded,
+    ) -> int:
+        core = self._core
+        view = self._view()
+        encoded = core.codec.encode(message, delivery, channel, key)
+        with core.lock:
+            if view.ended and view.ending is not None and view.ending.reason is not Reason.CLOSED:
+                return 0
+            return core.broadcast(encoded, recipients(core.members, exclude), receipt)
+
+    def _conclude_start(self) -> None:
+        """Finish a start that was waited for, and has settled."""
+        view = self._member.view
+        if not view.code and view.ending is not None:
+            self._abandon()
+            raise ConnectError(view.ending.reason, view.ending.detail, view.ending.code)
+        with self._core.lock:
+            view.report(self._core.events)
+
+
+@final
+class Session(SessionBase, Blocking):
+    """One member of a full mesh, made by `host_session` or `join_session`.
+
+    Its send methods broadcast to all the other members. Use it in a `with`, or `close` it.
+    """
+
+    __slots__ = ()
+
+
+def _opened(member: Member, wait: bool) -> Session:
+    session = Session(member)
+    if wait:
+        try:
+            with member.core.lock:
+                member.core.block(member.settled, NEVER)
+        except BaseException:
+            session._abandon()
+            raise
+        session._conclude_start()
+    return session
+
+
+def host_session(
+    schema: Schema | None = None,
+    *,
+    rendezvous: str | None = None,
+    max_members: int = 16,
+    authenticate: Authenticate | None = None,
+    relay_only: bool = False,
+    wait: bool = True,
+    config: Config | None = None,
+    network: setup.Simulated = None,
+) -> Session:
+    """Start a session that friends join with its `code`.
+
+    It blocks for up to `Config.connect_timeout`, unless `wait` is False or there is no rendezvous.
+
+    Args:
+        schema: The game's channels and message types. Every member must have the same.
+        rendezvous: The invite that `tickwire rendezvous` printed. With None, only the LAN can join.
+        max_members: From 1 to 64, the host included. Further joiners get `Reason.FULL`.
+        authenticate: As for `listen`, but the user must be a plain value of at most 4,096 bytes,
+            which every member sees. With a rendezvous, `attempt.address` is the relay's.
+        relay_only: Never show this member's address to another, and so never link directly.
+        wait: If False, return at once. A later `poll` yields `SessionStarted` or `ConnectFailed`.
+        config: Timeouts, limits and the like.
+        network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
+
+    Raises:
+        ConfigError: An argument cannot work.
+        ConnectError: The rendezvous refused or did not answer; `reason` and `detail` say why.
+        ListenError: No socket can be opened.
+    """
+    from tickwire.p2p import _starting as starting  # most games never load it
+
+    machine = setup.machine_of(network, THIS_MACHINE)
+    options = starting.Options(schema, rendezvous, authenticate, relay_only, config)
+    return _opened(starting.host(machine, options, max_members), wait)
+
+
+def join_session(
+    code: str,
+    schema: Schema | None = None,
+    *,
+    rendezvous: str | None = None,
+    login: object = None,
+    authenticate: Authenticate | None = None,
+    relay_only: bool = False,
+    wait: bool = True,
+    config: Config | None = None,
+    network: setup.Simulated = None,
+) -> Session:
+    """Join a session. It blocks for up to `Config.connect_timeout`, unless `wait` is False.
+
+    Args:
+        code: As the player typed it: case, spaces, dashes and look-alike characters do not matter.
+        schema: The same as the host's.
+        rendezvous: The same as the host's. With None, the session is looked for on the LAN.
+        login: Bytes or a plain value, of at most 4,096 bytes, for the host's `authenticate`.
+        authenticate: Used if this member becomes the host.
+        relay_only: Never show this member's address to another, and so never link directly.
+        wait: If False, return at once. A later `poll` yields `SessionStarted` or `ConnectFailed`.
+        config: Timeouts, limits and the like.
+        network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
+
+    Raises:
+        ConfigError: An argument cannot work, as when the text cannot be a code.
+        ConnectError: The attempt failed; its `reason` and `detail` say why.
+        ListenError: No socket can be opened.
+    """
+    from tickwire.p2p import _starting as starting
+
+    machine = setup.machine_of(network, THIS_MACHINE)
+    options = starting.Options(schema, rendezvous, authenticate, relay_only, config)
+    return _opened(starting.join(machine, options, code, login), wait)

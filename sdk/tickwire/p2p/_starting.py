@@ -1,0 +1,87 @@
+"""Checks the arguments of `host_session` and `join_session`, and puts a member together."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tickwire import _checks as checks
+from tickwire import _greetings as greetings
+from tickwire import _setup as setup
+from tickwire._admission import Authenticate, Logins
+from tickwire._codec import Codec
+from tickwire._config import Config
+from tickwire._core import Core
+from tickwire._errors import ConfigError
+from tickwire._plumbing import Machine
+from tickwire._schema import Schema, layout
+from tickwire._target import Target, parse_target
+from tickwire.p2p._codes import read_code
+from tickwire.p2p._datagrams import RELAY_HEADER
+from tickwire.p2p._member import Member
+from tickwire.p2p._notes import MAX_MEMBERS
+from tickwire_transports.backends import SMALLEST_PACKET_BUDGET
+from tickwire_transports.net.addresses import is_loopback
+
+_LEAST_BUDGET = SMALLEST_PACKET_BUDGET["rudp"] + RELAY_HEADER
+
+
+class Options(NamedTuple):
+    schema: Schema | None
+    rendezvous: str | None
+    authenticate: Authenticate | None
+    relay_only: bool
+    config: Config | None
+    logins: type[Logins] = Logins
+
+
+def host(machine: Machine, options: Options, max_members: int) -> Member:
+    size = checks.integer("max_members", max_members, 1, MAX_MEMBERS)
+    return _start(machine, options, lambda member: member.host(size))
+
+
+def join(machine: Machine, options: Options, code: str, login: object) -> Member:
+    code = read_code(code)
+    hello = greetings.hello(layout(options.schema).fingerprint, login)
+    return _start(machine, options, lambda member: member.join(code, hello))
+
+
+def _rendezvous(options: Options, config: Config) -> Target | None:
+    if options.rendezvous is None:
+        if options.relay_only:
+            raise ConfigError("relay_only needs a relay. Pass rendezvous=, or leave it out.")
+        return None
+    if config.packet_budget < _LEAST_BUDGET:
+        raise ConfigError(f"A relayed session needs a packet_budget of {_LEAST_BUDGET} or more.")
+    try:
+        return parse_target(options.rendezvous, None)
+    except ConfigError as error:
+        cause = str(error).partition(" Connect with its whole invite")[0]
+        raise ConfigError(
+            f"rendezvous must be the whole invite that `tickwire rendezvous` printed. {cause}"
+        ) from None
+
+
+def _start(machine: Machine, options: Options, begin: Callable[[Member], None]) -> Member:
+    config = setup.checked_config(options.config)
+    codec = Codec(layout(options.schema), "client", config.max_message_size)
+    relay_only = checks.flag("relay_only", options.relay_only)
+    setup.check_authenticate(options.authenticate, options.logins is not Logins)
+    target = _rendezvous(options, config)
+    if target is None:
+        socket = setup.bind(machine, "0.0.0.0", 0, False)
+        machine.allow_broadcast(socket)
+    elif is_loopback(target.host):  # nothing is opened to the network, and no firewall is woken
+        socket = setup.bind(machine, "::1" if ":" in target.host else "127.0.0.1", 0, False)
+    else:
+        socket = setup.bind(machine, "", 0, False)
+    core = Core(machine, socket, codec, config)
+    with core.lock:
+        member = Member(core, target, relay_only, options.authenticate, options.logins)
+        core.start(member)
+        try:
+            begin(member)
+        except BaseException:
+            core.begin_close("", 0.0)
+            core.finish_close()
+            raise
+        core.flush()
+    return member

@@ -1,0 +1,264 @@
+"""Who hosts next.
+
+While the rendezvous can be reached, only its charter makes a host. Otherwise the oldest member who
+is not gone takes over, but only on evidence that the fault is not its own: the host's goodbye, or
+other members who can still be heard.
+
+Members must see `HostChanged` before anything that the successor sends as the host, although its
+roster and its messages travel in different lanes. So it first sends each a *crown*, outside the
+connection, and holds back its datagrams to any that has not answered. A member that has answered
+delivers no more of the successor's messages until it has told its game.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from tickwire.p2p import _notes as notes
+from tickwire.p2p._datagrams import CROWN, KIND
+from tickwire.p2p._hosting import Hosting
+from tickwire.p2p._links import SILENT, Link
+from tickwire.p2p._notes import Charter, SignedRoster
+from tickwire.p2p._roster import Departure, Roster, verify
+from tickwire_transports.ending import Ending
+from tickwire_transports.reasons import Reason
+from tickwire_transports.wire import NEVER, Address
+
+if TYPE_CHECKING:
+    from tickwire.p2p._member import Member
+
+_SETTLING = 1.5  # after this end's own blackout, the others may take this long to be heard again
+_REPORT_EVERY = 0.3
+_LAST_ROSTER = 0.5  # how long a successor waits for what the old host may still be saying
+_LONGEST_INTERREGNUM = 10.0
+_LONGEST_FAREWELL = 30.0
+_MOST_HELD = 256
+
+_SILENCES = (Reason.TIMEOUT, Reason.MAX_RETRIES)
+_DEPOSED = Ending(Reason.TIMEOUT, "The connection was lost, and the game has a new host.")
+_DROPPED = Ending(Reason.TIMEOUT, "The connection was lost, and the game went on.")
+_USURPER = Ending(Reason.PROTOCOL_ERROR, "A player who is not the host acted as the host.")
+
+
+class Succession:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self._term = 0  # of the charter, when this member became the host
+        self._was_listed = False
+        self._reported_at = -NEVER
+        self._appointed_at = NEVER
+        self._dropped_at = NEVER
+        self._hostless_since = NEVER
+        self._unaware: dict[Link, list[bytes]] = {}  # of the crown, with the datagrams held for it
+
+    # What comes in.
+
+    def handle_charter(self, charter: Charter, now: float) -> None:
+        member = self._member
+        listed = member.key in charter.keys
+        if member.hosting is not None and charter.keys[0] == member.key:
+            self._term = charter.term
+        elif member.hosting is not None and charter.term > self._term:
+            member.end(_DEPOSED, now)
+        elif self._was_listed and not listed:
+            self._dropped_at = min(self._dropped_at, now)
+        self._was_listed |= listed
+        if not member.over:
+            self.tick(now)
+
+    def handle_roster(self, link: Link, signed: SignedRoster, now: float) -> None:
+        member = self._member
+        roster = verify(signed, link.connection.fingerprint, member.code)
+        if member.roster is None or link.struck_off_at != NEVER or member.over:
+            return
+        if link.id == member.roster.host.id:
+            self._follow(roster, now)
+        elif roster.host.id == link.id:
+            self.handle_crown(link, now)
+            link.offer = roster
+            if member.joining is None:
+                self.tick(now)
+
+    def _follow(self, roster: Roster, now: float) -> None:
+        if roster.find(self._member.id) is None:
+            self._dropped_at = min(self._dropped_at, now)
+        else:
+            self._member.follow(roster, now)
+
+    def handle_crown(self, link: Link, now: float) -> None:
+        if link.crowned_at == NEVER:
+            link.crowned_at = now
+            self._member.view.withhold(link)
+
+    def handle_crown_seen(self, link: Link) -> None:
+        held = self._unaware.pop(link, [])
+        router = self._member.core.router
+        router.datagrams += held
+        router.addresses += [link.connection.address] * len(held)
+
+    def hold_back(self, datagrams: list[bytes], addresses: list[Address]) -> None:
+        """Take out of the two lists what is for a member who has not seen the crown."""
+        if not self._unaware or not self._member.view.is_host:
+            return
+        holds = {link.connection.address: held for link, held in self._unaware.items()}
+        for place in reversed(range(len(datagrams))):
+            if addresses[place] not in holds or datagrams[place][0] == KIND:
+                continue
+            held = holds[addresses.pop(place)]
+            held.append(datagrams.pop(place))
+            del held[:-_MOST_HELD]
+
+    # Deciding.
+
+    def tick(self, now: float) -> None:
+        member = self._member
+        roster = member.roster
+        assert roster is not None
+        for link in list(member.mesh.links.values()):
+            if now - link.crowned_at > _LONGEST_INTERREGNUM and link.id != roster.host.id:
+                member.mesh.drop(link, _USURPER, now)
+        if member.hosting is not None:
+            self.send_crowns()
+            if member.charter is not None and member.charter.keys[0] != member.key:
+                self.report_loss(now)  # it took over while the rendezvous was away
+            return
+        host = member.mesh.links[roster.host.id]
+        if not self._accept_offer(roster, host, now) and not self._is_out(host, now):
+            self._consider_succeeding(roster, host, now)
+
+    def report_loss(self, now: float) -> None:
+        member = self._member
+        due = now - self._reported_at >= _REPORT_EVERY
+        if member.uplink is not None and member.charter is not None and due:
+            self._reported_at = now
+            member.uplink.tell(notes.HostLost(member.charter.term), now)
+
+    def _accept_offer(self, roster: Roster, host: Link, now: float) -> bool:
+        member = self._member
+        for link in member.mesh.links.values():
+            offer = link.offer
+            if offer is None or not link.live or link.struck_off_at != NEVER:
+                continue
+            charter = member.charter
+            appointed = charter is not None and charter.keys[0] == offer.host.key
+            missed = member.mesh.silence(host, now) >= _SETTLING or member.mesh.is_gone(host, now)
+            if appointed or (missed and (host.left or not self._has_arbiter())):
+                link.offer = None
+                self._dropped_at = self._hostless_since = NEVER
+                if offer.find(member.id) is None:
+                    member.end(_DROPPED, now)
+                else:
+                    member.follow(offer, now)
+                return True
+        return False
+
+    def _is_out(self, host: Link, now: float) -> bool:
+        """End the session for this member, if the host has put it out."""
+        member = self._member
+        ending = host.connection.ending
+        if self._dropped_at != NEVER:
+            if ending is not None:
+                member.end(ending, now)
+            elif member.mesh.is_gone(host, now) or now - self._dropped_at > _LONGEST_FAREWELL:
+                member.end(_DROPPED, now)
+            return True
+        if ending is None:
+            return False
+        told = member.mesh.silence(host, now) < _SETTLING and self._hostless_since == NEVER
+        if not host.left and (told or ending.reason not in _SILENCES):
+            member.end(ending, now)
+        elif now - self._hostless_since > _LONGEST_INTERREGNUM:
+            member.end(_DROPPED, now)
+        elif not host.left and member.contact_since == NEVER and not self._has_majority(now):
+            member.lose_network(ending, now)
+        self._hostless_since = min(self._hostless_since, now)
+        return member.over
+
+    def _consider_succeeding(self, roster: Roster, host: Link, now: float) -> None:
+        member = self._member
+        mesh = member.mesh
+        if member.charter is not None and member.charter.keys[0] == member.key:
+            self._appointed_at = min(self._appointed_at, now)
+            if mesh.is_gone(host, now) or now - self._appointed_at >= _LAST_ROSTER:
+                self._take_over(roster, host, now)
+            return
+        if not mesh.is_gone(host, now):
+            return
+        if self._has_arbiter():
+            if host.left or now - member.contact_since >= _SETTLING:
+                self.report_loss(now)
+            return
+        older = [mesh.links.get(entry.id) for entry in roster.entries if entry.id < member.id]
+        if all(link is None or mesh.is_gone(link, now) for link in older) and (
+            host.left or self._is_hosts_fault(roster, host, now)
+        ):
+            self._take_over(roster, host, now)
+
+    def _has_arbiter(self) -> bool:
+        uplink = self._member.uplink
+        return uplink is not None and uplink.connected and self._member.contact_since != NEVER
+
+    def _is_hosts_fault(self, roster: Roster, host: Link, now: float) -> bool:
+        member = self._member
+        if member.uplink is not None:
+            return host.connection.ending is not None and self._has_majority(now)
+        if len(roster.entries) == 2:  # there is nobody else to ask
+            return now - member.online_since >= SILENT
+        return now - member.contact_since >= _SETTLING
+
+    def _has_majority(self, now: float) -> bool:
+        member = self._member
+        assert member.roster is not None
+        if member.uplink is None and len(member.roster.entries) == 2:
+            return member.online_since != NEVER
+        heard = [link for link in member.mesh.links.values() if not member.mesh.is_gone(link, now)]
+        return 2 * (len(heard) + 1) > len(member.roster.entries)
+
+    def is_cut_off(self, ended: list[Link], now: float) -> bool:
+        """Whether these links of the host's have ended because it has lost the network."""
+        member = self._member
+        silent = all(
+            link.connection.ending is not None
+            and link.connection.ending.reason in _SILENCES
+            and member.mesh.silence(link, now) >= _SETTLING
+            for link in ended
+        )
+        if not silent or any(not member.mesh.is_gone(link, now) for link in member.mesh.all()):
+            return False
+        return (member.online_since if member.uplink is None else member.contact_since) == NEVER
+
+    # Taking over.
+
+    def _take_over(self, roster: Roster, host: Link, now: float) -> None:
+        member = self._member
+        links = member.mesh.links
+        entries, departures = [], []
+        for entry in roster.entries:
+            link = links.get(entry.id)
+            if entry.id == member.id or (entry.id > member.id and link is not None and link.live):
+                entries.append(replace(entry, absent=False))
+            else:
+                left = link is not None and link.left
+                reason = Reason.CLOSED_BY_PEER if left else Reason.TIMEOUT
+                departures.append(Departure(entry.id, reason, ""))
+        # A host that was lost may have given out ids that this member has not heard of.
+        last_id = roster.last_id + (0 if host.said_leaving else roster.size)
+        guarded = roster.guarded or member.logins.authenticate is not None
+        roster = replace(
+            roster, last_id=last_id, guarded=guarded, entries=entries, departures=departures
+        )
+        self._term = 0 if member.charter is None else member.charter.term
+        self._unaware = {links[entry.id]: [] for entry in entries[1:]}
+        self.send_crowns()
+        member.hosting = Hosting(member, roster)
+        member.hosting.publish(roster, now)
+
+    def send_crowns(self) -> None:
+        for link in list(self._unaware):
+            if link.keys is None or not link.live:
+                self.handle_crown_seen(link)
+            else:
+                crown = link.keys[0].write(CROWN, 0)
+                self._member.core.router.send(crown, link.connection.address)

@@ -1,0 +1,226 @@
+"""A member's connection to the rendezvous, and its end of the relay.
+
+It never gives up by itself. When its node falls silent or says goodbye, it dials every node that it
+knows of, a moment apart, and asks the first that answers. Relayed datagrams meanwhile go to the
+last node that seated it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from tickwire._core import Core
+from tickwire._target import Target, format_invite
+from tickwire.p2p import _notes as notes
+from tickwire.p2p._datagrams import RELAY_HEADER, RELAY_PREFIX, is_relayed, read_relayed, through
+from tickwire.p2p._notes import Place, Seated
+from tickwire_transports.connection import Connection
+from tickwire_transports.credentials import Credentials
+from tickwire_transports.ending import Ending
+from tickwire_transports.reasons import Reason, printable
+from tickwire_transports.rudp import caller
+from tickwire_transports.rudp.connection import PacketConnection
+from tickwire_transports.settings import Settings
+from tickwire_transports.wire import NEVER, Address
+
+KEEP_ALIVE = 1.0
+
+_GIVE_UP_AFTER = 4.0
+_STAGGER = 0.25
+_HEAD_START = 1.0  # for the node that another has named
+_PAUSE = 0.5
+_PAUSE_AFTER_REFUSAL = 2.0
+_MOST_ATTEMPTS = 12
+
+_UNTRUSTED = "This is not the rendezvous that the invite was made for. Ask for a new invite."
+_UNREACHABLE = "The rendezvous did not answer. Check its invite, and that it is running."
+
+
+class Uplink:
+    """`request` says what to ask of a node. `seated` and `refused` are told how it went."""
+
+    def __init__(
+        self,
+        core: Core,
+        target: Target,
+        settings: Settings,
+        credentials: Credentials,
+        request: Callable[[], notes.Request],
+        seated: Callable[[Seated, float], None],
+        refused: Callable[[Ending, float], None],
+    ) -> None:
+        self.target = target
+        self.seat: Seated | None = None
+        self.heard_at = -NEVER
+        self.excuse = Ending(Reason.UNREACHABLE, _UNREACHABLE)  # for not being seated
+        self._core = core
+        self._settings = settings
+        self._credentials = credentials
+        self._request, self._seated, self._refused = request, seated, refused
+        self._relay: Address = ()
+        self._connection: PacketConnection | None = None
+        self._is_seated = False
+        self._asked_at = 0.0
+        self._attempts: list[PacketConnection] = []
+        self._untried: list[Address] = []
+        self._search = 0  # counts them, so that a late answer from the resolver is ignored
+        self._search_at = 0.0
+        self._dial_at = 0.0
+        assert core.outlet is not None
+        self._send = core.outlet
+        core.outlet = self._wrap
+
+    @property
+    def connected(self) -> bool:
+        connection = self._connection
+        return self._is_seated and connection is not None and connection.ending is None
+
+    @property
+    def invite(self) -> str | None:
+        target = self.target
+        return format_invite(target.host, target.port, min(target.pins)) if target.pins else None
+
+    def tell(self, note: notes.ToRendezvous, now: float) -> None:
+        """It is lost if no node has this member seated."""
+        if self._connection is not None and self._is_seated:
+            notes.tell(self._connection, note, now)
+
+    def tick(self, now: float, awake_since: float) -> None:
+        connection = self._connection
+        if connection is not None:
+            heard_at = connection.liveness.heard_at
+            if self._is_seated:
+                self.heard_at = heard_at
+            if now - max(heard_at, self._asked_at, awake_since) > _GIVE_UP_AFTER:
+                self._drop(now, 0.0)
+        if self._connection is None:
+            if now >= self._search_at and not self._attempts and not self._untried:
+                self._begin_search(now)
+            self._dial_next(now)
+
+    def close(self, now: float) -> None:
+        self._search += 1
+        self._untried = []
+        self._abandon_attempts(now)
+        if self._connection is not None:
+            self._connection.abort(Ending(Reason.CLOSED), now, False)
+            self._connection = None
+
+    # Finding a node.
+
+    def _begin_search(self, now: float, first: Place | None = None) -> None:
+        self._search += 1
+        self._search_at = now + _PAUSE_AFTER_REFUSAL
+        self._dial_at = now
+        search = self._search
+
+        def resolved(addresses: list[Address]) -> None:
+            with self._core.lock:
+                if search == self._search:
+                    tried = [attempt.address for attempt in self._attempts] + self._untried
+                    self._untried += [each for each in addresses if each not in tried]
+                    self._dial_next(self._core.time())
+
+        def resolved_invite(addresses: list[Address]) -> None:
+            resolved(addresses)
+            if not addresses and not self._attempts and search == self._search:
+                text = f"The name {printable(self.target.host)} was not found. Check the invite."
+                with self._core.lock:
+                    self._refused(Ending(Reason.UNREACHABLE, text), self._core.time())
+
+        resolve = self._core.machine.resolve
+        if first is not None:
+            resolve(*first, resolved)
+            self._dial_at = now + _HEAD_START
+        for node in self.seat.nodes if self.seat is not None else []:
+            resolve(*node, resolved)
+        resolve(self.target.host, self.target.port, resolved_invite)
+
+    def _dial_next(self, now: float) -> None:
+        if self._untried and now >= self._dial_at and len(self._attempts) < _MOST_ATTEMPTS:
+            self._dial_at = now + _STAGGER
+            address, pins = self._untried.pop(0), self.target.pins
+            router = self._core.router
+            attempt = caller.dial(router, self._settings, address, pins, now, self._credentials)
+            attempt.owner = self
+            self._attempts.append(attempt)
+
+    def _abandon_attempts(self, now: float) -> None:
+        attempts, self._attempts = self._attempts, []
+        for attempt in attempts:
+            attempt.abort(Ending(Reason.CLOSED), now, False)
+
+    def _drop(self, now: float, pause: float) -> None:
+        """Not with a goodbye that says CLOSED, which the node would take for leaving."""
+        if self._connection is not None:
+            self._connection.abort(Ending(Reason.TIMEOUT), now, False)
+        self._connection = None
+        self._is_seated = False
+        self._search_at = now + pause
+
+    def handle_news(self, connection: Connection, now: float) -> None:
+        assert isinstance(connection, PacketConnection)
+        ending = connection.ending
+        if connection is self._connection:
+            if ending is not None:
+                self._handle_ending(ending, now)
+            elif connection.greeting is not None:
+                connection.greeting = None
+                connection.open()
+        elif connection in self._attempts and ending is not None:
+            self._attempts.remove(connection)
+            if ending.reason is Reason.UNTRUSTED:
+                self.excuse = Ending(Reason.UNTRUSTED, _UNTRUSTED)
+                if not self._attempts and not self._untried:
+                    self._refused(self.excuse, now)
+        elif connection in self._attempts and connection.secured:
+            self._attempts.remove(connection)
+            self.close(now)
+            self._connection, self._asked_at = connection, now
+            connection.accept_notes(partial(self._handle_note, connection))
+            connection.greet(notes.write_greeting(self._request()), now)
+
+    def _handle_ending(self, ending: Ending, now: float) -> None:
+        passing = (Reason.CLOSED_BY_PEER, Reason.RESET, Reason.TIMEOUT, Reason.MAX_RETRIES)
+        self._drop(now, _PAUSE if ending.reason in passing else _PAUSE_AFTER_REFUSAL)
+        if ending.reason not in passing:
+            self._refused(ending, now)
+        elif ending.code == notes.TRY_AGAIN:
+            self.excuse = Ending(ending.reason, ending.text)
+
+    def _handle_note(self, connection: PacketConnection, data: bytes, now: float) -> None:
+        note = notes.read_from_rendezvous(data)
+        if isinstance(note, notes.Elsewhere):
+            self._drop(now, 0.0)
+            self._begin_search(now, note.node)
+        else:
+            self.seat, self._relay = note, connection.address
+            self._is_seated, self.heard_at = True, now
+            self._seated(note, now)
+
+    # The relay.
+
+    def address_of(self, seat: bytes) -> Address:
+        return through(self._relay, seat)
+
+    def _wrap(self, datagrams: list[bytes], addresses: list[Address]) -> None:
+        if self.seat is not None:
+            header = RELAY_PREFIX + self.seat.ticket
+            for place, address in enumerate(addresses):
+                if is_relayed(address):
+                    datagrams[place] = header + address[3] + datagrams[place]
+                    addresses[place] = self._relay
+                    self._core.router.totals.bytes_sent += RELAY_HEADER
+        self._send(datagrams, addresses)
+
+    def unwrap(self, data: bytes, address: Address, now: float) -> None:
+        router = self._core.router
+        relayed = read_relayed(data)
+        if relayed is None or is_relayed(address):
+            router.refused.malformed += 1
+        elif self.seat is None or relayed[0] != self.seat.ticket:
+            router.refused.unknown += 1
+        else:
+            _, seat, payload = relayed
+            router.totals.packets_received -= 1  # it is about to be counted again
+            router.totals.bytes_received -= len(payload)
+            router.handle_datagram(payload, through(self._relay, seat), now, now)

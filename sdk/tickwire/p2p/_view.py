@@ -1,0 +1,132 @@
+"""A session as its game has been told of it, which changes only inside a poll.
+
+The protocol runs ahead of this, on the service thread too. `report` catches up, in the order that
+the contract promises.
+"""
+
+from collections import deque
+from typing import NamedTuple
+
+from tickwire._core import Core
+from tickwire._events import (
+    ConnectFailed,
+    Event,
+    HostChanged,
+    RouteChanged,
+    SessionEnded,
+    SessionStarted,
+)
+from tickwire._remote import Remote
+from tickwire.p2p._links import Link
+from tickwire_transports.ending import Ending
+
+
+class _Change(NamedTuple):
+    host_id: int
+    host: Remote | None  # None if it is this member
+    elders: list[Remote]  # whose `Disconnected` must come first
+
+
+class View:
+    def __init__(self, core: Core) -> None:
+        self.code = ""
+        self.id = -1
+        self.host_id = -1
+        self.started = False
+        self.ended = False
+        self.ending: Ending | None = None
+        self._core = core
+        self._changes: deque[_Change] = deque()
+        self._links: dict[Remote, Link] = {}
+
+    @property
+    def is_host(self) -> bool:
+        return self.started and self.host_id == self.id
+
+    def start(self, code: str, own_id: int, host_id: int) -> None:
+        self.code, self.id, self.host_id = code, own_id, host_id
+        self._core.codec.side = "server" if own_id == host_id else "client"
+        self._core.request_report()
+
+    def add(self, link: Link) -> None:
+        side = "server" if link.id == self.host_id else "client"
+        link.remote = remote = self._core.admit(link.connection, link.id, side, link.user)
+        remote.route = "relay" if link.path is not None and link.path.relayed else "direct"
+        self._links[remote] = link
+
+    def withhold(self, link: Link) -> None:
+        """Deliver none of its messages until it is shown as the host, or has gone."""
+        if link.remote is not None and link.id != self.host_id:
+            link.remote.paused = True
+
+    def change_host(self, host_id: int) -> None:
+        remotes = self._core.remotes
+        elders = [remote for remote in remotes.values() if remote.id < host_id]
+        self._changes.append(_Change(host_id, remotes.get(host_id), elders))
+        self._core.request_report()
+
+    def end(self, ending: Ending) -> None:
+        self.ending = self.ending or ending
+        self._core.request_report()
+
+    def handle_retired(self, remote: Remote) -> None:
+        del self._links[remote]
+        self._core.request_report()
+
+    def tick(self) -> None:
+        if any(self._rerouted(*each) or self._stranded(each[0]) for each in self._links.items()):
+            self._core.request_report()
+
+    def _rerouted(self, remote: Remote, link: Link) -> bool:
+        relayed = link.path is not None and link.path.relayed
+        return remote.connected and relayed != (remote.route == "relay")
+
+    def _stranded(self, remote: Remote) -> bool:
+        """It is withheld for a `HostChanged` that will not come."""
+        over = remote.connection.ending is not None or self.ending is not None
+        return remote.paused and over and all(each.host is not remote for each in self._changes)
+
+    def report(self, events: list[Event]) -> None:
+        if self.ended:
+            return
+        core = self._core
+        if self.code and not self.started:
+            self.started = True
+            for remote in core.remotes.values():
+                if not remote.announced:
+                    remote.announce(events)
+                _resume(remote)
+            events.append(SessionStarted(self.code))
+        while self._changes and all(remote.finished for remote in self._changes[0].elders):
+            self._show_change(self._changes.popleft(), events)
+        for remote, link in self._links.items():
+            if self._stranded(remote):
+                remote.side = "server"  # so that what it sent in good faith is not a fault
+                _resume(remote)
+            elif self._rerouted(remote, link):
+                remote.route = "direct" if remote.route == "relay" else "relay"
+                events.append(RouteChanged(remote.peer, remote.route))
+        ending = self.ending
+        if ending is not None and not core.remotes:
+            self.ended = True
+            if self.started:
+                events.append(SessionEnded(ending.reason, ending.detail))
+            else:
+                events.append(ConnectFailed(ending.reason, ending.detail, ending.code))
+            core.begin_close("", 0.0)
+
+    def _show_change(self, change: _Change, events: list[Event]) -> None:
+        if change.host is not None:
+            change.host.side = "server"
+            _resume(change.host)
+        elif self.ending is None:
+            self._core.codec.side = "server"
+        else:
+            return
+        self.host_id = change.host_id
+        events.append(HostChanged(change.host_id))
+
+
+def _resume(remote: Remote) -> None:
+    remote.paused = False
+    remote.connection.notify()

@@ -1,0 +1,70 @@
+"""A simulated home router, in the four classic models of RFC 3489."""
+
+import random
+from typing import Generic, TypeVar
+
+from tickwire._errors import ConfigError
+from tickwire_transports.wire import NEVER, Address
+
+H = TypeVar("H")
+
+MODELS = ("full-cone", "restricted", "port-restricted", "symmetric")
+
+_MEMORY = 30.0
+_LAN = "192.168.77."  # every router's, as in life
+
+
+class _Mapping:
+    def __init__(self, inside: Address, port: int) -> None:
+        self.inside = inside
+        self.port = port
+        self.sent_at: dict[object, float] = {}  # by what an answer must have in common with it
+
+
+class Nat(Generic[H]):
+    def __init__(self, model: str, ip: str, chance: random.Random) -> None:
+        self.ip = ip
+        self.hosts: dict[str, H] = {}  # by their private address
+        self._model = model
+        self._chance = chance
+        self._outward: dict[object, _Mapping] = {}
+        self._inward: dict[int, _Mapping] = {}
+
+    def free_ip(self) -> str:
+        if len(self.hosts) >= 250:
+            raise ConfigError("A router has room for 250 hosts. Give this one another.")
+        return f"{_LAN}{len(self.hosts) + 2}"
+
+    def move(self, ip: str) -> None:
+        self.ip = ip
+        self._outward, self._inward = {}, {}
+
+    def translate(self, source: Address, destination: Address, now: float) -> Address:
+        """The source that a datagram has once it is outside."""
+        key = (source, destination) if self._model == "symmetric" else source
+        mapping = self._outward.get(key)
+        if mapping is not None and now - max(mapping.sent_at.values()) > _MEMORY:
+            del self._inward[mapping.port]
+            mapping = None
+        if mapping is None:
+            while (port := self._chance.randrange(1024, 65536)) in self._inward:
+                pass
+            mapping = self._outward[key] = self._inward[port] = _Mapping(source, port)
+        mapping.sent_at[self._filter(destination)] = now
+        return self.ip, mapping.port
+
+    def owner(self, port: int) -> H | None:
+        mapping = self._inward.get(port)
+        return None if mapping is None else self.hosts[mapping.inside[0]]
+
+    def admit(self, source: Address, destination: Address, now: float) -> Address | None:
+        """Where a datagram from outside goes, if it is let in."""
+        mapping = self._inward.get(destination[1]) if destination[0] == self.ip else None
+        if mapping is None or now - mapping.sent_at.get(self._filter(source), -NEVER) > _MEMORY:
+            return None
+        return mapping.inside
+
+    def _filter(self, remote: Address) -> object:
+        if self._model == "full-cone":
+            return None
+        return remote[0] if self._model == "restricted" else remote
