@@ -99,6 +99,20 @@ def test_ctrl_c_ends_a_waiting_poll_and_the_endpoint_goes_on(loopback):
 
 
 @posix
+def test_ctrl_c_is_noticed_when_it_reaches_another_thread():
+    timer = threading.Timer(0.05, signal.raise_signal, (signal.SIGINT,))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with tw.listen("127.0.0.1:0") as server, pytest.raises(KeyboardInterrupt):
+            started = time.monotonic()
+            timer.start()
+            server.poll(4)
+        assert time.monotonic() - started < 4
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+@posix
 def test_ctrl_c_ends_a_connect_and_frees_its_port(transport):
     with socket.socket(type=socket.SOCK_DGRAM) as silent:
         silent.bind(("127.0.0.1", 0))
@@ -276,6 +290,8 @@ class LoopWithoutReaders(asyncio.SelectorEventLoop):
     async def sock_recvfrom(self, sock, size):
         if self.errors:
             self.errors -= 1
+            if not self.errors:
+                return b"", None  # what that loop makes of a BrokenPipeError
             raise ConnectionResetError(10054, "an earlier send found no listener")
         while True:
             try:
@@ -289,7 +305,7 @@ def test_asyncio_works_on_a_loop_that_cannot_watch_sockets(transport, monkeypatc
     large = noise(100_000)
 
     async def play():
-        async with asyncio.timeout(20), aio.listen("127.0.0.1:0") as server:
+        async with asyncio.timeout(10), aio.listen("127.0.0.1:0") as server:
             async with aio.connect(server.invite(), transport=transport) as client:
                 client.send_reliable(large)
                 client.send_reliable(b"small")
