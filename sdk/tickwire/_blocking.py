@@ -50,7 +50,8 @@ def listen(
         address: `"host:port"` or `(host, port)`. `":7777"` takes every IPv4 and IPv6 address, and
             port 0 any free port.
         schema: The game's channels and message types. Clients must have the same.
-        transports: Which of `"rudp"` and `"quic"` to answer.
+        transports: Which of `"rudp"` and `"quic"` to answer. A `packet_budget` under 1,200
+            leaves only RUDP.
         identity: A key file, which is made on first use, or an `Identity`. With None the server
             has a new one, and so a new invite, on each run.
         authenticate: Takes an `Attempt`, inside `poll`. It returns the `Peer.user`, or raises

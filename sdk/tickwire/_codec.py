@@ -12,7 +12,7 @@ import msgspec
 
 from tickwire._errors import MessageTooLarge, UnknownMessage, WrongChannel
 from tickwire._schema import Layout, MessageType
-from tickwire._values import check_shape, decode_plain, encode_plain
+from tickwire._values import MAX_CONTAINERS, check_shape, decode_plain, encode_plain
 from tickwire_transports.channels.message import NO_KEY, Message
 from tickwire_transports.settings import (
     MAX_UNRELIABLE,
@@ -112,9 +112,11 @@ class Codec:
             )
         try:
             data = _encode_struct(message)
+            if len(data) > MAX_CONTAINERS:  # large enough to hold more than a receiver accepts
+                check_shape(data, True)
         except (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError) as error:
             raise UnknownMessage(
-                f"This {kind.name} cannot be encoded ({error}). Give its fields the declared types."
+                f"This {kind.name} cannot be encoded ({error}). Check its fields' types and sizes."
             ) from None
         if len(data) > kind.max_size:
             advice = f"Shorten it, or raise the max_size of {kind.name}."
@@ -168,7 +170,7 @@ class Codec:
         kind = self.kind(tag)
         limit = self.size_limit(tag, channel)
         if len(data) > limit:
-            name = "A message" if kind is None else f"A {kind.name} message"
+            name = "A message" if kind is None else f"The {kind.name} message"
             raise Invalid(f"{name} of {len(data):,} bytes is over its limit of {limit:,}.")
         if kind is None:
             if not tag >> 2:
@@ -180,12 +182,12 @@ class Codec:
             except ValueError as error:
                 raise Invalid(f"A message is {error}.") from None
         if kind.sender != "any" and kind.sender != side:
-            raise Invalid(f"A {kind.name} message came from the {side}, which may not send one.")
+            raise Invalid(f"The {kind.name} message came from the {side}, which may not send one.")
         try:
             check_shape(data, True)
             return kind.decode(data)
         except Exception as error:  # the game's own __post_init__ may raise anything
-            raise Invalid(f"A {kind.name} message is invalid: {_explain(kind, error)}.") from None
+            raise Invalid(f"The {kind.name} message is invalid: {_explain(kind, error)}.") from None
 
 
 def _explain(kind: Kind, error: Exception) -> str:

@@ -7,7 +7,7 @@ poll does that. The one lock is never held while waiting, nor while `authenticat
 
 from collections import deque
 from collections.abc import Callable
-from threading import RLock
+from threading import RLock, get_ident
 from typing import Any, Final, final
 
 from tickwire._codec import Codec
@@ -27,14 +27,15 @@ from tickwire_transports.router import Router
 from tickwire_transports.settings import UNLIMITED, UNRELIABLE
 from tickwire_transports.wire import NEVER, Address
 
-_DATAGRAMS_PER_READ: Final = 256
-_READS_PER_STEP: Final = 16
+_DATAGRAMS_PER_READ: Final = 128
+_READS_PER_STEP: Final = 32
 _MESSAGES_PER_POLL: Final = 16_384
 _MESSAGES_PER_PEER: Final = 4096
 _FEWEST_PER_PEER: Final = 16
 _CHORES_PER_POLL: Final = 64
 _SMALL: Final = 4096
 _LONGEST_WAIT: Final = 3600.0
+_get_ident: Final[Callable[[], object]] = get_ident
 
 
 @final
@@ -79,6 +80,7 @@ class Core:
         self.failure: BaseException | None = None  # from a background step, for a poll to raise
         self.polling = False
         self.sleeping = False  # a thread is in `driver.wait`
+        self.sleeper: object = None  # and which
         self.attended_at = -NEVER
         self.stepped_at = -NEVER
         self.closing = False
@@ -191,6 +193,9 @@ class Core:
                 for data, address, age in arrivals:
                     router.handle_datagram(data, address, now - age, now)
                 if len(arrivals) < _DATAGRAMS_PER_READ:
+                    break
+                self._transmit(now)  # acks, so that a sender need not wait for the whole backlog
+                if self.released:
                     break
         router.handle_timers(now)
         self._transmit(now)
@@ -353,10 +358,12 @@ class Core:
             self._unlocked(self.driver.idle, max(0.0, min(seconds, 0.001)))
         elif seconds > 0:
             self.sleeping = self.router.asleep = True
+            self.sleeper = _get_ident()
             try:
                 self._unlocked(self.driver.wait, min(seconds, _LONGEST_WAIT))
             finally:
                 self.sleeping = self.router.asleep = False
+                self.sleeper = None
 
     def _unlocked(self, pause: Callable[[float], None], seconds: float) -> None:
         self.release()

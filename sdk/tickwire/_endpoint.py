@@ -1,5 +1,6 @@
 """What servers and clients have in common with their asyncio forms."""
 
+import threading
 from typing import Self
 
 from tickwire import _checks as checks
@@ -84,10 +85,12 @@ class Blocking(Endpoint):
         with core.lock:
             if wait:
                 try:
-                    core.block(lambda: core.released, linger)
+                    core.block(lambda: not core.router.connections, linger)
                 finally:
                     core.finish_close()
-                core.block(lambda: core.released, 1.0)  # a thread that is waiting in poll lets go
+                # A poll that is waiting lets go of the socket; in a signal handler, only later.
+                if core.sleeper != threading.get_ident():
+                    core.block(lambda: core.released, 1.0)
             return core.all_acknowledged()
 
     def __enter__(self) -> Self:

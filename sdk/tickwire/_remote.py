@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tickwire._core import Core
 
 _BYTES_PER_TURN: Final = 8 << 20
+_DECODED: Final = 8  # how much larger MessagePack is taken to be once it is decoded
 _AFTERLIFE: Final = 5.0  # how long the messages that a rate holds back may outlast their sender
 _received: Final[Callable[[Peer, object, str], Event]] = Received
 
@@ -282,7 +283,7 @@ class Remote:
         self.connection.notify()
 
     def _deliver(self, message: Message, events: list[Event]) -> int:
-        """Returns the size that it came to."""
+        """Returns about how much memory it came to."""
         try:
             data = self._unpipe(message) if self.core.codec.piped else message.data
             if data is not None:
@@ -296,7 +297,7 @@ class Remote:
             self.reject(invalid)
             return 0
         self.connection.receiver.consumed(message, data is not None)
-        return len(message.data if data is None else data)
+        return len(message.data if data is None else data) * (_DECODED if message.tag >> 2 else 1)
 
     def decode(self, message: Message, data: bytes) -> object:
         return self.core.codec.decode(message.tag, message.lane % BULK, data, self.side)

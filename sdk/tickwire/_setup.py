@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import inspect
+import logging
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeAlias
@@ -35,6 +36,10 @@ HostPort: TypeAlias = str | tuple[str, int]
 IdentitySource: TypeAlias = Identity | str | os.PathLike[str] | None
 Trusted: TypeAlias = str | Iterable[str] | Trust | None
 Simulated: TypeAlias = "Network | Host | None"
+
+BOTH = ("rudp", "quic")
+
+_log = logging.getLogger("tickwire")
 
 _ADVICE = {
     errno.EADDRINUSE: "The port is in use. Stop the program that has it, or choose another.",
@@ -139,6 +144,9 @@ class Listening:
         listed = (
             [transports] if isinstance(transports, str) else checks.items("transports", transports)
         )
+        if listed == BOTH and config.packet_budget < backends.SMALLEST_PACKET_BUDGET["quic"]:
+            _log.warning("packet_budget is too small for QUIC, so this server offers only RUDP.")
+            listed = ["rudp"]
         names = {_transport("Each of transports", name, config) for name in listed}
         if not names:
             raise ConfigError('transports is empty. Name "rudp", "quic" or both.')

@@ -28,7 +28,8 @@ class PeerStats:
             only while the game sends enough to reach it.
         packets_sent: Datagrams, acks and keep-alives included.
         packets_received: Authentic datagrams.
-        packets_lost: Those sent that were never acknowledged.
+        packets_lost: Those sent that needed an ack and never got one. A bare ack needs none,
+            so use `loss` for the share.
         bytes_sent: UDP payload.
         bytes_received: UDP payload.
         bytes_resent: Sent again after a loss or a timeout.

@@ -124,10 +124,12 @@ class Connection:
             self.sender.lane(GREETING).push(Message(GREETING, data, 0, NO_KEY, 0))
             self.touch()
 
-    def accept_notes(self, handle: Callable[[bytes, float], None]) -> None:
+    def accept_notes(
+        self, handle: Callable[[bytes, float], None], in_flight: int = _NOTES_IN_FLIGHT
+    ) -> None:
         """Call `handle` with each note and the time, as it arrives. It may raise `Malformed`."""
         self._handle_note = handle
-        self.receiver.widen_greeting_lane(_NOTES_IN_FLIGHT)
+        self.receiver.widen_greeting_lane(in_flight)
 
     def open(self) -> None:
         """Let messages flow, once both ends have greeted."""

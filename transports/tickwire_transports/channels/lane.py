@@ -81,10 +81,14 @@ class Lane:
 
     def _advance(self, head: int) -> None:
         self.head = head
-        if head == len(self.queue) or (head > 256 and head * 2 > len(self.queue)):
-            self.queue = self.queue[head:]
-            self.trimmed += head
-            self.head = 0
+        if head == len(self.queue):
+            self.queue.clear()
+        elif head > 256 and head * 2 > len(self.queue):
+            del self.queue[:head]
+        else:
+            return
+        self.trimmed += head
+        self.head = 0
 
     def _header(self, message: Message) -> bytes:
         """Games send runs of like messages, so the last header usually serves again."""

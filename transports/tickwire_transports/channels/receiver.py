@@ -216,10 +216,14 @@ class Receiver:
         message = inbox[self.head]
         inbox[self.head] = NOTHING
         self.head += 1
-        if self.head == len(inbox) or (self.head > 4096 and self.head * 2 > len(inbox)):
-            self.inbox = inbox[self.head :]
-            self.trimmed += self.head
-            self.head = 0
+        if self.head == len(inbox):
+            inbox.clear()
+        elif self.head > 4096 and self.head * 2 > len(inbox):
+            del inbox[: self.head]
+        else:
+            return message
+        self.trimmed += self.head
+        self.head = 0
         return message
 
     def consumed(self, message: Message, delivered: bool) -> None:

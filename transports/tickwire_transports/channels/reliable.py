@@ -144,8 +144,11 @@ class ReliableLane(Lane):
         sent = self._sent
         while self._oldest < len(sent) and sent[self._oldest].acknowledged:
             self._oldest += 1
-        if self._oldest == len(sent) or (self._oldest > 512 and self._oldest * 2 > len(sent)):
-            self._sent = sent[self._oldest :]
+        if self._oldest == len(sent):
+            sent.clear()
+            self._oldest = 0
+        elif self._oldest > 512 and self._oldest * 2 > len(sent):
+            del sent[: self._oldest]
             self._oldest = 0
 
     def want(self, ahead: int) -> int:

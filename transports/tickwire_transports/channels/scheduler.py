@@ -27,33 +27,22 @@ class Scheduler:
 
     def fill(self, batch: Batch) -> None:
         lanes = self.lanes
-        if len(lanes) == 1:
-            only = lanes[0]
-            if only.ready():
-                only.fill(batch)
-            if not only.ready():
-                only.scheduled = False
-                self.lanes = []
-        elif lanes:
-            self._share(batch, lanes)
-
-    def _share(self, batch: Batch, lanes: list[Lane]) -> None:
+        if not lanes:
+            return
         leader = lanes[0]
         for lane in lanes:
             if lane.passed_over >= _PATIENCE and lane.passed_over > leader.passed_over:
                 leader = lane
-        self.lanes = []
-        _offer(leader, batch)
+        remaining = _offer(leader, batch)
         for lane in lanes:
             if lane is not leader:
-                _offer(lane, batch)
-                self._requeue(lane)
-        self._requeue(leader)
-
-    def _requeue(self, lane: Lane) -> None:
-        lane.scheduled = False
-        if lane.ready():
-            self.add(lane)
+                remaining += _offer(lane, batch)
+        if not remaining:
+            lanes.clear()
+        elif len(lanes) > 1:
+            self.lanes = [lane for lane in lanes if lane.scheduled and lane is not leader]
+            if leader.scheduled:
+                self.add(leader)
 
 
 @final
@@ -74,8 +63,11 @@ class Turns:
         return packets - rare if lead > 0 else rare
 
 
-def _offer(lane: Lane, batch: Batch) -> None:
+def _offer(lane: Lane, batch: Batch) -> int:
+    """Returns 1 if the lane still has something to send afterwards."""
     room = batch.room
     if lane.ready():
         lane.fill(batch)
     lane.passed_over = lane.passed_over + 1 if batch.room == room else 0
+    lane.scheduled = lane.ready()
+    return 1 if lane.scheduled else 0

@@ -29,6 +29,9 @@ STAND_IN = ("192.0.2.1", 443)
 
 _LEAST_OVERHEAD = 27  # of a packet: first byte, id, number and tag
 _USUAL_OVERHEAD = 40  # with the stream frame's header
+_REDIAL_WAIT = 0.3
+_MOST_IGNORED = 40
+_MOST_BARE_ACKS = 32
 _MOST_SPARSE = 120
 _MOST_UNSENT = 1 << 20
 _LONGEST_NUDGE_WAIT = 0.5
@@ -70,6 +73,9 @@ class QuicCarrier:
         self._broken = False
         self._nudge_at = NEVER
         self._nudges = 0
+        self._ignored = 0  # nudges that drew nothing, although the other end was being heard
+        self._unflighted = 0  # datagrams sent since the last ack
+        self._opening: list[bytes] = []  # the caller's latest, until it is secured
         connection.carrier = self
         connection.router.route(self.quic.host_cid, connection)
         connection.touch()
@@ -89,7 +95,8 @@ class QuicCarrier:
             return
         acknowledged = self._controller.digest(now)
         if acknowledged:
-            self._nudge_at, self._nudges = NEVER, 0
+            self._nudge_at = NEVER
+            self._nudges = self._ignored = self._unflighted = 0
         eventful = self._handle_events(now)
         if acknowledged or eventful or (self.quic.get_timer() or NEVER) <= now + _ACK_DELAY:
             connection.counters.packets_received += 1
@@ -210,11 +217,10 @@ class QuicCarrier:
             quic.handle_timer(now)
         forced = 0
         if self._nudge_at <= now:
-            # aioquic's own probes back off without limit, and would sleep through a recovery.
-            quic.send_ping(0)
-            self._nudge_at = NEVER
-            self._nudges = min(self._nudges + 1, 8)
+            self._nudge(now)
             forced = 1
+        elif self._unflighted >= _MOST_BARE_ACKS and not controller.flights:
+            quic.send_ping(0)  # aioquic keeps each bare ack until something draws an ack for it
         self._backlog = self._backlog + controller.lost_bytes if controller.flights else 0
         controller.lost_bytes = 0
 
@@ -240,10 +246,27 @@ class QuicCarrier:
         self._timer = quic.get_timer() or NEVER
         if self._blocked and congestion.allowance(now) > 0:
             self._timer = now
-        if controller.flights and connection.secured and self._nudge_at == NEVER:
-            timeout = connection.rtt.timeout(True)
-            wait = min(timeout * (2 << self._nudges), max(timeout, _LONGEST_NUDGE_WAIT))
-            self._nudge_at = now + wait
+        if controller.flights and self._nudge_at == NEVER:
+            if connection.secured:
+                timeout = connection.rtt.timeout(True)
+                wait = min(timeout * (2 << self._nudges), max(timeout, _LONGEST_NUDGE_WAIT))
+                self._nudge_at = now + wait
+            elif connection.dialled:
+                self._nudge_at = now + _REDIAL_WAIT
+
+    def _nudge(self, now: float) -> None:
+        """aioquic's own probes back off without limit, and would sleep through a recovery."""
+        connection = self._connection
+        self._nudge_at = NEVER
+        if not connection.secured:
+            for data in self._opening:
+                connection.router.send(data, connection.address)
+            return
+        self.quic.send_ping(0)
+        self._nudges = min(self._nudges + 1, 8)
+        self._ignored += now - connection.liveness.heard_at < 2 * connection.settings.keep_alive
+        if self._ignored > _MOST_IGNORED:
+            connection.abort(Ending(Reason.MAX_RETRIES), now)
 
     def _may_feed(self) -> bool:
         # aioquic closes a connection whose stream has many gaps between small packets; and it
@@ -286,6 +309,9 @@ class QuicCarrier:
     def _emit(self, now: float) -> int:
         connection = self._connection
         datagrams = self.quic.datagrams_to_send(now)
+        self._unflighted += len(datagrams)
+        if datagrams and connection.dialled:
+            self._opening = [] if connection.secured else [data for data, _ in datagrams]
         for data, _ in datagrams:
             connection.router.send(data, connection.address)
             connection.counters.packets_sent += 1

@@ -5,6 +5,7 @@ import logging
 import ssl
 
 from aioquic.quic.configuration import QuicConfiguration
+from aioquic.tls import CipherSuite
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -24,6 +25,7 @@ def configuration(packet_budget: int) -> QuicConfiguration:
     """A client's. It checks no chain: the caller must check the pin before it sends anything."""
     return QuicConfiguration(
         alpn_protocols=[ALPN],
+        cipher_suites=[CipherSuite.AES_128_GCM_SHA256, CipherSuite.CHACHA20_POLY1305_SHA256],
         congestion_control_algorithm=ALGORITHM,
         connection_id_length=QUIC_ID_SIZE,
         idle_timeout=_NO_IDLE_LIMIT,

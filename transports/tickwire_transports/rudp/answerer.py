@@ -18,6 +18,7 @@ from tickwire_transports.settings import Settings
 from tickwire_transports.wire import BYTE, Address, Malformed, Reader
 
 _COOKIE_EPOCH = 30.0
+_MOST_FAILURES = 4
 
 
 class _Half(NamedTuple):
@@ -28,6 +29,7 @@ class _Half(NamedTuple):
     address: Address
     response: bytes
     began: float
+    failures: list[float]
 
 
 class Answerer:
@@ -98,7 +100,7 @@ class Answerer:
         noise.read_first(first)
         second = noise.write_second(local_id + self._credentials.proof)
         response = BYTE[RESPONSE] + caller_id + BYTE[VERSION] + second
-        self._halves[local_id] = _Half(noise, caller_id, address, response, now)
+        self._halves[local_id] = _Half(noise, caller_id, address, response, now, [])
         self._ids[address, caller_id] = local_id
         self._router.gate.enter(local_id, address[0])
         self._router.send(response, address)
@@ -131,6 +133,9 @@ class Answerer:
             fingerprint = check_proof(proof, half.noise.remote_static) if proof else ""
         except Malformed:
             router.refused.forged += 1
+            half.failures.append(now)
+            if len(half.failures) >= _MOST_FAILURES:  # each costs a key exchange
+                self._forget(local_id)
             return
         self._forget(local_id)
         connection = PacketConnection(router, self._settings, "rudp", half.address, False, now)

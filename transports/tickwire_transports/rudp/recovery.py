@@ -150,6 +150,8 @@ def _remove_acknowledged(flights: list[Flight], bounds: list[int]) -> list[Fligh
         else:
             flights[kept] = flight
             kept += 1
-    if acknowledged:
+    if len(acknowledged) == len(flights):
+        flights.clear()
+    elif acknowledged:
         del flights[kept:seen]
     return acknowledged
