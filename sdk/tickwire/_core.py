@@ -34,7 +34,7 @@ _MESSAGES_PER_PEER: Final = 4096
 _FEWEST_PER_PEER: Final = 16
 _CHORES_PER_POLL: Final = 64
 _SMALL: Final = 4096
-_LONGEST_WAIT: Final = 3600.0
+_LONGEST_WAIT: Final = 0.25  # a signal that lands on another thread does not end the wait
 _get_ident: Final[Callable[[], object]] = get_ident
 
 
