@@ -29,6 +29,7 @@ class Lane:
         self.held = 0  # messages that count against the capacity
         self.used = 0  # and what they cost
         self.streamed = False  # a stream carries it, and does its own resending
+        self.listed = False  # among those that the sender looks after
         self.scheduled = False
         self.passed_over = 0
         self.queue: list[Message] = []
@@ -140,6 +141,8 @@ class Lane:
         spec = self.spec
         queue = self.queue
         parts = [self._prefix, varint(self.next_number), b""]
+        alike = [b""]  # the latest messages, which all have the header `common`
+        common = b""
         receipts: list[int] | None = None
         room = batch.room - _RUN_HEADER
         share = spec.bytes_per_packet
@@ -155,8 +158,12 @@ class Lane:
                 break
             if size > SHARED_SIZE:
                 break
-            parts.append(header)
-            parts.append(message.data)
+            if header is not common:
+                if count:
+                    parts.append(common.join(alike))
+                    alike = [b""]
+                common = header
+            alike.append(message.data)
             if message.key != NO_KEY:
                 self.pin(self.head + count)
             if message.receipt and not spec.reliable:
@@ -169,6 +176,7 @@ class Lane:
         if spec.bytes_per_packet != UNLIMITED or spec.messages_per_packet != UNLIMITED:
             batch.rationed = True
         parts[2] = varint(count)
+        parts.append(common.join(alike))
         piece = Piece(self.number, b"".join(parts), spec.reliable)
         piece.first = self.next_number
         piece.messages = count

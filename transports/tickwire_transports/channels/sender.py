@@ -62,6 +62,12 @@ class Sender:
         lane = self._lanes[number]
         if lane is None:
             lane = self._lanes[number] = self._make_lane(number)
+        if not lane.listed:
+            lane.listed = True
+            if isinstance(lane, ReliableLane):
+                self._reliable.append(lane)
+            elif isinstance(lane, UnreliableLane):
+                self._unreliable.append(lane)
         return lane
 
     def _make_lane(self, number: int) -> Lane:
@@ -72,12 +78,9 @@ class Sender:
             spec = self.settings.channels[number % BULK]
             credit = self._window
         if not spec.reliable:
-            unreliable = UnreliableLane(number, spec, self.ledger)
-            self._unreliable.append(unreliable)
-            return unreliable
+            return UnreliableLane(number, spec, self.ledger)
         reliable = ReliableLane(number, spec, self.ledger, credit)
         reliable.streamed = self.streams is not None and spec.delivery == RELIABLE
-        self._reliable.append(reliable)
         return reliable
 
     def held(self, channel: int) -> int:
@@ -196,10 +199,14 @@ class Sender:
         if piece.reliable and not piece.acknowledged and self._reliable:
             if piece.lane == CONTROL:
                 self._control_backlog -= len(piece.frame) + OVERHEAD
-            self._reliable_lane(piece.lane).acknowledge(piece, now)
+            lane = self._reliable_lane(piece.lane)
+            lane.acknowledge(piece, now)
+            if piece.lane >= CONTROL and lane.settled():  # seldom in use, so not worth visiting
+                lane.listed = False
+                self._reliable.remove(lane)
 
     def missing(self, piece: Piece) -> None:
-        if piece.reliable and self._reliable:
+        if piece.reliable and not piece.acknowledged and self._reliable:
             self._reliable_lane(piece.lane).resend(piece)
 
     def lost(self, piece: Piece) -> None:

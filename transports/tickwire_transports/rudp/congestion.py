@@ -170,7 +170,8 @@ class Congestion:
         self._watch_rtt(rtt, newest.idle, now)
 
         # Neither a burst of sends nor a burst of acks may pass for a fast path.
-        span = max(newest.sent_at - newest.train_began, now - newest.delivered_at, self.least_rtt)
+        span = max(newest.sent_at - newest.train_began, now - newest.delivered_at)
+        span = max(span, self.least_rtt)
         self.bandwidth.add((self._delivered - newest.delivered) / span)
         self._watch_bunching(now)
         if newest.delivered >= self._round_ends:

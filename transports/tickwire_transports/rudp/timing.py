@@ -9,6 +9,7 @@ _INITIAL_RTT: Final = 0.1
 _SHORTEST_RTT: Final = 2e-5
 _GRANULARITY: Final = 0.002
 _A_FRAME: Final = 0.02  # the other end may be that long in getting round to its socket
+_LONGEST_HOLD: Final = 0.25
 _CLOCK_SAMPLES: Final = 8
 
 
@@ -25,7 +26,7 @@ class RoundTrip:
 
     def sample(self, elapsed: float, held: float) -> None:
         rtt = self.latest = max(elapsed - held, _SHORTEST_RTT)
-        self._hold = max(min(held, elapsed, 0.25), self._hold * 0.95)
+        self._hold = max(min(min(held, elapsed), _LONGEST_HOLD), self._hold * 0.95)
         if self.measured:
             self.variation += (abs(rtt - self.smoothed) - self.variation) / 4
             self.smoothed += (rtt - self.smoothed) / 8
