@@ -7,7 +7,7 @@ from aioquic.buffer import Buffer
 from aioquic.quic.crypto import CryptoPair
 from aioquic.quic.packet import QuicPacketType, encode_quic_retry, pull_quic_header
 from aioquic.quic.packet_builder import QuicPacketBuilder
-from arena import Arena, memory, wire
+from proving_ground import Arena, memory, wire
 
 import tickwire as tw
 from support import KIB, MIB, World

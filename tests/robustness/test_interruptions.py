@@ -307,6 +307,8 @@ def test_asyncio_works_on_a_loop_that_cannot_watch_sockets(transport, monkeypatc
     async def play():
         async with asyncio.timeout(10), aio.listen("127.0.0.1:0") as server:
             async with aio.connect(server.invite(), transport=transport) as client:
+                await asyncio.sleep(0.01)
+                assert len(asyncio.all_tasks()) == 3, "each endpoint's reader must still run"
                 client.send_reliable(large)
                 client.send_reliable(b"small")
             arrived = []

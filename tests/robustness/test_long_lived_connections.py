@@ -1,6 +1,6 @@
 """Honest traffic of the kinds that run into the limits of what lies underneath."""
 
-from arena import memory
+from proving_ground import memory
 
 import tickwire as tw
 from support import KIB, World, numbered

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 import pytest
-from arena import Arena, memory, wire
+from proving_ground import Arena, memory, wire
 
 import tickwire as tw
 from support import KIB, MIB, numbered

@@ -1,6 +1,5 @@
 """The soak and the fuzzers still run, and the soak's checks can fail."""
 
-import arena  # noqa: F401  (it puts tools/ on the path)
 import pytest
 from tools.fuzz.catalogue import TARGETS
 from tools.soak import real, virtual

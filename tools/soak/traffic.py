@@ -3,11 +3,12 @@
 import random
 from collections.abc import Sequence
 
-from tools.soak.promises import LANES, Flow
+from tools.soak.promises import LANES, SCHEMA, Flow
 
 import tickwire as tw
 
 _NOISE = random.Random(0).randbytes(1 << 18) + bytes(1 << 16)  # the end of it compresses
+_SMALL_CHANNELS = [channel.name for channel in SCHEMA.channels]
 _KEYS = (None, 0, 1, 2, 3, 4, 5, 1 << 40, -7)
 
 
@@ -25,7 +26,7 @@ class Traffic:
             try:
                 self._send_run(sender, flows, run)
             except tw.QueueFull as full:
-                if full.channel != "narrow":
+                if full.channel not in _SMALL_CHANNELS:
                     raise
 
     def _send_run(self, sender: tw.Peer | tw.Server, flows: Sequence[Flow], count: int) -> None:

@@ -1,19 +1,14 @@
 """A server with one honest player, whose ticks are watched while others misbehave."""
 
 import gc
-import sys
 import tracemalloc
 from contextlib import contextmanager
-from pathlib import Path
 from types import SimpleNamespace
+
+from tools.fuzz import rogue as wire
 
 import tickwire as tw
 from support import World, number_of, numbered
-
-ROOT = Path(__file__).parents[2]
-sys.path.insert(0, str(ROOT))
-
-from tools.fuzz import rogue as wire  # noqa: E402
 
 LATENCY = 0.01
 
