@@ -7,9 +7,10 @@ from tickwire._errors import ConfigError
 from tickwire._plumbing import Role
 from tickwire._target import format_invite, parse_target
 from tickwire._values import decode_plain
+from tickwire.p2p._adapters import Adapters
 from tickwire.p2p._datagrams import KIND
 from tickwire.p2p._discovery import Listing
-from tickwire.p2p._lan import NONCE_SIZE, Advert, Query, broadcast, read_answer
+from tickwire.p2p._lan import NONCE_SIZE, PORT, Advert, Query, read_answer, write_query
 from tickwire_transports.reasons import printable
 from tickwire_transports.wire import Address
 
@@ -36,8 +37,9 @@ def listing_of(advert: Advert, source: Address, schema: str) -> Listing | None:
 class Browser(Role):
     def __init__(self, core: Core) -> None:
         self._core = core
+        self._adapters = Adapters(core)
         self._nonce = os.urandom(NONCE_SIZE)
-        self._heard: dict[str, tuple[Listing, Address, float]] = {}  # by code, or a server's key
+        self._heard: dict[str | bytes, tuple[Listing, Address, float]] = {}
         core.router.handlers[KIND] = self._handle_answer
         core.router.call_at(core.time(), self._ask)
 
@@ -49,7 +51,7 @@ class Browser(Role):
     def _ask(self, now: float) -> None:
         if not self._core.closing:
             self.listings()
-            broadcast(self._core, Query(self._nonce, b""))
+            self._adapters.broadcast(write_query(Query(self._nonce, b"")), PORT)
             self._core.router.call_at(now + _ASK_EVERY, self._ask)
 
     def _handle_answer(self, data: bytes, address: Address, now: float) -> None:
@@ -57,8 +59,9 @@ class Browser(Role):
         if not isinstance(advert, Advert):
             self._core.router.refused.malformed += 1
             return
-        # Servers may share an identity, and one server may answer on several subnets.
-        name = advert.code or f"{advert.key} {address[1]} {advert.name}"
+        name = (
+            advert.code or advert.instance or advert.key
+        )  # one game may answer on several subnets
         known = self._heard.get(name)
         if known is None and len(self._heard) >= _MOST_LISTINGS:
             return

@@ -9,7 +9,6 @@ import contextlib
 import hmac
 import os
 from collections.abc import Callable
-from ipaddress import ip_address, ip_network
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -20,9 +19,9 @@ from tickwire._core import Core
 from tickwire._errors import ConfigError, ListenError, UnknownMessage
 from tickwire._values import encode_plain
 from tickwire.p2p import _notes as notes
+from tickwire.p2p._adapters import Adapters
 from tickwire.p2p._datagrams import ANSWER, KIND, QUERY, VERSION
-from tickwire.p2p._notes import Code, Key, Note, Number, Place
-from tickwire_transports.net.addresses import Interface, is_loopback
+from tickwire.p2p._notes import Code, Key, Note, Number
 from tickwire_transports.net.port import Port
 from tickwire_transports.wire import NEVER, Address, Malformed
 
@@ -38,7 +37,6 @@ _READ_EVERY = 0.05
 _QUERIES_PER_READ = 32
 _ASK_EVERY = 0.25
 _REOPEN_EVERY = 1.0
-_INTERFACES_LIFE = 2.0
 
 
 class Game(NamedTuple):
@@ -70,6 +68,7 @@ class Advert(Note, tag=2, frozen=True):
     max_players: Number
     code: Code | None
     rendezvous: Annotated[str, Meta(max_length=400)] | None
+    instance: Annotated[bytes, Meta(max_length=NONCE_SIZE)] = b""  # the same on each of its subnets
 
 
 _answers: msgspec.msgpack.Decoder[Found | Advert] = msgspec.msgpack.Decoder(Found | Advert)
@@ -99,35 +98,6 @@ def _digest(code: str, subject: bytes) -> bytes:
     return hmac.digest(code.encode(), subject, "sha256")[:_DIGEST_SIZE]
 
 
-def _outward(core: Core) -> list[Interface]:
-    return [each for each in core.machine.interfaces() if not is_loopback(each.ip)]
-
-
-def has_network(core: Core) -> bool:
-    """Whether this machine seems to be plugged in, or its peers are all on the machine itself."""
-    peers = [connection.address[0] for connection in core.router.connections]
-    return all(map(is_loopback, peers)) or any(":" not in each.ip for each in _outward(core))
-
-
-def own_places(core: Core) -> list[Place]:
-    """Where a neighbour might reach this endpoint, IPv4 first."""
-    assert core.socket is not None
-    bound, port = core.socket.address[:2]
-    if is_loopback(bound):
-        return []
-    ips = [each.ip for each in _outward(core) if bound == "::" or ":" not in each.ip]
-    usable = [ip for ip in ips if "%" not in ip and not ip_address(ip).is_link_local]
-    return [(ip, port) for ip in sorted(usable, key=lambda ip: ":" in ip)]
-
-
-def broadcast(core: Core, query: Query) -> None:
-    """Ask on every subnet. A machine hears its own broadcasts, so loopback is a last resort."""
-    subnets = [each for each in _outward(core) if ":" not in each.ip and each.prefix < 31]
-    ips = {str(ip_network(each[:2], strict=False).broadcast_address): None for each in subnets}
-    for ip in ips or ["127.255.255.255"]:
-        core.router.send(write_query(query), (ip, PORT))
-
-
 class Beacon:
     """Answers queries for one endpoint. Its port is read on a timer, so no driver need watch it."""
 
@@ -138,8 +108,8 @@ class Beacon:
         self._advert: tuple[str, bytes] | None = None
         self._needed = False  # for joining by code, whether or not anything is advertised
         self._tried_at = -NEVER
-        self._interfaces: list[Interface] = []
-        self._interfaces_at = -NEVER
+        self._adapters = Adapters(core)
+        self._instance = os.urandom(NONCE_SIZE)
 
     def advertise(self, name: object, info: object) -> None:
         if name is None:
@@ -193,20 +163,22 @@ class Beacon:
             if self._port is port:
                 self._core.router.call_at(now + _READ_EVERY, read)
                 for data, address, _ in port.receive(_QUERIES_PER_READ):
-                    self._handle_query(data, address, now)
+                    self._handle_query(data, address)
 
         self._core.router.call_at(self._core.time(), read)
 
-    def _handle_query(self, data: bytes, address: Address, now: float) -> None:
+    def _handle_query(self, data: bytes, address: Address) -> None:
         query, game = read_query(data), self._describe()
-        if query is None or game is None or not self._is_near(address[0], now):
+        if query is None or game is None or not self._adapters.is_near(address[0]):
             return
         answer: Found | Advert
         if not query.wanted and self._advert is not None:
             schema = self._core.codec.layout.fingerprint
             name, info = self._advert
             key, players, most, code, rendezvous = game
-            answer = Advert(key, name, info, schema, players, most, code, rendezvous)
+            answer = Advert(
+                key, name, info, schema, players, most, code, rendezvous, self._instance
+            )
         elif self._needed and game.code and query.wanted == _digest(game.code, query.nonce):
             answer = Found(game.key, _digest(game.code, query.nonce + game.key.encode()))
         else:
@@ -215,21 +187,12 @@ class Beacon:
         if len(reply) <= _LARGEST_ANSWER:
             self._core.router.send(reply, address[:2])
 
-    def _is_near(self, ip: str, now: float) -> bool:
-        if now - self._interfaces_at >= _INTERFACES_LIFE:
-            self._interfaces, self._interfaces_at = _outward(self._core), now
-        assert self._core.socket is not None
-        if is_loopback(ip) or is_loopback(self._core.socket.address[0]):
-            return is_loopback(ip) or any(each.ip == ip for each in self._interfaces)
-        subnets = [each[:2] for each in self._interfaces if ":" not in each.ip]
-        return any(ip_address(ip) in ip_network(each, strict=False) for each in subnets)
-
 
 class Finder:
     """Looks for the host of a code, and calls `found` with its address and key."""
 
     def __init__(self, core: Core, code: str, found: Callable[[Address, str, float], None]) -> None:
-        self._core = core
+        self._adapters = Adapters(core)
         self._code = code
         self._found = found
         self._nonce = os.urandom(NONCE_SIZE)
@@ -238,7 +201,8 @@ class Finder:
     def tick(self, now: float) -> None:
         if now - self._asked_at >= _ASK_EVERY:
             self._asked_at = now
-            broadcast(self._core, Query(self._nonce, _digest(self._code, self._nonce)))
+            query = Query(self._nonce, _digest(self._code, self._nonce))
+            self._adapters.broadcast(write_query(query), PORT)
 
     def handle_answer(self, data: bytes, address: Address, now: float) -> None:
         answer = read_answer(data, self._nonce)

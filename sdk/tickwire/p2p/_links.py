@@ -26,7 +26,7 @@ from tickwire.p2p._datagrams import (
 from tickwire.p2p._notes import Card, Meet
 from tickwire.p2p._paths import Path, candidate
 from tickwire.p2p._roster import Departure, Entry, Roster, digest_of
-from tickwire_transports.connection import OPENING, Connection
+from tickwire_transports.connection import CLOSING, OPENING, Connection
 from tickwire_transports.ending import Ending
 from tickwire_transports.net.addresses import is_loopback
 from tickwire_transports.reasons import Reason
@@ -259,12 +259,8 @@ class Mesh:
         relay_heard_at = -NEVER if member.uplink is None else member.uplink.heard_at
         for link in list(self.links.values()):
             ended = link.connection.ending is not None
-            if link.struck_off_at != NEVER and (
-                ended
-                or self.silence(link, now) >= SILENT
-                or now - link.struck_off_at >= _LONGEST_FAREWELL
-            ):
-                self.drop(link, Ending(Reason.CLOSED_BY_PEER), now)
+            if link.struck_off_at != NEVER and (ended or self._overstays(link, now)):
+                self.drop(link, Ending(Reason.CLOSED_BY_PEER if link.left else Reason.TIMEOUT), now)
             elif link.path is None:
                 if ended and member.hosting is None:
                     self.drop(link, Ending(Reason.CLOSED), now)  # to be dialled again
@@ -273,6 +269,11 @@ class Mesh:
         self._answer_knocks(now)
         if member.roster is not None:
             self._dial_younger(member.roster, now)
+
+    def _overstays(self, link: Link, now: float) -> bool:
+        draining = link.said_leaving or link.connection.state == CLOSING
+        allowed = _LONGEST_FAREWELL if draining else SILENT
+        return self.silence(link, now) >= SILENT or now - link.struck_off_at >= allowed
 
     def _strike_off(self, link: Link, departure: Departure | None, now: float) -> None:
         ending = Ending(Reason.TIMEOUT) if departure is None else departure.ending

@@ -17,10 +17,11 @@ from tickwire._target import Target
 from tickwire._values import encode_plain
 from tickwire.p2p import _datagrams as datagrams
 from tickwire.p2p import _notes as notes
+from tickwire.p2p._adapters import Adapters
 from tickwire.p2p._codes import new_code
 from tickwire.p2p._hosting import Door, Hosting
 from tickwire.p2p._joining import Joining
-from tickwire.p2p._lan import Beacon, Game, has_network, own_places
+from tickwire.p2p._lan import Beacon, Game
 from tickwire.p2p._links import Link, Mesh
 from tickwire.p2p._notes import Charter, Punch, Sealed, Seated
 from tickwire.p2p._paths import Surroundings
@@ -79,6 +80,7 @@ class Member(Role):
         self.succession = Succession(self)
         self.beacon = Beacon(core, self._describe_game)
         self.logins = logins(core, authenticate, Door(self))
+        self._adapters = Adapters(core)
         self._size = 0
         self._sealed: Sealed | None = None
         self._seen_at: notes.Place | None = None
@@ -154,8 +156,6 @@ class Member(Role):
             for _, link in sorted(self.mesh.links.items()):
                 if link.live:
                     self.view.add(link)
-                    assert link.remote is not None
-                    link.remote.paused = True  # until `SessionStarted`
 
     # What its parts tell it.
 
@@ -211,7 +211,7 @@ class Member(Role):
     def _describe_addresses(self, step: int) -> Punch | None:
         if self._seen_at is None:
             return None
-        return Punch(step, self._seen_at, own_places(self.core)[: notes.MAX_ADDRESSES])
+        return Punch(step, self._seen_at, self._adapters.places()[: notes.MAX_ADDRESSES])
 
     def _open_nat(self, address: Address) -> None:
         if self.core.socket is not None and not self.surroundings.loopback:
@@ -332,10 +332,10 @@ class Member(Role):
             heard_at = max((link.connection.liveness.heard_at for link in links), default=-NEVER)
         in_contact = now - heard_at < _IN_CONTACT
         self.contact_since = min(self.contact_since, now) if in_contact else NEVER
-        if self.uplink is None and len(self.mesh.links) and now - heard_at > KEEP_ALIVE:
-            self.online_since = min(self.online_since, now) if has_network(self.core) else NEVER
-        elif self.uplink is None:
-            self.online_since = min(self.online_since, now)
+        if self.uplink is None:
+            peers = [link.connection.address[0] for link in self.mesh.all()]
+            online = now - heard_at < KEEP_ALIVE or self._adapters.can_reach(peers)
+            self.online_since = min(self.online_since, now) if online else NEVER
 
     # Ending.
 

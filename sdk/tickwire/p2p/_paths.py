@@ -122,7 +122,9 @@ class Path:
         if not self._direct or self._relay is None or not self._rounds.take(0.5, now):
             return
         loopback = self._surroundings.loopback
-        self._local = [each for place in punch.local if (each := candidate(place, loopback))]
+        own = self._surroundings.describe(0)  # another home may use the same private address
+        offered = [place for place in punch.local if own is None or place not in own.local]
+        self._local = [each for place in offered if (each := candidate(place, loopback))]
         public = candidate(punch.public, loopback)
         self._public = [] if public is None or public in self._local else [public]
         if punch.step < 2:

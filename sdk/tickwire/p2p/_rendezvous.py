@@ -45,6 +45,7 @@ _RENEW_AFTER = 20.0
 _LAST_WORDS = 2.0  # a member's goodbyes to the others may come just after its goodbye to this node
 _MOST_GUESTS = 64
 _MOST_UNSENT = 8 << 10
+_NOTES_IN_FLIGHT = 64 << 10
 
 _UNAVAILABLE = Ending(Reason.REJECTED, "The rendezvous cannot take new players now. Try again.")
 _MOVING = Ending(Reason.TIMEOUT, "The game is moving to another server.", notes.TRY_AGAIN)
@@ -149,7 +150,7 @@ class Rendezvous(Role):
             visitor = self._visitors[connection] = Visitor(connection, who, now)
             self._subscribers.connections[who] += 1
             self.tally.connections = len(self._visitors)
-            connection.accept_notes(partial(self._handle_note, visitor))
+            connection.accept_notes(partial(self._handle_note, visitor), _NOTES_IN_FLIGHT)
             connection.greet(b"", now)
             connection.open()
             if isinstance(request, Create):

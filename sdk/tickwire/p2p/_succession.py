@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _SETTLING = 1.5  # after this end's own blackout, the others may take this long to be heard again
 _REPORT_EVERY = 0.3
-_LAST_ROSTER = 0.5  # how long a successor waits for what the old host may still be saying
+_LAST_WORD = 0.5  # how long a successor waits for the old host, or the rendezvous, to speak
 _LONGEST_INTERREGNUM = 10.0
 _LONGEST_FAREWELL = 30.0
 _MOST_HELD = 256
@@ -50,6 +50,7 @@ class Succession:
         self._reported_at = -NEVER
         self._appointed_at = NEVER
         self._dropped_at = NEVER
+        self._left_at = NEVER
         self._hostless_since = NEVER
         self._unaware: dict[Link, list[bytes]] = {}  # of the crown, with the datagrams held for it
 
@@ -146,7 +147,7 @@ class Succession:
             missed = member.mesh.silence(host, now) >= _SETTLING or member.mesh.is_gone(host, now)
             if appointed or (missed and (host.left or not self._has_arbiter())):
                 link.offer = None
-                self._dropped_at = self._hostless_since = NEVER
+                self._dropped_at = self._hostless_since = self._left_at = NEVER
                 if offer.find(member.id) is None:
                     member.end(_DROPPED, now)
                 else:
@@ -181,12 +182,14 @@ class Succession:
         mesh = member.mesh
         if member.charter is not None and member.charter.keys[0] == member.key:
             self._appointed_at = min(self._appointed_at, now)
-            if mesh.is_gone(host, now) or now - self._appointed_at >= _LAST_ROSTER:
+            if mesh.is_gone(host, now) or now - self._appointed_at >= _LAST_WORD:
                 self._take_over(roster, host, now)
             return
         if not mesh.is_gone(host, now):
             return
-        if self._has_arbiter():
+        if host.left:
+            self._left_at = min(self._left_at, now)
+        if self._has_arbiter() and not self._is_ignored(now):
             if host.left or now - member.contact_since >= _SETTLING:
                 self.report_loss(now)
             return
@@ -199,6 +202,12 @@ class Succession:
     def _has_arbiter(self) -> bool:
         uplink = self._member.uplink
         return uplink is not None and uplink.connected and self._member.contact_since != NEVER
+
+    def _is_ignored(self, now: float) -> bool:
+        """The rendezvous has not been heard since the host's goodbye, although it was told."""
+        uplink = self._member.uplink
+        unheard = uplink is not None and uplink.heard_at <= self._left_at
+        return unheard and now - self._left_at >= _LAST_WORD
 
     def _is_hosts_fault(self, roster: Roster, host: Link, now: float) -> bool:
         member = self._member
@@ -240,7 +249,8 @@ class Succession:
             if entry.id == member.id or (entry.id > member.id and link is not None and link.live):
                 entries.append(replace(entry, absent=False))
             else:
-                left = link is not None and link.left
+                # One who is still heard may be leaving, with its farewell on the way.
+                left = link is not None and (link.left or not member.mesh.is_gone(link, now))
                 reason = Reason.CLOSED_BY_PEER if left else Reason.TIMEOUT
                 departures.append(Departure(entry.id, reason, ""))
         # A host that was lost may have given out ids that this member has not heard of.

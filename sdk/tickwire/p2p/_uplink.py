@@ -102,7 +102,7 @@ class Uplink:
         self._untried = []
         self._abandon_attempts(now)
         if self._connection is not None:
-            self._connection.abort(Ending(Reason.CLOSED), now, False)
+            self._connection.abort(Ending(Reason.CLOSED), now, now - self.heard_at < 2 * KEEP_ALIVE)
             self._connection = None
 
     # Finding a node.

@@ -19,6 +19,7 @@ from tickwire._events import (
 from tickwire._remote import Remote
 from tickwire.p2p._links import Link
 from tickwire_transports.ending import Ending
+from tickwire_transports.wire import NEVER
 
 
 class _Change(NamedTuple):
@@ -52,12 +53,16 @@ class View:
         side = "server" if link.id == self.host_id else "client"
         link.remote = remote = self._core.admit(link.connection, link.id, side, link.user)
         remote.route = "relay" if link.path is not None and link.path.relayed else "direct"
+        remote.paused = not self.started or self._is_pretender(link)
         self._links[remote] = link
 
     def withhold(self, link: Link) -> None:
         """Deliver none of its messages until it is shown as the host, or has gone."""
-        if link.remote is not None and link.id != self.host_id:
+        if link.remote is not None and self._is_pretender(link):
             link.remote.paused = True
+
+    def _is_pretender(self, link: Link) -> bool:
+        return link.crowned_at != NEVER and link.id != self.host_id
 
     def change_host(self, host_id: int) -> None:
         remotes = self._core.remotes
@@ -84,7 +89,8 @@ class View:
     def _stranded(self, remote: Remote) -> bool:
         """It is withheld for a `HostChanged` that will not come."""
         over = remote.connection.ending is not None or self.ending is not None
-        return remote.paused and over and all(each.host is not remote for each in self._changes)
+        waiting = self.started and remote.paused
+        return waiting and over and all(each.host is not remote for each in self._changes)
 
     def report(self, events: list[Event]) -> None:
         if self.ended:
@@ -92,10 +98,11 @@ class View:
         core = self._core
         if self.code and not self.started:
             self.started = True
-            for remote in core.remotes.values():
+            for remote, link in self._links.items():
                 if not remote.announced:
                     remote.announce(events)
-                _resume(remote)
+                if not self._is_pretender(link):
+                    _resume(remote)
             events.append(SessionStarted(self.code))
         while self._changes and all(remote.finished for remote in self._changes[0].elders):
             self._show_change(self._changes.popleft(), events)

@@ -8,6 +8,7 @@ import itertools
 import random
 from collections import deque
 from collections.abc import Callable
+from functools import lru_cache
 from ipaddress import ip_network
 
 from tickwire._core import Core
@@ -22,6 +23,8 @@ from tickwire_transports.wire import NEVER, Address
 _FIRST_FREE_PORT = 49152
 _SOCKET_BUFFER = 4096  # datagrams
 _TICK = 1e-9  # the least by which time moves, so that rounding cannot keep a deadline ahead
+
+_is_loopback = lru_cache(4096)(addresses.is_loopback)
 
 
 class Fabric:
@@ -50,7 +53,7 @@ class Fabric:
         ip = destination[0]
         if not sender.online:
             return
-        if addresses.is_loopback(ip):
+        if _is_loopback(ip):
             self._carry_to(sender, sender, data, source, destination)
         elif ip == sender.broadcast:
             for each in dict.fromkeys(sender.neighbours.values()):
@@ -148,7 +151,7 @@ class Node:
 
     def deliver(self, data: bytes, source: Address, destination: Address) -> None:
         ip, number = destination
-        if self.online and (self.neighbours.get(ip) is self or addresses.is_loopback(ip)):
+        if self.online and (self.neighbours.get(ip) is self or _is_loopback(ip)):
             for port in (self.ports.get(number), *self.shared):
                 if port and port.address[1] == number and len(port.inbox) < _SOCKET_BUFFER:
                     port.inbox.append((data, source, self.fabric.now))
@@ -159,7 +162,7 @@ class Node:
     def bind(self, host: str, port: int, serving: bool) -> VirtualPort:
         ip = "127.0.0.1" if host == "localhost" else addresses.literal(host or "0.0.0.0")
         wildcard = ip in ("0.0.0.0", "::")
-        if ip is not None and not wildcard and not addresses.is_loopback(ip):
+        if ip is not None and not wildcard and not _is_loopback(ip):
             if self is self.fabric.home:
                 self.fabric.nodes.setdefault(ip, self)
             if self.neighbours.get(ip) is not self:
@@ -229,7 +232,7 @@ class VirtualPort:
         node = self._node
         for data, destination in zip(datagrams, destinations, strict=True):
             ip = node.ip if self._roams else self.address[0]
-            if addresses.is_loopback(destination[0]):
+            if _is_loopback(destination[0]):
                 ip = destination[0]
             node.fabric.carry(node, data, (ip, self.address[1]), destination)
 

@@ -1,0 +1,64 @@
+"""This machine's own addresses and subnets, learnt from its interfaces and never from outside."""
+
+from ipaddress import IPv4Network, ip_address
+
+from tickwire._core import Core
+from tickwire.p2p._notes import Place
+from tickwire_transports.net.addresses import Interface, is_loopback
+from tickwire_transports.wire import NEVER
+
+_FRESH_FOR = 0.5  # asking the system is slow on Windows
+_FAILING_FOR = 1.0
+
+
+class Adapters:
+    def __init__(self, core: Core) -> None:
+        assert core.socket is not None
+        self._core = core
+        self._socket = core.socket
+        self._interfaces: list[Interface] = []
+        self._listed_at = -NEVER
+        self._send_errors = 0
+        self._failed_at = -NEVER
+
+    def _outward(self) -> list[Interface]:
+        now = self._core.time()
+        if now - self._listed_at >= _FRESH_FOR:
+            found = self._core.machine.interfaces()
+            self._interfaces = [each for each in found if not is_loopback(each.ip)]
+            self._listed_at = now
+        return self._interfaces
+
+    def _subnets(self) -> list[IPv4Network]:
+        ipv4 = [each for each in self._outward() if ":" not in each.ip]
+        return list(dict.fromkeys(IPv4Network(each[:2], strict=False) for each in ipv4))
+
+    def places(self) -> list[Place]:
+        """Where a neighbour might reach this endpoint, IPv4 first."""
+        bound, port = self._socket.address[:2]
+        if is_loopback(bound):
+            return []
+        ips = [each.ip for each in self._outward() if bound == "::" or ":" not in each.ip]
+        usable = [ip for ip in ips if "%" not in ip and not ip_address(ip).is_link_local]
+        return [(ip, port) for ip in sorted(usable, key=lambda ip: ":" in ip)]
+
+    def is_near(self, ip: str) -> bool:
+        """Whether `ip` is on a local subnet; for an endpoint on loopback, on this machine."""
+        if is_loopback(ip) or is_loopback(self._socket.address[0]):
+            return is_loopback(ip) or any(each.ip == ip for each in self._outward())
+        return any(ip_address(ip) in subnet for subnet in self._subnets())
+
+    def can_reach(self, ips: list[str]) -> bool:
+        """False if this machine has plainly lost its network: no address, or sends that fail."""
+        now = self._core.time()
+        if self._socket.send_errors != self._send_errors:
+            self._send_errors, self._failed_at = self._socket.send_errors, now
+        if all(map(is_loopback, ips)):
+            return True
+        return bool(self._subnets()) and now - self._failed_at >= _FAILING_FOR
+
+    def broadcast(self, data: bytes, port: int) -> None:
+        """Send on every subnet, this machine included; with no subnet, on loopback."""
+        ips = [str(each.broadcast_address) for each in self._subnets() if each.prefixlen < 31]
+        for ip in ips or ["127.255.255.255"]:
+            self._core.router.send(data, (ip, port))
