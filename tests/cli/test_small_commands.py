@@ -9,7 +9,7 @@ from tickwire.cli.figures import Samples
 
 pytestmark = pytest.mark.once
 
-COMMANDS = ["demo", "doctor", "ping", "lag", "bots", "keygen"]
+COMMANDS = ["demo", "doctor", "ping", "lag", "bots", "keygen", "rendezvous"]
 
 
 def test_the_version_is_the_librarys():

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import tickwire as tw
-from tickwire.cli import bots, demo, doctor, keygen, lag, ping, terminal
+from tickwire.cli import bots, demo, doctor, keygen, lag, ping, rendezvous, terminal
 
 __all__ = ["main"]
 
@@ -21,8 +21,13 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, doctor.doctor, ping.ping, lag.lag, bots.bots, keygen.keygen):
-    app.command()(command)
+app.command()(demo.demo)
+app.command()(doctor.doctor)
+app.command()(ping.ping)
+app.command()(lag.lag)
+app.command()(bots.bots)
+app.command()(keygen.keygen)
+app.command()(rendezvous.rendezvous)
 
 
 def _show_version(wanted: bool) -> None:
