@@ -1,12 +1,17 @@
 """`tickwire rendezvous`."""
 
+import importlib.util
 import signal
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from tickwire._errors import ConfigError
+from tickwire._identity import resolve_identity
+from tickwire._target import parse_bind
 from tickwire._threads import THIS_MACHINE
 from tickwire.cli import terminal
 from tickwire.p2p._limits import Limits
@@ -30,6 +35,18 @@ def rendezvous(
     public: Annotated[
         str | None,
         typer.Option(metavar="HOST:PORT", help="Where players reach it, if not at --listen."),
+    ] = None,
+    redis: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="TICKWIRE_REDIS",
+            help="A Redis or Valkey through which nodes with the same --identity share codes.",
+        ),
+    ] = None,
+    metrics: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics on this TCP address."),
     ] = None,
     max_sessions: Annotated[int, typer.Option(help="Sessions at once.")] = _DEFAULT.max_sessions,
     max_members: Annotated[
@@ -68,11 +85,46 @@ def rendezvous(
         guesses=guesses,
         expiry=expiry,
     )
-    node = Rendezvous(
-        THIS_MACHINE, listen, identity, public=public, limits=limits, background=False
-    )
-    if _serve(node, lasting=identity is not None):
-        raise typer.Exit(terminal.INTERRUPTED)
+    if redis is not None and identity is None:
+        raise ConfigError("--redis needs --identity. Give every node a copy of the same key file.")
+    if redis is not None or metrics is not None:
+        _require_fleet("--metrics" if redis is None else "--redis")
+    metrics_at = None if metrics is None else parse_bind(metrics)
+    key = resolve_identity(identity)
+    with ExitStack() as cleanup:
+        registry = None
+        if redis is not None:
+            from tickwire.fleet._redis_registry import RedisRegistry
+
+            registry = RedisRegistry(redis, key.fingerprint)
+            cleanup.callback(registry.close)
+        node = Rendezvous(
+            THIS_MACHINE,
+            listen,
+            key,
+            public=public,
+            limits=limits,
+            registry=registry,
+            background=False,
+        )
+        cleanup.callback(node.close)
+        if registry is not None:
+            registry.lock = node.core.lock
+        if metrics_at is not None:
+            from tickwire.fleet._rendezvous_metrics import serve_metrics
+
+            url = cleanup.enter_context(serve_metrics(node, *metrics_at))
+            terminal.say(f"Metrics are at {url}", stderr=True)
+        if _serve(node, lasting=identity is not None):
+            raise typer.Exit(terminal.INTERRUPTED)
+
+
+def _require_fleet(flag: str) -> None:
+    if not all(map(importlib.util.find_spec, ("jwt", "prometheus_client", "redis"))):
+        raise ConfigError(
+            f"{flag} needs tickwire's 'fleet' extra. "
+            'In tickwire\'s source folder, run: pip install ".[fleet]"'
+        )
 
 
 def _serve(node: Rendezvous, lasting: bool) -> bool:

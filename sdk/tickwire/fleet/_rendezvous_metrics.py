@@ -1,0 +1,67 @@
+"""Prometheus metrics of a rendezvous node. No label names a player, an address or a code."""
+
+import contextlib
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+from tickwire._errors import ListenError
+from tickwire._stats import endpoint_stats
+from tickwire.fleet._families import Families
+from tickwire.p2p._rendezvous import Rendezvous
+
+
+class _NodeCollector(Collector):
+    def __init__(self, node: Rendezvous) -> None:
+        self._node = node
+
+    def collect(self) -> Iterator[Metric]:
+        node, out = self._node, Families("tickwire_rendezvous")
+        tally, limits = node.tally, node.limits
+        out.gauge("sessions", "Sessions on this node.", tally.sessions)
+        out.gauge("max_sessions", "The most sessions that it takes.", limits.max_sessions)
+        out.gauge("connections", "Players on this node.", tally.connections)
+        out.gauge("max_connections", "The most players that it takes.", limits.max_connections)
+        out.gauge("nodes", "Live nodes that it last knew of, with itself.", len(node._nodes))
+        out.gauge("registry_available", "0 while Redis is away.", tally.registry_available)
+        out.counter("created_sessions", "Codes given out.", tally.sessions_created)
+        out.counter("restored_sessions", "Sessions taken over.", tally.sessions_restored)
+        out.counter("joins", "Newcomers introduced to a host.", tally.joins)
+        out.counter("redirects", "Players sent to another node.", tally.redirects)
+        out.counter("migrations", "New hosts appointed.", tally.migrations)
+        out.counter("relayed_packets", "Datagrams passed on.", tally.relayed_datagrams)
+        out.counter("relayed_bytes", "UDP payload passed on.", tally.relayed_bytes)
+        for cause, count in tally.refusals.items():
+            out.counter("refusals", "Players turned away.", count, cause=cause)
+        for cause, count in tally.relay_drops.items():
+            out.counter("relay_drops", "Datagrams not passed on.", count, cause=cause)
+        with node.core.lock:
+            stats = endpoint_stats(node.core)
+        out.traffic(stats)
+        return iter(out)
+
+
+@contextlib.contextmanager
+def serve_metrics(node: Rendezvous, host: str, port: int) -> Iterator[str]:
+    """Serve the page from threads of its own, and give its URL.
+
+    Raises:
+        ListenError: The address cannot be bound.
+    """
+    registry = CollectorRegistry()
+    registry.register(_NodeCollector(node))
+    ProcessCollector(registry=registry)
+    host = host or "0.0.0.0"
+    shown = f"[{host}]" if ":" in host else host
+    try:
+        server, _ = start_http_server(port, host, registry)
+    except OSError as error:
+        text = f"Cannot serve metrics on {shown}:{port}. {error.strerror or error}."
+        raise ListenError(error.errno, text) from None
+    try:
+        yield f"http://{shown}:{server.server_port}/metrics"
+    finally:
+        server.shutdown()
+        server.server_close()
