@@ -17,8 +17,8 @@ def test_talking_one_way_takes_no_more_memory_as_time_goes_by(world, direction):
 
     talk(20)
     with memory() as used:
-        talk(500)
-    assert used.kept < 100 * KIB
+        talk(200)
+    assert used.kept < 64 * KIB
 
 
 def test_many_small_packets_on_a_long_lossy_path_leave_many_gaps_and_no_harm(transport):

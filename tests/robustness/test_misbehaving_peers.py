@@ -417,8 +417,7 @@ def test_confirming_stream_data_that_never_left_does_not_empty_the_queue_for_eve
 
 def test_a_peer_that_never_acknowledges_quic_packets_is_given_up_on():
     """aioquic keeps a record of each packet that it sends, acks included, until it is answered."""
-    config = tw.Config(retry=tw.RetryPolicy(0.1, 0.2, 5), silence_timeout=3.0)
-    with Arena("quic", config=config) as arena:
+    with Arena("quic", frame=0.25) as arena:
         rogue = arena.rogue()
         rogue.hears_quic = False
-        arena.expel(rogue, 18, lambda: rogue.quic.send_ping(0))
+        assert arena.expel(rogue, 45, lambda: rogue.quic.send_ping(0)) is tw.Reason.MAX_RETRIES
