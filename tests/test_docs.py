@@ -1,23 +1,34 @@
-"""Every Python sample in the README and the docs runs, as a program of its own."""
+"""Every Python sample in the README and the docs runs, and the pages leave nothing out.
 
+A sample is a program of its own, unless its first line names a file, as `# server.py` does. Those
+are run together, by a test for their page.
+"""
+
+import importlib
+import os
 import re
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+import tickwire as tw
+
 pytestmark = pytest.mark.once
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 
 FENCE = re.compile(
     r"^[ \t]*(?P<fence>`{3,}|~{3,})(?P<info>[^\n`]*)\n(?P<body>.*?)^[ \t]*(?P=fence)[ \t]*$",
     re.MULTILINE | re.DOTALL,
 )
 PYTHON = re.compile(r"[ {.]*(py|python3?)\b")
+FILE = re.compile(r"# (?P<name>\w+\.py)\b")
 INCLUDE = re.compile(r'--8<-- "(?P<path>[^":]+)(:[^"]*)?"')
 
 
@@ -34,7 +45,61 @@ SAMPLES = [
     pytest.param(source, id=f"{page.relative_to(ROOT).as_posix()}:{line}")
     for page in PAGES
     for line, source in samples(page.read_text(encoding="utf-8"))
+    if page not in (README, TUTORIAL) or not FILE.match(source)
 ]
+
+# Plays the tutorial's client with no screen: it points the mouse at the coin until it has scored.
+PLAYER = """
+import runpy, pygame
+
+draw, caption = pygame.draw.circle, pygame.display.set_caption
+
+def circle(screen, colour, place, radius):
+    if colour == "gold":
+        pygame.mouse.get_pos = lambda: place
+    draw(screen, colour, place, radius)
+
+def set_caption(text):
+    caption(text)
+    if not text.startswith("You: 0"):
+        print(text)
+        pygame.event.post(pygame.event.Event(pygame.QUIT))
+
+pygame.draw.circle, pygame.display.set_caption = circle, set_caption
+runpy.run_path("client.py")
+"""
+
+
+def run(folder, *arguments):
+    result = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env={**os.environ, "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "Traceback" not in result.stderr, result.stderr  # from a thread or a forgotten task
+    return result.stdout
+
+
+@contextmanager
+def serving(page, folder, names):
+    """Write out the page's files, and run its server on a free port. Yields a line reader."""
+    found = [(FILE.match(source), source) for _, source in samples(page.read_text("utf-8"))]
+    files = {match["name"]: source for match, source in found if match}
+    assert list(files) == names
+    for name, source in files.items():
+        (folder / name).write_text(source.replace(":7777", ":0"), encoding="utf-8")
+    command = [sys.executable, "-u", "server.py"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield lambda: server.stdout.readline().strip()
+            assert server.poll() is None
+        finally:
+            server.kill()
 
 
 @pytest.mark.parametrize("source", SAMPLES)
@@ -43,16 +108,32 @@ def test_a_sample_runs(source, tmp_path):
         assert (ROOT / include["path"]).is_file()
         return
     (tmp_path / "sample.py").write_text(source, encoding="utf-8")
-    result = subprocess.run(
-        [sys.executable, "sample.py"],
-        cwd=tmp_path,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=60,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert "Traceback" not in result.stderr, result.stderr  # from a thread or a forgotten task
+    run(tmp_path, "sample.py")
+
+
+def test_the_readmes_client_is_answered_by_its_server(tmp_path):
+    with serving(README, tmp_path, ["server.py", "client.py"]) as read_line:
+        assert run(tmp_path, "client.py", read_line()) == "{'you said': 'hello'}\n"
+
+
+def test_the_tutorials_game_can_be_played(tmp_path):
+    with serving(TUTORIAL, tmp_path, ["messages.py", "server.py", "client.py"]) as read_line:
+        assert "You: 1  Best: 1" in run(tmp_path, "-c", PLAYER, read_line())
+        assert read_line() == "Player 1 left. The other side closed the connection."
+
+
+@pytest.mark.parametrize(
+    "package", ["tickwire", "tickwire.aio", "tickwire.testing", "tickwire.fleet"]
+)
+def test_the_reference_has_every_public_name(package):
+    text = "".join(page.read_text("utf-8") for page in (ROOT / "docs" / "reference").glob("*.md"))
+    listed = re.findall(rf"^::: {re.escape(package)}\.(\w+)$", text, re.MULTILINE)
+    assert sorted(listed) == sorted(importlib.import_module(package).__all__)
+
+
+def test_troubleshooting_has_a_row_for_every_reason():
+    text = (ROOT / "docs" / "troubleshooting.md").read_text("utf-8")
+    assert set(re.findall(r"^\| `([A-Z_]+)` \|", text, re.MULTILINE)) == set(tw.Reason.__members__)
 
 
 def test_the_how_tos_are_among_the_samples():

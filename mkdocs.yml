@@ -1,0 +1,99 @@
+site_name: tickwire
+site_description: Encrypted game networking for Python
+use_directory_urls: false # so that the built site also works from disk
+
+theme:
+  name: material
+  font: false # the site loads nothing from other hosts
+  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      primary: indigo
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      primary: indigo
+
+extra_css: [style.css]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - admonition
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - pymdownx.snippets:
+      check_paths: true
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [sdk, transports]
+          options:
+            preload_modules: [tickwire_transports]
+            filters: ["!^_"]
+            inherited_members: true
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_symbol_type_heading: true
+
+nav:
+  - Start:
+      - index.md
+      - Tutorial: tutorial.md
+      - arena.md
+      - coming-from.md
+      - troubleshooting.md
+  - How-to:
+      - how-to/typed-messages.md
+      - how-to/channels.md
+      - how-to/groups.md
+      - how-to/requests.md
+      - how-to/receipts.md
+      - how-to/large-transfers.md
+      - how-to/pipelines.md
+      - how-to/asyncio-tick-loop.md
+      - how-to/clocks.md
+      - how-to/bad-links.md
+      - how-to/logins.md
+      - how-to/host-and-play.md
+      - how-to/friends.md
+      - how-to/shipping.md
+      - how-to/tokens.md
+      - how-to/agones.md
+      - how-to/metrics.md
+  - Topics:
+      - topics/modes.md
+      - topics/retries.md
+      - topics/security.md
+      - topics/p2p.md
+      - topics/scaling.md
+      - performance.md
+      - robustness.md
+      - topics/code-map.md
+  - Reference:
+      - reference/endpoints.md
+      - reference/events.md
+      - reference/schema.md
+      - reference/settings.md
+      - reference/errors.md
+      - reference/p2p.md
+      - reference/aio.md
+      - reference/testing.md
+      - reference/fleet.md
+      - command-line.md
+      - protocol.md
+      - p2p-protocol.md
