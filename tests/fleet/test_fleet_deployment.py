@@ -1,23 +1,30 @@
 """The example and deploy/, as far as they can be checked without Docker or Kubernetes."""
 
 import inspect
+import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from string import Template
 
 import pytest
 import yaml
+from fleet_processes import wait_for
+from typer.main import get_command
 
 import tickwire as tw
 from support import Loopback
 from tickwire import fleet
+from tickwire.cli import app
 
 pytestmark = pytest.mark.once
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
+UNIT, DROP_IN = "tickwire-rendezvous.service", "several-nodes.conf"
 FLEET = yaml.safe_load((DEPLOY / "agones/fleet.yaml").read_text())
 AUTOSCALER = yaml.safe_load((DEPLOY / "agones/autoscaler.yaml").read_text())
 GAME_SERVER = FLEET["spec"]["template"]["spec"]
@@ -149,10 +156,59 @@ def test_the_image_is_built_from_files_that_exist_and_runs_the_fleets_command_un
     assert int(re.findall(r"^USER (.*)", dockerfile, re.MULTILINE)[-1]) > 0
 
 
-def test_systemd_accepts_the_unit_and_rates_it_well_confined(needs, tmp_path):
+def command_of(*unit_files, **variables):
+    """The command line that systemd would run."""
+    text = "".join((DEPLOY / name).read_text() for name in unit_files)
+    variables |= dict(re.findall(r"^Environment=(\w+)=(.*)", text, re.MULTILINE))
+    line = re.findall(r"^ExecStart=(.*)", text, re.MULTILINE)[-1]
+    return [Template(word).substitute(variables) for word in line.split()]
+
+
+def start_on_loopback(cluster, command, env=None):
+    """Run it with only its addresses and its key file's place changed."""
+    program, subcommand, *words = command
+    assert (Path(program).name, subcommand) == ("tickwire", "rendezvous")
+    flags = dict(zip(words[::2], words[1::2], strict=True))
+    assert flags["--listen"] == ":7700"
+    here = {"--listen": "127.0.0.1:0", "--metrics": "127.0.0.1:0", "--identity": cluster.identity}
+    arguments = [f"{flag}={here.get(flag, value)}" for flag, value in flags.items()]
+    return cluster.launch(*arguments, env=env).wait_until_listening()
+
+
+@pytest.mark.parametrize("source", ["Dockerfile", UNIT])
+def test_the_rendezvous_command_serves_a_session_and_keeps_its_identity(cluster, source):
+    if source == UNIT:
+        command = command_of(UNIT, STATE_DIRECTORY="/var/lib/state")
+    else:
+        command = json.loads((DEPLOY / source).read_text().partition("\nCMD ")[2])
+    node = start_on_loopback(cluster, command)
+    cluster.gather(2, node)
+    assert node.invite.endswith(tw.Identity.load(cluster.identity).fingerprint)
+
+
+@pytest.mark.system
+def test_the_drop_ins_command_makes_a_node_on_redis(redis_server, cluster):
+    command = command_of(UNIT, DROP_IN, PUBLIC="127.0.0.1:7", CREDENTIALS_DIRECTORY="/run/keys")
+    node = start_on_loopback(cluster, command, os.environ | {"TICKWIRE_REDIS": redis_server.url})
+    [nodes] = wait_for(lambda: redis_server.client.keys("*:nodes"))
+    assert redis_server.client.zrange(nodes, 0, -1) == ['["127.0.0.1",7]']
+    assert node["registry_available"] == 1
+
+
+def test_every_flag_in_the_fleets_manual_is_one_of_the_commands():
+    flags = {flag for each in get_command(app).commands["rendezvous"].params for flag in each.opts}
+    pages = [ROOT / "docs/topics/scaling.md", ROOT / "docs/how-to/metrics.md", DEPLOY / "README.md"]
+    text = "".join(page.read_text(encoding="utf-8") for page in pages)
+    lines = " ".join(re.findall(r"^tickwire rendezvous .*|`--[a-z-]+", text, re.MULTILINE))
+    used = set(re.findall(r"--[a-z-]+", lines)) - {"--network", "--write"}  # other commands'
+    assert {"--redis", "--metrics"} <= used <= flags
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_systemd_accepts_the_unit_and_rates_it_well_confined(needs, tmp_path, several):
     needs(shutil.which("systemd-analyze"), "systemd-analyze")
-    unit = tmp_path / "tickwire-rendezvous.service"
-    text = (DEPLOY / unit.name).read_text()
+    unit = tmp_path / UNIT
+    text = (DEPLOY / UNIT).read_text() + (DEPLOY / DROP_IN).read_text() * several
     unit.write_text(text.replace("/opt/tickwire/bin/tickwire", sys.executable))  # must exist
     for check in (["verify", "--man=no"], ["security", "--offline=yes", "--threshold=20"]):
         result = subprocess.run(["systemd-analyze", *check, unit], capture_output=True, text=True)
