@@ -94,7 +94,10 @@ class Mesh:
         return now - max(link.connection.liveness.heard_at, self._member.awake_since)
 
     def is_gone(self, link: Link, now: float) -> bool:
-        return link.left or link.connection.ending is not None or self.silence(link, now) >= SILENT
+        if link.left or link.connection.ending is not None:
+            return True
+        debugging = self._member.core.config.silence_timeout is None
+        return self.silence(link, now) >= SILENT and not debugging
 
     # Making links.
 

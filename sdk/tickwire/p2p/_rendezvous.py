@@ -98,6 +98,7 @@ class Rendezvous(Role):
         self._seal_key = derive(key.private_bytes_raw(), b"charter")
         self._registry = registry or MemoryRegistry(machine.clock)
         self._nodes = [self.node]
+        self._refuges: list[Node] = []  # where members should try, if this node goes
         self._rooms: dict[str, Room] = {}
         self._visitors: dict[Connection, Visitor] = {}
         self._subscribers = Subscribers(limits)
@@ -281,8 +282,7 @@ class Rendezvous(Role):
     def _inform(self, visitor: Visitor, sealed: Sealed, now: float) -> None:
         """Tell it what has changed. One that is behind is told later, by `_sweep`."""
         connection = visitor.connection
-        others = self._nodes[: notes.MAX_NODES]
-        seated = Seated(visitor.ticket, connection.address[:2], others, sealed)
+        seated = Seated(visitor.ticket, connection.address[:2], self._refuges, sealed)
         if seated != visitor.told and notes.backlog(connection) < _MOST_UNSENT:
             visitor.told = seated
             notes.tell(connection, seated, now)
@@ -355,15 +355,16 @@ class Rendezvous(Role):
             told is None
             or told.sealed.charter != room.charter
             or told.seen_at != visitor.connection.address[:2]
-            or told.nodes != self._nodes[: notes.MAX_NODES]
+            or told.nodes != self._refuges
         )
 
     def _handle_nodes(self, nodes: list[Node] | Unavailable, now: float) -> None:
         returned = nodes is not UNAVAILABLE and not self.tally.registry_available
         self.tally.registry_available = nodes is not UNAVAILABLE
         if nodes is not UNAVAILABLE:
-            # Each node lists its own neighbours first, which spreads its members if it dies.
+            # Each lists the nodes after itself first, so no one node is everybody's refuge.
             self._nodes = sorted(nodes, key=lambda node: (node <= self.node, node))
+            self._refuges = self._nodes[: notes.MAX_NODES] if len(nodes) > 1 else []
         if returned:  # perhaps empty
             for room in self._rooms.values():
                 room.claimed_at = now - _RENEW_AFTER

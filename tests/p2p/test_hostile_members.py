@@ -1,0 +1,271 @@
+"""Bytes and notes that no honest member, stranger or neighbour would send."""
+
+import contextlib
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+import tickwire as tw
+from tickwire._codec import Codec
+from tickwire._core import Core
+from tickwire._greetings import hello, write
+from tickwire._identity import signing_key
+from tickwire._plumbing import Role
+from tickwire._schema import layout
+from tickwire._setup import machine_of, settings_for
+from tickwire._target import parse_target
+from tickwire.p2p import _datagrams as datagrams
+from tickwire.p2p import _lan as lan_wire
+from tickwire.p2p import _notes as notes
+from tickwire.p2p import _roster as rosters
+from tickwire.p2p._paths import candidate
+from tickwire.p2p._uplink import Uplink
+from tickwire_transports.credentials import Credentials
+from tickwire_transports.rudp import caller
+from tickwire_transports.wire import Malformed
+
+IDENTITY = tw.Identity.generate()
+KEY, CODE, NONCE = IDENTITY.fingerprint, "K7QM-4XPD", bytes(8)
+ROSTER = rosters.Roster(CODE, 1, 4, 0, False, True, [rosters.Entry(0, KEY, b"", None)], [])
+SIGNED = rosters.sign(ROSTER, signing_key(IDENTITY))
+SEALED = notes.Sealed(notes.Charter(CODE, 4, 0, 0, [KEY]), bytes(32))
+ADVERT = lan_wire.Advert(KEY, "name", b"\xc0", "schema", 1, 2, CODE, None)
+
+# Each parser, and something that it accepts.
+PARSERS = {
+    notes.read_request: notes.write_greeting(notes.Enter(CODE, SEALED)),
+    notes.read_knock: notes.write_greeting(notes.Join(CODE, b"hello")),
+    notes.read_to_rendezvous: notes.write(notes.Members(1, [KEY])),
+    notes.read_from_rendezvous: notes.write(notes.Seated(bytes(6), ("a", 1), [("b", 2)], SEALED)),
+    notes.read_from_member: notes.write(notes.Admitted(b"\xc0", SIGNED)),
+    rosters.read_roster: SIGNED.body,
+    datagrams.read_relayed: datagrams.RELAY_PREFIX + bytes(30),
+    datagrams.read_probe: datagrams.ProbeKey(b"a", b"b").write(datagrams.PING, 1),
+    lan_wire.read_query: lan_wire.write_query(lan_wire.Query(NONCE, b"")),
+    lambda data: lan_wire.read_answer(data, NONCE): b"\x0a\x08\x01" + NONCE + notes.write(ADVERT),
+}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("parser", PARSERS, ids=lambda parser: parser.__name__)
+@settings(max_examples=40)
+@given(place=st.integers(0, 200), removed=st.integers(0, 200), added=st.binary(max_size=9))
+def test_a_parser_accepts_or_refuses_and_does_nothing_else(parser, place, removed, added):
+    good = PARSERS[parser]
+    assert parser(good) is not None
+    place %= len(good)
+    with contextlib.suppress(Malformed):
+        parser(good[:place] + added + good[place + removed :])
+
+
+def test_a_roster_counts_only_as_its_host_signed_it():
+    assert rosters.verify(SIGNED, KEY, CODE) == ROSTER
+    other = tw.Identity.generate()
+    twice = replace(ROSTER, last_id=1, entries=[*ROSTER.entries, rosters.Entry(1, KEY, b"", None)])
+    for signed, key, code in [
+        (replace(SIGNED, body=notes.write(replace(ROSTER, size=5))), KEY, CODE),
+        (rosters.sign(ROSTER, signing_key(other)), KEY, CODE),
+        (rosters.sign(ROSTER, signing_key(other)), other.fingerprint, CODE),
+        (rosters.sign(twice, signing_key(IDENTITY)), KEY, CODE),
+        (SIGNED, KEY, "ZZZZ-ZZZZ"),
+    ]:
+        with pytest.raises(Malformed):
+            rosters.verify(signed, key, code)
+
+
+@pytest.mark.parametrize(
+    "ip",
+    ["127.0.0.1", "0.0.0.0", "224.0.0.1", "255.255.255.255", "169.254.0.9", "fe80::1%1", "a.b"],
+)
+def test_a_member_cannot_have_another_ping_a_special_address(ip):
+    assert candidate((ip, 9), loopback=False) is None
+
+
+def test_a_session_on_loopback_pings_only_loopback():
+    assert candidate(("127.0.0.1", 9), loopback=True) == ("127.0.0.1", 9)
+    assert candidate(("192.0.2.1", 9), loopback=True) is None
+    assert candidate(("192.0.2.1", 9), loopback=False) == ("192.0.2.1", 9)
+
+
+class Stranger(Role):
+    """Speaks the protocol on a host of the simulated network, and says what a test tells it to."""
+
+    def __init__(self, party, request=None):
+        self.party, self.seats, self.refusals = party, [], []
+        machine, config = machine_of(party.net.host(), None), tw.Config()
+        codec = Codec(layout(None), "client", config.max_message_size)
+        self.core = Core(machine, machine.bind("", 0, False), codec, config)
+        self.settings = settings_for(config, codec.layout, 1, config.retry)
+        self.credentials = Credentials(signing_key(tw.Identity.generate()))
+        self.key = self.credentials.fingerprint
+        self.uplink = None
+        self.core.start(self)
+        if request is not None:
+            self.uplink = Uplink(
+                self.core,
+                parse_target(party.invite, None),
+                self.settings,
+                self.credentials,
+                lambda: request(self),
+                lambda seated, now: self.seats.append(seated),
+                lambda ending, now: self.refusals.append(ending),
+            )
+            self.core.router.handlers[datagrams.KIND] = self.uplink.unwrap
+            self.uplink.tick(0.0, 0.0)
+            party.until(lambda: self.seats or self.refusals)
+
+    def handle_opening(self, connection, now):
+        if self.uplink is not None and connection.owner is self.uplink:
+            self.uplink.handle_news(connection, now)
+
+    def tell(self, note):
+        self.uplink.tell(note, self.core.time())
+        self.party.run(0.2)
+
+    def knock(self, address, greeting):
+        """The connection, two seconds after it has been dialled."""
+        core = self.core
+        connection = caller.dial(core.router, self.settings, address, None, 0.0, self.credentials)
+        connection.accept_notes(lambda data, now: None)
+        self.party.run(1)
+        if connection.secured:
+            connection.greet(greeting, core.time())
+        self.party.run(1)
+        return connection
+
+    def address_of(self, place):
+        return self.uplink.address_of(datagrams.seat_of(self.seats[-1].sealed.charter.keys[place]))
+
+
+def guest_of(party, member):
+    return Stranger(party, lambda stranger: notes.Enter(member.code, None))
+
+
+def test_a_guest_cannot_change_the_session_or_reach_any_member_but_the_host(party):
+    node = party.start_node()
+    host, member = party.gather(2)
+    guest = guest_of(party, host)
+    charter = guest.seats[0].sealed.charter
+    guest.tell(notes.Members(99, [guest.key]))
+    guest.tell(notes.HostLost(0))
+    assert not guest.knock(guest.address_of(1), notes.write_greeting(notes.Meet(0, 1))).secured
+    assert guest.seats[-1].sealed.charter == charter
+    assert node.tally.relay_drops["no_recipient"] > 0
+    party.check_mesh_talks([host, member])
+
+
+def test_a_guest_is_not_kept_for_long(party):
+    node = party.start_node()
+    guest_of(party, party.found())
+    party.net.advance(32)
+    assert node.tally.connections == 1
+
+
+def test_a_forged_or_borrowed_charter_brings_no_session_back(party):
+    node = party.start_node()
+    host = party.found()
+    sealed = guest_of(party, host).seats[0].sealed
+    host.close()
+
+    def forged(stranger):
+        return notes.Enter(
+            host.code, replace(sealed, charter=replace(sealed.charter, keys=[stranger.key]))
+        )
+
+    for request in (forged, lambda stranger: notes.Enter(host.code, sealed)):
+        assert Stranger(party, request).refusals[0].reason is tw.Reason.NOT_FOUND
+    assert node.tally.sessions == 0
+
+
+def test_a_flood_of_notes_ends_only_its_sender(party):
+    party.start_node()
+    members = party.gather(2, relay_only=True)
+    flooder = guest_of(party, members[0])
+    for _ in range(600):
+        flooder.uplink.tell(notes.HostLost(0), flooder.core.time())
+    assert party.until(lambda: flooder.refusals)[0].reason is tw.Reason.PROTOCOL_ERROR
+    party.check_mesh_talks(members)
+
+
+@pytest.mark.parametrize(
+    ("greeting", "reason"),
+    [
+        (notes.write_greeting(notes.Meet(0, 1)), tw.Reason.REJECTED),
+        (notes.write_greeting(notes.Join(CODE, write(hello("", None)))), tw.Reason.NOT_FOUND),
+        (b"\x02from a later version", tw.Reason.VERSION_MISMATCH),
+        (b"\x01\xc1", tw.Reason.PROTOCOL_ERROR),
+    ],
+    ids=["poses as the host", "wrong code", "other version", "nonsense"],
+)
+def test_a_key_that_is_not_on_the_roster_gets_no_link(lan, greeting, reason):
+    host, member = lan.gather(2)
+    assert Stranger(lan).knock(host.peers[0].address, greeting).ending.reason is reason
+    assert lan.story(member) == [tw.Connected, tw.SessionStarted]
+
+
+def test_a_session_with_a_rendezvous_answers_no_handshake_but_through_it(party):
+    host = party.found()
+    party.enter(host, host=party.net.host())
+    party.run(1)
+    assert host.peers[0].route == "direct"
+    assert not Stranger(party).knock(host.peers[0].address, b"").secured
+
+
+def test_a_joiner_cannot_show_a_user_that_the_host_did_not_give_it(party):
+    party.start_node()
+    host = party.found(authenticate=lambda attempt: "guest")
+    guest = guest_of(party, host)
+    join = notes.Join(host.code, write(hello(layout(None).fingerprint, None)))
+    connection = guest.knock(guest.address_of(0), notes.write_greeting(join))
+    assert connection.greeting is not None
+    notes.tell(connection, notes.Card(b"\xa5admin", bytes(16), False), guest.core.time())
+    assert party.until(lambda: connection.ending).reason is tw.Reason.PROTOCOL_ERROR
+    assert party.kinds(host) == [tw.SessionStarted]
+
+
+def scribbles(seed):
+    """Datagrams that start as each of the protocol's own does."""
+    chance = random.Random(seed)
+    for kind in range(10):
+        for size in (9, 16, 17, 26, 100, 512, 1200):
+            yield (bytes([datagrams.KIND, kind, 1]) + chance.randbytes(size))[:size]
+    for first in range(4, 16):
+        for size in (9, 27, 256):
+            yield bytes([first]) + chance.randbytes(size - 1)
+
+
+def test_stray_datagrams_are_harmless_and_never_amplified(party):
+    node = party.start_node()
+    host = party.found(host=party.net.host())
+    member = party.enter(host, host=party.net.host())
+    host.advertise("n" * 128, bytes(381))
+    party.run(1)
+    port = machine_of(party.net.host(), None).bind("", 0, False)
+    query = lan_wire.write_query(lan_wire.Query(NONCE, b""))
+    answered = 0
+    for target in (node.node, member.peers[0].address, (party.hosts[host].ip, lan_wire.PORT)):
+        for data in (*scribbles(1), query, query[:100]):
+            port.send([data], [target])
+            party.net.advance(0.1)
+            replies = [reply for reply, _, _ in port.receive(100)]
+            assert sum(map(len, replies)) <= 3 * len(data)
+            answered += len(replies)
+    assert answered > 0
+    party.check_mesh_talks([host, member])
+
+
+def test_the_relay_sees_nothing_that_members_say(party):
+    node, seen = party.start_node(), []
+    forward = node.core.outlet
+    node.core.outlet = lambda outgoing, addresses: (
+        seen.extend(outgoing) or forward(outgoing, addresses)
+    )
+    host = party.found(authenticate=lambda attempt: "secret user", relay_only=True)
+    guest = party.enter(host, login="secret login")
+    guest.send(b"secret message" * 50)
+    party.receive(host, 1)
+    assert any(len(data) > 700 for data in seen)
+    assert not any(b"secret" in data for data in seen)

@@ -1,0 +1,211 @@
+"""Sessions through the kernel's own NAT, in network namespaces that touch no other network.
+
+player -- router -- internet -- router -- player
+                       `-- rendezvous
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+pytestmark = [pytest.mark.system, pytest.mark.once]
+
+PLAYER = Path(__file__).with_name("lab_player.py")
+RENDEZVOUS_IP = "203.0.113.1"
+FIREWALL = 'chain input { type filter hook input priority 0; iifname "wan" ct state new drop; }'
+RULES = """
+table ip home {
+    chain postrouting { type nat hook postrouting priority 100; oifname "wan" masquerade %s; }
+    chain forward { type filter hook forward priority 0; iifname "wan" ct state new drop; }
+    %s
+}
+"""
+ROUTERS = {
+    "home": RULES % ("", FIREWALL),
+    "home without a firewall": RULES % ("", ""),
+    "symmetric": RULES % ("fully-random", FIREWALL),
+}
+
+
+class Player:
+    def __init__(self, process, namespace):
+        self.process, self.namespace = process, namespace
+
+    def __getattr__(self, name):
+        def call(*arguments, **options):
+            print(json.dumps([name, arguments, options]), file=self.process.stdin, flush=True)
+            return json.loads(self.process.stdout.readline())
+
+        return call
+
+    def until(self, what, expected, timeout=10):
+        end = time.monotonic() + timeout
+        while (found := self.state()[what]) != expected:
+            assert time.monotonic() < end, f"{what} is {found}, not {expected}"
+            time.sleep(0.05)
+
+
+class Lab:
+    def __init__(self, cleanup):
+        self._cleanup = cleanup
+        self._made = 0
+        self.internet = self._namespace()
+        self.run(self.internet, f"ip address add {RENDEZVOUS_IP}/32 dev lo")
+
+    def _namespace(self):
+        self._made += 1
+        name = f"tickwire-{os.getpid()}-{self._made}"
+        subprocess.run(["ip", "netns", "add", name], check=True)
+        self._cleanup.callback(subprocess.run, ["ip", "netns", "delete", name], check=True)
+        self.run(name, "ip link set lo up; echo 1 > /proc/sys/net/ipv4/ip_forward")
+        return name
+
+    def run(self, namespace, script, text=None):
+        command = ["ip", "netns", "exec", namespace, "sh", "-ec", script]
+        subprocess.run(command, input=text, text=True, check=True)
+
+    def spawn(self, namespace, *arguments):
+        command = ["ip", "netns", "exec", namespace, sys.executable, *map(str, arguments)]
+        process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        self._cleanup.enter_context(process)
+        self._cleanup.callback(process.kill)
+        return process
+
+    def rendezvous(self):
+        arguments = ("-m", "tickwire", "rendezvous", "--listen", f"{RENDEZVOUS_IP}:7700")
+        return self.spawn(self.internet, *arguments).stdout.readline()
+
+    def router(self, kind):
+        """Its public address is 198.18.N.2, and its LAN is 192.168.1.0/24."""
+        router = self._namespace()
+        net, port = f"198.18.{self._made}", f"to{self._made}"
+        self.run(
+            self.internet,
+            f"ip link add {port} type veth peer name wan netns {router};"
+            f"ip address add {net}.1/24 dev {port}; ip link set {port} up",
+        )
+        self.run(
+            router,
+            f"ip address add {net}.2/24 dev wan; ip link set wan up;"
+            f"ip route add default via {net}.1; ip link add lan type bridge;"
+            "ip address add 192.168.1.1/24 dev lan; ip link set lan up; nft -f -",
+            ROUTERS[kind],
+        )
+        return router
+
+    def player(self, router):
+        machine = self._namespace()
+        port = f"to{self._made}"
+        self.run(
+            router,
+            f"ip link add {port} type veth peer name eth0 netns {machine};"
+            f"ip link set {port} master lan up",
+        )
+        self.run(
+            machine,
+            f"ip address add 192.168.1.{self._made}/24 dev eth0; ip link set eth0 up;"
+            "ip route add default via 192.168.1.1",
+        )
+        return Player(self.spawn(machine, PLAYER), machine)
+
+    def pair(self, one, other):
+        """Two members, behind routers of these kinds, or behind the same one if `other` is None."""
+        router = self.router(one)
+        host, guest = self.player(router), self.player(self.router(other) if other else router)
+        invite = self.rendezvous()
+        assert guest.join(host.host(rendezvous=invite), rendezvous=invite) == 1
+        return host, guest
+
+
+@pytest.fixture
+def lab(needs):
+    needs(sys.platform == "linux" and os.geteuid() == 0, "root on Linux, for network namespaces")
+    needs(shutil.which("ip") and shutil.which("nft"), "iproute2 and nftables")
+    trial = subprocess.run(["unshare", "--net", "nft", "list", "ruleset"], capture_output=True)
+    needs(trial.returncode == 0, "a kernel that allows network namespaces with nftables")
+    with ExitStack() as cleanup:
+        yield Lab(cleanup)
+
+
+def check_talk(one, other):
+    for speaker, listener in ((one, other), (other, one)):
+        speaker.until("peers", 1)
+        speaker.count_to(20)
+        listener.until("messages", list(range(20)))
+
+
+@pytest.mark.parametrize("kind", ["home", "home without a firewall"])
+def test_home_with_home_goes_direct(lab, kind):
+    members = lab.pair(kind, kind)
+    for member in members:
+        member.until("routes", ["direct"], timeout=3)
+        assert member.state()["ips"][0].startswith("198.18.")
+    check_talk(*members)
+
+
+@pytest.mark.parametrize("other", ["symmetric", "home"])
+def test_symmetric_is_relayed(lab, other):
+    members = lab.pair("symmetric", other)
+    time.sleep(3)
+    check_talk(*members)
+    for member in members:
+        state = member.state()
+        assert (state["routes"], state["moves"], state["ips"]) == (["relay"], [], [RENDEZVOUS_IP])
+
+
+def test_two_members_behind_one_router_use_the_lan(lab):
+    for member in lab.pair("symmetric", None):
+        member.until("routes", ["direct"], timeout=3)
+        assert member.state()["ips"][0].startswith("192.168.1.")
+
+
+def test_a_direct_path_that_is_cut_falls_back_and_loses_nothing(lab):
+    host, guest = lab.pair("home", "home")
+    for member in (host, guest):
+        member.until("routes", ["direct"])
+    lab.run(lab.internet, "echo 0 > /proc/sys/net/ipv4/ip_forward")
+    guest.count_to(200)
+    host.until("messages", list(range(200)))
+    for member in (host, guest):
+        member.until("moves", ["direct", "relay"])
+
+
+def test_a_lan_needs_no_server_and_is_not_seen_from_outside(lab):
+    router = lab.router("home")
+    server, host, guest, late = [lab.player(router) for _ in range(4)]
+    outsider = lab.player(lab.router("home"))
+    server.serve("Dedicated")
+    code = host.host()
+    host.advertise("Party")
+    dedicated, party = guest.browse()
+    assert party == ["Party", None, code]
+    assert guest.browse_with_asyncio() == host.browse() == [dedicated, party]
+    assert guest.connect(dedicated[1]) is True
+    assert outsider.browse() == []
+
+    assert guest.join(code.lower()) == 1
+    check_talk(host, guest)
+    host.process.kill()
+    guest.until("host", 1, timeout=5)
+    assert late.join(code) > 1
+    lab.run(late.namespace, "ip link set eth0 down")
+    time.sleep(5)
+    assert late.state()["host"] == 1
+
+
+def test_a_machine_with_no_network_can_play_with_itself(lab):
+    machine = lab.player(lab.router("home")).namespace
+    lab.run(machine, "ip link delete eth0")
+    host, *guests = [Player(lab.spawn(machine, PLAYER), machine) for _ in range(3)]
+    code = host.host()
+    assert [guest.join(code) for guest in guests] == [1, 2]
+    guests[0].until("routes", ["direct", "direct"])
