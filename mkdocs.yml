@@ -5,7 +5,7 @@ use_directory_urls: false # so that the built site also works from disk
 theme:
   name: material
   font: false # the site loads nothing from other hosts
-  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight]
+  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight, toc.integrate]
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
@@ -44,7 +44,7 @@ plugins:
             members_order: source
             separate_signature: true
             show_bases: false
-            show_if_no_docstring: true
+            show_labels: false
             show_root_heading: true
             show_root_full_path: false
             show_source: false
