@@ -85,7 +85,7 @@ class Blocking(Endpoint):
         with core.lock:
             if wait:
                 try:
-                    core.block(lambda: not core.router.connections, linger)
+                    core.block(lambda: core.released or not core.router.connections, linger)
                 finally:
                     core.finish_close()
                 # A poll that is waiting lets go of the socket; in a signal handler, only later.

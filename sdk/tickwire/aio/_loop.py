@@ -12,6 +12,7 @@ from tickwire._plumbing import Driver
 from tickwire._system import System, descriptor, open_cores
 from tickwire_transports.connection import Connection
 from tickwire_transports.net.addresses import from_sockaddr
+from tickwire_transports.net.portable import MAX_DATAGRAM
 from tickwire_transports.net.udp import UdpSocket
 from tickwire_transports.wire import NEVER
 
@@ -55,9 +56,14 @@ class _LoopDriver(Driver):
             except OSError:  # Windows reports here that an earlier send found no listener
                 await asyncio.sleep(0)
                 continue
-            with self._core.lock:
-                self._core.inject(data, from_sockaddr(source))
-            self._run()
+            try:
+                if source is not None and len(data) <= MAX_DATAGRAM:
+                    with self._core.lock:
+                        self._core.inject(data, from_sockaddr(source))
+                self._run()
+            except Exception as error:  # it surfaces where the game takes events
+                self._core.failure = error
+                self.alarm()
             await asyncio.sleep(0)
 
     def wait(self, timeout: float) -> None:

@@ -84,7 +84,9 @@ class Host:
 
 @final
 class Network:
-    """Runs unmodified blocking endpoints in virtual time. The same seed gives the same run.
+    """Runs unmodified blocking endpoints in virtual time.
+
+    The same seed gives the same run, except that aioquic may take two busy streams in either order.
 
     Pass it, or one of its hosts, as `network=`. On its own it acts as one host, which takes any
     address that is bound on it. A blocking call, such as `connect` or a `poll` with a timeout,
