@@ -1,0 +1,412 @@
+"""What one rendezvous node costs, alone and on Redis: `python -m benchmarks.rendezvous [--write]`.
+
+Each figure is read from the metrics of a real `tickwire rendezvous` process, and is work done for
+each second of that process's own CPU time, which other programs distort little. It needs Linux,
+the `fleet` extra and redis-server, takes about a minute, and sends only to loopback.
+"""
+
+import argparse
+import http.client
+import math
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import redis
+from prometheus_client.parser import text_string_to_metric_families
+
+import tickwire as tw
+from tickwire import _core
+from tickwire import _setup as setup
+from tickwire._codec import Codec
+from tickwire._identity import signing_key
+from tickwire._plumbing import Role
+from tickwire._schema import layout
+from tickwire._target import parse_target
+from tickwire._threads import THIS_MACHINE
+from tickwire.p2p import _notes as notes
+from tickwire.p2p._limits import Limits
+from tickwire.p2p._uplink import KEEP_ALIVE
+from tickwire_transports.connection import Connection
+from tickwire_transports.credentials import Credentials
+from tickwire_transports.rudp import caller
+
+PAGE = Path(__file__).parent.parent / "docs/topics/scaling.md"
+START, END = "<!-- rendezvous:start -->", "<!-- rendezvous:end -->"
+
+SIZE = 4  # of a session
+RATE, MESSAGE = 30, 100  # each member sends the others this many bytes, this often
+PLAYERS, MINUTES, RELAYED_SHARES, HEADROOM = 100_000, 20, (0.0, 0.1, 0.3), 0.5
+_IP_AND_UDP = 28
+_RENEWAL = 20  # seconds between a session's claims
+_AT_ONCE = 24  # handshakes: fewer than make a node ask for cookies
+_POLLED = tw.Config(background=False)
+
+
+class Load(NamedTuple):
+    held: int = 500  # sessions
+    hold_for: float = _RENEWAL  # so that each session's claim is in it
+    wave: int = 10  # sessions that form and end together
+    waves: int = 10
+    relayed: int = 20  # sessions
+    relay_for: float = 5.0
+
+
+class Figures(NamedTuple):
+    """Times are the node's CPU seconds."""
+
+    session_bytes: float
+    session_idle: float  # for each second that it is held
+    join: float
+    datagram: float
+    datagram_bytes: float
+    datagrams_per_message: float
+
+
+class Failed(Exception):
+    pass
+
+
+def run_until(done: Callable[[], object], step: Callable[[], object], what: str) -> None:
+    end = time.monotonic() + 60
+    while not done():
+        if time.monotonic() > end:
+            raise Failed(f"{what} took over a minute")
+        step()
+
+
+@contextmanager
+def process(*command: str) -> Iterator[subprocess.Popen[str]]:
+    env = {name: value for name, value in os.environ.items() if name != "TICKWIRE_REDIS"}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, env=env) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+class Node:
+    def __init__(self, cleanup: ExitStack, folder: Path, options: list[str]) -> None:
+        command = [sys.executable, "-m", "tickwire", "rendezvous", "--listen=127.0.0.1:0"]
+        command += ["--metrics=127.0.0.1:0", f"--identity={tempfile.mkdtemp(dir=folder)}/key"]
+        child = cleanup.enter_context(process(*command, "--max-per-address=50000", *options))
+        assert child.stdout is not None and child.stderr is not None
+        said = child.stderr.readline()
+        if not (port := re.search(r":(\d+)/metrics", said)):
+            raise Failed(f"the node did not start: {said}")
+        self._port = int(port[1])
+        self.invite = child.stdout.readline().strip()
+
+    def read(self) -> dict[str, float]:
+        connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=10)
+        connection.request("GET", "/metrics")
+        families = text_string_to_metric_families(connection.getresponse().read().decode())
+        connection.close()
+        page: dict[str, float] = {}
+        for sample in (sample for family in families for sample in family.samples):
+            name = re.sub(r"^(tickwire_rendezvous|process)_|_total$", "", sample.name)
+            page[name] = page.get(name, 0.0) + sample.value
+        if page["refusals"] or not page["registry_available"]:
+            raise Failed("the node refused players, or lost its Redis")
+        return page | {"time": time.monotonic()}
+
+    def since(self, before: dict[str, float]) -> dict[str, float]:
+        return {name: value - before[name] for name, value in self.read().items()}
+
+
+class Crowd(Role):
+    """Members as a node sees them once their links are direct, cheap enough to have thousands."""
+
+    def __init__(self) -> None:
+        config = _POLLED
+        codec = Codec(layout(None), "client", config.max_message_size)
+        self.core = _core.Core(THIS_MACHINE, THIS_MACHINE.bind("127.0.0.1", 0, True), codec, config)
+        self._settings = setup.settings_for(config, codec.layout, 1, config.retry)
+        self._settings.channels = []
+        self._settings.keep_alive = KEEP_ALIVE
+        self._requests: dict[Connection, notes.Request] = {}
+        self.unseated: set[Connection] = set()
+        self.core.start(self)
+
+    def gather(self, invite: str) -> None:
+        """Begin to seat one more session."""
+        target = parse_target(invite, None)
+        members = [Credentials(signing_key(tw.Identity.generate())) for _ in range(SIZE)]
+
+        def dial(member: Credentials, request: notes.Request) -> None:
+            address, now = (target.host, target.port), self.core.time()
+            link = caller.dial(self.core.router, self._settings, address, target.pins, now, member)
+            link.accept_notes(partial(seated, link, isinstance(request, notes.Create)))
+            self._requests[link] = request
+            self.unseated.add(link)
+
+        def seated(link: Connection, hosts: bool, data: bytes, now: float) -> None:
+            note = notes.read_from_rendezvous(data)
+            if link in self.unseated and hosts and isinstance(note, notes.Seated):
+                notes.tell(link, notes.Members(1, [each.fingerprint for each in members]), now)
+                for member in members[1:]:
+                    dial(member, notes.Enter(note.sealed.charter.code, None))
+            self.unseated.discard(link)
+
+        dial(members[0], notes.Create(SIZE))
+
+    def handle_opening(self, connection: Connection, now: float) -> None:
+        if connection.ending is not None and not self.core.closing:
+            raise Failed(f"a member was dropped: {connection.ending.reason.name}")
+        if connection.greeting is not None:
+            connection.greeting = None
+            connection.open()
+        elif connection.secured and connection in self._requests:
+            connection.greet(notes.write_greeting(self._requests.pop(connection)), now)
+
+    def close(self) -> None:
+        with self.core.lock:
+            self.core.begin_close("", 0.0)
+            self.core.finish_close()
+
+
+def hold(nodes: list[Node], load: Load) -> list[tuple[float, float]]:
+    """Each node's bytes and CPU share for one session. They wait side by side, to save time."""
+    crowd = Crowd()
+    step = partial(crowd.core.poll, 0.002)
+    try:
+        empty = [node.read() for node in nodes]
+        for node in nodes * load.held:
+            run_until(lambda: len(crowd.unseated) < _AT_ONCE // (SIZE - 1), step, "seating")
+            crowd.gather(node.invite)
+        run_until(lambda: not crowd.unseated, step, "seating")
+        crowd.core.poll(1.0)
+        full = [node.read() for node in nodes]
+        crowd.core.poll(load.hold_for)
+        figures = []
+        for node, before, start in zip(nodes, empty, full, strict=True):
+            grown, idle = node.since(before), node.since(start)
+            if (grown["sessions"], grown["connections"]) != (load.held, load.held * SIZE):
+                raise Failed("the node did not keep every session")
+            if idle["received_packets"] < 0.7 * load.held * SIZE * load.hold_for / KEEP_ALIVE:
+                raise Failed("the players fell behind with their keep-alives")
+            share = idle["cpu_seconds"] / idle["time"]
+            figures.append((grown["resident_memory_bytes"] / load.held, share / load.held))
+        return figures
+    finally:
+        crowd.close()
+
+
+@contextmanager
+def sessions(node: Node, count: int, route: str) -> Iterator[list[tw.Session]]:
+    """The real members of `count` full sessions, once every link takes `route`."""
+    members: list[tw.Session] = []
+
+    def add(start: Callable[..., tw.Session], *code: str) -> None:
+        only = route == "relay"
+        members.append(
+            start(*code, rendezvous=node.invite, relay_only=only, wait=False, config=_POLLED)
+        )
+
+    def step() -> None:
+        for member in members:
+            member.poll()
+
+    def is_settled(member: tw.Session) -> bool:
+        return [peer.route for peer in member.peers] == [route] * (SIZE - 1)
+
+    try:
+        for _ in range(count):
+            add(tw.host_session)
+        run_until(lambda: all(member.connected for member in members), step, "hosting")
+        for host in members[:] * (SIZE - 1):
+            add(tw.join_session, host.code)
+        run_until(lambda: all(map(is_settled, members)), step, "joining")
+        yield members
+    finally:
+        for member in members:
+            member.close(linger=0)
+
+
+def join(node: Node, load: Load) -> float:
+    """CPU for one player to arrive, meet the others, and leave."""
+    before = node.read()
+    for _ in range(load.waves):
+        with sessions(node, load.wave, "direct"):
+            pass
+    time.sleep(0.2)
+    spent = node.since(before)
+    return spent["cpu_seconds"] / (spent["joins"] + spent["created_sessions"])
+
+
+def relay(node: Node, load: Load) -> tuple[float, float, float]:
+    """CPU and bytes for one datagram, and datagrams for one message."""
+    with sessions(node, load.relayed, "relay") as members:
+        before, sent, arrived = node.read(), 0, 0
+        turns = round(load.relay_for * RATE) * len(members)
+        for turn in range(turns):  # spread over each frame, as separate machines would be
+            time.sleep(max(0.0, before["time"] + load.relay_for * turn / turns - time.monotonic()))
+            member = members[turn % len(members)]
+            arrived += sum(isinstance(event, tw.Received) for event in member.poll())
+            sent += member.send_unreliable(bytes(MESSAGE))
+            member.flush()
+        spent = node.since(before)
+    if arrived < 0.9 * sent:
+        raise Failed(f"only {arrived} of {sent} relayed messages arrived")
+    count = spent["relayed_packets"]
+    return spent["cpu_seconds"] / count, spent["relayed_bytes"] / count, count / sent
+
+
+def measure(load: Load, redis_server: str = "redis-server") -> tuple[Figures, Figures, str]:
+    """A node's figures alone and on Redis, and Redis's version. Raises Failed."""
+    with tempfile.TemporaryDirectory() as name, ExitStack() as cleanup:
+        folder, socket = Path(name), Path(name, "redis")
+        options = ["--port", "0", "--unixsocket", str(socket), "--save", "", "--dir", name]
+        cleanup.enter_context(process(redis_server, *options))
+        run_until(socket.exists, partial(time.sleep, 0.02), "starting Redis")
+        with redis.Redis(unix_socket_path=str(socket)) as client:
+            version = client.info()["redis_version"]
+        kinds = [[], [f"--redis=unix://{socket}"]]
+        with ExitStack() as nodes:
+            held = hold([Node(nodes, folder, kind) for kind in kinds], load)
+        figures = []
+        for kind, holding in zip(kinds, held, strict=True):
+            with ExitStack() as nodes:
+                node = Node(nodes, folder, kind)
+                figures.append(Figures(*holding, join(node, load), *relay(node, load)))
+        return figures[0], figures[1], version
+
+
+class Need(NamedTuple):
+    """What PLAYERS need. The first three are cores."""
+
+    holding: float
+    joining: float
+    relaying: float
+    datagrams: float
+    megabits: float
+    nodes: int
+
+
+def estimate(figures: Figures, relayed: float) -> Need:
+    datagrams = PLAYERS * relayed * (SIZE - 1) * RATE * figures.datagrams_per_message
+    cores = (
+        PLAYERS / SIZE * figures.session_idle,
+        PLAYERS / (MINUTES * 60) * figures.join,
+        datagrams * figures.datagram,
+    )
+    limits = Limits()
+    by_limits = max(PLAYERS / SIZE / limits.max_sessions, PLAYERS / limits.max_connections)
+    by_quota = datagrams * max(figures.datagram_bytes, 128) / limits.total_relay_rate
+    nodes = math.ceil(max(sum(cores) / HEADROOM, by_limits, by_quota)) + 1
+    return Need(*cores, datagrams, datagrams * (figures.datagram_bytes + _IP_AND_UDP) * 8e-6, nodes)
+
+
+def _round(value: float) -> str:
+    """To two figures, which is all that repeats."""
+    value = float(f"{value:.2g}")
+    return f"{value:,.0f}" if value >= 10 else f"{value:g}"
+
+
+def _machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    build = "interpreted" if _core.__file__.endswith(".py") else "compiled"
+    cpu = f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}"
+    return f"{cpu}, Linux, Python {platform.python_version()}, the {build} build"
+
+
+def report(alone: Figures, shared: Figures, load: Load, where: str) -> str:
+    def measured(label: str, figure: Callable[[Figures], float]) -> str:
+        return f"| {label} | {_round(figure(alone))} | {_round(figure(shared))} |"
+
+    needs = [estimate(shared, share) for share in RELAYED_SHARES]
+
+    def needed(label: str, figure: Callable[[Need], float]) -> str:
+        return f"| {label} | {' | '.join(_round(figure(need)) for need in needs)} |"
+
+    count, joins = PLAYERS // SIZE, PLAYERS / (MINUTES * 60)
+    each = f"{shared.datagrams_per_message:.2f}"
+    requests = count / _RENEWAL + joins * (1 + 1 / SIZE)
+    return f"""\
+## What one node costs
+
+Measured by `python -m benchmarks.rendezvous --write` over loopback, on
+{where}.
+Rates are for each second of the node's own CPU time, kernel included, under a partial load. No
+node was driven to them.
+
+| Sessions of {SIZE} players | Alone | On Redis |
+|---|--:|--:|
+{measured("Memory for a session, KiB", lambda f: f.session_bytes / 1024)}
+{measured("CPU for an idle session, µs a second", lambda f: f.session_idle * 1e6)}
+{measured("Idle sessions that would fill a core", lambda f: 1 / f.session_idle)}
+{measured("Joins for a CPU second", lambda f: 1 / f.join)}
+{measured("Relayed datagrams for a CPU second", lambda f: 1 / f.datagram)}
+
+- **Sessions:** each node held {load.held:,} for {load.hold_for:g} s. Their players were stand-ins
+  on one socket, which make real connections and keep them alive as players do.
+- **Joins:** {load.wave * load.waves * SIZE:,} real players, hosts included. Each connected, met
+  the others through the relay, went direct, and left.
+- **Relaying:** {load.relayed * SIZE} real players for {load.relay_for:g} s. Each sent the others
+  {MESSAGE} bytes {RATE} times a second, which made {each} datagrams for each message, of
+  {shared.datagram_bytes:.0f} bytes on average.
+
+## An estimate for {PLAYERS:,} players
+
+This is arithmetic on the last column. Nothing of this size has been run. It assumes:
+
+- sessions of {SIZE} that last {MINUTES} minutes: {count:,} at once, and {joins:.0f} joins a second;
+- that a player whose links are relayed sends as above: {SIZE - 1} x {RATE} x {each} datagrams a
+  second;
+- that costs grow in proportion, and that a network card costs what loopback does;
+- one core for each node, at most {HEADROOM:.0%} busy and within the default limits, and one spare.
+
+How many links need the relay depends on your players' networks, so there are three cases.
+
+| Links that are relayed | {" | ".join(f"{share:.0%}" for share in RELAYED_SHARES)} |
+|---|{"--:|" * len(needs)}
+{needed("Relayed datagrams a second", lambda n: n.datagrams)}
+{needed("Relayed traffic, Mbit/s in and again out", lambda n: n.megabits)}
+{needed("Cores to hold the sessions", lambda n: n.holding)}
+{needed("Cores for joins", lambda n: n.joining)}
+{needed("Cores to relay", lambda n: n.relaying)}
+| **Nodes** | {" | ".join(f"**{need.nodes}**" for need in needs)} |
+
+The sessions would take {_round(count * shared.session_bytes / 2**30)} GiB over all the nodes.
+Redis would hold {count:,} small keys and get about {_round(requests)} requests a second: one for
+each session every {_RENEWAL} s, one to end it, and at most one for each join.
+"""
+
+
+def rewrite(page: Path, block: str) -> None:
+    before, start, rest = page.read_text(encoding="utf-8").partition(START)
+    _, end, after = rest.partition(END)
+    if not (start and end):
+        raise Failed(f"{page} has lost its markers")
+    page.write_text(f"{before}{START}\n\n{block}\n{END}{after}", encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.rendezvous", description=__doc__)
+    parser.add_argument("--write", action="store_true", help="put the result in the scaling page")
+    write = parser.parse_args().write
+    if sys.platform != "linux" or not shutil.which("redis-server"):
+        parser.error("it needs Linux, with redis-server on the PATH")
+    try:
+        alone, shared, version = measure(Load())
+        block = report(alone, shared, Load(), f"{_machine()}, with Redis {version}")
+        print(block)
+        if write:
+            rewrite(PAGE, block)
+    except Failed as failure:
+        sys.exit(f"The measurement failed: {failure}.")
+
+
+if __name__ == "__main__":
+    main()
