@@ -148,3 +148,10 @@ def test_samples_are_found_however_they_are_fenced():
         "````markdown\n```python\nquoted\n```\n````",
     ]
     assert samples("\n".join(page)) == [(4, "plain\n"), (8, "if indented:\n    pass\n")]
+
+
+def test_the_readmes_links_lead_somewhere():
+    """MkDocs checks the other pages' links."""
+    targets = re.findall(r"\]\(([^)#:]+)[)#]", README.read_text("utf-8"))
+    assert "docs/tutorial.md" in targets
+    assert [target for target in targets if not (ROOT / target).exists()] == []
