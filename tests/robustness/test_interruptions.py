@@ -245,7 +245,9 @@ def test_exit_is_prompt_while_threads_poll_and_send_to_a_peer_that_is_silent(spa
 
 
 @posix
-@pytest.mark.parametrize("deed", ["pass", "client.close(linger=50)", "client.send(1); client.flush()"])
+@pytest.mark.parametrize(
+    "deed", ["pass", "client.close(linger=50)", "client.send(1); client.flush()"]
+)
 def test_a_forked_child_never_speaks_with_its_parents_keys(spawn, deed):
     with Loopback() as loopback:
         server = loopback.listen()
