@@ -309,7 +309,7 @@ def estimate(figures: Figures, relayed: float) -> Need:
 
 
 def _round(value: float) -> str:
-    """To two figures, which is all that repeats."""
+    """To two significant figures."""
     value = float(f"{value:.2g}")
     return f"{value:,.0f}" if value >= 10 else f"{value:g}"
 
@@ -339,7 +339,8 @@ def report(alone: Figures, shared: Figures, load: Load, where: str) -> str:
 Measured by `python -m benchmarks.rendezvous --write` over loopback, on
 {where}.
 Rates are for each second of the node's own CPU time, kernel included, under a partial load. No
-node was driven to them.
+node was driven to them. Datagrams cost less when they come in bunches, so the idle figures in
+particular can differ twofold between runs.
 
 | Sessions of {SIZE} players | Alone | On Redis |
 |---|--:|--:|

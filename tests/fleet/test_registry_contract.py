@@ -2,7 +2,9 @@
 
 import queue
 import re
+import shutil
 import socket
+import subprocess
 import tempfile
 import threading
 import time
@@ -231,3 +233,18 @@ def test_a_unix_socket_and_a_user_with_only_the_documented_rights_will_do(connec
         registry = connect(f"unix://node:{QUOTED_PASSWORD}@{folder}/socket?db=2")
         assert (ask(registry.announce, A, LONG), ask(registry.claim, CODE, A, LONG)) == ([A], A)
     assert list(redis_server.client.info("keyspace")) == ["db2"]
+
+
+@system
+def test_tls_is_used_and_the_servers_certificate_is_checked(connect, redis_server, needs, tmp_path):
+    needs(shutil.which("openssl"), "openssl")
+    request = "req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=redis -addext"
+    command = ["openssl", *request.split(), "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    tls = f"--port 0 --tls-port {redis_server.port} --tls-cert-file cert --tls-key-file key"
+    redis_server.stop()
+    redis_server.start(*tls.split(), "--tls-auth-clients", "no")
+    url = redis_server.url.replace("redis:", "rediss:")
+    with pytest.raises(ConnectionError, match="certificate verify failed"):
+        connect(url)
+    assert ask(connect(f"{url}?ssl_ca_certs={tmp_path}/cert").claim, CODE, A, LONG) == A
