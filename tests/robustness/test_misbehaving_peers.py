@@ -415,6 +415,24 @@ def test_confirming_stream_data_that_never_left_does_not_empty_the_queue_for_eve
         assert not rogue.peer.connected or rogue.peer.queued("reliable") > 100
 
 
+def test_confirming_past_a_hole_in_a_stream_ends_the_connection():
+    """aioquic keeps all that follows a piece of stream until that piece is acknowledged."""
+    with Arena("quic") as arena:
+        rogue = arena.rogue(window=HUGE)
+        hear = rogue.quic.receive_datagram
+        rogue.quic.receive_datagram = lambda data, *rest: 700 < len(data) < 900 or hear(data, *rest)
+        counts = itertools.count(1)
+
+        def send_and_confirm():
+            count = next(counts)
+            rogue.peer.send_reliable(bytes(700 if count == 1 else 1100))
+            arena.server.flush()
+            rogue.say(wire.frame(frames.CONFIRM, RELIABLE, count))
+
+        assert arena.expel(rogue, 20, send_and_confirm) is tw.Reason.PROTOCOL_ERROR
+        assert "never arrives" in arena.events(arena.server, tw.Disconnected)[-1].detail
+
+
 def test_a_peer_that_never_acknowledges_quic_packets_is_given_up_on():
     """aioquic keeps a record of each packet that it sends, acks included, until it is answered."""
     with Arena("quic", frame=0.25) as arena:

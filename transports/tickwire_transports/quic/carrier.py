@@ -180,6 +180,8 @@ class QuicCarrier:
         outflow = self._outflows.get(lane)
         if outflow is None:
             raise Malformed("a confirmation for a stream that was not opened")
+        if self._controller.stuck:
+            raise Malformed("a confirmation of data that never arrives")
         outflow.confirm(count, self._connection, now)
         self._sparse = [piece for piece in self._sparse if not piece.acknowledged]
 

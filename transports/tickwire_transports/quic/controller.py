@@ -1,5 +1,6 @@
 """Puts aioquic's packets under the connection's one congestion controller."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,6 +19,8 @@ PACKETS_PER_CALL = 16  # the most that aioquic's own pacer lets out at one insta
 # large; but past a packet a microsecond, aioquic's rounding lets out only one packet per call.
 _REPORTED_RATE = 2e8
 _FIRST_REPORTED_WINDOW = 1 << 17
+_MOST_LOSSES = 64
+_MOST_PLACES = 4096
 
 
 class Controller(QuicCongestionControl):
@@ -27,9 +30,11 @@ class Controller(QuicCongestionControl):
         self.congestion_window = self.bytes_in_flight = _FIRST_REPORTED_WINDOW
         self.flights: dict[int, Flight] = {}
         self.lost_bytes = 0  # which aioquic will send again; the carrier resets it
+        self.stuck = False  # one piece of a stream is lost every time, and all after it is kept
         self._connection = connection
         self._congestion = connection.congestion
         self._newest: Flight | None = None
+        self._losses: dict[object, int] = {}  # by piece of stream that is still to be delivered
 
     def allow(self, size: int) -> None:
         self.bytes_in_flight = self.congestion_window - size
@@ -46,6 +51,9 @@ class Controller(QuicCongestionControl):
             self._congestion.handle_delivered(flight.size)
             self._congestion.count(1, 0)
             self._newest = flight
+        if self._losses:
+            for place in _stream_places(packet):
+                self._losses.pop(place, None)
 
     def digest(self, now: float) -> bool:
         """Update the model after a datagram. Returns whether that acknowledged anything."""
@@ -63,6 +71,12 @@ class Controller(QuicCongestionControl):
     def on_packets_lost(self, *, now: float, packets: Iterable[QuicSentPacket]) -> None:
         lost = list(packets)
         self.on_packets_expired(packets=lost)
+        for packet in lost:
+            for place in _stream_places(packet):
+                self._losses[place] = self._losses.get(place, 0) + 1
+                self.stuck |= self._losses[place] > _MOST_LOSSES
+        if len(self._losses) > _MOST_PLACES:  # those that were resent as part of another
+            self._losses = dict(Counter(self._losses).most_common(_MOST_PLACES // 2))
         if lost:
             size = sum(packet.sent_bytes for packet in lost)
             self.lost_bytes += size
@@ -78,6 +92,11 @@ class Controller(QuicCongestionControl):
         self.congestion_window = max(int(least * _REPORTED_RATE), 64 * self._congestion.packet_size)
         if not self._connection.rtt.measured:
             self._connection.rtt.sample(rtt, 0.0)
+
+
+def _stream_places(packet: QuicSentPacket) -> list[object]:
+    """Which stream each of its data frames is on, and where. Theirs take start, stop and fin."""
+    return [(handler, args[0]) for handler, args in packet.delivery_handlers if len(args) == 3]
 
 
 _pending: ContextVar[Controller] = ContextVar("controller")
