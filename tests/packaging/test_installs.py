@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,12 @@ pytestmark = [pytest.mark.system, pytest.mark.once, pytest.mark.timeout(600)]
 ROOT = Path(__file__).parent.parent.parent
 NO_COMPILER = {"CC": "/nonexistent/cc"}
 EXTENSIONS = (".so", ".pyd")
+FROM_SOURCE = [
+    ("sdist", "3.12", "compiled"),
+    ("sdist", "3.13", "interpreted"),
+    ("git", "3.13", "compiled"),
+    ("git", "3.11", "interpreted"),
+]
 
 QUICK_COMPILER = '#!/bin/sh\nexec cc "$@" -O0 -g0\n'
 
@@ -67,12 +74,62 @@ def find_python(version):
     return None
 
 
+class Environment:
+    """A virtual environment, in a folder with no source. It borrows the workshop's pip."""
+
+    def __init__(self, workshop, name, version):
+        self.folder = workshop.folder / f"{name}-{version}"
+        self._pip = [workshop.tools / "pip", "--python", self.folder / "bin/python"]
+        run(find_python(version), "-m", "venv", "--without-pip", self.folder, cwd=workshop.folder)
+
+    def run(self, program, *arguments, **variables):
+        return run(self.folder / "bin" / program, *arguments, cwd=self.folder, **variables)
+
+    def pip(self, *arguments, **variables):
+        run(*self._pip, *arguments, cwd=self.folder, **variables)
+
+    def install(self, *sources, **variables):
+        # pip would keep a wheel that it built, and use it whatever the compiler.
+        self.pip("install", "--no-cache-dir", "--no-compile", *sources, **variables)
+
+    def check_demo(self, build):
+        report = json.loads(self.run("tickwire", "demo", "--json", "--duration", "1s"))
+        assert (report["build"], report["faults"]) == (build, [])
+        assert set(report["transports"]) == {"rudp", "quic"}
+
+    def freeze_and_play(self):
+        game = shutil.copy(Path(__file__).with_name("frozen_game.py"), self.folder)
+        self.run("pyinstaller", "--noconfirm", game)
+        self.pip("uninstall", "-y", "tickwire")
+        return json.loads(run(self.folder / "dist/frozen_game/frozen_game", cwd=self.folder))
+
+
 class Workshop:
     """A copy of the project as a git repository of its own, and what has been built from it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, background):
         self.folder = folder
         self.project = folder / "project"
+        self._copy_project()
+        run(sys.executable, "-m", "venv", "tools", cwd=folder)
+        self.tools = folder / "tools/bin"
+        run(self.tools / "pip", "install", "--no-compile", "--upgrade", "pip", "build", cwd=folder)
+        run(self.tools / "python", "-m", "build", "--sdist", self.project, cwd=folder)
+        (self.sdist,) = self.project.glob("dist/*.tar.gz")
+        self.from_source = {case: background.submit(self._install, *case) for case in FROM_SOURCE}
+
+    def git(self, *arguments):
+        return run("git", *arguments, cwd=self.project)
+
+    @functools.cached_property
+    def compiled_wheel(self):
+        return self._wheel("3.11")
+
+    @functools.cached_property
+    def fallback_wheel(self):
+        return self._wheel("3.12", **self._compiler("failing-cc", FAILING_COMPILER))
+
+    def _copy_project(self):
         listed = run("git", "ls-files", "-z", "--cached", "-o", "--exclude-standard", cwd=ROOT)
         for name in listed.split("\0"):
             if (ROOT / name).is_file():
@@ -82,74 +139,34 @@ class Workshop:
         self.git("init")
         self.git("add", ".")
         self.git(*author, "-c", "commit.gpgsign=false", "commit", "-m", "Copy the project")
-        run(sys.executable, "-m", "venv", "tools", cwd=folder)
-        self.tools = folder / "tools/bin"
-        run(self.tools / "pip", "install", "--no-compile", "--upgrade", "pip", "build", cwd=folder)
-        self._environments = {}
-        self._wheels = {}
 
-    def git(self, *arguments):
-        return run("git", *arguments, cwd=self.project)
-
-    def run(self, version, program, *arguments, **variables):
-        """Run a program of that Python's virtual environment, away from any source."""
-        if version not in self._environments:
-            run(find_python(version), "-m", "venv", "--without-pip", version, cwd=self.folder)
-            self._environments[version] = self.folder / version / "bin"
-        return run(self._environments[version] / program, *arguments, cwd=self.folder, **variables)
-
-    def pip(self, version, *arguments, **variables):
-        """One recent pip serves every environment, which is far quicker than one in each."""
-        python = self.run(version, "python", "-c", "import sys; print(sys.executable)").strip()
-        run(self.tools / "pip", "--python", python, *arguments, cwd=self.folder, **variables)
-
-    def compiler(self, name, script):
+    def _compiler(self, name, script):
         path = self.folder / name
         path.write_text(script)
         path.chmod(0o755)
         return {"CC": str(path), "LDSHARED": f"{path} -shared"}
 
-    def install(self, version, source, **variables):
-        self.pip(version, "uninstall", "-y", "tickwire")
-        # pip would keep a wheel that it built, and use it whatever the compiler.
-        self.pip(version, "install", "--no-cache-dir", "--no-compile", source, **variables)
+    def _wheel(self, version, **variables):
+        environment = Environment(self, "builder", version)
+        environment.pip("wheel", "--no-deps", self.project, **variables)
+        (wheel,) = environment.folder.glob("*.whl")
+        return wheel
 
-    @functools.cached_property
-    def sdist(self):
-        run(self.tools / "python", "-m", "build", "--sdist", self.project, cwd=self.folder)
-        (built,) = self.project.glob("dist/*.tar.gz")
-        return built
-
-    def wheel(self, version, **variables):
-        if version not in self._wheels:
-            folder = self.folder / f"wheel-{version}"
-            self.pip(version, "wheel", "--no-deps", "-w", folder, self.project, **variables)
-            (self._wheels[version],) = folder.glob("*.whl")
-        return self._wheels[version]
-
-    def compiled_wheel(self):
-        return self.wheel("3.11")
-
-    def fallback_wheel(self):
-        return self.wheel("3.12", **self.compiler("failing-cc", FAILING_COMPILER))
-
-    def check_demo(self, version, build):
-        report = json.loads(self.run(version, "tickwire", "demo", "--json", "--duration", "1s"))
-        assert (report["build"], report["faults"]) == (build, [])
-        assert set(report["transports"]) == {"rudp", "quic"}
-
-    def freeze_and_play(self, version):
-        self.pip(version, "install", "--no-compile", "pyinstaller")
-        game = shutil.copy(Path(__file__).with_name("frozen_game.py"), self.folder)
-        self.run(version, "pyinstaller", "--noconfirm", "--clean", game)
-        self.pip(version, "uninstall", "-y", "tickwire")
-        return json.loads(run(self.folder / "dist/frozen_game/frozen_game", cwd=self.folder))
+    def _install(self, source, version, build):
+        environment = Environment(self, source, version)
+        origin = self.sdist if source == "sdist" else f"git+{self.project.as_uri()}"
+        compiler = self._compiler("quick-cc", QUICK_COMPILER)
+        environment.install(origin, **(compiler if build == "compiled" else NO_COMPILER))
+        return environment
 
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
+    """The installs from source run on a second core, while the tests build the wheels."""
     folder = tmp_path_factory.mktemp("installs")
-    yield functools.cache(lambda: Workshop(folder))
+    background = ThreadPoolExecutor(1)
+    yield functools.cache(lambda: Workshop(folder, background))
+    background.shutdown(cancel_futures=True)
     shutil.rmtree(folder)
 
 
@@ -177,7 +194,7 @@ def test_the_sdist_holds_every_source_and_nothing_built(workshop):
 
 
 def test_the_wheel_holds_the_typed_packages_and_nothing_else(workshop):
-    names = names_in(workshop.compiled_wheel())
+    names = names_in(workshop.compiled_wheel)
     assert names >= {"tickwire/py.typed", "tickwire_transports/py.typed"}
     folders = {name.partition("/")[0] for name in names if ".dist-info/" not in name}
     assert folders == {"tickwire", "tickwire_transports"}
@@ -185,14 +202,14 @@ def test_the_wheel_holds_the_typed_packages_and_nothing_else(workshop):
 
 
 def test_a_compiler_that_fails_late_leaves_no_half_built_extension(workshop):
-    names = names_in(workshop.fallback_wheel())
+    names = names_in(workshop.fallback_wheel)
     assert ".so\n" in (workshop.folder / "failing-cc.log").read_text()
     assert "tickwire/_core.py" in names
     assert not [name for name in names if name.endswith(EXTENSIONS)]
 
 
 def test_builds_leave_nothing_that_git_would_show(workshop):
-    for built in (workshop.sdist, workshop.compiled_wheel(), workshop.fallback_wheel()):
+    for built in (workshop.sdist, workshop.compiled_wheel, workshop.fallback_wheel):
         assert built.is_file()
     assert workshop.git("status", "--porcelain") == ""
 
@@ -200,10 +217,11 @@ def test_builds_leave_nothing_that_git_would_show(workshop):
 @pytest.mark.parametrize(("version", "build"), [("3.11", "compiled"), ("3.12", "interpreted")])
 def test_a_wheel_runs_the_demo_and_freezes_into_a_game(workshop, version, build):
     compiled = build == "compiled"
-    wheel = workshop.compiled_wheel() if compiled else workshop.fallback_wheel()
-    workshop.install(version, wheel, **NO_COMPILER)
-    workshop.check_demo(version, build)
-    assert workshop.freeze_and_play(version) == {
+    wheel = workshop.compiled_wheel if compiled else workshop.fallback_wheel
+    environment = Environment(workshop, "wheel", version)
+    environment.install(wheel, "pyinstaller", **NO_COMPILER)
+    environment.check_demo(build)
+    assert environment.freeze_and_play() == {
         "frozen": True,
         "heard": {"rudp": {"over": "rudp"}, "quic": {"over": "quic"}},
         "compiled": compiled,
@@ -211,22 +229,11 @@ def test_a_wheel_runs_the_demo_and_freezes_into_a_game(workshop, version, build)
     }
 
 
-@pytest.mark.parametrize(
-    ("source", "version", "build"),
-    [
-        ("sdist", "3.12", "compiled"),
-        ("sdist", "3.13", "interpreted"),
-        ("git", "3.13", "compiled"),
-        ("git", "3.11", "interpreted"),
-    ],
-)
+@pytest.mark.parametrize(("source", "version", "build"), FROM_SOURCE)
 def test_an_install_from_source_runs_the_demo(workshop, source, version, build):
-    variables = (
-        workshop.compiler("quick-cc", QUICK_COMPILER) if build == "compiled" else NO_COMPILER
-    )
-    origin = workshop.sdist if source == "sdist" else f"git+{workshop.project.as_uri()}"
-    workshop.install(version, origin, **variables)
-    workshop.check_demo(version, build)
-    paths = json.loads(workshop.run(version, "tickwire", "doctor", "--json", **variables))["paths"]
+    environment = workshop.from_source[source, version, build].result()
+    environment.check_demo(build)
+    variables = {} if build == "compiled" else NO_COMPILER
+    paths = json.loads(environment.run("tickwire", "doctor", "--json", **variables))["paths"]
     assert paths["batching"]["in_use"] == (build == "compiled")
     assert ("no C compiler" in paths["compiled core"]["why"]) == (build == "interpreted")
