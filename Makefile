@@ -38,7 +38,7 @@ lint: $(TEST_NEEDS)
 	PYTHONPATH=sdk:transports $(BIN)/lint-imports --no-cache
 
 docs: $(VENV)/extra-docs
-	$(BIN)/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
 
 # The rivals get an environment of their own. ARGS=--write rewrites docs/performance.md.
 bench:

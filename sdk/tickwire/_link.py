@@ -15,6 +15,7 @@ class Link:
     Attributes:
         latency: Seconds that a datagram takes, one way.
         jitter: Each delay is moved by up to this many seconds, earlier or later, uniformly.
+            Datagrams keep their order; `reorder` breaks it.
         loss: The share of datagrams that is lost, from 0 to 1.
         burst: The mean length of a run of losses. At 1, losses are independent.
         duplicate: The probability that a datagram arrives twice.

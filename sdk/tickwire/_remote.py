@@ -91,11 +91,14 @@ class Remote:
         lane = sender.lane_for(message.lane, size)
         insists = broadcast and lane.spec.reliable
         if size > sender.max_message_size:
-            error = self.too_large(size)
             if not broadcast:
-                raise error
+                raise self.too_large(size)
             if insists:
-                connection.abort(Ending(Reason.PROTOCOL_ERROR, str(error)), self.core.time())
+                detail = (
+                    f"A message of {size:,} bytes was sent to everyone, and this player's "
+                    f"Config.max_message_size is only {sender.max_message_size:,}."
+                )
+                connection.abort(Ending(Reason.PROTOCOL_ERROR, detail), self.core.time())
             return self._drop(receipt)
         if not (
             (insists or sender.make_place(lane, message.key)) and sender.make_room(lane, message)
