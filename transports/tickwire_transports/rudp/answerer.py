@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tickwire_transports.credentials import Credentials, check_proof
 from tickwire_transports.router import RUDP_ID_SIZE, Router
+from tickwire_transports.rudp.caller import FIRST_WAIT
 from tickwire_transports.rudp.connection import PacketConnection
 from tickwire_transports.rudp.noise import KEY_SIZE, Handshake
 from tickwire_transports.rudp.opening import COOKIE_SIZE, INIT_SIZE, VERSION, prologue
@@ -143,7 +144,8 @@ class Answerer:
         router.gate.enter(connection, half.address[0])
         receiving, sending = half.noise.split()
         connection.install_keys(local_id, half.caller_id, sending, receiving)
-        connection.rtt.sample(now - half.began, 0.0)
+        if now - half.began < FIRST_WAIT:  # or else it may be a resend, and no measure of the path
+            connection.rtt.sample(now - half.began, 0.0)
         connection.reset_token = self._credentials.reset_token(local_id)
         connection.fingerprint = fingerprint
         connection.secured = True

@@ -15,7 +15,7 @@ from tickwire_transports.rudp.packets import COOKIE, FINISH, REFUSE, RESPONSE
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import BYTE, NEVER, Address, Malformed, Reader
 
-_FIRST_WAIT = 0.2
+FIRST_WAIT = 0.2
 _LONGEST_WAIT = 0.5
 _PROMPT_COOKIES = 3  # anyone on the path can send a cookie, so only a few hasten a resend
 
@@ -77,7 +77,7 @@ class _Caller:
         if now >= self._send_at:
             connection.router.send(self._packet, connection.address)
             self._sent_at = now
-            self._send_at = now + min(_FIRST_WAIT * 1.25**self._sends, _LONGEST_WAIT)
+            self._send_at = now + min(FIRST_WAIT * 1.25**self._sends, _LONGEST_WAIT)
             self._sends = min(self._sends + 1, 16)
         return self._send_at
 
