@@ -271,3 +271,15 @@ def test_the_same_seed_gives_the_same_run():
             return members[0].code, party.time(), [member.stats for member in members]
 
     assert run() == run()
+
+
+@pytest.mark.once
+def test_a_crowd_joins_at_once_within_the_relays_quota_and_changes_hosts(party):
+    node = party.start_node()
+    host = party.found(max_members=32)
+    others = [party.enter(host, wait=False) for _ in range(31)]
+    party.meshed([host, *others], timeout=2)
+    assert node.tally.relay_drops["quota"] == 0
+    assert party.turned_away(host).reason is tw.Reason.FULL
+    host.close(wait=False)
+    party.hosted_by(min(others, key=lambda member: member.id), others, timeout=1)

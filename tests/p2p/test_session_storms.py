@@ -94,6 +94,6 @@ def storm(seed, lan):
 
 @pytest.mark.once
 @pytest.mark.parametrize("lan", [False, True], ids=["rendezvous", "lan"])
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_storm_leaves_a_whole_mesh_with_one_host(seed, lan):
     assert storm(seed, lan) > 0

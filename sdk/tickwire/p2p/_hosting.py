@@ -67,17 +67,27 @@ class Hosting:
         self.roster = roster
         self._member = member
         self._reported: tuple[bytes, list[str]] | None = None
+        self._owed: dict[Link, notes.SignedRoster] = {}
 
     def publish(self, roster: Roster, now: float) -> notes.SignedRoster:
+        """A member who is still taking in one roster is sent only the latest of those that follow.
+
+        One with departures cannot be skipped, as no later roster repeats them.
+        """
         member = self._member
         roster = replace(roster, serial=roster.serial + 1)
         self.roster = replace(roster, departures=[])
         self.report(now)
         signed = sign(roster, member.credentials.identity)
-        for link in member.mesh.links.values():
-            link.tell(signed, now)
+        self._owed = dict.fromkeys(member.mesh.links.values(), signed)
+        self.send_rosters(now, everybody=bool(roster.departures))
         member.follow(roster, now)
         return signed
+
+    def send_rosters(self, now: float, everybody: bool) -> None:
+        for link in list(self._owed):
+            if everybody or not notes.backlog(link.connection):
+                link.tell(self._owed.pop(link), now)
 
     def report(self, now: float) -> None:
         """Tell the rendezvous who the members are, unless this node of it knows."""
@@ -138,3 +148,4 @@ class Hosting:
             entries = [replace(entry, absent=entry.id in absent) for entry in entries]
             self.publish(replace(self.roster, entries=entries), now)
         self.report(now)
+        self.send_rosters(now, everybody=False)

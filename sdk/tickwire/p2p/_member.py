@@ -358,6 +358,8 @@ class Member(Role):
         if self.over:
             return
         self.over = True
+        if self.hosting is not None:
+            self.hosting.send_rosters(now, everybody=True)
         for link in self.mesh.all():
             if link.remote is not None:
                 link.tell(notes.Leaving(), now)
