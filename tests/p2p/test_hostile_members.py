@@ -226,6 +226,27 @@ def test_a_joiner_cannot_show_a_user_that_the_host_did_not_give_it(party):
     assert party.kinds(host) == [tw.SessionStarted]
 
 
+def sign_with_host_as(monkeypatch, **changes):
+    def sign(roster, identity):
+        entries = [replace(roster.host, **changes), *roster.entries[1:]]
+        return rosters.sign(replace(roster, entries=entries), identity)
+
+    monkeypatch.setattr("tickwire.p2p._hosting.sign", sign)
+
+
+def test_a_host_cannot_take_another_id(party, monkeypatch):
+    host, _, member = party.gather(3)
+    sign_with_host_as(monkeypatch, id=1)
+    host.kick(host.peers[0])
+    assert party.expect(member, tw.SessionEnded).reason is tw.Reason.PROTOCOL_ERROR
+
+
+def test_a_host_cannot_call_itself_absent(party, monkeypatch):
+    host = party.found()
+    sign_with_host_as(monkeypatch, absent=True)
+    assert party.turned_away(host).reason is tw.Reason.PROTOCOL_ERROR
+
+
 def scribbles(seed):
     """Datagrams that start as each of the protocol's own does."""
     chance = random.Random(seed)

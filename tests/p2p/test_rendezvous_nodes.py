@@ -76,7 +76,7 @@ def test_guessing_is_limited_for_the_guesser_alone_and_not_for_ever(party):
 
 
 @pytest.mark.parametrize("limit", ["relay_rate", "total_relay_rate"])
-def test_the_relay_keeps_to_its_quota_and_reliable_data_still_arrives(party, limit):
+def test_the_relay_keeps_to_its_quota_and_reliable_data_still_arrives(party, limit, caplog):
     node = party.start_node(**{limit: 50 * KIB})
     host, guest = party.gather(2, relay_only=True)
     began, before = party.time(), node.tally.relayed_bytes
@@ -84,6 +84,10 @@ def test_the_relay_keeps_to_its_quota_and_reliable_data_still_arrives(party, lim
     assert party.receive(guest, 1, timeout=10) == [bytes(200 * KIB)]
     assert node.tally.relayed_bytes - before <= 50 * KIB * (1 + party.time() - began)
     assert node.tally.relay_drops["quota"] > 0
+    assert 1 <= len(caplog.messages) <= 2  # once for each member
+    for warning in caplog.messages:
+        assert "51,200 bytes a second" in warning
+        assert " --" + limit.replace("_", "-") in warning
 
 
 def test_a_direct_session_costs_the_relay_nothing(party):

@@ -2,7 +2,8 @@
 
 Of two members the older always dials, so there is exactly one link between them; only a joiner's
 first link, to the host, goes the other way. A link is *established* once the other end, whose key
-is on the roster, has shown its card. One that has been established is never made again.
+is on the roster, has shown its card. If one between two members who are not the host breaks, it is
+made again, but only after both games have been told that the old one ended.
 """
 
 from __future__ import annotations
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
 SILENT = 3.0  # a member who has not been heard for this long is taken to be gone
 
 _LONGEST_FAREWELL = 30.0
+_MENDING_PAUSE = 2.0
+_MISHAPS = (Reason.TIMEOUT, Reason.MAX_RETRIES, Reason.TOO_SLOW, Reason.RESET)
 _STRANGER = Ending(Reason.REJECTED, "That player is not in this session.")
 
 
@@ -75,6 +78,14 @@ class Link:
             return self.said_leaving
         return ending.reason is Reason.CLOSED_BY_PEER or ending.code == notes.LEAVING
 
+    @property
+    def replaceable(self) -> bool:
+        """It has ended by nobody's choice or misdeed, and the game has heard the last of it."""
+        ending, remote = self.connection.ending, self.remote
+        if ending is None or ending.reason not in _MISHAPS or self.left:
+            return False
+        return remote is None or (remote.finished and not remote.closed_here)
+
     def tell(self, note: notes.FromMember, now: float) -> None:
         notes.tell(self.connection, note, now)
 
@@ -86,6 +97,7 @@ class Mesh:
         self._by_connection: dict[Connection, Link] = {}
         self._by_tag: dict[bytes, Link] = {}
         self._knocks: dict[PacketConnection, Meet] = {}  # from members who had the roster first
+        self._broken: dict[int, float] = {}  # ids whose links are being mended, and when to dial
 
     def all(self) -> list[Link]:
         return list(self._by_connection.values())
@@ -95,6 +107,8 @@ class Mesh:
 
     def is_gone(self, link: Link, now: float) -> bool:
         if link.left or link.connection.ending is not None:
+            return True
+        if link.id in self._broken:
             return True
         debugging = self._member.core.config.silence_timeout is None
         return self.silence(link, now) >= SILENT and not debugging
@@ -141,13 +155,28 @@ class Mesh:
                 or entry is None
                 or entry.key != connection.fingerprint
                 or entry.id >= member.id
-                or (known is not None and known.path is not None)
+                or (known is not None and not self._give_way(known, now))
             ):
                 connection.abort(_STRANGER, now)
                 continue
             if known is not None:
                 self.drop(known, Ending(Reason.CLOSED), now)
             self.show_card(self.answer(connection, entry, now), now)
+
+    def _give_way(self, link: Link, now: float) -> bool:
+        """Its other end has dialled again. Returns whether it can be answered yet."""
+        if link.path is None:
+            return True
+        if not self._bypasses_host(link):
+            return False
+        link.connection.abort(Ending(Reason.TIMEOUT), now, False)
+        if link.replaceable:
+            self._broken[link.id] = now
+        return link.replaceable
+
+    def _bypasses_host(self, link: Link) -> bool:
+        member = self._member
+        return member.roster is not None and member.roster.host.id not in (member.id, link.id)
 
     def _address_of(self, entry: Entry, roster: Roster) -> Address | None:
         uplink = self._member.uplink
@@ -163,6 +192,7 @@ class Mesh:
 
     def follow(self, roster: Roster, now: float) -> None:
         """Let go of those who are off the roster, and link with those who are new."""
+        self._broken = {each: at for each, at in self._broken.items() if roster.find(each)}
         departures = {departure.id: departure for departure in roster.departures}
         for link in list(self.links.values()):
             if link.struck_off_at == NEVER and roster.find(link.id) != link.entry:
@@ -179,7 +209,7 @@ class Mesh:
         for entry in roster.entries:
             if entry.id > member.id != roster.host.id and entry.id not in self.links:
                 address = self._address_of(entry, roster)
-                if address is not None:
+                if address is not None and now >= self._broken.get(entry.id, now):
                     self.dial(address, entry.key, entry, now)
 
     def handle_news(self, connection: Connection, now: float) -> bool:
@@ -228,6 +258,7 @@ class Mesh:
             link.user = decode_plain(card.user)
         except ValueError:
             raise Malformed("a member's user is not the one that the host admitted") from None
+        self._broken.pop(link.id, None)
         link.keys = ProbeKey(link.secret, card.secret), ProbeKey(card.secret, link.secret)
         self._by_tag[link.keys[1].tag] = link
         connection = link.connection
@@ -267,8 +298,13 @@ class Mesh:
             elif link.path is None:
                 if ended and member.hosting is None:
                     self.drop(link, Ending(Reason.CLOSED), now)  # to be dialled again
+                    if link.id in self._broken:
+                        self._broken[link.id] = now + _MENDING_PAUSE
             elif not ended:
                 link.path.tick(now, member.contact_since, relay_heard_at)
+            elif link.id > member.id and link.replaceable and self._bypasses_host(link):
+                self.drop(link, Ending(Reason.CLOSED), now)
+                self._broken[link.id] = now + _MENDING_PAUSE
         self._answer_knocks(now)
         if member.roster is not None:
             self._dial_younger(member.roster, now)
@@ -298,5 +334,6 @@ class Mesh:
             self._by_tag.pop(link.keys[1].tag, None)
 
     def clear(self, ending: Ending, now: float) -> None:
+        self._broken.clear()
         for link in self.all():
             self.drop(link, ending, now)

@@ -22,6 +22,7 @@ MAX_USER_SIZE = 4096
 MAX_ADDRESSES = 8
 MAX_NODES = 8
 SECRET_SIZE = 16
+THROTTLED_EVERY = 30.0
 
 TRY_AGAIN = 1  # the code in a goodbye from the rendezvous, when the obstacle will pass
 LEAVING = 1  # the code in a goodbye from a member who is leaving the whole session
@@ -98,6 +99,13 @@ class Leaving(Note, tag=8, frozen=True):
     """Said to the rendezvous and to every member. Queued messages may still follow."""
 
 
+class Throttled(Note, tag=9, frozen=True):
+    """The relay has dropped a datagram of this member's, for a limit of `rate` bytes a second."""
+
+    rate: Number
+    shared: bool  # by all sessions
+
+
 # Between members.
 
 
@@ -136,7 +144,7 @@ class Punch(Note, tag=21, frozen=True):
 
 Request: TypeAlias = Create | Enter
 ToRendezvous: TypeAlias = Members | HostLost | Leaving
-FromRendezvous: TypeAlias = Seated | Elsewhere
+FromRendezvous: TypeAlias = Seated | Elsewhere | Throttled
 Knock: TypeAlias = Join | Meet
 FromMember: TypeAlias = SignedRoster | Admitted | Card | Punch | Leaving
 

@@ -8,6 +8,7 @@ import os
 
 from msgspec.structs import replace
 
+from tickwire.p2p import _notes as notes
 from tickwire.p2p._bucket import Bucket
 from tickwire.p2p._datagrams import RELAY_PREFIX, TICKET_SIZE, read_relayed, seat_of
 from tickwire.p2p._limits import Limits, Tally
@@ -38,6 +39,7 @@ class Visitor:
         self.told: Seated | None = None
         self.leaving = False
         self.was_member = False
+        self.throttled_at = -NEVER
         self.until = now + GRACE
         self.quota = Bucket(_GUEST_RATE, _GUEST_BURST)
         self.notes = Bucket(_NOTES_A_SECOND, _NOTES_AT_ONCE)
@@ -91,6 +93,7 @@ class Relay:
     def __init__(self, router: Router, limits: Limits, tally: Tally) -> None:
         self.tickets: dict[bytes, Visitor] = {}
         self._router = router
+        self._limits = limits
         self._tally = tally
         self._quota = Bucket(limits.total_relay_rate, limits.total_relay_rate)
 
@@ -114,13 +117,24 @@ class Relay:
         cost = max(len(data), _LEAST_COST)
         if recipient is None or quota is None:
             tally.relay_drops["no_recipient"] += 1
-        elif quota.take(cost, now) and self._quota.take(cost, now):
+        elif not quota.take(cost, now):
+            tally.relay_drops["quota"] += 1
+            if quota is sender.room.quota:
+                _explain(sender, self._limits.relay_rate, False, now)
+        elif not self._quota.take(cost, now):
+            tally.relay_drops["quota"] += 1
+            _explain(sender, self._limits.total_relay_rate, True, now)
+        else:
             tally.relayed_datagrams += 1
             tally.relayed_bytes += len(data)
             header = RELAY_PREFIX + recipient.ticket + sender.seat
             self._router.send(header + payload, recipient.connection.address)
-        else:
-            tally.relay_drops["quota"] += 1
+
+
+def _explain(sender: Visitor, rate: int, shared: bool, now: float) -> None:
+    if now - sender.throttled_at >= notes.THROTTLED_EVERY:
+        sender.throttled_at = now
+        notes.tell(sender.connection, notes.Throttled(rate, shared), now)
 
 
 def _quota_between(room: Room, one: Visitor, other: Visitor) -> Bucket | None:

@@ -80,6 +80,8 @@ def read_roster(body: bytes) -> Roster:
         raise Malformed("a roster is out of order")
     if len({entry.key for entry in roster.entries}) < len(ids):
         raise Malformed("a roster has a key twice")
+    if roster.host.absent:
+        raise Malformed("a roster's host is absent")
     return roster
 
 

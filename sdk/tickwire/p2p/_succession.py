@@ -24,7 +24,7 @@ from tickwire.p2p._notes import Charter, SignedRoster
 from tickwire.p2p._roster import Departure, Roster, verify
 from tickwire_transports.ending import Ending
 from tickwire_transports.reasons import Reason
-from tickwire_transports.wire import NEVER, Address
+from tickwire_transports.wire import NEVER, Address, Malformed
 
 if TYPE_CHECKING:
     from tickwire.p2p._member import Member
@@ -74,9 +74,11 @@ class Succession:
         roster = verify(signed, link.connection.fingerprint, member.code)
         if member.roster is None or link.struck_off_at != NEVER or member.over:
             return
+        if roster.host.id != link.id:
+            raise Malformed("a roster gives its host another id")
         if link.id == member.roster.host.id:
             self._follow(roster, now)
-        elif roster.host.id == link.id:
+        else:
             self.handle_crown(link, now)
             link.offer = roster
             if member.joining is None:
@@ -145,7 +147,8 @@ class Succession:
             charter = member.charter
             appointed = charter is not None and charter.keys[0] == offer.host.key
             missed = member.mesh.silence(host, now) >= _SETTLING or member.mesh.is_gone(host, now)
-            if appointed or (missed and (host.left or not self._has_arbiter())):
+            vacant = missed and (host.left or not self._has_arbiter())
+            if appointed or (vacant and not self._hears_elder(roster, link, now)):
                 link.offer = None
                 self._dropped_at = self._hostless_since = self._left_at = NEVER
                 if offer.find(member.id) is None:
@@ -154,6 +157,14 @@ class Succession:
                     member.follow(offer, now)
                 return True
         return False
+
+    def _hears_elder(self, roster: Roster, claimant: Link, now: float) -> bool:
+        """Somebody with a better claim is still there, although the claimant has lost it."""
+        mesh = self._member.mesh
+        elders = [mesh.links.get(each.id) for each in roster.entries[1:] if each.id < claimant.id]
+        return any(
+            link is not None and link.live and not mesh.is_gone(link, now) for link in elders
+        )
 
     def _is_out(self, host: Link, now: float) -> bool:
         """End the session for this member, if the host has put it out."""

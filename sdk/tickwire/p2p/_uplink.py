@@ -5,6 +5,7 @@ knows of, a moment apart, and asks the first that answers. Relayed datagrams mea
 last node that seated it.
 """
 
+import logging
 from collections.abc import Callable
 from functools import partial
 
@@ -33,6 +34,16 @@ _MOST_ATTEMPTS = 12
 
 _UNTRUSTED = "This is not the rendezvous that the invite was made for. Ask for a new invite."
 _UNREACHABLE = "The rendezvous did not answer. Check its invite, and that it is running."
+_OVER_OWN_QUOTA = (
+    "The rendezvous is dropping relayed packets: this session is over its limit of %s bytes a "
+    "second. Send less, or raise the rendezvous's --relay-rate."
+)
+_OVER_SHARED_QUOTA = (
+    "The rendezvous is dropping relayed packets: its sessions together are over its limit of %s "
+    "bytes a second. Raise its --total-relay-rate, or add a node."
+)
+
+_log = logging.getLogger("tickwire")
 
 
 class Uplink:
@@ -60,6 +71,7 @@ class Uplink:
         self._connection: PacketConnection | None = None
         self._is_seated = False
         self._asked_at = 0.0
+        self._warned_at = -NEVER
         self._attempts: list[PacketConnection] = []
         self._untried: list[Address] = []
         self._search = 0  # counts them, so that a late answer from the resolver is ignored
@@ -192,6 +204,11 @@ class Uplink:
         if isinstance(note, notes.Elsewhere):
             self._drop(now, 0.0)
             self._begin_search(now, note.node)
+        elif isinstance(note, notes.Throttled):
+            if now - self._warned_at >= notes.THROTTLED_EVERY / 2:  # whatever the node sends
+                self._warned_at = now
+                text = _OVER_SHARED_QUOTA if note.shared else _OVER_OWN_QUOTA
+                _log.warning(text, f"{note.rate:,}")
         else:
             self.seat, self._relay = note, connection.address
             self._is_seated, self.heard_at = True, now
