@@ -23,7 +23,7 @@ TRANSPORTS = [
     *["channels/scheduler", "channels/sender", "channels/unreliable"],
     *["rudp/acks", "rudp/congestion", "rudp/connection", "rudp/liveness", "rudp/packets"],
     *["rudp/recovery", "rudp/redundancy", "rudp/timing", "rudp/transmitter"],
-    *["quic/streams"],
+    *["quic/carrier", "quic/streams"],
 ]
 CHOICE = os.environ.get("TICKWIRE_COMPILE", "")
 

@@ -157,3 +157,17 @@ def test_health_and_ammo_both_arrive_when_they_swap_in_flight(world, mode):
         world.run(0.5)
         orders.add(tuple(world.messages(client)))
     assert orders == {("health", "ammo"), ("ammo", "health")}
+
+
+@pytest.mark.parametrize("outage", [0.3, 0.7, 1.5])
+def test_a_whole_window_that_was_lost_is_sent_again_with_nothing_after_it(world, outage):
+    world.net.link = tw.Link(latency=0.001)
+    _, client, peer = world.pair()
+    for size in (30_000, 50_000, 200_000):
+        world.forget(client)
+        world.hosts[client].online = False
+        peer.send_reliable(noise(size))
+        peer.send_reliable_unordered(noise(size))
+        world.run(outage)
+        world.hosts[client].online = True
+        assert world.receive(client, 2, timeout=2) == [noise(size)] * 2

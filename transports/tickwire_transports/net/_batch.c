@@ -529,8 +529,9 @@ static PyObject *waiter_wait(PyObject *object, PyObject *timeout) {
             release_bell(self);
         else if (watched[0].revents)
             eventfd_read(self->bell, &(eventfd_t){0});
-        if (!interrupted) break;
+        /* Also a signal that another thread took: a compiled caller would never run its handler. */
         if (PyErr_CheckSignals() < 0) return NULL;
+        if (!interrupted) break;
         left = deadline - now(CLOCK_MONOTONIC);
     }
     Py_RETURN_NONE;

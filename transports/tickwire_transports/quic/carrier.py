@@ -1,7 +1,6 @@
 """A QUIC connection beside the packet layer, carrying the ordered lanes.
 
 aioquic is told one stand-in address for good: the packet layer decides where the other end is.
-It is given a frame only when it has sent those before, so the scheduler's order holds.
 """
 
 import logging
@@ -11,29 +10,23 @@ from collections.abc import Callable
 from aioquic.quic import events
 from aioquic.quic.connection import QuicConnection
 
-from tickwire_transports.channels.message import GREETING
-from tickwire_transports.channels.pieces import Batch, Piece
-from tickwire_transports.channels.scheduler import Scheduler, Turns
-from tickwire_transports.connection import CLOSING, OPEN, PARTING
+from tickwire_transports.channels.scheduler import Turns
+from tickwire_transports.connection import OPEN, PARTING
 from tickwire_transports.ending import Ending
 from tickwire_transports.quic import tls
 from tickwire_transports.quic.controller import PACKETS_PER_CALL, Controller, installed
-from tickwire_transports.quic.streams import SECRET_SIZE, Inflows, Outflow
+from tickwire_transports.quic.streams import SECRET_SIZE, Inflows, Outflows
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RUDP_ID_SIZE
 from tickwire_transports.rudp.connection import PacketConnection
 from tickwire_transports.rudp.packets import derive
-from tickwire_transports.wire import BYTE, NEVER, Address, Malformed
+from tickwire_transports.wire import NEVER, Address, Malformed
 
 STAND_IN = ("192.0.2.1", 443)
 
-_LEAST_OVERHEAD = 27  # of a packet: first byte, id, number and tag
-_USUAL_OVERHEAD = 40  # with the stream frame's header
 _REDIAL_WAIT = 0.3
 _MOST_IGNORED = 40
 _MOST_BARE_ACKS = 32
-_MOST_SPARSE = 120
-_MOST_UNSENT = 1 << 20
 _LONGEST_NUDGE_WAIT = 0.5
 _NO_COMMON_PROTOCOL = 0x178
 _ACK_DELAY = 0.0011
@@ -57,16 +50,10 @@ class QuicCarrier:
         self._controller = Controller(connection)
         with installed(self._controller):
             self.quic = make()
-        self._scheduler = connection.sender.streams = Scheduler()
         self._turns = Turns()
-        self._outflows: dict[int, Outflow] = {}
+        self._outflows = Outflows(connection)
         self._inflows = Inflows(connection)
         self._secret = b""
-        self._backlog = 0  # about how much aioquic holds unsent
-        self._unsent = 0  # and at least how much
-        self._sparse: list[
-            Piece
-        ] = []  # unconfirmed, and each the end of a packet that was not full
         self._stirred = True  # aioquic may have something to send, or a new timer
         self._timer = NEVER
         self._blocked = False
@@ -139,7 +126,7 @@ class QuicCarrier:
                 connection.hint = Ending(Reason.VERSION_MISMATCH)
             self._fail(f"closed with code {event.error_code:#x}", now)
         elif isinstance(
-            event, events.StreamDataReceived | events.StreamReset | events.StopSendingReceived
+            event, (events.StreamDataReceived, events.StreamReset, events.StopSendingReceived)
         ):
             raise Malformed("a stream was ended")
 
@@ -166,7 +153,7 @@ class QuicCarrier:
 
     def _use_secret(self, secret: bytes) -> None:
         connection = self._connection
-        self._secret = secret
+        self._secret = self._outflows.secret = secret
         here, there = (b"caller", b"answerer") if connection.dialled else (b"answerer", b"caller")
         local_id = derive(secret, here + b" id")[:RUDP_ID_SIZE]
         if not connection.router.route(local_id, connection):
@@ -177,13 +164,9 @@ class QuicCarrier:
             connection.reset_token = self._reset_token(local_id)
 
     def handle_confirm(self, lane: int, count: int, now: float) -> None:
-        outflow = self._outflows.get(lane)
-        if outflow is None:
-            raise Malformed("a confirmation for a stream that was not opened")
         if self._controller.stuck:
             raise Malformed("a confirmation of data that never arrives")
-        outflow.confirm(count, self._connection, now)
-        self._sparse = [piece for piece in self._sparse if not piece.acknowledged]
+        self._outflows.handle_confirm(lane, count, now)
 
     def transmit(self, now: float) -> float:
         connection = self._connection
@@ -196,7 +179,12 @@ class QuicCarrier:
         ):
             inflows.confirm()
             connection.sender.prepare(now)
-        if self._stirred or self._scheduler.lanes or self._blocked or self._wake_time() <= now:
+        settled = connection.state == OPEN and not self._controller.lost_bytes
+        if self._stirred and settled and not self.quic.is_closing():
+            # Asking aioquic for datagrams is dear. Whatever it owes goes with its ack, on a timer.
+            self._stirred = False
+            self._set_timers(now)
+        if self._stirred or self._outflows.pending() or self._blocked or self._wake_time() <= now:
             try:
                 self._drive(now)
             except Exception as error:
@@ -214,6 +202,7 @@ class QuicCarrier:
         connection = self._connection
         quic = self.quic
         controller = self._controller
+        outflows = self._outflows
         size = connection.settings.packet_budget
         if self._timer <= now:
             quic.handle_timer(now)
@@ -223,32 +212,36 @@ class QuicCarrier:
             forced = 1
         elif self._unflighted >= _MOST_BARE_ACKS and not controller.flights:
             quic.send_ping(0)  # aioquic keeps each bare ack until something draws an ack for it
-        self._backlog = self._backlog + controller.lost_bytes if controller.flights else 0
+        outflows.backlog = outflows.backlog + controller.lost_bytes if controller.flights else 0
         controller.lost_bytes = 0
 
         congestion = connection.congestion
         burst = connection.settings.burst
-        datagrams = connection.sender.packets
-        allowed = max(0, min(burst, PACKETS_PER_CALL, -(-congestion.allowance(now) // size)))
-        packets = max(self._turns.share(self._scheduler, datagrams, allowed), forced)
+        allowed = max(0, min(min(burst, PACKETS_PER_CALL), -(-congestion.allowance(now) // size)))
+        share = self._turns.share(outflows.scheduler, connection.sender.packets, allowed)
+        packets = max(share, forced)
         sent = 0
         while True:
-            while self._backlog <= (packets - sent - 1) * size and self._feed(now):
-                pass
+            for stream_id, data in outflows.feed(packets - sent, now):
+                quic.send_stream_data(stream_id, data)
             controller.allow(max(0, packets - sent) * size)
             emitted = self._emit(now)
             sent += emitted
-            self.busy = self._backlog > 0 or self._may_feed()
+            self.busy = outflows.backlog > 0 or outflows.hungry()
             if not emitted or not self.busy or sent >= packets:
                 break
         # While both carriers have data, the datagrams get only their share of this round.
         self.spent = burst - max(0, allowed - packets) if self.busy else sent
         self._stirred = False
-        self._blocked = not packets or (self.busy and sent >= packets)
-        self._timer = quic.get_timer() or NEVER
+        self._blocked = sent >= packets  # `backlog` is an estimate: only room left over is proof
+        self._set_timers(now)
         if self._blocked and congestion.allowance(now) > 0:
             self._timer = now
-        if controller.flights and self._nudge_at == NEVER:
+
+    def _set_timers(self, now: float) -> None:
+        connection = self._connection
+        self._timer = self.quic.get_timer() or NEVER
+        if self._controller.flights and self._nudge_at == NEVER:
             if connection.secured:
                 timeout = connection.rtt.timeout(True)
                 wait = min(timeout * (2 << self._nudges), max(timeout, _LONGEST_NUDGE_WAIT))
@@ -270,44 +263,6 @@ class QuicCarrier:
         if self._ignored > _MOST_IGNORED:
             connection.abort(Ending(Reason.MAX_RETRIES), now)
 
-    def _may_feed(self) -> bool:
-        # aioquic closes a connection whose stream has many gaps between small packets; and it
-        # keeps without limit what the other end confirms to us, but does not let it send.
-        return (
-            bool(self._scheduler.lanes)
-            and len(self._sparse) < _MOST_SPARSE
-            and self._unsent < _MOST_UNSENT
-        )
-
-    def _feed(self, now: float) -> bool:
-        """Give aioquic one packet's frames. Returns whether more may follow them directly."""
-        connection = self._connection
-        if not self._may_feed():
-            return False
-        room = connection.settings.packet_budget - _USUAL_OVERHEAD
-        batch = Batch(room, room, now)
-        self._scheduler.fill(batch)
-        urgent = batch.urgent or not OPEN <= connection.state < CLOSING
-        for piece in batch.pieces:
-            outflow = self._outflows.get(piece.lane)
-            opening = b""
-            if outflow is None:
-                outflow = Outflow(self.quic.get_next_available_stream_id(is_unidirectional=True))
-                self._outflows[piece.lane] = outflow
-                secret = self._secret if connection.dialled and piece.lane == GREETING else b""
-                opening = BYTE[piece.lane] + secret
-            data = opening + outflow.encode(piece, urgent)
-            self.quic.send_stream_data(outflow.stream_id, data)
-            self._backlog += len(data)
-            self._unsent += len(data)
-        if (
-            batch.pieces
-            and batch.room > room // 8
-            and (batch.rationed or not self._scheduler.lanes)
-        ):
-            self._sparse.append(batch.pieces[-1])
-        return not batch.rationed
-
     def _emit(self, now: float) -> int:
         connection = self._connection
         datagrams = self.quic.datagrams_to_send(now)
@@ -318,8 +273,7 @@ class QuicCarrier:
             connection.router.send(data, connection.address)
             connection.counters.packets_sent += 1
             connection.counters.bytes_sent += len(data)
-            self._backlog = max(0, self._backlog - len(data) + _LEAST_OVERHEAD)
-            self._unsent = max(0, self._unsent - len(data) + _LEAST_OVERHEAD)
+            self._outflows.handle_sent(len(data))
         return len(datagrams)
 
     def close(self, now: float) -> None:

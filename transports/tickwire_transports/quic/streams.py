@@ -9,8 +9,9 @@ from collections import deque
 from typing import Final, final
 
 from tickwire_transports.channels.message import GREETING
-from tickwire_transports.channels.pieces import Piece
-from tickwire_transports.connection import Connection
+from tickwire_transports.channels.pieces import Batch, Piece
+from tickwire_transports.channels.scheduler import Scheduler
+from tickwire_transports.connection import OPEN, Connection
 from tickwire_transports.frames import CONFIRM, FRAGMENT, MESSAGES
 from tickwire_transports.rudp.acks import MAX_HOLD
 from tickwire_transports.settings import RELIABLE
@@ -19,26 +20,104 @@ from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 SECRET_SIZE: Final = 32
 
 _MAX_FRAME: Final = 9000
+_LEAST_OVERHEAD: Final = 27  # of a packet: first byte, id, number and tag
+_USUAL_OVERHEAD: Final = 40  # with the stream frame's header
+_MOST_SPARSE: Final = 120
+_MOST_UNSENT: Final = 1 << 20
 _PROMPT_AFTER: Final = 32 << 10
 
 
 @final
-class Outflow:
+class _Outflow:
     def __init__(self, stream_id: int) -> None:
         self.stream_id = stream_id
-        self._unconfirmed: deque[Piece] = deque()
-        self._confirmed = 0
+        self.unwritten: list[bytes] = []
+        self.unconfirmed: deque[Piece] = deque()
+        self.confirmed = 0
 
-    def encode(self, piece: Piece, urgent: bool) -> bytes:
-        self._unconfirmed.append(piece)
-        return varint(len(piece.frame) * 2 + (1 if urgent else 0)) + piece.frame
 
-    def confirm(self, count: int, connection: Connection, now: float) -> None:
-        if count - self._confirmed > len(self._unconfirmed):
+@final
+class Outflows:
+    """All the streams to the other end. They are fed only what is about to leave.
+
+    That keeps the scheduler's order, and two limits. aioquic closes a connection whose stream has
+    many gaps between small packets. And it would keep without end what the other end confirms to
+    us, but does not let it send.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self.secret = b""  # follows the lane's number on the caller's greeting stream
+        self.backlog = 0  # about how much aioquic holds unsent
+        self.scheduler = connection.sender.streams = Scheduler()
+        self._connection = connection
+        self._streams: dict[int, _Outflow] = {}
+        self._unsent = 0  # at least how much aioquic holds unsent
+        self._sparse: list[Piece] = []  # unconfirmed, and each the end of a packet that is not full
+
+    def hungry(self) -> bool:
+        return (
+            len(self.scheduler.lanes) > 0
+            and len(self._sparse) < _MOST_SPARSE
+            and self._unsent < _MOST_UNSENT
+        )
+
+    def feed(self, packets: int, now: float) -> list[tuple[int, bytes]]:
+        """What to write to which stream, so that aioquic has enough for `packets`."""
+        connection = self._connection
+        size = connection.settings.packet_budget
+        room = size - _USUAL_OVERHEAD
+        written: list[_Outflow] = []
+        while self.backlog <= (packets - 1) * size and self.hungry():
+            batch = Batch(room, room, now)
+            self.scheduler.fill(batch)
+            urgent = (
+                batch.urgent or connection.state != OPEN or len(self._sparse) > _MOST_SPARSE // 2
+            )
+            for piece in batch.pieces:
+                self._write(piece, urgent, written)
+            last = batch.rationed or not self.scheduler.lanes
+            if last and batch.pieces and batch.room > room // 8:
+                self._sparse.append(batch.pieces[-1])
+            if last:
+                break
+        writes = [(stream.stream_id, b"".join(stream.unwritten)) for stream in written]
+        for stream in written:
+            stream.unwritten = []
+        return writes
+
+    def _write(self, piece: Piece, urgent: bool, written: list[_Outflow]) -> None:
+        prefix = varint(len(piece.frame) * 2 + (1 if urgent else 0))
+        stream = self._streams.get(piece.lane)
+        if stream is None:
+            dialled = self._connection.dialled
+            # RFC 9000 numbers the one-way streams 2, 6, 10... from a client, 3, 7, 11... to it.
+            stream = _Outflow(len(self._streams) * 4 + (2 if dialled else 3))
+            self._streams[piece.lane] = stream
+            secret = self.secret if dialled and piece.lane == GREETING else b""
+            prefix = BYTE[piece.lane] + secret + prefix
+        if not stream.unwritten:
+            written.append(stream)
+        stream.unwritten.append(prefix)
+        stream.unwritten.append(piece.frame)
+        stream.unconfirmed.append(piece)
+        self.backlog += len(prefix) + len(piece.frame)
+        self._unsent += len(prefix) + len(piece.frame)
+
+    def handle_sent(self, datagram_size: int) -> None:
+        self.backlog = max(0, self.backlog - datagram_size + _LEAST_OVERHEAD)
+        self._unsent = max(0, self._unsent - datagram_size + _LEAST_OVERHEAD)
+
+    def pending(self) -> bool:
+        return self.backlog > 0 or self._unsent > 0 or len(self.scheduler.lanes) > 0
+
+    def handle_confirm(self, lane: int, count: int, now: float) -> None:
+        stream = self._streams.get(lane)
+        if stream is None or count - stream.confirmed > len(stream.unconfirmed):
             raise Malformed("a confirmation of more than was sent")
-        while self._confirmed < count:
-            self._confirmed += 1
-            connection.sender.acknowledged(self._unconfirmed.popleft(), now)
+        while stream.confirmed < count:
+            stream.confirmed += 1
+            self._connection.sender.acknowledged(stream.unconfirmed.popleft(), now)
+        self._sparse = [piece for piece in self._sparse if not piece.acknowledged]
 
 
 @final
