@@ -76,3 +76,12 @@ def test_the_oldest_succeeds_although_another_member_has_lost_it():
         host.close()
         lan.hosted_by(heir, [heir, other], timeout=1)
         lan.check_mesh_talks([heir, other])
+
+
+def test_a_member_with_no_link_to_the_successor_is_out(party):
+    host, heir, lost, other = party.gather(4)
+    peer_of(heir, lost).disconnect()
+    party.run(1)
+    host.close()
+    party.expect(lost, tw.SessionEnded, 2)
+    party.check_mesh_talks([heir, other])
