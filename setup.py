@@ -15,7 +15,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-SDK = ["_codec", "_core", "_remote", "_values"]
+SDK = ["_broadcast", "_codec", "_core", "_remote", "_values"]
 TRANSPORTS = [
     *["connection", "counters", "frames", "local", "router", "settings", "wire"],
     *["channels/inlets", "channels/lane", "channels/ledger", "channels/lender"],

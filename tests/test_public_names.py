@@ -202,3 +202,9 @@ async def test_the_asyncio_classes_have_exactly_their_members():
 def test_the_testing_classes_have_exactly_their_members():
     network = testing.Network()
     check_members(testing, TESTING_CLASSES, [network, network.host()])
+
+
+@pytest.mark.parametrize("final", [tw.Peer, tw.Server, tw.Client, aio.Server, aio.Client])
+def test_peers_and_endpoints_take_no_subclass(final):
+    with pytest.raises(TypeError, match="final"):
+        type("Mine", (final,), {"__module__": "game"})

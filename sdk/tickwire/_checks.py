@@ -136,3 +136,12 @@ class Fields:
         """The same, for a field that may be None."""
         if getattr(self._owner, field) is not None:
             self.check(field, check, *bounds)
+
+
+def own_subclass(subclass: type) -> None:
+    """Refuse a subclass of a final class, unless it is one of tickwire's own."""
+    if not subclass.__module__.startswith("tickwire."):
+        raise TypeError(
+            f"{subclass.__base__} is final. Keep it in an attribute of {subclass.__name__}, or "
+            "keep your own object in Peer.user."
+        )

@@ -142,7 +142,14 @@ class Codec:
 
     def _route(self, usual: int, delivery: int, channel: object) -> int:
         lane = usual if channel is None else self.channel_number(channel)
-        if lane < 0 or delivery == FOR_REPLY:
+        if delivery == FOR_REPLY:
+            # `channel` is the request's. A reply may be read out of turn, which no stage allows.
+            for choice in (usual, lane):
+                ordinary = choice >= 0 and self.deliveries[choice] <= RELIABLE_UNORDERED
+                if ordinary and not self.layout.channels[choice].pipeline:
+                    return choice
+            return RELIABLE
+        if lane < 0:
             return max(delivery, RELIABLE)
         if delivery == FOR_REQUEST:
             return lane if self.deliveries[lane] <= RELIABLE_UNORDERED else RELIABLE

@@ -12,19 +12,17 @@ from typing import Any, Final, final
 
 from tickwire._codec import Codec
 from tickwire._config import Config
-from tickwire._errors import ConfigError, NotConnected, QueueFull, UsageError
+from tickwire._errors import ConfigError, NotConnected, UsageError
 from tickwire._events import Event
 from tickwire._plumbing import Driver, Machine, Role
 from tickwire._remote import Remote
-from tickwire_transports.channels.ledger import SHARED_SIZE
-from tickwire_transports.channels.message import OVERHEAD, Message
 from tickwire_transports.connection import Connection
 from tickwire_transports.ending import Ending
 from tickwire_transports.net.port import Port
 from tickwire_transports.net.simulator import SimulatedPort
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import Router
-from tickwire_transports.settings import UNLIMITED, UNRELIABLE
+from tickwire_transports.settings import UNLIMITED
 from tickwire_transports.wire import NEVER, Address
 
 _DATAGRAMS_PER_READ: Final = 128
@@ -33,7 +31,6 @@ _MESSAGES_PER_POLL: Final = 16_384
 _MESSAGES_PER_PEER: Final = 4096
 _FEWEST_PER_PEER: Final = 16
 _CHORES_PER_POLL: Final = 64
-_SMALL: Final = 4096
 _LONGEST_WAIT: Final = 0.25  # a signal that lands on another thread does not end the wait
 _get_ident: Final[Callable[[], object]] = get_ident
 
@@ -76,6 +73,7 @@ class Core:
         self.on_retire: list[Callable[[Remote], None]] = []
         self.upstream: Remote | None = None  # a client's server
         self.events: list[Event] = []
+        self.events_taken = 0  # one by one
         self.chores: deque[Callable[[], None]] = deque()  # the game's code, for a poll to run
         self.failure: BaseException | None = None  # from a background step, for a poll to raise
         self.polling = False
@@ -89,7 +87,7 @@ class Core:
         self._reporting = False
         self._openings: deque[Connection] = deque()
         self._closed: list[Connection] = []
-        self._smallest_limit = UNLIMITED
+        self.smallest_limit = UNLIMITED
 
     def start(self, role: Role) -> None:
         self.role = role
@@ -105,7 +103,7 @@ class Core:
 
     def admit(self, connection: Connection, number: int, side: str, user: object) -> Remote:
         remote = self.remotes[number] = Remote(self, connection, number, side, user)
-        self._smallest_limit = min(self._smallest_limit, remote.size_limit())
+        self.smallest_limit = min(self.smallest_limit, remote.size_limit())
         connection.owner = remote
         connection.open()
         connection.notify()
@@ -153,25 +151,6 @@ class Core:
         if remote is None or not remote.announced:
             raise NotConnected("The client is not connected. Poll until Connected comes.")
         return remote
-
-    def broadcast(self, message: Message, remotes: list[Remote], receipt: object) -> int:
-        """Needs the lock."""
-        if self.closing:
-            raise NotConnected("This end has closed. Nothing more can be sent from it.")
-        size = len(message.data)
-        # One peer's low limit must not make the game's code raise while others can take it.
-        if size > self._smallest_limit and 0 < max(_limits(remotes), default=0) < size:
-            raise remotes[0].too_large(size)
-        if size > _SMALL and self.codec.deliveries[message.lane] < UNRELIABLE:
-            shared = size > SHARED_SIZE and receipt is None and not self.codec.piped
-            total = self.router.sending
-            cost = (size + OVERHEAD) * (1 if shared else len(remotes))
-            if total.used and total.used + cost > total.limit:
-                raise QueueFull(self.codec.names[message.lane])
-        count = 0
-        for remote in remotes:
-            count += remote.offer(message, receipt, True)
-        return count
 
     # Running. `step` and `collect` need the lock.
 
@@ -288,6 +267,7 @@ class Core:
             remote.connection.has_news = False
             if remote.collect(self.events, 1, now):
                 remote.connection.notify()
+        self.events_taken += 1
         return self.events.pop(0)
 
     def _raise_failure(self) -> None:
@@ -430,10 +410,6 @@ class Core:
             self.driver.close()
             if self.port is not None:
                 self.port.close()
-
-
-def _limits(remotes: list[Remote]) -> list[int]:
-    return [remote.size_limit() for remote in remotes]
 
 
 def _seconds(timeout: object) -> float:

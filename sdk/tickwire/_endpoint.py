@@ -4,6 +4,7 @@ import threading
 from typing import Self
 
 from tickwire import _checks as checks
+from tickwire._broadcast import broadcast
 from tickwire._core import Core
 from tickwire._dialing import Dialer
 from tickwire._errors import ConnectError, NotConnected, UsageError
@@ -22,6 +23,9 @@ class Endpoint:
 
     def __init__(self, core: Core) -> None:
         self._core = core
+
+    def __init_subclass__(cls) -> None:
+        checks.own_subclass(cls)
 
     def poll(self, timeout: float = 0.0) -> list[Event]:
         """Send what is queued, read what has arrived, and return the events. Call it every frame.
@@ -58,6 +62,8 @@ class Endpoint:
         linger = checks.at_least("linger", linger, 0)
         with self._core.lock:
             self._core.begin_close(detail, linger)
+            if self._core.upstream is not None:
+                self._core.upstream.closed_here = True
             self._core.flush()
         return linger
 
@@ -192,7 +198,7 @@ class ServerBase(Endpoint, Broadcasts):
         core = self._core
         encoded = core.codec.encode(message, delivery, channel, key)
         with core.lock:
-            return core.broadcast(encoded, recipients(core.members, exclude), receipt)
+            return broadcast(core, encoded, recipients(core.members, exclude), receipt)
 
 
 class ClientBase(Endpoint, Sends):

@@ -33,7 +33,8 @@ class Received(Struct, frozen=True):
 class Disconnected(Struct, frozen=True):
     """A peer has gone. This comes once for each `Connected`, after the peer's last message.
 
-    `detail` is the other end's text, with control characters escaped, or a sentence for the player.
+    `detail` is a sentence for the player, or the other end's text: its first 512 bytes, with line
+    breaks and other control characters escaped.
     """
 
     peer: Peer

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import final
 
 from tickwire import _checks as checks
+from tickwire._broadcast import broadcast
 from tickwire._core import Core
 from tickwire._errors import UsageError
 from tickwire._peer import Peer
@@ -84,4 +85,4 @@ class Group(Broadcasts):
         core = self._core
         encoded = core.codec.encode(message, delivery, channel, key)
         with core.lock:
-            return core.broadcast(encoded, recipients(self._current(), exclude), receipt)
+            return broadcast(core, encoded, recipients(self._current(), exclude), receipt)

@@ -35,6 +35,9 @@ class Peer(Sends):
         self._send = remote.send
         self.user: Any = user
 
+    def __init_subclass__(cls) -> None:
+        checks.own_subclass(cls)
+
     def __repr__(self) -> str:
         host, port = self.address
         state = "" if self.connected else ", gone"

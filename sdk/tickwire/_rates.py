@@ -1,7 +1,8 @@
 """`MessageType.max_rate`, for one peer.
 
 A reliable message over the rate is held, undecoded and still counted against the receive buffer,
-which is what slows its sender. Whatever must stay behind it in its channel is held too.
+as is whatever must stay behind it in its channel. The sender knows the rate too, so it can tell how
+many of its messages are being held, and refuses more once they would fill the channel's capacity.
 """
 
 from collections import deque
@@ -17,9 +18,21 @@ class Rates:
         self.held: dict[tuple[int, int], deque[Message]] = {}
         self._codec = codec
         self._full_at: dict[int, float] = {}  # by kind, when its burst will be whole again
+        self._full_there_at: dict[int, float] = {}  # the same at the other end, for what is sent
+
+    def backed_up(self, message: Message, capacity: int, now: float) -> bool:
+        """Whether the other end holds `capacity` messages of this one's kind."""
+        interval = self._interval(message)
+        ahead = self._full_there_at.get(message.tag >> 2, now) - now
+        return interval > 0 and ahead >= max(0.0, 1.0 - interval) + capacity * interval + 1e-9
+
+    def note_sent(self, message: Message, now: float) -> None:
+        self._book(self._full_there_at, message, now)
 
     def passes(self, message: Message, now: float) -> bool | None:
         """True to deliver it now, False to drop it, or None if it is now held."""
+        if message.tag & 3 >= REPLY:  # this end asked for it
+            return True
         channel = message.lane % BULK
         delivery = self._codec.deliveries[channel]
         line = (channel, message.tag >> 2 if delivery == RELIABLE_UNORDERED else -1)
@@ -57,8 +70,11 @@ class Rates:
     def _spend(self, message: Message, now: float) -> bool:
         if now < self._due(message):
             return False
+        self._book(self._full_at, message, now)
+        return True
+
+    def _book(self, full_at: dict[int, float], message: Message, now: float) -> None:
         interval = self._interval(message)
         if interval:
             kind = message.tag >> 2
-            self._full_at[kind] = max(now, self._full_at.get(kind, now)) + interval
-        return True
+            full_at[kind] = max(now, full_at.get(kind, now)) + interval

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 _BYTES_PER_TURN: Final = 8 << 20
 _DECODED: Final = 8  # how much larger MessagePack is taken to be once it is decoded
-_AFTERLIFE: Final = 5.0  # how long the messages that a rate holds back may outlast their sender
+_AFTERLIFE: Final = 60.0  # how long the messages that a rate holds back may outlast their sender
 _received: Final[Callable[[Peer, object, str], Event]] = Received
 
 
@@ -100,6 +100,9 @@ class Remote:
                 )
                 connection.abort(Ending(Reason.PROTOCOL_ERROR, detail), self.core.time())
             return self._drop(receipt)
+        rates = self._rates if lane.spec.reliable and not lane.spec.sequenced else None
+        if rates is not None and not broadcast:
+            self._check_rate(rates, message, lane.spec.capacity)
         if not (
             (insists or sender.make_place(lane, message.key)) and sender.make_room(lane, message)
         ):
@@ -117,9 +120,15 @@ class Remote:
             message = Message(message.lane, message.data, message.tag, message.key, 0)
             message.receipt = self._remember(receipt)
         lane.push(message)
+        if rates is not None:
+            rates.note_sent(message, self.core.time())
         connection.counters.messages_sent += 1
         connection.touch()
         return 1
+
+    def _check_rate(self, rates: Rates, message: Message, capacity: int) -> None:
+        if rates.backed_up(message, capacity, self.core.time()):
+            raise QueueFull(self.core.codec.names[message.lane])
 
     def too_large(self, size: int) -> MessageTooLarge:
         advice = "That is the other end's Config.max_message_size."
@@ -163,7 +172,8 @@ class Remote:
         return self._requests
 
     def close(self, detail: str, linger: float) -> None:
-        self.closed_here = True
+        # A peer that had gone by itself must still not make a send raise.
+        self.closed_here = self.closed_here or self.connection.ending is None
         self.core.depart(self)
         self.connection.close(detail, self.core.time() + linger)
 
@@ -258,7 +268,7 @@ class Remote:
             if quota <= 0 or budget <= 0:
                 return True
             quota -= 1
-            message = rates.release(NEVER if self.closed_here else now)
+            message = rates.release(NEVER if self.core.released else now)
             passes: bool | None = True
             if message is None:
                 if not receiver.waiting():

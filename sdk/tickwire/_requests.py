@@ -9,11 +9,10 @@ from tickwire import _checks as checks
 from tickwire._codec import FAILURE, FOR_REPLY, FOR_REQUEST, REPLY, REQUEST, Invalid
 from tickwire._errors import RequestError, UsageError
 from tickwire._events import Event, Requested, RequestFinished
-from tickwire_transports.channels.message import Message
+from tickwire_transports.channels.message import BULK, Message
 from tickwire_transports.ending import MAX_DETAIL
 from tickwire_transports.reasons import printable
 from tickwire_transports.router import Timer
-from tickwire_transports.settings import RELIABLE
 
 if TYPE_CHECKING:
     from tickwire._remote import Remote
@@ -26,12 +25,22 @@ class Call:
     Under `tickwire.aio`, the asker may await it instead.
     """
 
-    __slots__ = ("_asking", "_done", "_error", "_number", "_reply", "_requests", "_timer")
+    __slots__ = (
+        "_asking",
+        "_channel",
+        "_done",
+        "_error",
+        "_number",
+        "_reply",
+        "_requests",
+        "_timer",
+    )
 
-    def __init__(self, requests: Requests, number: int, asking: bool) -> None:
+    def __init__(self, requests: Requests, number: int, channel: str | None) -> None:
         self._requests = requests
         self._number = number
-        self._asking = asking
+        self._channel = channel  # that the other end's request came on
+        self._asking = channel is None
         self._done = False
         self._reply: object = None
         self._error: str | None = None
@@ -63,7 +72,7 @@ class Call:
                 raise UsageError("This call is this end's own request. Read it with result().")
             if self._done:
                 raise UsageError("This request has been answered. Reply to it only once.")
-            self._requests.send(message, role, self._number)
+            self._requests.send(message, role, self._number, self._channel)
             self._done = True
 
     def result(self) -> Any:
@@ -108,8 +117,8 @@ class Requests:
 
     def start(self, message: object, timeout: float) -> Call:
         remote = self.remote
-        call = Call(self, self._made, True)
-        self.send(message, REQUEST, self._made)
+        call = Call(self, self._made, None)
+        self.send(message, REQUEST, self._made, None)
         self._made += 1
         if remote.finished:
             call._finish(None, _GONE)
@@ -124,9 +133,9 @@ class Requests:
         call._timer = remote.core.router.call_at(remote.core.time() + timeout, expire)
         return call
 
-    def send(self, message: object, role: int, number: int) -> None:
+    def send(self, message: object, role: int, number: int, channel: str | None) -> None:
         delivery = FOR_REQUEST if role == REQUEST else FOR_REPLY
-        encoded = self.remote.core.codec.encode(message, delivery, None, None)
+        encoded = self.remote.core.codec.encode(message, delivery, channel, None)
         encoded.tag |= role
         encoded.key = number
         self.remote.offer(encoded, None, False)
@@ -135,7 +144,8 @@ class Requests:
         if message.key < 0:
             raise Invalid("A request or reply has no number.")
         if message.tag & 3 == REQUEST:
-            events.append(Requested(self.remote.peer, value, Call(self, message.key, False)))
+            channel = self.remote.core.codec.names[message.lane % BULK]
+            events.append(Requested(self.remote.peer, value, Call(self, message.key, channel)))
             return
         call = self._open.pop(message.key, None)
         if call is not None:
@@ -156,7 +166,8 @@ class Requests:
         remote = self.remote
         receiver = remote.connection.receiver
         for message in receiver.inbox[max(receiver.head, self._looked - receiver.trimmed) :]:
-            if message.tag & 3 >= REPLY and message.lane == RELIABLE and message.key in self._open:
+            awaited = message.tag & 3 >= REPLY and message.key in self._open
+            if awaited and remote.pipeline(message.lane % BULK) is None:
                 try:
                     _settle(self._open[message.key], message, remote.decode(message, message.data))
                 except Invalid as invalid:

@@ -165,3 +165,16 @@ async def test_a_blocking_client_talks_to_an_asyncio_server(transport):
 
     async with echoing() as server:
         assert await asyncio.to_thread(play, server.invite()) == "hello"
+
+
+async def test_an_opening_makes_a_task_and_an_endpoint_is_its_own_iterator(transport):
+    async with await asyncio.create_task(aio.listen("127.0.0.1:0")) as server:
+        connecting = asyncio.create_task(aio.connect(server.invite(), transport=transport))
+        async with await connecting as client:
+            assert await asyncio.wait_for(anext(client), PATIENCE) == tw.Connected(client.server)
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(anext(client), 0.01)
+            assert isinstance(await anext(server), tw.Connected)
+            server.send(b"after a cancelled wait")
+            event = await asyncio.wait_for(anext(client), PATIENCE)
+            assert event.message == b"after a cancelled wait"

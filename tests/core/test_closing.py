@@ -197,3 +197,28 @@ def test_a_very_long_farewell_does_not_stop_the_goodbye(world):
     goodbye = world.expect(client, tw.Disconnected, timeout=1)
     assert goodbye.reason is tw.Reason.KICKED
     assert goodbye.detail.startswith("é" * 20)
+
+
+def test_disconnecting_a_peer_that_has_gone_does_not_make_sends_raise(world):
+    server, client, peer = world.pair()
+    client.close()
+    world.expect(server, tw.Disconnected)
+    peer.disconnect()
+    assert peer.send(b"too late") == 0
+
+
+def test_a_send_after_close_raises_even_if_the_server_left_first(world):
+    server, client, _ = world.pair()
+    server.close()
+    world.expect(client, tw.Disconnected)
+    assert client.send(b"too late") == 0
+    client.close()
+    with pytest.raises(tw.NotConnected):
+        client.send(b"after closing")
+
+
+def test_a_detail_keeps_the_spaces_of_other_scripts(world):
+    server, client, peer = world.pair()
+    detail = "Banni\u00a0! \u3055\u3088\u306a\u3089\u3000"
+    server.kick(peer, detail)
+    assert world.expect(client, tw.Disconnected).detail == detail

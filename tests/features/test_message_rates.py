@@ -116,3 +116,19 @@ def test_a_reliable_flood_slows_its_sender_and_loses_nothing(world):
     assert len(arrived) == pytest.approx(RATE + 3 * RATE, abs=1)
     assert len(sent) < 1000  # the buffer holds about 250; the path would have carried 3,000
     assert peer.connected
+
+
+def test_the_sender_is_refused_once_the_other_end_holds_a_capacity(world):
+    server, client, _ = world.pair(GAME)
+    accepted = []
+
+    def chatter():
+        with suppress(tw.QueueFull):
+            client.send(Chat(len(accepted)))
+            accepted.append(Chat(len(accepted)))
+
+    world.run(3, chatter)
+    assert len(accepted) == pytest.approx(RATE + 3 * RATE + 32, abs=2)
+    assert client.close() is True
+    world.expect(server, tw.Disconnected)
+    assert world.messages(server) == accepted

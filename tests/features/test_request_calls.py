@@ -190,3 +190,20 @@ def test_replies_find_their_calls_in_any_order_both_ways_on_a_bad_link(world):
             request.call.reply(request.message[::-1])
     world.until(lambda: both_have(tw.RequestFinished))
     assert [call.result() for call in calls] == [question[::-1] for question in questions]
+
+
+@pytest.mark.parametrize("answer", [Price(3), b"three"], ids=["its own", "the request's"])
+def test_a_reply_on_a_declared_channel_does_not_wait_behind_a_download(world, answer):
+    schema = tw.Schema(
+        "shop",
+        channels=[tw.Channel(name, tw.Delivery.RELIABLE) for name in ("ask", "tell")],
+        messages=[tw.MessageType(Quote, channel="ask"), tw.MessageType(Price, channel="tell")],
+    )
+    server, client, peer = world.pair(schema)
+    world.hosts[client].link = tw.Link(bandwidth=200_000)
+    peer.send_reliable(noise(600 * KIB))
+    call = client.request(Quote("sword"), timeout=1.5)
+    world.expect(server, tw.Requested).call.reply(answer)
+    world.expect(client, tw.RequestFinished)
+    assert call.result() == answer
+    assert not world.messages(client)

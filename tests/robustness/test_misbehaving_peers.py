@@ -375,7 +375,7 @@ def test_messages_held_for_their_rate_do_not_keep_a_departed_peer():
         rogue.say(wire.messages(RELIABLE, 0, [b"\x80"] * 1000, tag=TYPED))
         arena.step()
         rogue.say(wire.goodbye())
-        assert arena.expel(rogue, within=30) is tw.Reason.CLOSED_BY_PEER
+        assert arena.expel(rogue, within=65) is tw.Reason.CLOSED_BY_PEER
 
 
 # QUIC streams. A client's own one-way streams are 2, 6, 10 and so on.

@@ -1,6 +1,7 @@
 """Why a connection ended or never began, and how to say so to a player."""
 
 import enum
+import unicodedata
 
 
 class Reason(enum.Enum):
@@ -63,6 +64,8 @@ def printable(text: str) -> str:
     """Escape whatever in the other end's text could steer a terminal or forge a line of a log."""
     if text.isprintable():
         return text
-    return "".join(
-        char if char.isprintable() or char in _JOINERS else ascii(char)[1:-1] for char in text
-    )
+    return "".join(char if _harmless(char) else ascii(char)[1:-1] for char in text)
+
+
+def _harmless(char: str) -> bool:
+    return char.isprintable() or char in _JOINERS or unicodedata.category(char) == "Zs"

@@ -1,9 +1,9 @@
 """What every asyncio endpoint adds: iteration, ticks, and a close to await."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, Self, TypeVar, final
+from typing import Any, Protocol, Self, TypeVar, final
 
 from tickwire import _checks as checks
 from tickwire._endpoint import Endpoint
@@ -36,21 +36,22 @@ class Asynchronous(Endpoint):
             raise UsageError("A poll that waits would block the event loop. Use `async for`.")
         return self._core.poll(0.0)
 
-    async def __aiter__(self) -> AsyncIterator[Event]:
-        """Each event as it comes, until the endpoint has closed and none is left."""
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        """The next event. They end once the endpoint has closed and none is left."""
         core = self._core
+        if core.events_taken % _EVENTS_BETWEEN_PAUSES == _EVENTS_BETWEEN_PAUSES - 1:
+            await asyncio.sleep(0)
         while True:
+            with core.lock:
+                event = core.next_event()
+            if event is not None:
+                return event
+            if core.released:
+                raise StopAsyncIteration
             await core.driver.until(lambda: core.has_events() or core.released or core.failure)
-            for _ in range(_EVENTS_BETWEEN_PAUSES):
-                with core.lock:
-                    event = core.next_event()
-                if event is None:
-                    break
-                yield event
-            else:
-                await asyncio.sleep(0)
-            if core.released and not core.has_events():
-                return
 
     def ticks(self, hz: float) -> AsyncIterator[Tick]:
         """A tick `hz` times a second, until the endpoint has closed. Missed ticks are skipped.
@@ -108,22 +109,31 @@ class _Closable(Protocol):
 E = TypeVar("E", bound=_Closable)
 
 
-class Opening(Generic[E]):
-    """An endpoint to be: `await` it, or use it in `async with`."""
+class Opening(Coroutine[Any, Any, E]):
+    """An endpoint to be: `await` it, make a task of it, or use it in `async with`."""
 
-    def __init__(self, make: Callable[[], Awaitable[E]], network: object) -> None:
+    def __init__(self, make: Callable[[], Coroutine[Any, Any, E]], network: object) -> None:
         if network is not None:
             raise ConfigError(
                 "A testing.Network runs blocking endpoints only. Under asyncio, use loopback with "
                 "Config(simulate=...)."
             )
-        self._make = make
+        self._coroutine = make()
 
     def __await__(self) -> Generator[Any, None, E]:
-        return self._make().__await__()
+        return self._coroutine.__await__()
+
+    def send(self, value: Any, /) -> Any:
+        return self._coroutine.send(value)
+
+    def throw(self, *exception: Any) -> Any:
+        return self._coroutine.throw(*exception)
+
+    def close(self) -> None:
+        self._coroutine.close()
 
     async def __aenter__(self) -> E:
-        self._endpoint = await self._make()
+        self._endpoint = await self._coroutine
         return self._endpoint
 
     async def __aexit__(self, *exception: object) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, final
 from tickwire import _checks as checks
 from tickwire import _setup as setup
 from tickwire._admission import Authenticate
+from tickwire._broadcast import broadcast
 from tickwire._config import Config
 from tickwire._endpoint import Blocking, Endpoint
 from tickwire._errors import ConnectError, NotConnected, UsageError
@@ -145,7 +146,7 @@ class SessionBase(Endpoint, Broadcasts):
         with core.lock:
             if view.ended and view.ending is not None and view.ending.reason is not Reason.CLOSED:
                 return 0
-            return core.broadcast(encoded, recipients(core.members, exclude), receipt)
+            return broadcast(core, encoded, recipients(core.members, exclude), receipt)
 
     def _conclude_start(self) -> None:
         """Finish a start that was waited for, and has settled."""
