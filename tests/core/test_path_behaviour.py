@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from itertools import count
-from statistics import mean, median
+from statistics import mean, median, median
 
 import pytest
 
@@ -43,6 +43,22 @@ def test_redundancy_shortens_the_delay_of_a_loss_at_a_bounded_cost(carrier, mode
     assert copied.bytes_redundant > 0
     assert quick < 0.8 * slow
     assert copied.bytes_sent < 2.5 * clean.bytes_sent
+
+
+def test_on_a_lossy_path_a_quic_stream_finds_its_losses_sooner():
+    def repair_time(redundancy):
+        with World("quic", tw.Link(latency=0.025), frame=0.005) as world:
+            server, client, _ = world.pair(config=tw.Config(redundancy=redundancy))
+            world.net.link = tw.Link(latency=0.025, loss=0.1)
+            sent_at = {}
+            for n in range(150):
+                client.send_reliable(numbered(n))
+                sent_at[numbered(n)] = world.time()
+                world.run(0.06)
+            world.receive(server, 150)
+            return median(delay for delay in world.delays(server, sent_at) if delay > 0.07)
+
+    assert repair_time(True) < 0.9 * repair_time(False)
 
 
 def test_redundancy_stops_once_the_path_is_clean_again(world):

@@ -25,6 +25,7 @@ from tickwire_transports.wire import NEVER, Address, Malformed
 STAND_IN = ("192.0.2.1", 443)
 
 _REDIAL_WAIT = 0.3
+_LOSSY = 0.01
 _MOST_IGNORED = 40
 _MOST_BARE_ACKS = 32
 _LONGEST_NUDGE_WAIT = 0.5
@@ -213,7 +214,9 @@ class QuicCarrier:
         elif self._unflighted >= _MOST_BARE_ACKS and not controller.flights:
             quic.send_ping(0)  # aioquic keeps each bare ack until something draws an ack for it
         outflows.backlog = outflows.backlog + controller.lost_bytes if controller.flights else 0
+        resending = controller.lost_bytes > 0
         controller.lost_bytes = 0
+        fed_before = outflows.fed
 
         congestion = connection.congestion
         burst = connection.settings.burst
@@ -230,6 +233,8 @@ class QuicCarrier:
             self.busy = outflows.backlog > 0 or outflows.hungry()
             if not emitted or not self.busy or sent >= packets:
                 break
+        if resending or outflows.fed != fed_before:
+            sent += self._chase(packets - sent, now)
         # While both carriers have data, the datagrams get only their share of this round.
         self.spent = burst - max(0, allowed - packets) if self.busy else sent
         self._stirred = False
@@ -237,6 +242,16 @@ class QuicCarrier:
         self._set_timers(now)
         if self._blocked and congestion.allowance(now) > 0:
             self._timer = now
+
+    def _chase(self, room: int, now: float) -> int:
+        """On a lossy path, follow the last packet with a ping, whose ack shows its loss at once."""
+        connection = self._connection
+        lossy = connection.congestion.loss > _LOSSY and connection.settings.redundancy
+        if not lossy or room <= 0 or self.busy or connection.state != OPEN:
+            return 0
+        self.quic.send_ping(0)
+        self._controller.allow(connection.settings.packet_budget)
+        return self._emit(now)
 
     def _set_timers(self, now: float) -> None:
         connection = self._connection

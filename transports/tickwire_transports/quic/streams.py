@@ -48,6 +48,7 @@ class Outflows:
     def __init__(self, connection: Connection) -> None:
         self.secret = b""  # follows the lane's number on the caller's greeting stream
         self.backlog = 0  # about how much aioquic holds unsent
+        self.fed = 0  # frames, in all
         self.scheduler = connection.sender.streams = Scheduler()
         self._connection = connection
         self._streams: dict[int, _Outflow] = {}
@@ -100,6 +101,7 @@ class Outflows:
         stream.unwritten.append(prefix)
         stream.unwritten.append(piece.frame)
         stream.unconfirmed.append(piece)
+        self.fed += 1
         self.backlog += len(prefix) + len(piece.frame)
         self._unsent += len(prefix) + len(piece.frame)
 

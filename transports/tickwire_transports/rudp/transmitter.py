@@ -110,7 +110,8 @@ class Transmitter:
             parts.append(BYTE[CLOCK] + varint(int(now * 1e6)))
 
         number = self.sealer.number
-        size = self.send(kind, b"".join(parts), connection.address)
+        body = parts[1] if len(parts) == 2 and not acks else b"".join(parts)
+        size = self.send(kind, body, connection.address)
         if awaits_ack:
             flight = Flight(number, size, now)
             flight.pieces = batch.pieces
