@@ -8,6 +8,9 @@ PYTEST := $(BIN)/python -m pytest -q -n 4 --dist worksteal
 SOURCES := pyproject.toml setup.py $(shell find sdk transports -name '*.py' -o -name '*.c')
 TEST_NEEDS := $(VENV)/extra-dev+examples+fleet
 
+# The tests start many processes, which are slow without cached bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-compiled test-interpreted test-system lint docs bench soak fuzz clean
 .PRECIOUS: $(VENV)/extra-%
 

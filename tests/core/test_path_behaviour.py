@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from itertools import count
-from statistics import mean, median, median
+from statistics import mean, median
 
 import pytest
 

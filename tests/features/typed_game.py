@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import assert_never, assert_type
 
 import msgspec
-from tickwire.testing import Host, Network
 
 import tickwire as tw
 from tickwire import aio
+from tickwire.testing import Host, Network
 
 
 class Position(msgspec.Struct):

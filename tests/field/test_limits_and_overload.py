@@ -107,6 +107,7 @@ def test_a_flood_into_a_narrow_path_is_refused_at_the_send_buffer(world):
     assert client.connected and peer.connected
 
 
+@pytest.mark.once
 def test_memory_returns_to_its_baseline_after_each_flood(world):
     server = world.listen(config=tight(send_buffer=MIB, total_buffer=4 * MIB))
     host = world.net.host(link=tw.Link(**NARROW))

@@ -79,6 +79,7 @@ def test_a_sudden_round_trip_of_a_second_and_a_half_breaks_no_promise(world):
     assert peer.stats.rtt == pytest.approx(1.5, abs=0.3)
 
 
+@pytest.mark.once
 def test_reliable_messages_are_prompt_after_70000_unreliable_datagrams(world):
     world.net.link = tw.Link(latency=0.002)
     server, client, _ = world.pair()
