@@ -41,7 +41,7 @@ lint: $(TEST_NEEDS)
 	PYTHONPATH=sdk:transports $(BIN)/lint-imports --no-cache
 
 docs: $(VENV)/extra-docs
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # The rivals get an environment of their own. ARGS=--write rewrites docs/performance.md.
 bench:
