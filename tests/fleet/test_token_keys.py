@@ -114,3 +114,9 @@ def test_a_token_key_needs_exactly_one_private_key():
         TokenKey.parse({"keys": [PRIVATE, PRIVATE]})
     with pytest.raises(tw.ConfigError, match="generate"):
         TokenKey()
+
+
+def test_a_pem_key_of_the_wrong_length_for_its_kind_is_explained():
+    body = "MC4CAQAwBQYDK2VvBCIEI" + "A" * 43  # it says X448, and holds 32 bytes
+    with pytest.raises(tw.ConfigError, match="damaged"):
+        TokenKey.parse(f"-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n")

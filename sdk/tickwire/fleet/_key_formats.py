@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import jwt
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InternalError, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from jwt.algorithms import OKPAlgorithm
@@ -117,7 +117,7 @@ def _read_pem(label: str, body: str) -> Named:
         )
     except UnsupportedAlgorithm:
         raise ConfigError(_NOT_ED25519) from None
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, InternalError):  # the last: a key of the wrong length
         raise ConfigError("A PEM key is damaged. Copy it again, whole.") from None
     return _named(key)
 

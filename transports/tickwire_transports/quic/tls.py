@@ -7,7 +7,7 @@ import ssl
 from aioquic.quic.configuration import QuicConfiguration
 from aioquic.tls import CipherSuite
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InternalError, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from tickwire_transports.pins import fingerprint_of
@@ -58,7 +58,7 @@ def fingerprint(certificates: list[x509.Certificate]) -> str:
     """That of the key which signed the handshake, or "" if it is not an identity."""
     try:
         key = certificates[0].public_key()
-    except (IndexError, ValueError, UnsupportedAlgorithm):
+    except (IndexError, ValueError, UnsupportedAlgorithm, InternalError):
         return ""
     return fingerprint_of(key.public_bytes_raw()) if isinstance(key, Ed25519PublicKey) else ""
 
