@@ -15,15 +15,18 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-SDK = ["_broadcast", "_codec", "_core", "_remote", "_values"]
+SDK = [
+    *["_engine/broadcast", "_engine/core", "_engine/remote"],
+    *["_schema/codec", "_schema/values"],
+]
 TRANSPORTS = [
     *["connection", "counters", "frames", "local", "router", "settings", "wire"],
-    *["channels/inlets", "channels/lane", "channels/ledger", "channels/lender"],
-    *["channels/message", "channels/pieces", "channels/receiver", "channels/reliable"],
-    *["channels/scheduler", "channels/sender", "channels/unreliable"],
-    *["rudp/acks", "rudp/congestion", "rudp/connection", "rudp/liveness", "rudp/packets"],
-    *["rudp/recovery", "rudp/redundancy", "rudp/timing", "rudp/transmitter"],
-    *["quic/carrier", "quic/streams"],
+    *["channels/flow_control", "channels/lane", "channels/ledger", "channels/message"],
+    *["channels/receiver", "channels/recv_channel", "channels/reliable", "channels/scheduler"],
+    *["channels/sender", "channels/sent_frames", "channels/unreliable"],
+    *["packet/acks", "packet/congestion", "packet/connection", "packet/liveness"],
+    *["packet/protection", "packet/recovery", "packet/redundancy", "packet/timing"],
+    *["packet/transmitter", "quic/carrier", "quic/streams"],
 ]
 CHOICE = os.environ.get("TICKWIRE_COMPILE", "")
 

@@ -26,20 +26,20 @@ import redis
 from prometheus_client.parser import text_string_to_metric_families
 
 import tickwire as tw
-from tickwire import _core
-from tickwire import _setup as setup
-from tickwire._codec import Codec
-from tickwire._identity import signing_key
-from tickwire._plumbing import Role
-from tickwire._schema import layout
-from tickwire._target import parse_target
-from tickwire._threads import THIS_MACHINE
+from tickwire._api import setup
+from tickwire._engine import core as engine
+from tickwire._identity.identity import signing_key
+from tickwire._identity.invites import parse_target
+from tickwire._runtime.interfaces import Role
+from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._schema.codec import Codec
+from tickwire._schema.schema import layout
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._limits import Limits
 from tickwire.p2p._uplink import KEEP_ALIVE
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
-from tickwire_transports.rudp import caller
+from tickwire_transports.rudp import initiator
 
 PAGE = Path(__file__).parent.parent / "docs/topics/scaling.md"
 START, END = "<!-- rendezvous:start -->", "<!-- rendezvous:end -->"
@@ -131,7 +131,9 @@ class Crowd(Role):
     def __init__(self) -> None:
         config = _POLLED
         codec = Codec(layout(None), "client", config.max_message_size)
-        self.core = _core.Core(THIS_MACHINE, THIS_MACHINE.bind("127.0.0.1", 0, True), codec, config)
+        self.core = engine.Core(
+            THIS_MACHINE, THIS_MACHINE.bind("127.0.0.1", 0, True), codec, config
+        )
         self._settings = setup.settings_for(config, codec.layout, 1, config.retry)
         self._settings.channels = []
         self._settings.keep_alive = KEEP_ALIVE
@@ -146,7 +148,9 @@ class Crowd(Role):
 
         def dial(member: Credentials, request: notes.Request) -> None:
             address, now = (target.host, target.port), self.core.time()
-            link = caller.dial(self.core.router, self._settings, address, target.pins, now, member)
+            link = initiator.dial(
+                self.core.router, self._settings, address, target.pins, now, member
+            )
             link.accept_notes(partial(seated, link, isinstance(request, notes.Create)))
             self._requests[link] = request
             self.unseated.add(link)
@@ -316,7 +320,7 @@ def _round(value: float) -> str:
 
 def _machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    build = "interpreted" if _core.__file__.endswith(".py") else "compiled"
+    build = "interpreted" if engine.__file__.endswith(".py") else "compiled"
     cpu = f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}"
     return f"{cpu}, Linux, Python {platform.python_version()}, the {build} build"
 

@@ -1,24 +1,7 @@
 """Encrypted game networking: reliable UDP and QUIC behind one API."""
 
-from tickwire._admission import Attempt
-from tickwire._blocking import Client, Server, connect, listen
-from tickwire._config import Config, RetryPolicy
-from tickwire._errors import (
-    ConfigError,
-    ConnectError,
-    Error,
-    ListenError,
-    MessageTooLarge,
-    NotConnected,
-    QueueFull,
-    Reject,
-    RequestError,
-    SendError,
-    UnknownMessage,
-    UsageError,
-    WrongChannel,
-)
-from tickwire._events import (
+from tickwire._api.blocking import Client, Server, connect, listen
+from tickwire._api.events import (
     Connected,
     ConnectFailed,
     Delivered,
@@ -35,14 +18,31 @@ from tickwire._events import (
     SessionStarted,
     Unconfirmed,
 )
-from tickwire._group import Group
-from tickwire._identity import Identity, Trust
+from tickwire._api.group import Group
+from tickwire._api.peer import Peer
+from tickwire._api.stats import EndpointStats, PeerStats, Simulator
+from tickwire._config import Config, RetryPolicy
+from tickwire._engine.requests import Call
+from tickwire._engine.server import Attempt
+from tickwire._errors import (
+    ConfigError,
+    ConnectError,
+    Error,
+    ListenError,
+    MessageTooLarge,
+    NotConnected,
+    QueueFull,
+    Reject,
+    RequestError,
+    SendError,
+    UnknownMessage,
+    UsageError,
+    WrongChannel,
+)
+from tickwire._identity.identity import Identity, Trust
 from tickwire._link import Link
-from tickwire._peer import Peer
-from tickwire._pipeline import Compress, Stage
-from tickwire._requests import Call
-from tickwire._schema import Channel, Delivery, MessageType, Overflow, Schema
-from tickwire._stats import EndpointStats, PeerStats, Simulator
+from tickwire._schema.pipeline import Compress, Stage
+from tickwire._schema.schema import Channel, Delivery, MessageType, Overflow, Schema
 from tickwire.p2p._discovery import Discovery, Listing, discover
 from tickwire.p2p._session import Session, host_session, join_session
 from tickwire_transports.reasons import Reason

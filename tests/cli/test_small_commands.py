@@ -50,7 +50,7 @@ def test_a_mistake_is_explained_and_exits_with_2(arguments, said):
 
 def test_the_doctor_names_the_build_and_tries_both_transports():
     result = tickwire("doctor", "--json")
-    compiled = not sys.modules["tickwire._core"].__file__.endswith(".py")
+    compiled = not sys.modules["tickwire._engine.core"].__file__.endswith(".py")
     assert result.code == 0
     assert result.json["build"] == ("compiled" if compiled else "interpreted")
     assert result.json["paths"]["compiled core"]["in_use"] == compiled

@@ -2,7 +2,7 @@
 
 import tickwire as tw
 from support import World
-from tickwire._setup import machine_of
+from tickwire._api.setup import machine_of
 from tickwire.p2p._limits import Limits
 from tickwire.p2p._rendezvous import Rendezvous
 

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import tickwire as tw
-from tickwire._codec import Codec
-from tickwire._core import Core
-from tickwire._greetings import hello, write
-from tickwire._identity import signing_key
-from tickwire._plumbing import Role
-from tickwire._schema import layout
-from tickwire._setup import machine_of, settings_for
-from tickwire._target import parse_target
+from tickwire._api.setup import machine_of, settings_for
+from tickwire._engine.core import Core
+from tickwire._engine.greetings import hello, write
+from tickwire._identity.identity import signing_key
+from tickwire._identity.invites import parse_target
+from tickwire._runtime.interfaces import Role
+from tickwire._schema.codec import Codec
+from tickwire._schema.schema import layout
 from tickwire.p2p import _datagrams as datagrams
 from tickwire.p2p import _lan as lan_wire
 from tickwire.p2p import _notes as notes
@@ -24,7 +24,7 @@ from tickwire.p2p import _roster as rosters
 from tickwire.p2p._paths import candidate
 from tickwire.p2p._uplink import Uplink
 from tickwire_transports.credentials import Credentials
-from tickwire_transports.rudp import caller
+from tickwire_transports.rudp import initiator
 from tickwire_transports.wire import Malformed
 
 IDENTITY = tw.Identity.generate()
@@ -128,7 +128,9 @@ class Stranger(Role):
     def knock(self, address, greeting):
         """The connection, two seconds after it has been dialled."""
         core = self.core
-        connection = caller.dial(core.router, self.settings, address, None, 0.0, self.credentials)
+        connection = initiator.dial(
+            core.router, self.settings, address, None, 0.0, self.credentials
+        )
         connection.accept_notes(lambda data, now: None)
         self.party.run(1)
         if connection.secured:

@@ -19,7 +19,7 @@ with tw.listen("127.0.0.1:0") as server:
 report = {
     "frozen": getattr(sys, "frozen", False),
     "heard": heard,
-    "compiled": sys.modules["tickwire._core"].__file__.endswith((".so", ".pyd")),
+    "compiled": sys.modules["tickwire._engine.core"].__file__.endswith((".so", ".pyd")),
     "batching": not udp.why_portable(),
 }
 print(json.dumps(report))

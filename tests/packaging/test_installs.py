@@ -204,7 +204,7 @@ def test_the_wheel_holds_the_typed_packages_and_nothing_else(workshop):
 def test_a_compiler_that_fails_late_leaves_no_half_built_extension(workshop):
     names = names_in(workshop.fallback_wheel)
     assert ".so\n" in (workshop.folder / "failing-cc.log").read_text()
-    assert "tickwire/_core.py" in names
+    assert "tickwire/_engine/core.py" in names
     assert not [name for name in names if name.endswith(EXTENSIONS)]
 
 

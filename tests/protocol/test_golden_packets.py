@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 import tickwire as tw
 from tickwire_transports import frames
-from tickwire_transports.rudp.packets import Opener, Sealer
+from tickwire_transports.packet.protection import Opener, Sealer
 
 PAGE = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="utf-8")
 BY_HAND = tw.Config(background=False)

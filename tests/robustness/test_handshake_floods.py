@@ -11,9 +11,9 @@ from proving_ground import Arena, memory, wire
 
 import tickwire as tw
 from support import KIB, MIB, World
-from tickwire_transports.gate import MAX_PENDING_PER_ADDRESS
-from tickwire_transports.rudp import packets
-from tickwire_transports.rudp.opening import COOKIE_SIZE, INIT_SIZE, write_init
+from tickwire_transports.handshake_limiter import MAX_PENDING_PER_ADDRESS
+from tickwire_transports.packet import protection
+from tickwire_transports.rudp.init_packet import COOKIE_SIZE, INIT_SIZE, write_init
 from tickwire_transports.wire import BYTE, varint
 
 CROWD = 32
@@ -43,7 +43,7 @@ def first_packet(transport, proof=b""):
 
 
 def asks_for_proof(datagram):
-    return datagram[0] == packets.COOKIE or datagram[0] & 0xF0 == 0xF0
+    return datagram[0] == protection.COOKIE or datagram[0] & 0xF0 == 0xF0
 
 
 def flood(arena, count, proof=b""):
@@ -203,9 +203,9 @@ def test_a_handshake_cannot_be_made_to_compute_again_and_again():
 def test_a_caller_of_another_version_is_told_which_there_is():
     with Arena("rudp") as arena:
         stranger = arena.stranger()
-        stranger.send((BYTE[packets.INIT] + b"caller\2\xfe\xff").ljust(INIT_SIZE, b"\0"))
+        stranger.send((BYTE[protection.INIT] + b"caller\2\xfe\xff").ljust(INIT_SIZE, b"\0"))
         arena.step()
-        assert stranger.receive() == [BYTE[packets.REFUSE] + b"caller\1\1"]
+        assert stranger.receive() == [BYTE[protection.REFUSE] + b"caller\1\1"]
 
 
 @pytest.fixture
@@ -230,7 +230,7 @@ def impostor():
 
 
 def test_a_server_of_another_version_is_reported_as_such(impostor):
-    reason = impostor("rudp", lambda init: BYTE[packets.REFUSE] + init[1:7] + b"\1\xfe")
+    reason = impostor("rudp", lambda init: BYTE[protection.REFUSE] + init[1:7] + b"\1\xfe")
     assert reason is tw.Reason.VERSION_MISMATCH
 
 
@@ -239,7 +239,7 @@ def test_endless_cookies_do_not_make_a_client_flood(impostor):
 
     def answer(init):
         asked.append(init)
-        return BYTE[packets.COOKIE] + init[1:7] + os.urandom(COOKIE_SIZE)
+        return BYTE[protection.COOKIE] + init[1:7] + os.urandom(COOKIE_SIZE)
 
     assert impostor("rudp", answer) is tw.Reason.UNREACHABLE
     assert len(asked) < 16

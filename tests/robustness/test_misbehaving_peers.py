@@ -12,7 +12,7 @@ import tickwire as tw
 from support import KIB, MIB, numbered
 from tickwire_transports import frames
 from tickwire_transports.channels.message import BULK, CONTROL, GREETING
-from tickwire_transports.rudp.packets import DATA, FIRST_NUMBER, HAS_ACKS
+from tickwire_transports.packet.protection import DATA, FIRST_NUMBER, HAS_ACKS
 from tickwire_transports.settings import (
     RELIABLE,
     RELIABLE_SEQUENCED,

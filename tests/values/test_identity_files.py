@@ -11,8 +11,8 @@ import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 import tickwire as tw
-from tickwire._identity import resolve_identity, signing_key
-from tickwire._keyfile import write_key
+from tickwire._identity.identity import resolve_identity, signing_key
+from tickwire._identity.keyfile import write_key
 
 FIXTURE = Path(__file__).with_name("identity-v1.txt")
 TEXT = FIXTURE.read_text()

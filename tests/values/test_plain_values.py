@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tickwire as tw
-from tickwire._values import (
+from tickwire._schema.values import (
     MAX_CONTAINERS,
     MAX_DEPTH,
     MAX_VALUES,

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from msgspec import Meta, defstruct
 
 import tickwire as tw
-from tickwire._outline import differences
-from tickwire._schema import layout
+from tickwire._schema.outline import differences
+from tickwire._schema.schema import layout
 
 T = TypeVar("T")
 RELIABLE, STATE = tw.Delivery.RELIABLE, tw.Delivery.UNRELIABLE_SEQUENCED

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tickwire as tw
-from tickwire._pipeline import Pipeline
+from tickwire._schema.pipeline import Pipeline
 
 
 class Tag(tw.Stage):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tickwire as tw
-from tickwire._target import Target, format_invite, parse_bind, parse_target
+from tickwire._identity.invites import Target, format_invite, parse_bind, parse_target
 
 PIN, OTHER = "k7qm" * 13, "a" * 52
 INVITE = f"tickwire://game.example:7777#{PIN}"

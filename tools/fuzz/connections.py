@@ -12,18 +12,18 @@ from tools.fuzz.stage import CONFIG, SCHEMA, SERVER, Chat, Move, Stage
 from tools.fuzz.target import Target, script, steps_of
 
 import tickwire as tw
-from tickwire import _greetings as greetings
-from tickwire._schema import layout
-from tickwire._setup import settings_for
+from tickwire._api.setup import settings_for
+from tickwire._engine import greetings
+from tickwire._schema.schema import layout
 from tickwire_transports import frames
 from tickwire_transports.channels.message import BULK, GREETING
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
+from tickwire_transports.packet import protection
 from tickwire_transports.quic.streams import SECRET_SIZE, Inflows
 from tickwire_transports.router import RUDP_ID_SIZE, Router
-from tickwire_transports.rudp import packets
+from tickwire_transports.rudp.init_packet import VERSION, prologue, write_init
 from tickwire_transports.rudp.noise import KEY_SIZE, Handshake
-from tickwire_transports.rudp.opening import VERSION, prologue, write_init
 from tickwire_transports.wire import BYTE, Malformed, Reader, varint
 
 _CREDENTIALS = Credentials(Ed25519PrivateKey.from_private_bytes(bytes(32)))
@@ -107,15 +107,15 @@ def _false_server(data: bytes) -> None:
         noise.read_first(reader.take(KEY_SIZE))
         mask, *steps = steps_of(data) or [b""]
         second = noise.write_second(_blend(b"server" + _CREDENTIALS.proof, mask))
-        server.send(BYTE[packets.RESPONSE] + caller + BYTE[VERSION] + second)
+        server.send(BYTE[protection.RESPONSE] + caller + BYTE[VERSION] + second)
         stage.turn()
         for answer in server.receive():
-            if answer[0] == packets.FINISH:
+            if answer[0] == protection.FINISH:
                 noise.read_third(answer[1 + RUDP_ID_SIZE :])
-                sealer = packets.Sealer(noise.split()[1], caller)
+                sealer = protection.Sealer(noise.split()[1], caller)
                 for step in steps:
                     body = wire.messages(GREETING, 0, [step[1:]]) if step[0] == 0xFF else step
-                    server.send(sealer.seal(packets.DATA, body))
+                    server.send(sealer.seal(protection.DATA, body))
                     stage.turn()
                 break
 
@@ -158,7 +158,7 @@ def _frames(transport: str, logged_in: bool, data: bytes) -> None:
                 if rogue.quic.can_send_stream_data(2 + 4 * (how & 3)):
                     rogue.write(2 + 4 * (how & 3), body)
             else:
-                rogue.say(body, packets.FINAL if how == 0xBF else packets.DATA | how & 3)
+                rogue.say(body, protection.FINAL if how == 0xBF else protection.DATA | how & 3)
             if not how & 32:
                 stage.turn(_WAITS[how >> 2 & 3])
             if how & 16:
@@ -203,7 +203,7 @@ _FRAMES = [
 
 
 def _frame_seeds() -> list[bytes]:
-    acks = b"\2" + b"".join(map(varint, (100, packets.FIRST_NUMBER + 2, 0, 2, 0)))
+    acks = b"\2" + b"".join(map(varint, (100, protection.FIRST_NUMBER + 2, 0, 2, 0)))
     login = wire.greeting(wire.hello(SCHEMA))
     whole = wire.messages(GREETING, 0, [login])
     return [

@@ -15,21 +15,21 @@ from aioquic.quic.connection import QuicConnection
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 import tickwire as tw
-from tickwire import _greetings as greetings
-from tickwire._plumbing import Machine
-from tickwire._schema import layout
-from tickwire._setup import machine_of
+from tickwire._api.setup import machine_of
+from tickwire._engine import greetings
+from tickwire._runtime.interfaces import Machine
+from tickwire._schema.schema import layout
 from tickwire.testing import Host
 from tickwire_transports import frames
 from tickwire_transports.channels.message import GREETING
-from tickwire_transports.ending import Ending, read_goodbye, write_goodbye
+from tickwire_transports.close_reason import Ending, read_goodbye, write_goodbye
+from tickwire_transports.packet import protection
+from tickwire_transports.packet.acks import Arrivals, read_ranges
 from tickwire_transports.quic.streams import SECRET_SIZE
 from tickwire_transports.quic.tls import ALPN
 from tickwire_transports.router import QUIC, RUDP_ID_SIZE
-from tickwire_transports.rudp import packets
-from tickwire_transports.rudp.acks import Arrivals, read_ranges
+from tickwire_transports.rudp.init_packet import COOKIE_SIZE, VERSION, prologue, write_init
 from tickwire_transports.rudp.noise import Handshake
-from tickwire_transports.rudp.opening import COOKIE_SIZE, VERSION, prologue, write_init
 from tickwire_transports.wire import BYTE, Address, Reader, varint
 
 
@@ -105,10 +105,10 @@ class Rogue(Stranger):
         self.secured = False
         self.ending: Ending | None = None  # the server's goodbye
         self.acknowledges: Callable[[bytes], bool] = lambda body: True
-        self.sealer: packets.Sealer | None = None
+        self.sealer: protection.Sealer | None = None
         self.quic: QuicConnection | None = None
         self.hears_quic = True
-        self._opener: packets.Opener | None = None
+        self._opener: protection.Opener | None = None
         self._arrivals = Arrivals()
         self._id = os.urandom(RUDP_ID_SIZE)
         self._secret = os.urandom(SECRET_SIZE)
@@ -129,7 +129,7 @@ class Rogue(Stranger):
             self._first = self._noise.write_first()
             self.send(write_init(self._id, b"", self._first))
 
-    def say(self, body: bytes, kind: int = packets.DATA) -> None:
+    def say(self, body: bytes, kind: int = protection.DATA) -> None:
         """Send `body` as the frames of one packet."""
         assert self.sealer is not None
         self.send(self.sealer.seal(kind, body))
@@ -162,22 +162,24 @@ class Rogue(Stranger):
         for datagram in self.receive():
             if datagram[0] >= QUIC:
                 self._handle_quic(datagram)
-            elif datagram[0] >= packets.FINAL:
+            elif datagram[0] >= protection.FINAL:
                 owed |= self._handle_protected(datagram)
             elif not self.secured:
                 self._handle_handshake(datagram)
         self.flush()
         if owed and self.ending is None:
-            self.say(self._arrivals.report(self.clock(), 1000), packets.DATA | packets.HAS_ACKS)
+            self.say(
+                self._arrivals.report(self.clock(), 1000), protection.DATA | protection.HAS_ACKS
+            )
             self._arrivals.reported()
 
     def _handle_handshake(self, datagram: bytes) -> None:
         reader = Reader(datagram, 1 + RUDP_ID_SIZE)
-        if datagram[0] == packets.COOKIE:
+        if datagram[0] == protection.COOKIE:
             self.send(write_init(self._id, reader.take(COOKIE_SIZE), self._first))
-        elif datagram[0] == packets.RESPONSE and reader.byte() == VERSION:
+        elif datagram[0] == protection.RESPONSE and reader.byte() == VERSION:
             remote_id = self._noise.read_second(reader.rest())[:RUDP_ID_SIZE]
-            self.send(BYTE[packets.FINISH] + remote_id + self.finish(self._noise))
+            self.send(BYTE[protection.FINISH] + remote_id + self.finish(self._noise))
             self._install(remote_id, *self._noise.split())
 
     def finish(self, noise: Handshake) -> bytes:
@@ -193,14 +195,14 @@ class Rogue(Stranger):
                 secret = self._secret
                 self.quic.send_stream_data(2, BYTE[GREETING] + secret)
                 self._install(
-                    packets.derive(secret, b"answerer id")[:RUDP_ID_SIZE],
-                    packets.derive(secret, b"caller"),
-                    packets.derive(secret, b"answerer"),
+                    protection.derive(secret, b"answerer id")[:RUDP_ID_SIZE],
+                    protection.derive(secret, b"caller"),
+                    protection.derive(secret, b"answerer"),
                 )
 
     def _install(self, remote_id: bytes, sending: bytes, receiving: bytes) -> None:
-        self.sealer = packets.Sealer(sending, remote_id)
-        self._opener = packets.Opener(receiving)
+        self.sealer = protection.Sealer(sending, remote_id)
+        self._opener = protection.Opener(receiving)
         self.secured = True
 
     def _handle_protected(self, datagram: bytes) -> bool:
@@ -209,7 +211,7 @@ class Rogue(Stranger):
         if body is None or self._opener is None:
             return False
         reader = Reader(body)
-        if datagram[0] & packets.HAS_ACKS and (count := reader.byte()):
+        if datagram[0] & protection.HAS_ACKS and (count := reader.byte()):
             reader.varint()
             read_ranges(reader, count)
         body = reader.rest()

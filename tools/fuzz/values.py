@@ -11,11 +11,11 @@ from tools.fuzz.stage import IDENTITY, SCHEMA, Chat, Move, Stock
 from tools.fuzz.target import Target, check_text
 
 import tickwire as tw
-from tickwire._codec import Codec, Invalid
-from tickwire._outline import differences
-from tickwire._schema import layout
-from tickwire._target import format_invite, parse_bind, parse_target
-from tickwire._values import decode_plain, encode_plain
+from tickwire._identity.invites import format_invite, parse_bind, parse_target
+from tickwire._schema.codec import Codec, Invalid
+from tickwire._schema.outline import differences
+from tickwire._schema.schema import layout
+from tickwire._schema.values import decode_plain, encode_plain
 from tickwire.fleet._key_formats import read_keys, write_jwk, write_pem
 
 _CODEC = Codec(layout(SCHEMA), "server", 1 << 16)

@@ -5,9 +5,9 @@ from typing import Protocol
 
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
+from tickwire_transports.packet.stateless import Strays, heed_resets
 from tickwire_transports.router import Router
-from tickwire_transports.rudp import answerer, caller
-from tickwire_transports.rudp.strays import Strays, heed_resets
+from tickwire_transports.rudp import initiator, responder
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import Address
 
@@ -25,7 +25,7 @@ def dialler(transport: str, router: Router) -> Dial:
     Strays(router, None)
     heed_resets(router)
     if transport == "rudp":
-        return caller.dial
+        return initiator.dial
     from tickwire_transports.quic import endpoints  # aioquic is slow to import
 
     return endpoints.dial
@@ -37,7 +37,7 @@ def answer(
     answerers: list[Answerer] = []
     pending: Container[bytes] = ()
     if "rudp" in transports:
-        pending = rudp = answerer.Answerer(router, settings, credentials)
+        pending = rudp = responder.Answerer(router, settings, credentials)
         answerers.append(rudp)
     if "quic" in transports:
         from tickwire_transports.quic import endpoints

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Final
 from tickwire_transports.channels.message import GREETING, NO_KEY, OVERHEAD, Message
 from tickwire_transports.channels.receiver import Receiver
 from tickwire_transports.channels.sender import Sender
+from tickwire_transports.close_reason import Ending
 from tickwire_transports.counters import Counters
-from tickwire_transports.ending import Ending
 from tickwire_transports.reasons import Reason
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import NEVER, Address, Malformed, Reader, varint

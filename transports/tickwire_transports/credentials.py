@@ -4,9 +4,9 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
+from tickwire_transports.packet.protection import derive
 from tickwire_transports.pins import fingerprint_of
 from tickwire_transports.rudp.noise import public_bytes
-from tickwire_transports.rudp.packets import derive
 from tickwire_transports.wire import Malformed
 
 PROOF_SIZE = 96

@@ -2,9 +2,9 @@
 
 from typing import Final, final
 
-from tickwire_transports.channels.pieces import Batch
+from tickwire_transports.channels.sent_frames import Batch
+from tickwire_transports.close_reason import read_goodbye, write_goodbye
 from tickwire_transports.connection import PARTING, Connection
-from tickwire_transports.ending import read_goodbye, write_goodbye
 from tickwire_transports.router import Router
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import NEVER, Reader

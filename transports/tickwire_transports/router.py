@@ -10,7 +10,7 @@ from typing import Final, final
 
 from tickwire_transports.connection import Connection
 from tickwire_transports.counters import Budget, Counters, Refusals
-from tickwire_transports.gate import Gate
+from tickwire_transports.handshake_limiter import Gate
 from tickwire_transports.wire import NEVER, Address
 
 Handler = Callable[[bytes, Address, float], None]

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import final
 
-from tickwire import _setup as setup
-from tickwire._admission import Authenticate
+from tickwire._api import setup
+from tickwire._api.endpoint import ClientBase, ServerBase
 from tickwire._config import Config
-from tickwire._endpoint import ClientBase, ServerBase
-from tickwire._schema import Schema
+from tickwire._engine.server import Authenticate
+from tickwire._schema.schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
 from tickwire.aio._loop import ConcurrentLogins, LoopMachine
 

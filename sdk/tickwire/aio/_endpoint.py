@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeVar, final
 
 from tickwire import _checks as checks
-from tickwire._endpoint import Endpoint
+from tickwire._api.endpoint import Endpoint
+from tickwire._api.events import Event
 from tickwire._errors import ConfigError, UsageError
-from tickwire._events import Event
 
 _EVENTS_BETWEEN_PAUSES = 256
 

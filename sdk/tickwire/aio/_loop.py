@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from tickwire._admission import Attempt, Authenticate, Gatekeeper, Logins, verdict_on
-from tickwire._core import Core
+from tickwire._engine.core import Core
+from tickwire._engine.server import Attempt, Authenticate, Gatekeeper, Logins, verdict_on
 from tickwire._errors import UsageError
-from tickwire._plumbing import Driver
-from tickwire._system import System, descriptor, open_cores
+from tickwire._runtime.interfaces import Driver
+from tickwire._runtime.system import System, descriptor, open_cores
 from tickwire_transports.connection import Connection
 from tickwire_transports.net.addresses import from_sockaddr
 from tickwire_transports.net.portable import MAX_DATAGRAM

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self, final
 
-from tickwire._admission import Authenticate
 from tickwire._config import Config
+from tickwire._engine.server import Authenticate
 from tickwire._errors import UsageError
-from tickwire._schema import Schema
+from tickwire._schema.schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
 from tickwire.aio._loop import ConcurrentLogins, LoopMachine
 from tickwire.p2p._discovery import DiscoveryBase, Listing

@@ -13,7 +13,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 import tickwire as tw
-from tickwire._target import parse_target
+from tickwire._identity.invites import parse_target
 from tickwire.cli import options, terminal, usercode
 from tickwire.cli.swarm import TOTALS, BotError, Play, Swarm, Tally
 from tickwire_transports.net.addresses import is_loopback

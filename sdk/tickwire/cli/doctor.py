@@ -60,7 +60,7 @@ def doctor(as_json: options.Json = False) -> None:
 
 
 def build() -> str:
-    origin = importlib.import_module("tickwire._core").__file__ or ""
+    origin = importlib.import_module("tickwire._engine.core").__file__ or ""
     compiled = origin.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES))
     return "compiled" if compiled else "interpreted"
 

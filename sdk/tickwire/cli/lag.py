@@ -12,9 +12,9 @@ import typer
 from rich.table import Table
 
 import tickwire as tw
-from tickwire import _setup as setup
-from tickwire._target import Target, format_invite, parse_bind, parse_target
-from tickwire._threads import THIS_MACHINE
+from tickwire._api import setup
+from tickwire._identity.invites import Target, format_invite, parse_bind, parse_target
+from tickwire._runtime.threads import THIS_MACHINE
 from tickwire.cli import options, terminal
 from tickwire.cli.relay import Relay
 from tickwire_transports.net import addresses, udp

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 import tickwire as tw
-from tickwire._target import parse_target
+from tickwire._identity.invites import parse_target
 from tickwire.cli import options, probe, terminal
 from tickwire.cli.figures import Samples
 from tickwire.cli.probe import Measurement

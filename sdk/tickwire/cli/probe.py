@@ -14,18 +14,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import tickwire as tw
-from tickwire import _greetings as greetings
-from tickwire import _setup as setup
-from tickwire._codec import Codec
-from tickwire._core import Core
-from tickwire._dialing import Dialer
-from tickwire._schema import layout
-from tickwire._target import Target
-from tickwire._threads import THIS_MACHINE
+from tickwire._api import setup
+from tickwire._engine import greetings
+from tickwire._engine.client import Dialer
+from tickwire._engine.core import Core
+from tickwire._identity.invites import Target
+from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._schema.codec import Codec
+from tickwire._schema.schema import layout
 from tickwire_transports.channels.message import GREETING
 from tickwire_transports.connection import Connection
 from tickwire_transports.net import addresses
-from tickwire_transports.rudp.connection import PacketConnection
+from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.wire import BYTE, NEVER
 
 _KNOCK_EVERY = 0.1

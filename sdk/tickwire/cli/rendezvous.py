@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 from tickwire._errors import ConfigError
-from tickwire._identity import resolve_identity
-from tickwire._target import parse_bind
-from tickwire._threads import THIS_MACHINE
+from tickwire._identity.identity import resolve_identity
+from tickwire._identity.invites import parse_bind
+from tickwire._runtime.threads import THIS_MACHINE
 from tickwire.cli import terminal
 from tickwire.p2p._limits import Limits
 from tickwire.p2p._rendezvous import Rendezvous

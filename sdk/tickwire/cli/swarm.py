@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import tickwire as tw
-from tickwire._system import descriptor
+from tickwire._runtime.system import descriptor
 from tickwire.cli import usercode
 from tickwire.cli.figures import Samples
 

@@ -18,7 +18,7 @@ import time
 from typing import Self, final
 
 from tickwire import _checks as checks
-from tickwire._blocking import Server
+from tickwire._api.blocking import Server
 from tickwire._errors import UsageError
 from tickwire.aio import Server as AsyncServer
 from tickwire.aio._loop import LoopMachine

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client.metrics_core import Metric
 
-from tickwire._stats import EndpointStats
+from tickwire._api.stats import EndpointStats
 
 
 class Families:

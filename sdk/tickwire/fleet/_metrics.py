@@ -15,8 +15,8 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from tickwire import _checks as checks
-from tickwire._blocking import Server
-from tickwire._remote import Remote
+from tickwire._api.blocking import Server
+from tickwire._engine.remote import Remote
 from tickwire.aio import Server as AsyncServer
 from tickwire.fleet._families import Families
 from tickwire_transports.reasons import Reason

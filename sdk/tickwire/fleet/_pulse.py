@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tickwire._core import Core
+from tickwire._engine.core import Core
 from tickwire_transports.wire import NEVER
 
 

@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, start_http_se
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
+from tickwire._api.stats import endpoint_stats
 from tickwire._errors import ListenError
-from tickwire._stats import endpoint_stats
 from tickwire.fleet._families import Families
 from tickwire.p2p._rendezvous import Rendezvous
 

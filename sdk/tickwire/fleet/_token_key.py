@@ -11,10 +11,10 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from tickwire import _checks as checks
+from tickwire._engine.greetings import MAX_LOGIN_SIZE
 from tickwire._errors import ConfigError
-from tickwire._greetings import MAX_LOGIN_SIZE
-from tickwire._keyfile import read_key, write_key
-from tickwire._target import _fingerprint
+from tickwire._identity.invites import _fingerprint
+from tickwire._identity.keyfile import read_key, write_key
 from tickwire.fleet import _key_formats as formats
 
 _KIND = "token key"

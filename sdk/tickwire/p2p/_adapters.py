@@ -2,7 +2,7 @@
 
 from ipaddress import IPv4Network, ip_address
 
-from tickwire._core import Core
+from tickwire._engine.core import Core
 from tickwire.p2p._notes import Place
 from tickwire_transports.net.addresses import Interface, is_loopback
 from tickwire_transports.wire import NEVER

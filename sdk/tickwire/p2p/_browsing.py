@@ -2,11 +2,11 @@
 
 import os
 
-from tickwire._core import Core
+from tickwire._engine.core import Core
 from tickwire._errors import ConfigError
-from tickwire._plumbing import Role
-from tickwire._target import format_invite, parse_target
-from tickwire._values import decode_plain
+from tickwire._identity.invites import format_invite, parse_target
+from tickwire._runtime.interfaces import Role
+from tickwire._schema.values import decode_plain
 from tickwire.p2p._adapters import Adapters
 from tickwire.p2p._datagrams import KIND
 from tickwire.p2p._discovery import Listing

@@ -7,7 +7,7 @@ import hashlib
 import hmac
 from typing import NamedTuple
 
-from tickwire_transports.rudp.packets import derive
+from tickwire_transports.packet.protection import derive
 from tickwire_transports.wire import Address
 
 VERSION = 1

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Self, final
 
 from tickwire import _checks as checks
-from tickwire import _setup as setup
-from tickwire._codec import Codec
+from tickwire._api import setup
 from tickwire._config import Config
-from tickwire._core import Core
-from tickwire._plumbing import Machine
-from tickwire._schema import Schema, layout
-from tickwire._threads import THIS_MACHINE
+from tickwire._engine.core import Core
+from tickwire._runtime.interfaces import Machine
+from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._schema.codec import Codec
+from tickwire._schema.schema import Schema, layout
 
 
 @final

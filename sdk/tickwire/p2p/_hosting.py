@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tickwire._admission import Gatekeeper
+from tickwire._engine.server import Gatekeeper
 from tickwire._errors import UnknownMessage
-from tickwire._values import encode_plain
+from tickwire._schema.values import encode_plain
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._links import SILENT, Link
 from tickwire.p2p._notes import MAX_MEMBERS, MAX_USER_SIZE
 from tickwire.p2p._roster import Departure, Entry, Roster, digest_of, sign
+from tickwire_transports.close_reason import Ending
 from tickwire_transports.connection import Connection
-from tickwire_transports.ending import Ending
+from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.reasons import Reason, printable
-from tickwire_transports.rudp.connection import PacketConnection
 
 if TYPE_CHECKING:
     from tickwire.p2p._member import Member

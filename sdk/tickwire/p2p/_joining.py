@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tickwire import _greetings as greetings
-from tickwire._outline import differences
+from tickwire._engine import greetings
+from tickwire._schema.outline import differences
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._datagrams import seat_of
 from tickwire.p2p._lan import Finder
 from tickwire.p2p._links import Link
 from tickwire.p2p._notes import Admitted, Charter
 from tickwire.p2p._roster import digest_of, verify
-from tickwire_transports.ending import Ending
+from tickwire_transports.close_reason import Ending
 from tickwire_transports.reasons import SENTENCES, Reason
 from tickwire_transports.wire import NEVER, Address, Malformed
 

@@ -15,14 +15,14 @@ import msgspec
 from msgspec import Meta
 
 from tickwire import _checks as checks
-from tickwire._core import Core
+from tickwire._engine.core import Core
 from tickwire._errors import ConfigError, ListenError, UnknownMessage
-from tickwire._values import encode_plain
+from tickwire._schema.values import encode_plain
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._adapters import Adapters
 from tickwire.p2p._datagrams import ANSWER, KIND, QUERY, VERSION
 from tickwire.p2p._notes import Code, Key, Note, Number
-from tickwire_transports.net.port import Port
+from tickwire_transports.net.datagram_socket import Port
 from tickwire_transports.wire import NEVER, Address, Malformed
 
 PORT = 47_474

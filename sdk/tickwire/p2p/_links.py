@@ -12,9 +12,9 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tickwire import _greetings as greetings
-from tickwire._remote import Remote
-from tickwire._values import decode_plain
+from tickwire._engine import greetings
+from tickwire._engine.remote import Remote
+from tickwire._schema.values import decode_plain
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._datagrams import (
     CROWN,
@@ -27,12 +27,12 @@ from tickwire.p2p._datagrams import (
 from tickwire.p2p._notes import Card, Meet
 from tickwire.p2p._paths import Path, candidate
 from tickwire.p2p._roster import Departure, Entry, Roster, digest_of
+from tickwire_transports.close_reason import Ending
 from tickwire_transports.connection import CLOSING, OPENING, Connection
-from tickwire_transports.ending import Ending
 from tickwire_transports.net.addresses import is_loopback
+from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.reasons import Reason
-from tickwire_transports.rudp import caller
-from tickwire_transports.rudp.connection import PacketConnection
+from tickwire_transports.rudp import initiator
 from tickwire_transports.wire import NEVER, Address, Malformed
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class Mesh:
     def dial(self, address: Address, key: str, entry: Entry | None, now: float) -> Link:
         member = self._member
         router, pins = member.core.router, frozenset([key])
-        connection = caller.dial(router, member.settings, address, pins, now, member.credentials)
+        connection = initiator.dial(router, member.settings, address, pins, now, member.credentials)
         return self.adopt(connection, entry)
 
     def adopt(self, connection: PacketConnection, entry: Entry | None) -> Link:

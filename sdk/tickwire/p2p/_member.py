@@ -4,17 +4,17 @@ One timer ticks ten times a second and each part looks at its own state, so the 
 depend on whether the game is polling. A pause of this end's own is never held against the others.
 """
 
-from tickwire import _greetings as greetings
-from tickwire import _setup as setup
-from tickwire._admission import Authenticate, Logins
+from tickwire._api import setup
+from tickwire._api.events import Event
 from tickwire._config import RetryPolicy
-from tickwire._core import Core
-from tickwire._events import Event
-from tickwire._identity import Identity, signing_key
-from tickwire._plumbing import Role
-from tickwire._remote import Remote
-from tickwire._target import Target
-from tickwire._values import encode_plain
+from tickwire._engine import greetings
+from tickwire._engine.core import Core
+from tickwire._engine.remote import Remote
+from tickwire._engine.server import Authenticate, Logins
+from tickwire._identity.identity import Identity, signing_key
+from tickwire._identity.invites import Target
+from tickwire._runtime.interfaces import Role
+from tickwire._schema.values import encode_plain
 from tickwire.p2p import _datagrams as datagrams
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._adapters import Adapters
@@ -29,15 +29,15 @@ from tickwire.p2p._roster import Entry, Roster, digest_of
 from tickwire.p2p._succession import Succession
 from tickwire.p2p._uplink import KEEP_ALIVE, Uplink
 from tickwire.p2p._view import View
+from tickwire_transports.close_reason import Ending
 from tickwire_transports.connection import OPENING, Connection
 from tickwire_transports.credentials import Credentials
-from tickwire_transports.ending import Ending
 from tickwire_transports.net.addresses import is_loopback
+from tickwire_transports.packet.connection import PacketConnection
+from tickwire_transports.packet.protection import INIT
+from tickwire_transports.packet.stateless import Strays, heed_resets
 from tickwire_transports.reasons import Reason
-from tickwire_transports.rudp.answerer import Answerer
-from tickwire_transports.rudp.connection import PacketConnection
-from tickwire_transports.rudp.packets import INIT
-from tickwire_transports.rudp.strays import Strays, heed_resets
+from tickwire_transports.rudp.responder import Answerer
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import NEVER, Address, Malformed
 

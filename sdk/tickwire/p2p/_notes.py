@@ -9,11 +9,11 @@ from typing import Annotated, TypeAlias, TypeVar
 import msgspec
 from msgspec import Meta
 
-from tickwire._values import check_shape
+from tickwire._schema.values import check_shape
 from tickwire.p2p._datagrams import TICKET_SIZE, VERSION
 from tickwire_transports.channels.message import GREETING
+from tickwire_transports.close_reason import Ending
 from tickwire_transports.connection import PARTING, Connection
-from tickwire_transports.ending import Ending
 from tickwire_transports.reasons import Reason
 from tickwire_transports.wire import BYTE, Malformed
 

@@ -13,7 +13,7 @@ from tickwire.p2p._bucket import Bucket
 from tickwire.p2p._datagrams import PING, PONG, Probe, ProbeKey, is_relayed
 from tickwire.p2p._notes import Place, Punch
 from tickwire_transports.net import addresses
-from tickwire_transports.rudp.connection import PacketConnection
+from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.wire import NEVER, Address
 
 _PINGS_IN_A_ROUND = 30  # to each candidate, one a tick

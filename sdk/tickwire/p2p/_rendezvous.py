@@ -12,14 +12,14 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tickwire import _setup as setup
-from tickwire._codec import Codec
+from tickwire._api import setup
 from tickwire._config import Config
-from tickwire._core import Core
-from tickwire._identity import Trust, resolve_identity, signing_key
-from tickwire._plumbing import Machine, Role
-from tickwire._schema import layout
-from tickwire._target import format_invite, parse_bind, parse_target
+from tickwire._engine.core import Core
+from tickwire._identity.identity import Trust, resolve_identity, signing_key
+from tickwire._identity.invites import format_invite, parse_bind, parse_target
+from tickwire._runtime.interfaces import Machine, Role
+from tickwire._schema.codec import Codec
+from tickwire._schema.schema import layout
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._codes import new_code
 from tickwire.p2p._datagrams import KIND
@@ -28,12 +28,12 @@ from tickwire.p2p._notes import Charter, Create, Enter, Sealed, Seated
 from tickwire.p2p._registry import UNAVAILABLE, MemoryRegistry, Node, Registry, Unavailable
 from tickwire.p2p._rooms import Relay, Room, Visitor
 from tickwire_transports import backends
+from tickwire_transports.close_reason import Ending
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
-from tickwire_transports.ending import Ending
+from tickwire_transports.packet.connection import PacketConnection
+from tickwire_transports.packet.protection import derive
 from tickwire_transports.reasons import Reason
-from tickwire_transports.rudp.connection import PacketConnection
-from tickwire_transports.rudp.packets import derive
 from tickwire_transports.wire import Malformed
 
 T = TypeVar("T")

@@ -13,8 +13,8 @@ from tickwire.p2p._bucket import Bucket
 from tickwire.p2p._datagrams import RELAY_PREFIX, TICKET_SIZE, read_relayed, seat_of
 from tickwire.p2p._limits import Limits, Tally
 from tickwire.p2p._notes import Charter, Seated
+from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.router import Router
-from tickwire_transports.rudp.connection import PacketConnection
 from tickwire_transports.wire import NEVER, Address
 
 GRACE = 30.0  # for a guest to be admitted, and for a former member to finish sending

@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, final
 
 from tickwire import _checks as checks
-from tickwire import _setup as setup
-from tickwire._admission import Authenticate
-from tickwire._broadcast import broadcast
+from tickwire._api import setup
+from tickwire._api.endpoint import Blocking, Endpoint
+from tickwire._api.group import Group, recipients
+from tickwire._api.peer import Peer
+from tickwire._api.sending import Broadcasts, Excluded
 from tickwire._config import Config
-from tickwire._endpoint import Blocking, Endpoint
+from tickwire._engine.broadcast import broadcast
+from tickwire._engine.server import Authenticate
 from tickwire._errors import ConnectError, NotConnected, UsageError
-from tickwire._group import Group, recipients
-from tickwire._peer import Peer
-from tickwire._schema import Schema
-from tickwire._sending import Broadcasts, Excluded
-from tickwire._threads import THIS_MACHINE
+from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._schema.schema import Schema
 from tickwire_transports.reasons import Reason
 from tickwire_transports.wire import NEVER
 

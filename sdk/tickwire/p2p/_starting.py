@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tickwire import _checks as checks
-from tickwire import _greetings as greetings
-from tickwire import _setup as setup
-from tickwire._admission import Authenticate, Logins
-from tickwire._codec import Codec
+from tickwire._api import setup
 from tickwire._config import Config
-from tickwire._core import Core
+from tickwire._engine import greetings
+from tickwire._engine.core import Core
+from tickwire._engine.server import Authenticate, Logins
 from tickwire._errors import ConfigError
-from tickwire._plumbing import Machine
-from tickwire._schema import Schema, layout
-from tickwire._target import Target, parse_target
+from tickwire._identity.invites import Target, parse_target
+from tickwire._runtime.interfaces import Machine
+from tickwire._schema.codec import Codec
+from tickwire._schema.schema import Schema, layout
 from tickwire.p2p._codes import read_code
 from tickwire.p2p._datagrams import RELAY_HEADER
 from tickwire.p2p._member import Member

@@ -22,7 +22,7 @@ from tickwire.p2p._hosting import Hosting
 from tickwire.p2p._links import SILENT, Link
 from tickwire.p2p._notes import Charter, SignedRoster
 from tickwire.p2p._roster import Departure, Roster, verify
-from tickwire_transports.ending import Ending
+from tickwire_transports.close_reason import Ending
 from tickwire_transports.reasons import Reason
 from tickwire_transports.wire import NEVER, Address, Malformed
 

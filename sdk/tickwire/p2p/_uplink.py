@@ -9,17 +9,17 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from tickwire._core import Core
-from tickwire._target import Target, format_invite
+from tickwire._engine.core import Core
+from tickwire._identity.invites import Target, format_invite
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._datagrams import RELAY_HEADER, RELAY_PREFIX, is_relayed, read_relayed, through
 from tickwire.p2p._notes import Place, Seated
+from tickwire_transports.close_reason import Ending
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
-from tickwire_transports.ending import Ending
+from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.reasons import Reason, printable
-from tickwire_transports.rudp import caller
-from tickwire_transports.rudp.connection import PacketConnection
+from tickwire_transports.rudp import initiator
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import NEVER, Address
 
@@ -152,7 +152,7 @@ class Uplink:
             self._dial_at = now + _STAGGER
             address, pins = self._untried.pop(0), self.target.pins
             router = self._core.router
-            attempt = caller.dial(router, self._settings, address, pins, now, self._credentials)
+            attempt = initiator.dial(router, self._settings, address, pins, now, self._credentials)
             attempt.owner = self
             self._attempts.append(attempt)
 

@@ -7,8 +7,7 @@ the contract promises.
 from collections import deque
 from typing import NamedTuple
 
-from tickwire._core import Core
-from tickwire._events import (
+from tickwire._api.events import (
     ConnectFailed,
     Event,
     HostChanged,
@@ -16,9 +15,10 @@ from tickwire._events import (
     SessionEnded,
     SessionStarted,
 )
-from tickwire._remote import Remote
+from tickwire._engine.core import Core
+from tickwire._engine.remote import Remote
 from tickwire.p2p._links import Link
-from tickwire_transports.ending import Ending
+from tickwire_transports.close_reason import Ending
 from tickwire_transports.wire import NEVER
 
 

@@ -11,12 +11,12 @@ from collections.abc import Callable
 from functools import lru_cache
 from ipaddress import ip_network
 
-from tickwire._core import Core
+from tickwire._engine.core import Core
 from tickwire._link import Link
-from tickwire._plumbing import Driver
+from tickwire._runtime.interfaces import Driver
 from tickwire.testing._nat import Nat
 from tickwire_transports.net import addresses
-from tickwire_transports.net.port import Arrival, Port
+from tickwire_transports.net.datagram_socket import Arrival, Port
 from tickwire_transports.net.simulator import Path
 from tickwire_transports.wire import NEVER, Address
 

@@ -13,7 +13,7 @@ from tickwire_transports.channels.message import (
     Message,
     write_header,
 )
-from tickwire_transports.channels.pieces import Batch, Piece, Transfer
+from tickwire_transports.channels.sent_frames import Batch, Piece, Transfer
 from tickwire_transports.frames import MESSAGES
 from tickwire_transports.settings import UNLIMITED, ChannelSpec
 from tickwire_transports.wire import BYTE, varint

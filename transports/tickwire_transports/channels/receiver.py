@@ -6,8 +6,7 @@ it. That is also when its receipt is answered, so "delivered" means that the gam
 
 from typing import Final, final
 
-from tickwire_transports.channels.inlets import Partial, ReliableInlet, Sequencer
-from tickwire_transports.channels.lender import Lender
+from tickwire_transports.channels.flow_control import Lender
 from tickwire_transports.channels.message import (
     BULK,
     GREETING,
@@ -16,6 +15,7 @@ from tickwire_transports.channels.message import (
     Message,
     read_header,
 )
+from tickwire_transports.channels.recv_channel import Partial, ReliableInlet, Sequencer
 from tickwire_transports.channels.sender import Sender
 from tickwire_transports.counters import Budget, Counters
 from tickwire_transports.frames import CREDIT, FRAGMENT, MESSAGES, RECEIPTS, WANT

@@ -9,7 +9,7 @@ from typing import Final, final
 from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.ledger import Ledger
 from tickwire_transports.channels.message import OVERHEAD, SPAN
-from tickwire_transports.channels.pieces import Batch, Piece
+from tickwire_transports.channels.sent_frames import Batch, Piece
 from tickwire_transports.settings import Backoff, ChannelSpec
 from tickwire_transports.wire import NEVER
 

@@ -3,7 +3,7 @@
 from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
-from tickwire_transports.channels.pieces import Batch
+from tickwire_transports.channels.sent_frames import Batch
 
 _PATIENCE: Final = 8  # packets that may leave without a waiting lane before it leads one
 

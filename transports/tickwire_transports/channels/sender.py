@@ -9,9 +9,9 @@ from typing import Final, final
 from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.ledger import Ledger
 from tickwire_transports.channels.message import BULK, CONTROL, GREETING, OVERHEAD, Message
-from tickwire_transports.channels.pieces import Piece
 from tickwire_transports.channels.reliable import ReliableLane
 from tickwire_transports.channels.scheduler import Scheduler
+from tickwire_transports.channels.sent_frames import Piece
 from tickwire_transports.channels.unreliable import UnreliableLane
 from tickwire_transports.counters import Budget, Counters
 from tickwire_transports.frames import WANT

@@ -4,7 +4,7 @@ from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.ledger import Ledger
-from tickwire_transports.channels.pieces import Batch
+from tickwire_transports.channels.sent_frames import Batch
 from tickwire_transports.settings import UNLIMITED, ChannelSpec
 from tickwire_transports.wire import NEVER
 

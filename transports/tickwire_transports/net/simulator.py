@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from tickwire_transports.net.port import Arrival, Port
+from tickwire_transports.net.datagram_socket import Arrival, Port
 from tickwire_transports.wire import NEVER, Address
 
 _LONGEST_QUEUE = 2.0  # seconds of a bottleneck's traffic, where `max_packets` is not given

@@ -11,15 +11,15 @@ from aioquic.quic import events
 from aioquic.quic.connection import QuicConnection
 
 from tickwire_transports.channels.scheduler import Turns
+from tickwire_transports.close_reason import Ending
 from tickwire_transports.connection import OPEN, PARTING
-from tickwire_transports.ending import Ending
+from tickwire_transports.packet.connection import PacketConnection
+from tickwire_transports.packet.protection import derive
 from tickwire_transports.quic import tls
 from tickwire_transports.quic.controller import PACKETS_PER_CALL, Controller, installed
 from tickwire_transports.quic.streams import SECRET_SIZE, Inflows, Outflows
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RUDP_ID_SIZE
-from tickwire_transports.rudp.connection import PacketConnection
-from tickwire_transports.rudp.packets import derive
 from tickwire_transports.wire import NEVER, Address, Malformed
 
 STAND_IN = ("192.0.2.1", 443)

@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from aioquic.quic.congestion.base import QuicCongestionControl, register_congestion_control
 from aioquic.quic.packet_builder import QuicSentPacket
 
-from tickwire_transports.rudp.congestion import Flight
-from tickwire_transports.rudp.connection import PacketConnection
+from tickwire_transports.packet.congestion import Flight
+from tickwire_transports.packet.connection import PacketConnection
 
 ALGORITHM = "tickwire"
 

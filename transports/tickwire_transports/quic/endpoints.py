@@ -9,10 +9,10 @@ from aioquic.quic.packet import QuicHeader, QuicPacketType, encode_quic_retry, p
 from aioquic.quic.retry import QuicRetryTokenHandler
 
 from tickwire_transports.credentials import Credentials
+from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.quic import tls
 from tickwire_transports.quic.carrier import STAND_IN, QuicCarrier
 from tickwire_transports.router import QUIC, QUIC_ID_SIZE, Router
-from tickwire_transports.rudp.connection import PacketConnection
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import Address
 

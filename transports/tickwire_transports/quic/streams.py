@@ -9,11 +9,11 @@ from collections import deque
 from typing import Final, final
 
 from tickwire_transports.channels.message import GREETING
-from tickwire_transports.channels.pieces import Batch, Piece
 from tickwire_transports.channels.scheduler import Scheduler
+from tickwire_transports.channels.sent_frames import Batch, Piece
 from tickwire_transports.connection import OPEN, Connection
 from tickwire_transports.frames import CONFIRM, FRAGMENT, MESSAGES
-from tickwire_transports.rudp.acks import MAX_HOLD
+from tickwire_transports.packet.acks import MAX_HOLD
 from tickwire_transports.settings import RELIABLE
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 

@@ -1,1 +1,1 @@
-"""Reliable UDP: the handshake, packet protection, acks, recovery, congestion and paths."""
+"""The RUDP transport: a Noise handshake, which gives the packet layer its keys."""

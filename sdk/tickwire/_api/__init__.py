@@ -1,0 +1,1 @@
+"""What a game holds: endpoints, peers, groups, calls, events and statistics."""

@@ -1,0 +1,115 @@
+"""Servers and clients for a game that has its own loop."""
+
+from collections.abc import Iterable
+from typing import final
+
+from tickwire._api import setup
+from tickwire._api.endpoint import Blocking, ClientBase, ServerBase
+from tickwire._config import Config
+from tickwire._engine.server import Authenticate
+from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._schema.schema import Schema
+from tickwire_transports.wire import NEVER
+
+
+@final
+class Client(ClientBase, Blocking):
+    """One connection to a server, made by `connect`. Use it in a `with`, or `close` it."""
+
+    __slots__ = ()
+
+
+@final
+class Server(ServerBase, Blocking):
+    """Many peers on one UDP port, made by `listen`. Its send methods broadcast to all of them."""
+
+    __slots__ = ()
+
+    def connect_local(self, login: object = None) -> Client:
+        """A client for a host who also plays: the usual events and limits, through memory.
+
+        It never blocks. With `authenticate`, it is connected once the server has been polled.
+        """
+        return Client(*self._connect_local(login))
+
+
+def listen(
+    address: setup.HostPort,
+    schema: Schema | None = None,
+    *,
+    transports: Iterable[str] = ("rudp", "quic"),
+    identity: setup.IdentitySource = None,
+    authenticate: Authenticate | None = None,
+    max_peers: int = 1024,
+    config: Config | None = None,
+    network: setup.Simulated = None,
+) -> Server:
+    """Start a server.
+
+    Args:
+        address: `"host:port"` or `(host, port)`. `":7777"` takes every IPv4 and IPv6 address, and
+            port 0 any free port.
+        schema: The game's channels and message types. Clients must have the same.
+        transports: Which of `"rudp"` and `"quic"` to answer. A `packet_budget` under 1,200
+            leaves only RUDP.
+        identity: A key file, which is made on first use, or an `Identity`. With None the server
+            has a new one, and so a new invite, on each run.
+        authenticate: Takes an `Attempt`, inside `poll`. It returns the `Peer.user`, or raises
+            `Reject`. Any other exception is logged, and rejects without showing its text.
+        max_peers: Further clients are refused with `Reason.FULL`.
+        config: Timeouts, limits and the like.
+        network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
+
+    Raises:
+        ConfigError: An argument, or the key file, cannot work.
+        ListenError: The address cannot be bound.
+    """
+    machine = setup.machine_of(network, THIS_MACHINE)
+    return Server(
+        setup.Listening(
+            machine, address, schema, transports, identity, authenticate, max_peers, config
+        )
+    )
+
+
+def connect(
+    target: setup.HostPort,
+    schema: Schema | None = None,
+    *,
+    transport: str = "rudp",
+    login: object = None,
+    trust: setup.Trusted = None,
+    wait: bool = True,
+    config: Config | None = None,
+    network: setup.Simulated = None,
+) -> Client:
+    """Connect to a server. It blocks for up to `Config.connect_timeout`, unless `wait` is False.
+
+    Args:
+        target: An invite, `"host:port"` or `(host, port)`. Every address of a name is tried.
+        schema: The same as the server's.
+        transport: `"rudp"` or `"quic"`.
+        login: Bytes or a plain value, of at most 4,096 bytes, for the server's `authenticate`. It
+            is sent only after the server has proved its identity.
+        trust: Where `target` is no invite: a fingerprint, several, or `Trust.ANY`. Only a loopback
+            target may go without.
+        wait: If False, return at once. A later `poll` yields `Connected` or `ConnectFailed`.
+        config: Timeouts, limits and the like.
+        network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
+
+    Raises:
+        ConfigError: An argument cannot work.
+        ConnectError: The attempt failed; its `reason` and `detail` say why.
+    """
+    machine = setup.machine_of(network, THIS_MACHINE)
+    core, dialer = setup.dial(machine, target, schema, transport, login, trust, config)
+    client = Client(core, dialer)
+    if wait:
+        try:
+            with core.lock:
+                core.block(dialer.settled, NEVER)
+        except BaseException:
+            client._abandon()
+            raise
+        client._conclude_connect()
+    return client

@@ -1,0 +1,244 @@
+"""What servers and clients have in common with their asyncio forms."""
+
+import threading
+from typing import Self
+
+from tickwire import _checks as checks
+from tickwire._api.events import Event
+from tickwire._api.group import Group, recipients
+from tickwire._api.peer import Peer
+from tickwire._api.sending import Broadcasts, Excluded, Sends
+from tickwire._api.setup import Listening
+from tickwire._api.stats import EndpointStats, Simulator, endpoint_stats
+from tickwire._engine.broadcast import broadcast
+from tickwire._engine.client import Dialer
+from tickwire._engine.core import Core
+from tickwire._engine.requests import Call
+from tickwire._errors import ConnectError, NotConnected, UsageError
+from tickwire._identity.invites import format_invite
+
+
+class Endpoint:
+    __slots__ = ("__weakref__", "_core")
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def __init_subclass__(cls) -> None:
+        checks.own_subclass(cls)
+
+    def poll(self, timeout: float = 0.0) -> list[Event]:
+        """Send what is queued, read what has arrived, and return the events. Call it every frame.
+
+        It waits up to `timeout` seconds for the first event. One call returns at most 4,096
+        messages of any one peer, and about 16,384 in all; the rest come with the next.
+
+        Raises:
+            UsageError: Another `poll` of this endpoint is running.
+        """
+        return self._core.poll(timeout)
+
+    def flush(self) -> None:
+        """Send what is queued now, as far as the path allows. Never blocks."""
+        self._core.flush()
+
+    def time(self) -> float:
+        """Seconds since the endpoint was made, on a clock that never runs backwards."""
+        return self._core.time()
+
+    @property
+    def stats(self) -> EndpointStats:
+        """A snapshot of the endpoint's totals."""
+        with self._core.lock:
+            return endpoint_stats(self._core)
+
+    @property
+    def simulator(self) -> Simulator | None:
+        """The bad link of `Config.simulate`, if there is one."""
+        return None if self._core.simulator is None else Simulator(self._core.simulator)
+
+    def _begin_close(self, detail: str, linger: float) -> float:
+        checks.instance("detail", detail, str)
+        linger = checks.at_least("linger", linger, 0)
+        with self._core.lock:
+            self._core.begin_close(detail, linger)
+            if self._core.upstream is not None:
+                self._core.upstream.closed_here = True
+            self._core.flush()
+        return linger
+
+    def _abandon(self) -> None:
+        """Close an endpoint that the game will never be given."""
+        with self._core.lock:
+            self._core.begin_close("", 0.0)
+            self._core.finish_close()
+
+
+class Blocking(Endpoint):
+    __slots__ = ()
+
+    def close(self, detail: str = "", *, linger: float = 5.0, wait: bool = True) -> bool:
+        """Deliver the reliable messages that are queued, say goodbye, and release the port.
+
+        It blocks for up to `linger` seconds. With `wait=False` it returns at once, and the work is
+        finished by later polls or the service thread. It may be called again, from any thread.
+
+        Returns:
+            Whether every reliable message has been acknowledged.
+        """
+        core = self._core
+        linger = self._begin_close(detail, linger)
+        with core.lock:
+            if wait:
+                try:
+                    core.block(lambda: core.released or not core.router.connections, linger)
+                finally:
+                    core.finish_close()
+                # A poll that is waiting lets go of the socket; in a signal handler, only later.
+                if core.sleeper != threading.get_ident():
+                    core.block(lambda: core.released, 1.0)
+            return core.all_acknowledged()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class ServerBase(Endpoint, Broadcasts):
+    __slots__ = ("_parts",)
+
+    def __init__(self, parts: Listening) -> None:
+        super().__init__(parts.core)
+        self._parts = parts
+
+    def __repr__(self) -> str:
+        return f"<Server on {self.address[0]}:{self.address[1]}, {len(self._core.members)} peers>"
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """The bound `(host, port)`."""
+        return self._parts.address
+
+    @property
+    def fingerprint(self) -> str:
+        """What clients pin the server's identity by, on both transports."""
+        return self._parts.fingerprint
+
+    @property
+    def peers(self) -> list[Peer]:
+        """The connected peers, oldest first, as a new list."""
+        with self._core.lock:
+            return [remote.peer for remote in self._core.members.values()]
+
+    @property
+    def accepting(self) -> bool:
+        """Set it False to refuse newcomers with `Reason.REJECTED`."""
+        return self._parts.role.accepting
+
+    @accepting.setter
+    def accepting(self, accepting: bool) -> None:
+        self._parts.role.accepting = checks.flag("accepting", accepting) and not self._core.closing
+
+    def invite(self, host: str | None = None, port: int | None = None) -> str:
+        """All that a client needs: `tickwire://host:port#fingerprint`.
+
+        Give `host` and `port` where players reach the server at another address, as through a
+        router. On a wildcard bind, `host` defaults to this machine's LAN address.
+        """
+        bound, bound_port = self.address
+        if host is None:
+            host = self._core.machine.lan_address(False) if bound in ("::", "0.0.0.0") else bound
+        return format_invite(host, bound_port if port is None else port, self.fingerprint)
+
+    def group(self) -> Group:
+        """A new, empty group."""
+        return Group(self._core)
+
+    def kick(self, peer: Peer, detail: str = "") -> None:
+        """Remove `peer` at once. Both queues are discarded, and both ends see `Reason.KICKED`.
+
+        Raises:
+            UsageError: The peer is another endpoint's.
+        """
+        checks.instance("detail", detail, str)
+        remote = checks.instance("peer", peer, Peer)._remote
+        if remote.core is not self._core:
+            raise UsageError("That peer is another endpoint's. Kick it from its own server.")
+        with self._core.lock:
+            self._parts.role.kick(remote, detail)
+
+    def advertise(self, name: str | None, info: object = None) -> None:
+        """Show the server, with its invite, to `discover` on local subnets. Never blocks.
+
+        Calling again updates the listing, and `advertise(None)` stops it.
+
+        Raises:
+            ConfigError: `info` is not a plain value, or with `name` takes over 512 bytes.
+            ListenError: Another program holds the discovery port.
+        """
+        self._parts.advertise(name, info)
+
+    def _connect_local(self, login: object) -> tuple[Core, Dialer]:
+        with self._core.lock:
+            if self._core.closing:
+                raise NotConnected("The server has closed. Listen again first.")
+            return self._parts.connect_local(login)
+
+    def _broadcast(
+        self,
+        message: object,
+        delivery: int,
+        channel: object,
+        key: object,
+        receipt: object,
+        exclude: Excluded,
+    ) -> int:
+        core = self._core
+        encoded = core.codec.encode(message, delivery, channel, key)
+        with core.lock:
+            return broadcast(core, encoded, recipients(core.members, exclude), receipt)
+
+
+class ClientBase(Endpoint, Sends):
+    __slots__ = ("_dialer", "_send")
+
+    def __init__(self, core: Core, dialer: Dialer) -> None:
+        super().__init__(core)
+        self._dialer = dialer
+        self._send = core.send_upstream
+
+    def __repr__(self) -> str:
+        return f"<Client of {self.server!r}>" if self.connected else "<Client, not connected>"
+
+    @property
+    def connected(self) -> bool:
+        """True from `Connected` until `Disconnected`, or until `close`."""
+        remote = self._core.upstream
+        return remote is not None and remote.connected
+
+    @property
+    def server(self) -> Peer:
+        """The server, as a peer. Raises `NotConnected` before `Connected`."""
+        return self._core.server().peer
+
+    @property
+    def id(self) -> int:
+        """The `Peer.id` that the server knows it by. Raises `NotConnected` before `Connected`."""
+        self._core.server()
+        return self._dialer.id
+
+    def request(self, message: object, timeout: float = 10.0) -> Call:
+        """Ask the server: see `Peer.request`."""
+        return self.server.request(message, timeout)
+
+    def _conclude_connect(self) -> None:
+        """Finish a connect that was waited for, and has settled."""
+        failure = self._dialer.failure
+        if failure is not None:
+            self._abandon()
+            raise ConnectError(failure.reason, failure.detail, failure.code)
+        with self._core.lock:
+            assert self._core.upstream is not None
+            self._core.upstream.announce(self._core.events)

@@ -1,0 +1,147 @@
+"""What `poll` returns. Events are immutable, and positional in `match` in their fields' order."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, final
+
+from msgspec import Struct
+
+from tickwire_transports.reasons import Reason
+
+if TYPE_CHECKING:
+    from tickwire._api.peer import Peer
+    from tickwire._engine.requests import Call
+
+
+@final
+class Connected(Struct, frozen=True):
+    """A peer has passed its login. This comes once, before any of its messages."""
+
+    peer: Peer
+
+
+@final
+class Received(Struct, frozen=True):
+    """A message came from `peer`, on the channel whose name is `channel`."""
+
+    peer: Peer
+    message: Any
+    channel: str
+
+
+@final
+class Disconnected(Struct, frozen=True):
+    """A peer has gone. This comes once for each `Connected`, after the peer's last message.
+
+    `detail` is a sentence for the player, or the other end's text: its first 512 bytes, with line
+    breaks and other control characters escaped.
+    """
+
+    peer: Peer
+    reason: Reason
+    detail: str
+
+
+@final
+class ConnectFailed(Struct, frozen=True):
+    """An attempt that was made with `wait=False` has failed. `code` is that of a `Reject`."""
+
+    reason: Reason
+    detail: str
+    code: int
+
+
+@final
+class Interrupted(Struct, frozen=True):
+    """Nothing has come from `peer` for `Config.interrupt_after`. The connection lives."""
+
+    peer: Peer
+
+
+@final
+class Resumed(Struct, frozen=True):
+    """An interrupted peer has been heard again."""
+
+    peer: Peer
+
+
+@final
+class Delivered(Struct, frozen=True):
+    """The other end's `poll` has returned the message that was sent with `receipt`."""
+
+    peer: Peer
+    receipt: Any
+
+
+@final
+class Unconfirmed(Struct, frozen=True):
+    """The message that was sent with `receipt` was lost or dropped, or its fate is unknown."""
+
+    peer: Peer
+    receipt: Any
+
+
+@final
+class Requested(Struct, frozen=True):
+    """`peer` has asked something. Answer, now or later, with `call.reply` or `call.fail`."""
+
+    peer: Peer
+    message: Any
+    call: Call
+
+
+@final
+class RequestFinished(Struct, frozen=True):
+    """A request of this end's is over: `call.result()` returns the reply, or raises."""
+
+    peer: Peer
+    call: Call
+
+
+@final
+class SessionStarted(Struct, frozen=True):
+    """This member is in a P2P session, which others join with `code`."""
+
+    code: str
+
+
+@final
+class SessionEnded(Struct, frozen=True):
+    """This member is out of its P2P session. No event follows."""
+
+    reason: Reason
+    detail: str
+
+
+@final
+class HostChanged(Struct, frozen=True):
+    """The member whose id is `host_id` now hosts the P2P session."""
+
+    host_id: int
+
+
+@final
+class RouteChanged(Struct, frozen=True):
+    """The link to a P2P member has moved to a direct path, or back to the relay."""
+
+    peer: Peer
+    route: Literal["direct", "relay"]
+
+
+Event: TypeAlias = (
+    Connected
+    | Received
+    | Disconnected
+    | ConnectFailed
+    | Interrupted
+    | Resumed
+    | Delivered
+    | Unconfirmed
+    | Requested
+    | RequestFinished
+    | SessionStarted
+    | SessionEnded
+    | HostChanged
+    | RouteChanged
+)
+"""Any event. Later versions may add more."""

@@ -1,0 +1,131 @@
+"""The other end of a connection, as a game sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Any, Literal, final
+
+from tickwire import _checks as checks
+from tickwire._api.sending import Sends
+from tickwire._api.stats import PeerStats, peer_stats
+from tickwire._engine.requests import Call
+from tickwire._schema.pipeline import Stage
+
+if TYPE_CHECKING:
+    from tickwire._engine.remote import Remote
+
+DEFAULT_LINGER = 5.0
+
+
+@final
+class Peer(Sends):
+    """The other end of one connection. Hashable, and safe to keep after it has gone.
+
+    A method that takes a channel's name raises `WrongChannel` if there is no such channel. None
+    blocks.
+
+    Attributes:
+        user: What `authenticate` returned. The game may set it to anything.
+    """
+
+    __slots__ = ("__weakref__", "_remote", "_send", "user")
+
+    def __init__(self, remote: Remote, user: object) -> None:
+        self._remote = remote
+        self._send = remote.send
+        self.user: Any = user
+
+    def __init_subclass__(cls) -> None:
+        checks.own_subclass(cls)
+
+    def __repr__(self) -> str:
+        host, port = self.address
+        state = "" if self.connected else ", gone"
+        return f"<Peer {self.id} at {host}:{port} over {self.transport}{state}>"
+
+    @property
+    def id(self) -> int:
+        """Never reused by its server. Clients count from 1, and the server itself is 0."""
+        return self._remote.id
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """Its `(ip, port)`, which changes if it moves. While it is relayed, the relay's."""
+        address = self._remote.connection.address
+        return address[0], address[1]
+
+    @property
+    def transport(self) -> str:
+        """`"rudp"`, `"quic"` or `"local"`."""
+        return self._remote.connection.transport
+
+    @property
+    def route(self) -> Literal["direct", "relay"]:
+        """How this end's datagrams reach it, as of the last `RouteChanged`. Only P2P relays."""
+        return self._remote.route
+
+    @property
+    def connected(self) -> bool:
+        """True from its `Connected` event until its `Disconnected`, or until this end ends it."""
+        return self._remote.connected
+
+    @property
+    def stats(self) -> PeerStats:
+        """A snapshot of the connection's figures."""
+        with self._remote.core.lock:
+            return peer_stats(self._remote.connection)
+
+    def disconnect(self, detail: str = "") -> None:
+        """Deliver the reliable messages that are queued, for up to 5 s, then say goodbye."""
+        checks.instance("detail", detail, str)
+        with self._remote.core.lock:
+            self._remote.core.role.handle_disconnect(self._remote, detail, DEFAULT_LINGER)
+            self._remote.close(detail, DEFAULT_LINGER)
+
+    def queued(self, channel: str) -> int:
+        """How many messages `channel` holds: unsent ones, and unacknowledged if it is reliable."""
+        number = self._remote.core.codec.channel_number(channel)
+        with self._remote.core.lock:
+            return self._remote.connection.sender.held(number)
+
+    def progress(self, channel: str) -> tuple[int, int] | None:
+        """`(received, total)` bytes of the large message that is arriving on `channel`, if any."""
+        number = self._remote.core.codec.channel_number(channel)
+        with self._remote.core.lock:
+            return self._remote.connection.receiver.progress(number)
+
+    def stages(self, channel: str) -> tuple[Stage, ...]:
+        """This connection's own copies of the channel's pipeline stages."""
+        number = self._remote.core.codec.channel_number(channel)
+        with self._remote.core.lock:
+            pipeline = self._remote.pipeline(number)
+        return () if pipeline is None else pipeline.stages
+
+    def remote_time(self) -> float:
+        """An estimate of the other end's `time()` at this moment. It never runs backwards."""
+        core = self._remote.core
+        with core.lock:
+            return self._remote.connection.remote_time(core.time())
+
+    def request(self, message: object, timeout: float = 10.0) -> Call:
+        """Ask the other end, reliably. Exactly one `RequestFinished` follows, within `timeout`.
+
+        Raises:
+            SendError: As `send_reliable` does.
+        """
+        timeout = checks.positive("timeout", timeout)
+        with self._remote.core.lock:
+            return self._remote.requests().start(message, timeout)
+
+    def drain(self, channel: str | None = None) -> Awaitable[None]:
+        """Await this until `channel`, or every channel, is empty, or the peer has gone.
+
+        Raises:
+            UsageError: The endpoint is not one of `tickwire.aio`.
+        """
+        core = self._remote.core
+        sender = self._remote.connection.sender
+        if channel is None:
+            return core.driver.until(lambda: not sender.ledger.used)
+        number = core.codec.channel_number(channel)
+        return core.driver.until(lambda: not sender.held(number))

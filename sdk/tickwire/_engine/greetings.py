@@ -1,0 +1,60 @@
+"""What a client and a server say first. A later version may add fields at the end of either."""
+
+from typing import TypeVar
+
+import msgspec
+
+from tickwire._errors import ConfigError, UnknownMessage
+from tickwire._schema.values import check_shape, decode_plain, encode_plain
+
+MAX_LOGIN_SIZE = 4096
+
+
+class Hello(msgspec.Struct, array_like=True):
+    schema: str  # its fingerprint
+    login: bytes
+    login_is_plain: bool
+
+    def read_login(self) -> object:
+        """Raises ValueError."""
+        if len(self.login) > MAX_LOGIN_SIZE:
+            raise ValueError("the login is too long")
+        return decode_plain(self.login) if self.login_is_plain else self.login
+
+
+class Welcome(msgspec.Struct, array_like=True):
+    id: int  # 0 if the schemas differ
+    outline: bytes = b""  # then, the server's
+
+
+def hello(schema_fingerprint: str, login: object) -> Hello:
+    raw = isinstance(login, bytes | bytearray | memoryview)
+    try:
+        data = (
+            bytes(login)
+            if isinstance(login, bytes | bytearray | memoryview)
+            else encode_plain(login)
+        )
+    except UnknownMessage as error:
+        raise ConfigError(f"login must be bytes or a plain value. {error}") from None
+    if len(data) > MAX_LOGIN_SIZE:
+        raise ConfigError(
+            f"login is {len(data):,} bytes, and at most {MAX_LOGIN_SIZE:,} may go. Send the rest "
+            "as a message, once connected."
+        )
+    return Hello(schema_fingerprint, data, not raw)
+
+
+Greeting = TypeVar("Greeting", bound=msgspec.Struct)
+
+
+def write(greeting: msgspec.Struct) -> bytes:
+    return msgspec.msgpack.encode(greeting)
+
+
+def read(data: bytes, kind: type[Greeting]) -> Greeting | None:
+    try:
+        check_shape(data, False)
+        return msgspec.msgpack.decode(data, type=kind)
+    except (ValueError, msgspec.DecodeError):
+        return None

@@ -1,0 +1,191 @@
+"""Addresses and invites, as people type and paste them. Nothing here resolves a name."""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tickwire._checks import integer, refusal, shown
+from tickwire._errors import ConfigError
+from tickwire._identity.identity import Trust
+from tickwire_transports.net.addresses import is_loopback
+from tickwire_transports.pins import FINGERPRINT_LENGTH
+
+_SCHEME = "tickwire://"
+_MAX_TEXT = 2048
+_WRAPPING = " \"'`<>()\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+_HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?")
+_COPY_AGAIN = "Copy all of it again."
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where to connect. `pins` holds the acceptable fingerprints; None leaves them unchecked."""
+
+    host: str
+    port: int
+    pins: frozenset[str] | None
+
+
+def parse_bind(address: object) -> tuple[str, int]:
+    """Read ":port", "host:port", "[ipv6]:port" or (host, port). An empty host means all of them.
+
+    Raises:
+        ConfigError: It is none of these.
+    """
+    if isinstance(address, str):
+        return _split(_tidy(address), lowest_port=0)
+    if isinstance(address, tuple | list) and len(address) == 2:
+        return _host(address[0]), integer("The port", address[1], 0, 65535)
+    raise refusal("The address", "':port', 'host:port' or (host, port)", address)
+
+
+def parse_target(target: object, trust: object) -> Target:
+    """Read an invite, "host:port" or (host, port), and decide which fingerprints to accept.
+
+    An invite's fingerprint is always checked: `trust` can refuse it but never loosen it.
+
+    Raises:
+        ConfigError: Either is malformed, they disagree, or a remote server has no pin at all.
+    """
+    pin = None
+    invite = False
+    if isinstance(target, str):
+        text = _tidy(target)
+        invite = _is_invite(text)
+        host, port, pin = _read_invite(text) if invite else (*_split(text, lowest_port=1), None)
+    elif isinstance(target, tuple | list) and len(target) == 2:
+        host, port = _host(target[0]), integer("The port", target[1], 1, 65535)
+    else:
+        raise refusal("The target", "an invite, 'host:port' or (host, port)", target)
+    if not host:
+        raise ConfigError(f"{shown(target)} names no host. This machine is '127.0.0.1:{port}'.")
+
+    pins = _read_trust(trust)
+    if pin is not None:
+        if pins is not None and pin not in pins:
+            raise ConfigError(
+                f"The invite's fingerprint ({pin}) is not one that trust= allows. "
+                "Check the invite, or leave trust= out."
+            )
+        pins = frozenset([pin])
+    elif trust is None and not is_loopback(host):
+        cause = "The invite is cut short: it has no '#fingerprint'. " if invite else ""
+        raise ConfigError(
+            f"{cause}Nothing says how to recognise the server at {_join(host, port)}. Connect with "
+            "its whole invite (Server.invite()), or pass trust= its fingerprint or several, or "
+            "pass trust=tickwire.Trust.ANY to encrypt without checking who answers."
+        )
+    return Target(host, port, pins)
+
+
+def format_invite(host: str, port: int, fingerprint: str) -> str:
+    """The invite that `parse_target` reads. Raises ConfigError for a host or port it could not."""
+    clean_host = _host(host)
+    if not clean_host:
+        raise refusal("An invite's host", "a name or an IP address", host)
+    return f"{_SCHEME}{_join(clean_host, integer('The port', port, 1, 65535))}#{fingerprint}"
+
+
+def _join(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _tidy(text: str) -> str:
+    """Take off what chat programs, shells and sentences put around pasted text."""
+    if len(text) > _MAX_TEXT:
+        raise ConfigError(f"{shown(text)} is too long for an address, invite or fingerprint.")
+    spaced = " ".join(_INVISIBLE.sub("", text).split())
+    return spaced.lstrip(_WRAPPING).rstrip(_WRAPPING + ".,;!\u2026")
+
+
+def _read_invite(text: str) -> tuple[str, int, str | None]:
+    joined = text.replace(" ", "")  # the line may have been wrapped
+    start = joined.lower().find(_SCHEME)
+    if start > 0:
+        raise ConfigError(f"{shown(text)} has text before {_SCHEME!r}. Paste the invite alone.")
+    address, mark, fingerprint = joined[len(_SCHEME) if start == 0 else 0 :].partition("#")
+    address = address.removesuffix("/")
+    if not mark and not re.fullmatch(r"(\[.*\]|[^\[]*):[0-9]+", address):
+        raise ConfigError(f"The invite is cut short: it has no port or fingerprint. {_COPY_AGAIN}")
+    host, port = _split(address, lowest_port=1)
+    return host, port, _fingerprint("The invite's fingerprint", fingerprint) if mark else None
+
+
+def _is_invite(text: str) -> bool:
+    joined = text.replace(" ", "").lower()
+    return "#" in joined or joined.startswith("tickwire:/") or joined == "tickwire:"
+
+
+def _read_trust(trust: object) -> frozenset[str] | None:
+    if trust is None or trust is Trust.ANY:
+        return None
+    wanted = "a fingerprint, several of them or tickwire.Trust.ANY"
+    pins = set()
+    for item in trust if isinstance(trust, Iterable) and not isinstance(trust, str) else [trust]:
+        if not isinstance(item, str) or item.lower() == "any":
+            raise refusal("trust", wanted, trust)
+        pins.add(_fingerprint("The fingerprint in trust=", _tidy(item).replace(" ", "")))
+    if not pins:
+        raise refusal("trust", wanted, trust)
+    return frozenset(pins)
+
+
+def _fingerprint(what: str, text: str) -> str:
+    text = text.rstrip("=")
+    count = f"it has {len(text)} characters instead of {FINGERPRINT_LENGTH}"
+    if stray := re.search("[^A-Za-z2-7]", text):
+        raise ConfigError(
+            f"{what} holds {shown(stray[0])}, but has only letters and the digits 2 to 7 when it "
+            f"is right. {_COPY_AGAIN}"
+        )
+    if len(text) < FINGERPRINT_LENGTH:
+        raise ConfigError(f"{what} is cut short: {count}. {_COPY_AGAIN}")
+    if len(text) > FINGERPRINT_LENGTH:
+        raise ConfigError(f"{what} is too long: {count}. Remove what follows it.")
+    return text.lower()
+
+
+def _split(text: str, lowest_port: int) -> tuple[str, int]:
+    if "://" in text:
+        raise ConfigError(
+            f"{shown(text)} is not 'host:port'. Only connect takes a URL, and only an invite, "
+            f"which starts with {_SCHEME!r}."
+        )
+    host, colon, port = text.rpartition(":")
+    port = port.strip()
+    if not colon or not port or port.endswith("]"):
+        raise ConfigError(f"The address {shown(text)} has no port. Write it as 'host:port'.")
+    if ":" in host and not host.startswith("["):
+        raise ConfigError(
+            f"The address {shown(text)} has more than one colon. An IPv6 address goes in "
+            "brackets, as in '[::1]:7777'."
+        )
+    if not re.fullmatch("[0-9]{1,9}", port):
+        raise refusal("The port", f"a number from {lowest_port} to 65,535", port)
+    return _host(host), integer("The port", int(port), lowest_port, 65535)
+
+
+def _host(host: object) -> str:
+    """An IP address in its usual form, a name in lower-case ASCII, or the empty string."""
+    if isinstance(host, ipaddress.IPv4Address | ipaddress.IPv6Address):
+        host = str(host)
+    if not isinstance(host, str):
+        raise refusal("The host", "a str", host)
+    text = host.strip()
+    if not text:
+        return ""
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1]
+    try:
+        if ":" in text or re.fullmatch("[0-9.]+", text):
+            if re.fullmatch(r"[0-9A-Fa-f:.]+(%[A-Za-z0-9_.-]+)?", text):
+                return str(ipaddress.ip_address(text))
+        elif len(text) <= 254:
+            name = text.encode("idna").decode("ascii").lower()
+            if _HOST_NAME.fullmatch(name):
+                return name
+    except ValueError:
+        pass
+    raise refusal("The host", "a name or an IP address", host)

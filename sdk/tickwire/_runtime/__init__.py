@@ -1,0 +1,1 @@
+"""What an engine is plugged into: the interfaces, the real system and the service thread."""

@@ -1,0 +1,107 @@
+"""This computer: its clock, sockets and resolver, and the closing of what is open at exit."""
+
+import atexit
+import errno
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+
+from tickwire._engine.core import Core
+from tickwire_transports.net import addresses, udp
+from tickwire_transports.net.datagram_socket import Port
+from tickwire_transports.wire import Address
+
+_EXIT_LINGER = 0.5
+_EXIT_LIMIT = 0.8
+
+open_cores: set[Core] = set()
+
+
+class System:
+    """A `Machine`, once a subclass says how to `drive` a core."""
+
+    clock = staticmethod(time.perf_counter)  # on Windows, time.monotonic ticks only every 16 ms
+
+    def bind(self, host: str, port: int, serving: bool) -> Port:
+        if host and addresses.literal(host) is None:
+            found = addresses.resolve(host, port)
+            if not found:
+                raise OSError(errno.EADDRNOTAVAIL, "the name has no address")
+            host = min((address[0] for address in found), key=lambda ip: ":" in ip)
+        return udp.open_socket(host, port, reply_source=serving)
+
+    def bind_shared(self, port: int) -> Port:
+        return udp.open_shared(port)
+
+    def allow_broadcast(self, socket: Port) -> None:
+        assert isinstance(socket, udp.UdpSocket)
+        socket.allow_broadcast()
+
+    def send_nearby(self, socket: Port, data: bytes, address: Address) -> None:
+        assert isinstance(socket, udp.UdpSocket)
+        socket.send_nearby(data, address)
+
+    def interfaces(self) -> list[addresses.Interface]:
+        try:
+            return addresses.interfaces()
+        except OSError:
+            return []
+
+    def resolve(self, host: str, port: int, done: Callable[[list[Address]], None]) -> None:
+        literal = addresses.literal(host)
+        if literal is not None:
+            done([(literal, port)])
+            return
+
+        def look_up() -> None:
+            try:
+                found = addresses.resolve(host, port)
+            except OSError:
+                found = []
+            done(found)
+
+        threading.Thread(target=look_up, name="tickwire-resolver", daemon=True).start()
+
+    def name(self) -> str:
+        return socket.gethostname()
+
+    def lan_address(self, ipv6: bool) -> str:
+        return addresses.lan_address(ipv6)
+
+    def seed(self) -> None:
+        return None
+
+
+def descriptor(core: Core) -> int | None:
+    return core.socket.fileno() if isinstance(core.socket, udp.UdpSocket) else None
+
+
+def _close_all() -> None:
+    """Close every endpoint side by side, so that together they take under a second."""
+    end = time.monotonic() + _EXIT_LIMIT
+
+    def on_each(action: Callable[[Core], object]) -> None:
+        for core in list(open_cores):
+            if core.lock.acquire(timeout=max(0.0, end - time.monotonic())):
+                try:
+                    action(core)
+                finally:
+                    core.lock.release()
+
+    on_each(lambda core: core.begin_close("", _EXIT_LINGER))
+    while time.monotonic() < end and any(core.router.connections for core in list(open_cores)):
+        on_each(Core.step)
+        time.sleep(0.001)
+    on_each(Core.finish_close)
+
+
+def _disown_all() -> None:
+    while open_cores:
+        open_cores.pop().disown()
+
+
+atexit.register(_close_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

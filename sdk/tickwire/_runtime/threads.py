@@ -1,0 +1,215 @@
+"""The blocking driver, and the one service thread that stands in for games that are not polling.
+
+An endpoint that the game has used lately is *attended*: the thread only glances at it every few
+milliseconds, and leaves its socket to the game. Any other is *parked*: the thread watches its
+socket and its next deadline, and costs nothing in between. The thread never waits for an
+endpoint's lock, and never takes one while it holds its own.
+"""
+
+import contextlib
+import heapq
+import itertools
+import logging
+import os
+import selectors
+import sys
+import threading
+import time
+
+from tickwire._engine.core import Core
+from tickwire._runtime.interfaces import Driver
+from tickwire._runtime.system import System, descriptor, open_cores
+from tickwire_transports.net.waiter import Bell, Waiter
+from tickwire_transports.wire import NEVER
+
+_GLANCE_EVERY = 0.008
+_SHORTEST_SLEEP = 0.002
+_STEP_AFTER = 0.045  # a little over a frame at 30 Hz
+_PARK_AFTER = 0.1
+_LONGEST_SLEEP = 60.0
+_MOST_PARKED = 500 if sys.platform == "win32" else 1 << 30  # select() takes 512 sockets there
+
+_log = logging.getLogger("tickwire")
+
+
+class _ThreadDriver(Driver):
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self.fileno = descriptor(core)
+        self.wake_at = NEVER  # while parked, on the machine's clock
+        self.dirty_since = NEVER
+        self._waiter = Waiter(self.fileno)
+        self.wait = self._waiter.wait  # type: ignore[method-assign,assignment]
+        self._service = _Service.join(self) if core.config.background else None
+        open_cores.add(core)
+
+    def idle(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def alarm(self) -> None:
+        if self.core.sleeping:
+            self._waiter.wake()
+        elif self._service is not None:
+            self._service.attend(self)
+
+    def close(self) -> None:
+        open_cores.discard(self.core)
+        if self._service is not None:
+            self._service.leave(self)
+        self._waiter.close()
+
+
+class _Service:
+    _lock = threading.RLock()
+    _running: "_Service | None" = None
+
+    def __init__(self) -> None:
+        self._attended: set[_ThreadDriver] = set()
+        self._parked: set[_ThreadDriver] = set()
+        self._alarms: list[tuple[float, int, _ThreadDriver]] = []
+        self._order = itertools.count()
+        self._bell = Bell()
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._bell.fileno(), selectors.EVENT_READ)
+
+    @classmethod
+    def join(cls, driver: _ThreadDriver) -> "_Service":
+        with cls._lock:
+            if cls._running is None:
+                cls._running = cls()
+                threading.Thread(
+                    target=cls._running._run, name="tickwire-service", daemon=True
+                ).start()
+            cls._running._attended.add(driver)
+            cls._running._bell.ring()
+            return cls._running
+
+    @classmethod
+    def forget(cls) -> None:
+        cls._lock = threading.RLock()
+        cls._running = None
+
+    def attend(self, driver: _ThreadDriver) -> None:
+        with self._lock:
+            if driver in self._parked:
+                self._unpark(driver)
+                self._attended.add(driver)
+                if len(self._attended) == 1:
+                    self._bell.ring()
+
+    def leave(self, driver: _ThreadDriver) -> None:
+        with self._lock:
+            if driver in self._parked:
+                self._unpark(driver)
+            self._attended.discard(driver)
+            self._bell.ring()
+
+    def _unpark(self, driver: _ThreadDriver) -> None:
+        self._parked.remove(driver)
+        driver.wake_at = NEVER
+        if driver.fileno is not None:
+            self._selector.unregister(driver.fileno)
+
+    def _park(self, driver: _ThreadDriver) -> None:
+        core = driver.core
+        with self._lock:
+            if driver in self._attended and len(self._parked) < _MOST_PARKED:
+                self._attended.remove(driver)
+                self._parked.add(driver)
+                if driver.fileno is not None:
+                    self._selector.register(driver.fileno, selectors.EVENT_READ, driver)
+            if driver in self._parked:
+                core.router.asleep = True
+                wake_at = core.origin + core.deadline()
+                if wake_at < driver.wake_at:
+                    driver.wake_at = wake_at
+                    heapq.heappush(self._alarms, (wake_at, next(self._order), driver))
+
+    def _run(self) -> None:
+        sleep = 0.0
+        while True:
+            due = self._sleep(sleep)
+            with self._lock:
+                if not self._attended and not self._parked:
+                    _Service._running = None
+                    self._selector.close()
+                    self._bell.close()
+                    return
+                due |= self._attended
+            sleep = min([self._visit(driver) for driver in due], default=_LONGEST_SLEEP)
+            if self._attended:
+                sleep = min(sleep, _GLANCE_EVERY)
+
+    def _sleep(self, seconds: float) -> set[_ThreadDriver]:
+        """Returns the parked endpoints that need a step."""
+        alarms = self._alarms
+        if alarms:
+            seconds = min(seconds, alarms[0][0] - System.clock())
+        due = set()
+        with contextlib.suppress(OSError):  # select() objects to a socket that has just been closed
+            for key, _ in self._selector.select(max(0.0, seconds)):
+                if key.data is None:
+                    self._bell.clear()
+                else:
+                    due.add(key.data)
+        now = System.clock()
+        while alarms and alarms[0][0] <= now:
+            when, _, driver = heapq.heappop(alarms)
+            if driver.wake_at == when:
+                driver.wake_at = NEVER
+                due.add(driver)
+        return due
+
+    def _visit(self, driver: _ThreadDriver) -> float:
+        """Returns how soon to come back."""
+        core = driver.core
+        if core.sleeping or not core.lock.acquire(blocking=False):
+            self.attend(driver)
+            return _GLANCE_EVERY
+        try:
+            idle = core.sleeping or core.released or core.failure is not None
+            return _LONGEST_SLEEP if idle else self._serve(driver)
+        except Exception as error:
+            _log.exception("The service thread failed. The next poll raises this.")
+            core.failure = error
+            self.attend(driver)
+            return _GLANCE_EVERY
+        finally:
+            core.lock.release()
+
+    def _serve(self, driver: _ThreadDriver) -> float:
+        core = driver.core
+        now = core.time()
+        if core.router.dirty:
+            # The game may be in the middle of a frame's sends, which should share packets.
+            if not core.stepped_at < driver.dirty_since <= now:
+                driver.dirty_since = now
+            if now - driver.dirty_since < _SHORTEST_SLEEP / 2:
+                return _SHORTEST_SLEEP
+        neglected = now - core.attended_at >= _PARK_AFTER
+        if neglected or self._next_step(core) <= now:
+            core.router.asleep = False
+            now = core.step()
+        if neglected and not core.released:
+            self._park(driver)
+            return _LONGEST_SLEEP
+        return max(_SHORTEST_SLEEP, self._next_step(core) - now)
+
+    def _next_step(self, core: Core) -> float:
+        """Most timers can wait for the game's next frame. Pacing and queued messages cannot."""
+        router = core.router
+        paced = core.stepped_at <= router.paced_until or core.simulator is not None
+        pressing = paced or router.dirty or core.closing
+        return min(core.stepped_at + _STEP_AFTER, core.deadline() if pressing else NEVER)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Service.forget)
+
+
+class _ThisMachine(System):
+    def drive(self, core: Core) -> Driver:
+        return _ThreadDriver(core)
+
+
+THIS_MACHINE = _ThisMachine()

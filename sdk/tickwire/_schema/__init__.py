@@ -1,0 +1,1 @@
+"""What a game declares, and how its messages become bytes."""

@@ -1,0 +1,209 @@
+"""What a game declares about its channels and messages, and the numbering that follows from it."""
+
+import builtins
+import functools
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from tickwire import _checks as checks
+from tickwire._errors import ConfigError
+from tickwire._schema import outline as _outline
+from tickwire._schema import shapes as _shapes
+from tickwire._schema.channels import BUILT_IN, SEQUENCED, Channel, Delivery, Overflow
+
+__all__ = ["Channel", "Delivery", "Layout", "MessageType", "Overflow", "Schema", "layout"]
+
+MAX_CHANNELS = 64
+
+
+@dataclass(frozen=True)
+class MessageType:
+    """A message class with its rules. A bare class in `Schema.messages` takes the defaults.
+
+    A peer whose message is invalid, too large or sent in the wrong direction is disconnected with
+    `Reason.PROTOCOL_ERROR`, and the game never sees the message.
+
+    Attributes:
+        type: A `msgspec.Struct` class or a dataclass. Its fields are validated on receipt.
+        channel: The name of the channel that carries it, declared or built in. With None, each
+            send method uses its built-in channel, and `send` is reliable.
+        max_size: The most bytes that it may encode to.
+        sender: Who may send it: `"any"`, `"server"` or `"client"`.
+        key: The name of an int field, such as an entity's id. In sequenced sends each of its
+            values has an order of its own.
+        max_rate: Messages a second from one peer, with a second's burst. The excess waits if it is
+            reliable, which slows its sender, and is dropped and counted if not.
+
+    Raises:
+        ConfigError: A value has the wrong type or is out of range, the class or a type inside it
+            cannot be encoded, or the key is not one of its int fields.
+    """
+
+    type: builtins.type[Any]
+    _: KW_ONLY
+    channel: str | None = None
+    max_size: int | None = None
+    sender: Literal["any", "server", "client"] = "any"
+    key: str | None = None
+    max_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        if not _shapes.is_message_class(self.type):
+            raise checks.refusal(
+                "A message type", "a msgspec.Struct class or a dataclass", self.type
+            )
+        fields = checks.Fields(self, f"Message type {self.type.__name__}: ")
+        fields.optional("channel", checks.name)
+        fields.optional("max_size", checks.integer, 1, checks.MAX_MESSAGE_SIZE)
+        fields.check("sender", checks.choice, "any", "server", "client")
+        fields.optional("key", checks.name)
+        fields.optional("max_rate", checks.positive)
+        _shapes.describe([self.type])
+        if self.key is not None:
+            _shapes.check_key(self.type, self.key)
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """A game's channels and message types. Give the same one to both ends.
+
+    Ends whose fingerprints differ do not connect: they get `Reason.SCHEMA_MISMATCH`, with a text
+    that says what differs.
+
+    Attributes:
+        name: The game's name.
+        version: Raise it to turn old builds away when only the meaning of messages has changed.
+        channels: Up to 64, beside the five built-in ones, which are named after the deliveries in
+            lower case.
+        messages: Message classes or `MessageType`s, kept as `MessageType`s. Where there are none,
+            any plain value may be sent. `bytes` always may.
+
+    Raises:
+        ConfigError: Two channels or types share a name, a type names an unknown channel, a keyed
+            type's channel is not sequenced, a type cannot be encoded, or a value is out of range.
+    """
+
+    name: str
+    version: int = 1
+    _: KW_ONLY
+    channels: Sequence[Channel] = ()
+    messages: Sequence[type[Any] | MessageType] = ()
+
+    def __post_init__(self) -> None:
+        fields = checks.Fields(self, "Schema.")
+        fields.check("name", checks.name)
+        fields.check("version", checks.integer, 0)
+        fields.check("channels", _channels)
+        fields.check("messages", _messages)
+        layout(self)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of all that the two ends must agree on.
+
+        It covers the name, version, channels, capacities, types with their fields, limits and
+        wire-changing stages. Declaration order, module names and the Python version do not count.
+        """
+        return layout(self).fingerprint
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A schema as the wire numbers it: ends with one fingerprint have the same indices."""
+
+    name: str
+    version: int
+    channels: tuple[Channel, ...]
+    types: tuple[MessageType, ...]
+    decoders: tuple[msgspec.msgpack.Decoder[Any], ...]
+    fingerprint: str
+    outline: bytes
+
+
+_layouts: weakref.WeakKeyDictionary[Schema, Layout] = weakref.WeakKeyDictionary()
+
+
+def layout(schema: Schema | None) -> Layout:
+    """The schema's layout, made once. None's has the name "" and the version 0.
+
+    Raises:
+        ConfigError: `schema` is neither a Schema nor None.
+    """
+    if schema is None:
+        return _plain_layout()
+    found = _layouts.get(checks.instance("schema", schema, Schema))
+    if found is None:
+        found = _layouts[schema] = _lay_out(
+            schema.name, schema.version, schema.channels, map(_message_type, schema.messages)
+        )
+    return found
+
+
+@functools.cache
+def _plain_layout() -> Layout:
+    return _lay_out("", 0, (), ())
+
+
+def _lay_out(
+    name: str, version: int, channels: Iterable[Channel], messages: Iterable[MessageType]
+) -> Layout:
+    declared = tuple(sorted(channels, key=lambda channel: channel.name))
+    types = tuple(sorted(messages, key=lambda message: message.type.__name__))
+    by_name = {channel.name: channel for channel in BUILT_IN + declared}
+    for message in types:
+        _check_route(message, by_name)
+    fingerprint, outline = _outline.build(name, version, declared, types)
+    decoders = tuple(msgspec.msgpack.Decoder(message.type) for message in types)
+    return Layout(name, version, BUILT_IN + declared, types, decoders, fingerprint, outline)
+
+
+def _check_route(message: MessageType, channels: dict[str, Channel]) -> None:
+    if message.channel is None:
+        return
+    title = f"Message type {message.type.__name__}"
+    channel = channels.get(message.channel)
+    if channel is None:
+        raise ConfigError(
+            f"{title} names the channel {message.channel!r}, which the schema does not declare. "
+            f"Its channels are: {', '.join(channels)}."
+        )
+    if message.key is not None and channel.delivery not in SEQUENCED:
+        raise ConfigError(
+            f"{title} has the key {message.key!r}, but its channel {channel.name!r} is "
+            f"{channel.delivery.name}. Use a sequenced channel, or leave the key out."
+        )
+
+
+def _channels(what: str, value: object) -> tuple[Channel, ...]:
+    channels = tuple(
+        checks.instance(f"{what}[{index}]", channel, Channel)
+        for index, channel in enumerate(checks.items(what, value))
+    )
+    if len(channels) > MAX_CHANNELS:
+        raise ConfigError(f"{what} has {len(channels)} channels; the most is {MAX_CHANNELS}.")
+    for name, count in Counter(channel.name for channel in channels).items():
+        if count > 1:
+            raise ConfigError(f"{what} has a duplicate name, {name!r}. Rename or remove one.")
+        if any(name == channel.name for channel in BUILT_IN):
+            raise ConfigError(f"{what} has {name!r}, a built-in channel's name. Choose another.")
+    return channels
+
+
+def _messages(what: str, value: object) -> tuple[MessageType, ...]:
+    messages = tuple(map(_message_type, checks.items(what, value)))
+    for name, count in Counter(message.type.__name__ for message in messages).items():
+        if count > 1:
+            raise ConfigError(
+                f"{what} has a duplicate name, {name}. Types are known by their class names "
+                "alone, so rename or remove one."
+            )
+    return messages
+
+
+def _message_type(message: Any) -> MessageType:
+    return message if isinstance(message, MessageType) else MessageType(message)

@@ -1,0 +1,151 @@
+"""Flow control: how the receive buffer is shared among a connection's lanes.
+
+Each reliable lane has a window of its own, so small messages never wait for another lane. Credit
+past the window is a loan from the rest of the buffer. A loan is granted whole or not at all, and
+only when asked for, so partly received messages cannot deadlock. Unreliable messages have one
+window between them, and beyond it take whatever is not lent.
+"""
+
+from typing import Final, final
+
+from tickwire_transports.channels.message import OVERHEAD
+from tickwire_transports.channels.recv_channel import ReliableInlet
+from tickwire_transports.channels.sender import Sender
+from tickwire_transports.counters import Budget
+from tickwire_transports.frames import CREDIT
+from tickwire_transports.settings import STAGE_SLACK, Settings
+from tickwire_transports.wire import BYTE, NEVER, Malformed, varint
+
+_ASK_AGAIN: Final = 0.05  # for room that only another connection can free
+_OUTAGE: Final = 2.0
+_GRANT_PERIOD: Final = 20.0
+_GRANT_MINIMUM: Final = 16 << 10  # what must arrive in each period while a grant is unused
+
+
+@final
+class Lender:
+    def __init__(self, settings: Settings, total: Budget, sender: Sender) -> None:
+        self.inlets: list[ReliableInlet] = []
+        self.due = False  # whether `review` has anything to look at
+        self.deadline = NEVER
+        self._settings = settings
+        self._total = total
+        self._sender = sender
+        self._largest = settings.max_message_size + STAGE_SLACK + OVERHEAD
+        self._lent = 0
+        self._unreliable = 0
+        self._waiting: list[ReliableInlet] = []
+        self._check_at = NEVER
+        self._arrived_before = 0
+        self._forgiven = False
+
+    def take_unreliable(self, cost: int) -> bool:
+        held = self._unreliable
+        if held and held + cost > self._settings.window and not self._can_spare(cost):
+            return False
+        self._unreliable += cost
+        self._total.used += cost
+        return True
+
+    def return_unreliable(self, cost: int) -> None:
+        self._unreliable -= cost
+        self._total.used -= cost
+
+    def _can_spare(self, cost: int) -> bool:
+        return (
+            self._lent + self._unreliable + cost <= self._settings.lendable
+            and self._total.used + cost <= self._total.limit
+        )
+
+    def handle_want(self, inlet: ReliableInlet, wanted: int) -> None:
+        if wanted - inlet.credit > max(self._largest, self._settings.ahead):
+            raise Malformed("more credit was asked for than any message needs")
+        if wanted > inlet.wanted:
+            inlet.wanted = wanted
+            if inlet not in self._waiting:
+                self._waiting.append(inlet)
+            self.due = True
+
+    def consume(self, inlet: ReliableInlet, cost: int) -> None:
+        inlet.consumed += cost
+        window = self._settings.window
+        if inlet.loan or self._waiting or inlet.credit - inlet.consumed <= window - window // 4:
+            self.due = True
+
+    def review(self, now: float) -> None:
+        """Take back the loans that are spent, grant what fits, and tell the other end."""
+        self.due = False
+        window = self._settings.window
+        for inlet in self.inlets:
+            self._set_loan(inlet, max(0, inlet.credit - inlet.consumed - window))
+        while self._waiting and self._grant(self._waiting[0], now):
+            del self._waiting[0]
+        for inlet in self.inlets:
+            if inlet.credit - inlet.consumed <= window - window // 4:
+                self._give(inlet, inlet.consumed + window)
+        starved = self._waiting and self._total.used > self._lent + self._unreliable
+        self.deadline = now + _ASK_AGAIN if starved else NEVER
+
+    def _grant(self, inlet: ReliableInlet, now: float) -> bool:
+        if inlet.wanted <= inlet.credit:
+            return True
+        outstanding = inlet.wanted - inlet.consumed
+        loan = max(0, outstanding - self._settings.window)
+        extra = loan - inlet.loan
+        if extra and not self._can_spare(extra):
+            # A message as large as the buffer itself must be able to come.
+            total = self._total
+            alone = self._lent == inlet.loan and outstanding <= self._largest
+            others = total.used - self._lent - self._unreliable
+            if not alone or (others and others + loan > total.limit):
+                return False
+        self._set_loan(inlet, loan)
+        self._give(inlet, max(inlet.wanted, inlet.consumed + self._settings.window))
+        inlet.granted = inlet.wanted
+        if loan and self._check_at == NEVER:
+            self._begin_period(now)
+        return True
+
+    def _set_loan(self, inlet: ReliableInlet, loan: int) -> None:
+        self._lent += loan - inlet.loan
+        self._total.used += loan - inlet.loan
+        inlet.loan = loan
+
+    def _give(self, inlet: ReliableInlet, credit: int) -> None:
+        inlet.credit = credit
+        self._sender.post(BYTE[CREDIT] + BYTE[inlet.number] + varint(credit))
+
+    def _begin_period(self, now: float) -> None:
+        unused = any(inlet.awaits_grant() for inlet in self.inlets)
+        self._check_at = now + _GRANT_PERIOD if unused else NEVER
+        self._arrived_before = self._arrived_on_grants()
+
+    def sat_on(self, now: float, silence: float) -> bool:
+        """Whether the other end, just heard after `silence`, has hardly used a grant for a period.
+
+        One outage is forgiven, until it has shown progress again.
+        """
+        if self._check_at == NEVER:
+            return False
+        if silence > _OUTAGE and not self._forgiven:
+            self._forgiven = True
+            self._check_at = now + _GRANT_PERIOD
+        progressed = self._arrived_on_grants() - self._arrived_before >= _GRANT_MINIMUM
+        if not progressed and now < self._check_at:
+            return False
+        self._forgiven = False
+        self._begin_period(now)
+        return not progressed and self._check_at != NEVER
+
+    def _arrived_on_grants(self) -> int:
+        arrived = 0
+        for inlet in self.inlets:
+            arrived += min(inlet.arrived, inlet.granted)
+        return arrived
+
+    def discard(self) -> None:
+        self._total.used -= self._lent + self._unreliable
+        self._lent = self._unreliable = 0
+        self.inlets = []
+        self._waiting = []
+        self._check_at = self.deadline = NEVER

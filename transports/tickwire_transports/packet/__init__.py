@@ -1,0 +1,1 @@
+"""The packet layer under both transports: protection, acks, recovery, congestion and paths."""

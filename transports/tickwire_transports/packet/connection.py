@@ -1,0 +1,351 @@
+"""A connection on the packet layer: encrypted, acknowledged, paced datagrams.
+
+It has no keys at first. A `Carrier` beside it obtains them: the Noise handshake, which then leaves,
+or QUIC, which stays to carry the ordered channels.
+"""
+
+from typing import Final, Protocol, final
+
+from tickwire_transports.close_reason import Ending, read_goodbye, write_goodbye
+from tickwire_transports.connection import CLOSING, GONE, OPEN, OPENING, PARTING, Connection
+from tickwire_transports.frames import ANSWER, CHALLENGE, CLOCK, CONFIRM, GOODBYE, PING
+from tickwire_transports.packet.acks import DELAY_UNIT, read_ranges
+from tickwire_transports.packet.congestion import Congestion
+from tickwire_transports.packet.liveness import Liveness
+from tickwire_transports.packet.paths import TOKEN_SIZE, PathCheck
+from tickwire_transports.packet.protection import DATA, FINAL, HAS_ACKS, URGENT, Opener, Sealer
+from tickwire_transports.packet.timing import RemoteClock, RoundTrip
+from tickwire_transports.packet.transmitter import Transmitter
+from tickwire_transports.reasons import Reason
+from tickwire_transports.router import Router
+from tickwire_transports.settings import Settings
+from tickwire_transports.wire import BYTE, NEVER, Address, Malformed, Reader, varint
+
+_WORK_PER_STEP: Final = 1 << 16  # frames and messages, so that no peer can hold up the others
+_GOODBYES: Final = 8
+_SHORT_ACKS: Final = 40  # keeps a final packet within three times the smallest that can cause it
+
+
+class Carrier(Protocol):
+    busy: bool
+    """It has data that is waiting for the congestion controller."""
+
+    spent: int
+    """How much of the burst its latest `transmit` has taken."""
+
+    def handle_datagram(self, data: bytes, address: Address, now: float) -> None: ...
+
+    def handle_confirm(self, lane: int, count: int, now: float) -> None: ...
+
+    def transmit(self, now: float) -> float: ...
+
+    def close(self, now: float) -> None: ...
+
+
+@final
+class PacketConnection(Connection):
+    def __init__(
+        self,
+        router: Router,
+        settings: Settings,
+        transport: str,
+        address: Address,
+        dialled: bool,
+        now: float,
+    ) -> None:
+        super().__init__(router, settings, transport, address, dialled)
+        self.carrier: Carrier | None = None
+        self.rtt = RoundTrip()
+        self.congestion = Congestion(settings.packet_budget)
+        self.liveness = Liveness(settings, now)
+        self.heard = False  # a protected packet has come, so the other end has its keys
+        self.muted = False  # until then, send none
+        self.follows = not dialled
+        self.reset_token = b""  # the answering end's, which proves that it has restarted
+        self._opens_by = NEVER if dialled else now + settings.connect_timeout
+        self._local_id = b""
+        self._opener: Opener | None = None
+        self._transmitter: Transmitter | None = None
+        self._clock = RemoteClock()
+        self._path_check: PathCheck | None = None
+        self._step = 0
+        self._retried = False
+        self._goodbyes = 0
+        self._goodbye_at = NEVER
+
+    def install_keys(
+        self, local_id: bytes, remote_id: bytes, sending: bytes, receiving: bytes
+    ) -> None:
+        self._local_id = local_id
+        self._opener = Opener(receiving)
+        self._transmitter = Transmitter(self, self.rtt, self.congestion, Sealer(sending, remote_id))
+
+    def local_terms(self, now: float) -> bytes:
+        return varint(int(now * 1e6)) + (b"" if self.dialled else self.reset_token)
+
+    def handle_terms(self, terms: Reader, now: float) -> None:
+        self._clock.sample(terms.varint() / 1e6, now)
+        if self.dialled:
+            self.reset_token = terms.take(16)
+
+    def remote_time(self, now: float) -> float:
+        return self._clock.read(now, min(self.congestion.least_rtt, self.rtt.smoothed) / 2)
+
+    def measure(self) -> tuple[float, float, float, float]:
+        congestion = self.congestion
+        return self.rtt.smoothed, self.rtt.variation, congestion.loss, congestion.bandwidth.value
+
+    def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
+        if self._step != self.router.steps:
+            self._step = self.router.steps
+            self.receiver.work = 0
+        elif self.receiver.work > _WORK_PER_STEP:
+            self.router.refused.busy += 1
+            return
+        kind = data[0]
+        opener = self._opener
+        transmitter = self._transmitter
+        if kind < FINAL or kind > DATA + 3 or opener is None or transmitter is None:
+            if self.carrier is None:
+                self.router.refused.replayed += 1
+            else:
+                self.carrier.handle_datagram(data, address, now)
+            return
+        body = opener.open(data)
+        if body is None:
+            self.router.refused.forged += 1
+            return
+        arrivals = transmitter.arrivals
+        number = opener.number
+        in_order = number == arrivals.highest + 1
+        if not arrivals.add(number):
+            self.router.refused.replayed += 1
+            self.counters.duplicates += 1
+            return
+        silence = now - self.liveness.heard_at
+        self._hear(len(data), now)
+        try:
+            reader = Reader(body)
+            if kind & HAS_ACKS:
+                self._handle_acks(transmitter, reader, arrived, now)
+            if self._handle_frames(transmitter, reader, kind == FINAL, arrived, now):
+                prompt = kind & URGENT != 0 or not in_order or not transmitter.expects_ride(now)
+                arrivals.owe(number, arrived, prompt)
+            if self.state < PARTING:
+                self.digest(now)
+        except Malformed as fault:
+            self.refuse(fault, now)
+        if self.receiver.lender.sat_on(now, silence):
+            self.abort(Ending(Reason.TOO_SLOW), now)
+        self._follow_up(transmitter, now)
+        moved = self.follows and address is not self.address and address != self.address
+        if moved and number == arrivals.highest:
+            self.challenge(address, now)
+
+    def _hear(self, size: int, now: float) -> None:
+        self.counters.packets_received += 1
+        self.counters.bytes_received += size
+        self.heard = True
+        self.muted = False
+        liveness = self.liveness
+        liveness.heard_at = now
+        if liveness.interrupted:
+            liveness.interrupted = False
+            self.silences += 1
+            self.notify()
+            self.touch()
+
+    def _follow_up(self, transmitter: Transmitter, now: float) -> None:
+        """Most packets leave nothing to send yet: at most, a timer has come closer."""
+        due = min(transmitter.arrivals.due, transmitter.recovery.deadline())
+        idle = self.state == OPEN and self.carrier is None and not transmitter.urgent(now)
+        retried, self._retried = self._retried, False  # a timer that has backed off may be reset
+        if idle and not retried and due > now and not self.receiver.owes() and self.sender.quiet():
+            self.router.arm(self, min(self.deadline, due))
+        else:
+            self.touch()
+
+    def _handle_acks(
+        self, transmitter: Transmitter, reader: Reader, arrived: float, now: float
+    ) -> None:
+        count = reader.byte()
+        if count:
+            held = reader.varint() * DELAY_UNIT
+            bounds = read_ranges(reader, count)
+            if bounds[0] >= transmitter.sealer.number:
+                raise Malformed("an ack for a packet that was not sent")
+            transmitter.recovery.handle_ack(bounds, held, arrived, now)
+
+    def _handle_frames(
+        self, transmitter: Transmitter, reader: Reader, final: bool, arrived: float, now: float
+    ) -> bool:
+        """Returns whether the packet needs an ack."""
+        needs_ack = answered = False
+        while reader.more():
+            kind = reader.byte()
+            self.receiver.work += 1
+            if kind <= PING:
+                needs_ack = True
+                if self.state >= PARTING:
+                    return False
+                if kind < CONFIRM:
+                    self.receiver.handle_frame(kind, reader, now)
+                elif kind == CONFIRM:
+                    if self.carrier is None:
+                        raise Malformed("a confirmation for a stream, where there is none")
+                    self.carrier.handle_confirm(reader.byte(), reader.varint(), now)
+            elif kind == CLOCK:
+                self._clock.sample(reader.varint() / 1e6, arrived)
+            elif kind == CHALLENGE:
+                if answered:
+                    raise Malformed("two challenges in one packet")
+                answered = True
+                transmitter.send(DATA, BYTE[ANSWER] + reader.take(TOKEN_SIZE), self.address)
+            elif kind == ANSWER:
+                self._handle_answer(reader.take(TOKEN_SIZE))
+            elif kind == GOODBYE:
+                first_to_say = self.end(read_goodbye(reader))
+                self._leave(Ending(Reason.CLOSED) if first_to_say else None, not final, now)
+                return False
+            else:
+                raise Malformed(f"a frame of unknown kind {kind}")
+        return needs_ack
+
+    def challenge(self, address: Address, now: float) -> None:
+        """Move to `address` if the other end proves that it receives there."""
+        if self._transmitter is None or self.state == GONE:
+            return
+        if self._path_check is None:
+            self._path_check = PathCheck()
+        token = self._path_check.challenge(address, now)
+        if token is not None:
+            self._transmitter.send(DATA, BYTE[CHALLENGE] + token, address)
+
+    def _handle_answer(self, token: bytes) -> None:
+        address = None if self._path_check is None else self._path_check.answered(token)
+        if address is not None:
+            self.move(address)
+
+    def move(self, address: Address) -> None:
+        if address[0] != self.address[0]:
+            self.congestion.restart()
+        self.address = address
+        if self._transmitter is not None:
+            self._transmitter.ping = True  # its ack shows what the old path lost
+        self.touch()
+
+    def handle_timer(self, now: float, late: float) -> None:
+        if self.state >= PARTING:
+            return
+        if self.state == OPENING and now >= self._opens_by:
+            self.abort(Ending(Reason.TIMEOUT, "The login was not answered in time."), now, False)
+            return
+        liveness = self.liveness
+        transmitter = self._transmitter
+        if now >= liveness.ping_time():
+            liveness.pinged(now)
+            if transmitter is not None:
+                transmitter.ping = True
+        if late:
+            liveness.excuse(late, now)
+            self.sender.ledger.stalled_since = min(now, self.sender.ledger.stalled_since + late)
+        if transmitter is None:
+            return
+        timeout = self.rtt.timeout(transmitter.urgent(now))
+        if self.state != OPENING and self._gives_up(now, timeout):
+            return
+        recovery = transmitter.recovery
+        recovery.handle_timer(now)
+        transmitter.forced = 2 * self.sender.time_out(now, timeout, transmitter.capacity)
+        if now >= recovery.probe_time(timeout):
+            recovery.probes += 1
+            transmitter.ping = True
+            transmitter.forced += 1
+        self._retried = self._retried or transmitter.forced > 0
+
+    def _gives_up(self, now: float, timeout: float) -> bool:
+        liveness = self.liveness
+        if liveness.falls_silent(now):
+            self.silences += 1
+            self.notify()
+        if now >= self._patience_ends(timeout):
+            self.abort(Ending(Reason.MAX_RETRIES), now, False)
+        elif liveness.timed_out(now):
+            self.abort(Ending(Reason.TIMEOUT), now, False)
+        return self.state >= PARTING
+
+    def _patience_ends(self, timeout: float) -> float:
+        ledger = self.sender.ledger
+        if not ledger.awaited:
+            return NEVER
+        return ledger.stalled_since + self.settings.backoff.patience(timeout)
+
+    def transmit(self, now: float) -> float:
+        if self.state < PARTING:
+            self.prepare(now)
+        deadline = NEVER
+        carrier = self.carrier
+        if carrier is not None and self.state != GONE:
+            deadline = carrier.transmit(now)
+        if self.state >= PARTING:
+            return self._say_goodbye(now)
+        transmitter = self._transmitter
+        if self.state == OPENING:
+            deadline = min(deadline, self._opens_by)
+        elif self.state == CLOSING:
+            deadline = min(deadline, self.linger_until)
+        if transmitter is None or self.muted:
+            return deadline
+        if carrier is None:
+            deadline = min(deadline, transmitter.transmit(now, 0, False))
+        else:
+            deadline = min(deadline, transmitter.transmit(now, carrier.spent, carrier.busy))
+        if self.state == CLOSING and self.sender.settled():
+            return now
+        timeout = self.rtt.timeout(transmitter.urgent(now))
+        recovery = transmitter.recovery
+        deadline = min(deadline, min(recovery.deadline(), recovery.probe_time(timeout)))
+        deadline = min(deadline, min(self.sender.deadline(now, timeout), self.receiver.deadline()))
+        if self.state < OPEN:
+            return min(deadline, self.liveness.ping_time())
+        return min(deadline, min(self.liveness.deadline(), self._patience_ends(timeout)))
+
+    def part(self, now: float, patient: bool) -> None:
+        if patient and self._transmitter is not None:
+            self._goodbye_at = now
+            self.touch()
+        else:
+            self._leave(None, True, now)
+
+    def _say_goodbye(self, now: float) -> float:
+        transmitter = self._transmitter
+        if self.state == GONE or transmitter is None or self.ending is None:
+            return NEVER
+        if now >= self._goodbye_at:
+            if self._goodbyes == _GOODBYES:
+                self._leave(None, False, now)
+                return NEVER
+            self._goodbyes += 1
+            self._goodbye_at = now + min(self.rtt.timeout(True) * (1 + self._goodbyes / 4), 0.15)
+            acks = transmitter.arrivals.report(now, transmitter.capacity // 4)
+            goodbye = write_goodbye(self.ending, transmitter.capacity - len(acks))
+            transmitter.send(DATA | HAS_ACKS, acks + goodbye, self.address)
+        return self._goodbye_at
+
+    def _leave(self, ending: Ending | None, speak: bool, now: float) -> None:
+        """Go for good. Later packets are answered with `ending`, or else with this end's own."""
+        transmitter = self._transmitter
+        ending = ending or self.ending
+        if self.state == GONE or ending is None:
+            return
+        if transmitter is not None:
+            acks = transmitter.arrivals.report(now, _SHORT_ACKS)
+            if speak:
+                goodbye = write_goodbye(ending, transmitter.capacity - len(acks))
+                transmitter.send(FINAL, acks + goodbye, self.address)
+            last_words = transmitter.sealer.seal(FINAL, acks + write_goodbye(ending, 0))
+            self.router.bury(self._local_id, last_words)
+        if self.carrier is not None:
+            self.carrier.close(now)
+        self.carrier = self._opener = self._transmitter = None
+        self.vanish()

@@ -1,0 +1,55 @@
+"""Packets for a connection that this endpoint does not have, and resets for one that it has."""
+
+import hmac
+from collections.abc import Container
+
+from tickwire_transports.close_reason import Ending
+from tickwire_transports.credentials import Credentials
+from tickwire_transports.packet.connection import PacketConnection
+from tickwire_transports.packet.protection import DATA, PACKET_OVERHEAD, RESET
+from tickwire_transports.reasons import Reason
+from tickwire_transports.router import RUDP_ID_SIZE, Router
+from tickwire_transports.wire import BYTE, Address
+
+
+class Strays:
+    """With `credentials`, an id that is neither buried nor `pending` is answered with a reset."""
+
+    def __init__(
+        self, router: Router, credentials: Credentials | None, pending: Container[bytes] = ()
+    ) -> None:
+        self._router = router
+        self._credentials = credentials
+        self._pending = pending
+        for kind in range(DATA, DATA + 4):
+            router.handlers[kind] = self._handle_data
+
+    def _handle_data(self, data: bytes, address: Address, now: float) -> None:
+        router = self._router
+        router.refused.unknown += 1
+        connection_id = data[1 : 1 + RUDP_ID_SIZE]
+        if len(data) <= PACKET_OVERHEAD or connection_id in self._pending:
+            return
+        last_words = router.last_words(connection_id)
+        if last_words is not None:
+            if len(last_words) <= 3 * len(data):
+                router.send(last_words, address)
+        elif self._credentials is not None:
+            router.send(BYTE[RESET] + self._credentials.reset_token(connection_id), address)
+
+
+def heed_resets(router: Router) -> None:
+    """End a connection that this endpoint dialled when its server proves that it has restarted."""
+
+    def handle(data: bytes, address: Address, now: float) -> None:
+        for connection in router.connections:
+            if (
+                isinstance(connection, PacketConnection)
+                and connection.dialled
+                and hmac.compare_digest(connection.reset_token, data[1:])
+            ):
+                connection.abort(Ending(Reason.RESET), now, False)
+                return
+        router.refused.forged += 1
+
+    router.handlers[RESET] = handle

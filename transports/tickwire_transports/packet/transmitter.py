@@ -1,0 +1,130 @@
+"""The sending half of the packet layer: what goes into each packet, and when it leaves."""
+
+from typing import Final, final
+
+from tickwire_transports.channels.sent_frames import Batch
+from tickwire_transports.connection import CLOSING, Connection
+from tickwire_transports.frames import CLOCK, PING
+from tickwire_transports.packet.acks import Arrivals
+from tickwire_transports.packet.congestion import Congestion, Flight
+from tickwire_transports.packet.protection import DATA, HAS_ACKS, PACKET_OVERHEAD, URGENT, Sealer
+from tickwire_transports.packet.recovery import Recovery
+from tickwire_transports.packet.redundancy import MEMORY, Redundancy
+from tickwire_transports.packet.timing import RoundTrip
+from tickwire_transports.wire import BYTE, NEVER, Address, varint
+
+_BURST_GAP: Final = 5e-5
+_CLOCK_EVERY: Final = 1.0
+_CLOCK_SIZE: Final = 9
+_REGULAR: Final = 0.1  # an end that has sent this lately will probably send again soon
+_SHORT_INTERVAL: Final = 0.1
+
+
+@final
+class Transmitter:
+    def __init__(
+        self, connection: Connection, rtt: RoundTrip, congestion: Congestion, sealer: Sealer
+    ) -> None:
+        settings = connection.settings
+        self.sealer = sealer
+        self.arrivals = Arrivals()
+        self.recovery = Recovery(connection.sender, rtt, congestion, connection.counters)
+        self.capacity = settings.packet_budget - PACKET_OVERHEAD
+        self.ping = False
+        self.forced = 0  # packets that may go although the path seems full
+        self._connection = connection
+        self._congestion = congestion
+        self._redundancy = Redundancy(connection.counters)
+        self._impatient = 0 < settings.backoff.first < _SHORT_INTERVAL
+        self._next_burst = 0.0
+        self._next_clock = 0.0
+        self._data_sent_at = -NEVER
+
+    def urgent(self, now: float) -> bool:
+        """Whether every packet asks for a prompt ack."""
+        return self._impatient or now - self.recovery.last_loss < MEMORY
+
+    def expects_ride(self, now: float) -> bool:
+        return now - self._data_sent_at < _REGULAR
+
+    def transmit(self, now: float, spent: int, streaming: bool) -> float:
+        """Send what may go. Another carrier has `spent` some of the burst, and may have more."""
+        scheduler = self._connection.sender.packets
+        congestion = self._congestion
+        burst = self._connection.settings.burst - spent if now >= self._next_burst else 0
+        while True:
+            wanted = len(scheduler.lanes) > 0 or self._redundancy.repeat_time() <= now
+            allowed = wanted and (self.forced > 0 or (burst > 0 and congestion.allowance(now) > 0))
+            if not (allowed or self.ping or self.arrivals.due <= now):
+                break
+            if not self._send_packet(now, allowed):
+                break
+            if allowed:
+                burst -= 1
+                self.forced -= 1
+                if not burst:
+                    self._next_burst = now + _BURST_GAP
+        self.forced = 0
+
+        repeat = self._redundancy.repeat_time()
+        if not scheduler.lanes:
+            if not streaming:
+                congestion.handle_idle()
+            if repeat > now:
+                return min(repeat, self.arrivals.due)
+        if congestion.allowance(now) > 0:
+            return min(max(self._next_burst, now + _BURST_GAP), self.arrivals.due)
+        return min(congestion.release_time(), self.arrivals.due)
+
+    def _send_packet(self, now: float, with_data: bool) -> bool:
+        connection = self._connection
+        kind = DATA
+        acks = b""
+        if self.arrivals.due != NEVER:
+            kind |= HAS_ACKS
+            acks = self.arrivals.report(now, self.capacity - 1)
+            self.arrivals.reported()
+        batch = Batch(self.capacity, self.capacity - len(acks), now)
+        if with_data:
+            connection.sender.packets.fill(batch)
+            if now - self.recovery.last_loss < MEMORY and connection.settings.redundancy:
+                self._redundancy.augment(batch, self._congestion.loss)
+            elif self._redundancy.waiting:
+                self._redundancy.waiting = []
+
+        parts = [acks]
+        for piece in batch.pieces:
+            parts.append(piece.frame)
+        if batch.pieces:
+            self._data_sent_at = now
+        elif self.ping:
+            parts.append(BYTE[PING])
+        elif not acks:
+            return False
+        awaits_ack = len(parts) > 1
+        if awaits_ack and (self.ping or batch.urgent or self._hurried(now)):
+            kind |= URGENT
+        self.ping = False
+        if now >= self._next_clock and batch.room > _CLOCK_SIZE:
+            self._next_clock = now + _CLOCK_EVERY
+            parts.append(BYTE[CLOCK] + varint(int(now * 1e6)))
+
+        number = self.sealer.number
+        body = parts[1] if len(parts) == 2 and not acks else b"".join(parts)
+        size = self.send(kind, body, connection.address)
+        if awaits_ack:
+            flight = Flight(number, size, now)
+            flight.pieces = batch.pieces
+            self.recovery.handle_sent(flight)
+        return True
+
+    def _hurried(self, now: float) -> bool:
+        return self.urgent(now) or self._congestion.pressed() or self._connection.state == CLOSING
+
+    def send(self, kind: int, body: bytes, address: Address) -> int:
+        packet = self.sealer.seal(kind, body)
+        connection = self._connection
+        connection.router.send(packet, address)
+        connection.counters.packets_sent += 1
+        connection.counters.bytes_sent += len(packet)
+        return len(packet)

@@ -1,0 +1,128 @@
+"""The calling end of the RUDP handshake."""
+
+import os
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from tickwire_transports.close_reason import Ending
+from tickwire_transports.credentials import PROOF_SIZE, Credentials, check_proof
+from tickwire_transports.packet.connection import PacketConnection
+from tickwire_transports.packet.protection import COOKIE, FINISH, REFUSE, RESPONSE
+from tickwire_transports.reasons import Reason
+from tickwire_transports.router import RUDP_ID_SIZE, Router
+from tickwire_transports.rudp.init_packet import COOKIE_SIZE, VERSION, prologue, write_init
+from tickwire_transports.rudp.noise import Handshake
+from tickwire_transports.settings import Settings
+from tickwire_transports.wire import BYTE, NEVER, Address, Malformed, Reader
+
+FIRST_WAIT = 0.2
+_LONGEST_WAIT = 0.5
+_PROMPT_COOKIES = 3  # anyone on the path can send a cookie, so only a few hasten a resend
+
+
+def dial(
+    router: Router,
+    settings: Settings,
+    address: Address,
+    pins: frozenset[str] | None,
+    now: float,
+    credentials: Credentials | None = None,
+) -> PacketConnection:
+    """Begin to connect. The connection has news once it is `secured`, or has ended.
+
+    `pins` are the fingerprints to accept, or None for any. Without `credentials`, this end is
+    anonymous.
+    """
+    connection = PacketConnection(router, settings, "rudp", address, True, now)
+    connection.carrier = _Caller(connection, pins, credentials)
+    connection.touch()
+    return connection
+
+
+class _Caller:
+    """Repeats its latest message until the other end shows that it has moved on."""
+
+    busy = False
+    spent = 0
+
+    def __init__(
+        self,
+        connection: PacketConnection,
+        pins: frozenset[str] | None,
+        credentials: Credentials | None,
+    ) -> None:
+        self._connection = connection
+        self._pins = pins
+        self._proof = credentials.proof if credentials else b""
+        self._id = os.urandom(RUDP_ID_SIZE)
+        while not connection.router.route(self._id, connection):
+            self._id = os.urandom(RUDP_ID_SIZE)
+        static = credentials.static if credentials else X25519PrivateKey.generate()
+        self._noise = Handshake(prologue(BYTE[VERSION], self._id), static)
+        self._first = self._noise.write_first()
+        self._cookies = 0
+        self._say(write_init(self._id, b"", self._first))
+
+    def _say(self, packet: bytes) -> None:
+        self._packet = packet
+        self._sends = 0
+        self._sent_at = self._send_at = 0.0
+        self._connection.touch()
+
+    def transmit(self, now: float) -> float:
+        connection = self._connection
+        if connection.heard:
+            connection.carrier = None
+            return NEVER
+        if now >= self._send_at:
+            connection.router.send(self._packet, connection.address)
+            self._sent_at = now
+            self._send_at = now + min(FIRST_WAIT * 1.25**self._sends, _LONGEST_WAIT)
+            self._sends = min(self._sends + 1, 16)
+        return self._send_at
+
+    def handle_datagram(self, data: bytes, address: Address, now: float) -> None:
+        connection = self._connection
+        reader = Reader(data, 1 + RUDP_ID_SIZE)
+        try:
+            if connection.secured:
+                connection.router.refused.replayed += 1
+            elif data[0] == RESPONSE and reader.byte() == VERSION:
+                self._handle_response(reader.rest(), now)
+            elif data[0] == COOKIE:
+                self._packet = write_init(self._id, reader.take(COOKIE_SIZE), self._first)
+                self._cookies += 1
+                if self._cookies <= _PROMPT_COOKIES:
+                    self._say(self._packet)
+            elif data[0] == REFUSE:
+                connection.hint = Ending(Reason.VERSION_MISMATCH)
+            else:
+                connection.router.refused.malformed += 1
+        except Malformed:
+            connection.router.refused.forged += 1
+
+    def _handle_response(self, message: bytes, now: float) -> None:
+        connection = self._connection
+        payload = Reader(self._noise.read_second(message))
+        try:
+            remote_id = payload.take(RUDP_ID_SIZE)
+            fingerprint = check_proof(payload.take(PROOF_SIZE), self._noise.remote_static)
+        except Malformed:
+            fingerprint = ""
+        if not fingerprint or (self._pins is not None and fingerprint not in self._pins):
+            connection.abort(Ending(Reason.UNTRUSTED), now)
+            return
+        if self._sends == 1 and not self._cookies:
+            connection.rtt.sample(now - self._sent_at, 0.0)
+        third = self._noise.write_third(BYTE[len(self._proof)] + self._proof)
+        self._say(BYTE[FINISH] + remote_id + third)
+        connection.install_keys(self._id, remote_id, *self._noise.split())
+        connection.fingerprint = fingerprint
+        connection.secured = True
+        connection.notify()
+
+    def handle_confirm(self, lane: int, count: int, now: float) -> None:
+        raise Malformed("a confirmation for a stream, where there is none")
+
+    def close(self, now: float) -> None:
+        """There is nothing to release."""

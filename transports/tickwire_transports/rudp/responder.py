@@ -1,0 +1,152 @@
+"""The answering end of the RUDP handshake.
+
+Until a caller has proved its address, it gets one packet for each that it sends, and a smaller
+one. Under load, it must return a cookie before anything is computed or kept for it.
+"""
+
+import hmac
+import os
+from typing import NamedTuple
+
+from tickwire_transports.credentials import Credentials, check_proof
+from tickwire_transports.packet.connection import PacketConnection
+from tickwire_transports.packet.protection import COOKIE, FINISH, INIT, REFUSE, RESPONSE, derive
+from tickwire_transports.router import RUDP_ID_SIZE, Router
+from tickwire_transports.rudp.init_packet import COOKIE_SIZE, INIT_SIZE, VERSION, prologue
+from tickwire_transports.rudp.initiator import FIRST_WAIT
+from tickwire_transports.rudp.noise import KEY_SIZE, Handshake
+from tickwire_transports.settings import Settings
+from tickwire_transports.wire import BYTE, Address, Malformed, Reader
+
+_COOKIE_EPOCH = 30.0
+_MOST_FAILURES = 4
+
+
+class _Half(NamedTuple):
+    """A handshake that has been answered, and not yet finished."""
+
+    noise: Handshake
+    caller_id: bytes
+    address: Address
+    response: bytes
+    began: float
+    failures: list[float]
+
+
+class Answerer:
+    """Each finished handshake becomes a connection, which has news once it has been greeted."""
+
+    def __init__(self, router: Router, settings: Settings, credentials: Credentials) -> None:
+        self._router = router
+        self._settings = settings
+        self._credentials = credentials
+        self._cookie_key = os.urandom(32)
+        self._halves: dict[bytes, _Half] = {}  # by this end's id, oldest first
+        self._ids: dict[tuple[Address, bytes], bytes] = {}
+        self._sweeping = False
+        router.handlers[INIT] = self._handle_init
+        router.handlers[FINISH] = self._handle_finish
+
+    def __contains__(self, connection_id: object) -> bool:
+        return connection_id in self._halves
+
+    def stop(self) -> None:
+        del self._router.handlers[INIT], self._router.handlers[FINISH]
+
+    def _handle_init(self, data: bytes, address: Address, now: float) -> None:
+        router = self._router
+        try:
+            if len(data) < INIT_SIZE:
+                raise Malformed("a first packet without its padding")
+            reader = Reader(data, 1)
+            caller_id = reader.take(RUDP_ID_SIZE)
+            versions = reader.take(reader.byte())
+            if VERSION not in versions:
+                router.send(BYTE[REFUSE] + caller_id + BYTE[1] + BYTE[VERSION], address)
+                return
+            cookie = reader.take(reader.byte())
+            first = reader.take(KEY_SIZE)
+            known = self._ids.get((address, caller_id))
+            if known is not None:
+                router.send(self._halves[known].response, address)
+            elif self._admits(address, caller_id, cookie, now):
+                self._respond(address, caller_id, versions, first, now)
+        except Malformed:
+            router.refused.malformed += 1
+
+    def _admits(self, address: Address, caller_id: bytes, cookie: bytes, now: float) -> bool:
+        router = self._router
+        if router.gate.crowded(now):
+            current = self._cookie(address, caller_id, now)
+            previous = self._cookie(address, caller_id, now - _COOKIE_EPOCH)
+            if not hmac.compare_digest(cookie, current) and not hmac.compare_digest(
+                cookie, previous
+            ):
+                router.send(BYTE[COOKIE] + caller_id + current, address)
+                return False
+        if router.gate.admits(address[0], 1.0, now):
+            return True
+        router.refused.busy += 1
+        return False
+
+    def _cookie(self, address: Address, caller_id: bytes, now: float) -> bytes:
+        subject = f"{now // _COOKIE_EPOCH} {address[0]} {address[1]} ".encode() + caller_id
+        return derive(self._cookie_key, subject)[:COOKIE_SIZE]
+
+    def _respond(
+        self, address: Address, caller_id: bytes, versions: bytes, first: bytes, now: float
+    ) -> None:
+        local_id = os.urandom(RUDP_ID_SIZE)
+        noise = Handshake(prologue(versions, caller_id), self._credentials.static)
+        noise.read_first(first)
+        second = noise.write_second(local_id + self._credentials.proof)
+        response = BYTE[RESPONSE] + caller_id + BYTE[VERSION] + second
+        self._halves[local_id] = _Half(noise, caller_id, address, response, now, [])
+        self._ids[address, caller_id] = local_id
+        self._router.gate.enter(local_id, address[0])
+        self._router.send(response, address)
+        if not self._sweeping:
+            self._sweep(now)
+
+    def _sweep(self, now: float) -> None:
+        life = self._settings.connect_timeout
+        for local_id in [each for each, half in self._halves.items() if half.began + life <= now]:
+            self._forget(local_id)
+        self._sweeping = bool(self._halves)
+        if self._sweeping:
+            self._router.call_at(now + 1.0, self._sweep)
+
+    def _forget(self, local_id: bytes) -> None:
+        half = self._halves.pop(local_id)
+        del self._ids[half.address, half.caller_id]
+        self._router.gate.leave(local_id)
+
+    def _handle_finish(self, data: bytes, address: Address, now: float) -> None:
+        router = self._router
+        local_id = data[1 : 1 + RUDP_ID_SIZE]
+        half = self._halves.get(local_id)
+        if half is None:
+            router.refused.unknown += 1
+            return
+        try:
+            payload = Reader(half.noise.read_third(data[1 + RUDP_ID_SIZE :]))
+            proof = payload.take(payload.byte())
+            fingerprint = check_proof(proof, half.noise.remote_static) if proof else ""
+        except Malformed:
+            router.refused.forged += 1
+            half.failures.append(now)
+            if len(half.failures) >= _MOST_FAILURES:  # each costs a key exchange
+                self._forget(local_id)
+            return
+        self._forget(local_id)
+        connection = PacketConnection(router, self._settings, "rudp", half.address, False, now)
+        router.route(local_id, connection)
+        router.gate.enter(connection, half.address[0])
+        receiving, sending = half.noise.split()
+        connection.install_keys(local_id, half.caller_id, sending, receiving)
+        if now - half.began < FIRST_WAIT:  # or else it may be a resend, and no measure of the path
+            connection.rtt.sample(now - half.began, 0.0)
+        connection.reset_token = self._credentials.reset_token(local_id)
+        connection.fingerprint = fingerprint
+        connection.secured = True
+        connection.touch()
