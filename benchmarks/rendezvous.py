@@ -31,7 +31,7 @@ from tickwire._engine import core as engine
 from tickwire._identity.identity import signing_key
 from tickwire._identity.invites import parse_target
 from tickwire._runtime.interfaces import Role
-from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
 from tickwire.p2p import _notes as notes
@@ -132,7 +132,7 @@ class Crowd(Role):
         config = _POLLED
         codec = Codec(layout(None), "client", config.max_message_size)
         self.core = engine.Core(
-            THIS_MACHINE, THIS_MACHINE.bind("127.0.0.1", 0, True), codec, config
+            BLOCKING_RUNTIME, BLOCKING_RUNTIME.bind("127.0.0.1", 0, True), codec, config
         )
         self._settings = setup.settings_for(config, codec.layout, 1, config.retry)
         self._settings.channels = []
@@ -151,7 +151,7 @@ class Crowd(Role):
             link = initiator.dial(
                 self.core.router, self._settings, address, target.pins, now, member
             )
-            link.accept_notes(partial(seated, link, isinstance(request, notes.Create)))
+            link.accept_control(partial(seated, link, isinstance(request, notes.Create)))
             self._requests[link] = request
             self.unseated.add(link)
 
@@ -166,8 +166,8 @@ class Crowd(Role):
         dial(members[0], notes.Create(SIZE))
 
     def handle_opening(self, connection: Connection, now: float) -> None:
-        if connection.ending is not None and not self.core.closing:
-            raise Failed(f"a member was dropped: {connection.ending.reason.name}")
+        if connection.close_reason is not None and not self.core.closing:
+            raise Failed(f"a member was dropped: {connection.close_reason.reason.name}")
         if connection.greeting is not None:
             connection.greeting = None
             connection.open()

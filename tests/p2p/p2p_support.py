@@ -2,7 +2,7 @@
 
 import tickwire as tw
 from support import World
-from tickwire._api.setup import machine_of
+from tickwire._api.setup import runtime_of
 from tickwire.p2p._limits import Limits
 from tickwire.p2p._rendezvous import Rendezvous
 
@@ -24,7 +24,7 @@ class Party(World):
     def start_node(self, host=None, registry=None, **limits):
         """A rendezvous whose host and figures a test can reach. The first is everybody's."""
         host = host or self.net.host()
-        machine, limits = machine_of(host, None), Limits(**limits)
+        machine, limits = runtime_of(host, None), Limits(**limits)
         node = Rendezvous(machine, ":7700", self.identity, limits=limits, registry=registry)
         self.hosts[node] = host
         self.invite = self.invite or node.invite

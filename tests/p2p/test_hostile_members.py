@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import tickwire as tw
-from tickwire._api.setup import machine_of, settings_for
+from tickwire._api.setup import runtime_of, settings_for
 from tickwire._engine.core import Core
 from tickwire._engine.greetings import hello, write
 from tickwire._identity.identity import signing_key
@@ -95,7 +95,7 @@ class Stranger(Role):
 
     def __init__(self, party, request=None):
         self.party, self.seats, self.refusals = party, [], []
-        machine, config = machine_of(party.net.host(), None), tw.Config()
+        machine, config = runtime_of(party.net.host(), None), tw.Config()
         codec = Codec(layout(None), "client", config.max_message_size)
         self.core = Core(machine, machine.bind("", 0, False), codec, config)
         self.settings = settings_for(config, codec.layout, 1, config.retry)
@@ -119,7 +119,7 @@ class Stranger(Role):
 
     def handle_opening(self, connection, now):
         if self.uplink is not None and connection.owner is self.uplink:
-            self.uplink.handle_news(connection, now)
+            self.uplink.handle_readable(connection, now)
 
     def tell(self, note):
         self.uplink.tell(note, self.core.time())
@@ -131,7 +131,7 @@ class Stranger(Role):
         connection = initiator.dial(
             core.router, self.settings, address, None, 0.0, self.credentials
         )
-        connection.accept_notes(lambda data, now: None)
+        connection.accept_control(lambda data, now: None)
         self.party.run(1)
         if connection.secured:
             connection.greet(greeting, core.time())
@@ -204,7 +204,7 @@ def test_a_flood_of_notes_ends_only_its_sender(party):
 )
 def test_a_key_that_is_not_on_the_roster_gets_no_link(lan, greeting, reason):
     host, member = lan.gather(2)
-    assert Stranger(lan).knock(host.peers[0].address, greeting).ending.reason is reason
+    assert Stranger(lan).knock(host.peers[0].address, greeting).close_reason.reason is reason
     assert lan.story(member) == [tw.Connected, tw.SessionStarted]
 
 
@@ -224,7 +224,7 @@ def test_a_joiner_cannot_show_a_user_that_the_host_did_not_give_it(party):
     connection = guest.knock(guest.address_of(0), notes.write_greeting(join))
     assert connection.greeting is not None
     notes.tell(connection, notes.Card(b"\xa5admin", bytes(16), False), guest.core.time())
-    assert party.until(lambda: connection.ending).reason is tw.Reason.PROTOCOL_ERROR
+    assert party.until(lambda: connection.close_reason).reason is tw.Reason.PROTOCOL_ERROR
     assert party.kinds(host) == [tw.SessionStarted]
 
 
@@ -266,7 +266,7 @@ def test_stray_datagrams_are_harmless_and_never_amplified(party):
     member = party.enter(host, host=party.net.host())
     host.advertise("n" * 128, bytes(381))
     party.run(1)
-    port = machine_of(party.net.host(), None).bind("", 0, False)
+    port = runtime_of(party.net.host(), None).bind("", 0, False)
     query = lan_wire.write_query(lan_wire.Query(NONCE, b""))
     answered = 0
     for target in (node.node, member.peers[0].address, (party.hosts[host].ip, lan_wire.PORT)):

@@ -145,7 +145,7 @@ def test_a_signal_handler_may_close_an_endpoint_whose_poll_is_waiting(loopback):
     assert loopback.expect(client, tw.Disconnected).reason is tw.Reason.CLOSED_BY_PEER
 
 
-@pytest.mark.parametrize("interrupted", ["PacketConnection.transmit", "Admission.handle_opening"])
+@pytest.mark.parametrize("interrupted", ["PacketConnection.transmit", "ServerRole.handle_opening"])
 def test_ctrl_c_in_the_middle_of_a_poll_strands_no_connection(world, interrupted):
     """Only interpreted code can be interrupted between any two lines, so a tracer stands in."""
     server = world.listen(config=tw.Config(background=False))

@@ -11,7 +11,7 @@ from proving_ground import Arena, memory, wire
 import tickwire as tw
 from support import KIB, MIB, numbered
 from tickwire_transports import frames
-from tickwire_transports.channels.message import BULK, CONTROL, GREETING
+from tickwire_transports.channels.message import BULK, CONTROL_LANE, FEEDBACK_LANE
 from tickwire_transports.packet.protection import DATA, FIRST_NUMBER, HAS_ACKS
 from tickwire_transports.settings import (
     RELIABLE,
@@ -65,14 +65,14 @@ VIOLATIONS = {
     ),
     "a channel that does not exist": wire.messages(60, 0, [b""]),
     "a bulk lane that does not exist": wire.messages(RELIABLE + BULK, 0, [b""]),
-    "messages on the control lane": wire.messages(CONTROL, 0, [b""]),
-    "a second greeting": wire.messages(GREETING, 1, [b"again"]),
+    "messages on the control lane": wire.messages(FEEDBACK_LANE, 0, [b""]),
+    "a second greeting": wire.messages(CONTROL_LANE, 1, [b"again"]),
     "credit for an unused lane": wire.frame(frames.CREDIT, RELIABLE_SEQUENCED, HUGE),
-    "credit for the control lane": wire.frame(frames.CREDIT, CONTROL, HUGE),
+    "credit for the control lane": wire.frame(frames.CREDIT, FEEDBACK_LANE, HUGE),
     "a want beyond any message": wire.frame(frames.WANT, RELIABLE, HUGE),
     "a want on an unreliable lane": wire.frame(frames.WANT, UNRELIABLE, 1),
-    "a want for the greeting": wire.frame(frames.WANT, GREETING, MIB),
-    "a confirmation of what was not sent": wire.frame(frames.CONFIRM, GREETING, 1000),
+    "a want for the greeting": wire.frame(frames.WANT, CONTROL_LANE, MIB),
+    "a confirmation of what was not sent": wire.frame(frames.CONFIRM, CONTROL_LANE, 1000),
     "an undeclared type": wire.messages(RELIABLE, 0, [b"\xc0"], tag=400),
     "a request without a number": wire.messages(RELIABLE, 0, [b""], tag=1),
     "deep nesting": wire.messages(RELIABLE, 0, [b"\x91" * 8000 + b"\0"], tag=PLAIN),
@@ -88,7 +88,7 @@ def test_each_broken_rule_ends_that_connection_at_once(arena):
             assert arena.expel(rogue, within=0.1) is tw.Reason.PROTOCOL_ERROR, name
         assert used.peak < 256 * KIB, name
         arena.step()
-        assert rogue.ending.reason is tw.Reason.PROTOCOL_ERROR, name
+        assert rogue.close_reason.reason is tw.Reason.PROTOCOL_ERROR, name
         arena.rogues.clear()
     assert arena.flooded == 0
 
@@ -108,20 +108,20 @@ def test_a_message_before_the_login_never_reaches_the_game(arena):
     for body in (
         wire.messages(UNRELIABLE, 0, [b"early"]),
         wire.frame(frames.WANT, RELIABLE, MIB),
-        wire.fragment(GREETING, 0, MIB, 0, CHUNK),
+        wire.fragment(CONTROL_LANE, 0, MIB, 0, CHUNK),
     ):
         rogue = arena.secured()
         rogue.say(body)
-        assert arena.until(lambda r=rogue: r.ending, 0.2).reason is tw.Reason.PROTOCOL_ERROR
+        assert arena.until(lambda r=rogue: r.close_reason, 0.2).reason is tw.Reason.PROTOCOL_ERROR
     assert (arena.flooded, arena.server.peers) == (0, [arena.peer])
 
 
 def test_a_login_that_never_finishes_is_dropped_however_lively(transport):
     with Arena(transport, config=tw.Config(connect_timeout=1.0)) as arena:
         rogue = arena.secured()
-        rogue.say(wire.fragment(GREETING, 0, 4000, 0, CHUNK))
+        rogue.say(wire.fragment(CONTROL_LANE, 0, 4000, 0, CHUNK))
         arena.run(1.1, lambda: rogue.say(PING))
-        assert rogue.ending.reason is tw.Reason.TIMEOUT
+        assert rogue.close_reason.reason is tw.Reason.TIMEOUT
         assert arena.server.peers == [arena.peer]
 
 
@@ -146,7 +146,7 @@ def test_a_message_that_only_the_server_may_send_is_refused_from_a_client(transp
             rogue.say(keyed + b"\x80")
             assert arena.expel(rogue, within=0.1) is tw.Reason.PROTOCOL_ERROR
             arena.step()
-            assert "Order message came from the client" in rogue.ending.detail
+            assert "Order message came from the client" in rogue.close_reason.detail
         assert arena.flooded == 0
         assert not arena.events(arena.server, tw.Requested)
 

@@ -16,7 +16,7 @@ from tickwire._api.setup import settings_for
 from tickwire._engine import greetings
 from tickwire._schema.schema import layout
 from tickwire_transports import frames
-from tickwire_transports.channels.message import BULK, GREETING
+from tickwire_transports.channels.message import BULK, CONTROL_LANE
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet import protection
@@ -114,7 +114,7 @@ def _false_server(data: bytes) -> None:
                 noise.read_third(answer[1 + RUDP_ID_SIZE :])
                 sealer = protection.Sealer(noise.split()[1], caller)
                 for step in steps:
-                    body = wire.messages(GREETING, 0, [step[1:]]) if step[0] == 0xFF else step
+                    body = wire.messages(CONTROL_LANE, 0, [step[1:]]) if step[0] == 0xFF else step
                     server.send(sealer.seal(protection.DATA, body))
                     stage.turn()
                 break
@@ -205,13 +205,13 @@ _FRAMES = [
 def _frame_seeds() -> list[bytes]:
     acks = b"\2" + b"".join(map(varint, (100, protection.FIRST_NUMBER + 2, 0, 2, 0)))
     login = wire.greeting(wire.hello(SCHEMA))
-    whole = wire.messages(GREETING, 0, [login])
+    whole = wire.messages(CONTROL_LANE, 0, [login])
     return [
         *(script(b"\x10" + one, b"\x18" + one) for one in _FRAMES),
         script(b"\x04\x07", b"\x05" + acks, b"\x09" + acks + b"\x07", b"\x0c\x07"),
         script(b"\x10" + whole, b"\x10" + _FRAMES[0]),
         script(b"\x50" + wire.streamed(whole), b"\x51\0" + wire.streamed(_FRAMES[0])),
-        script(b"\0" + wire.fragment(GREETING, 0, 200, 0, login.ljust(128))),
+        script(b"\0" + wire.fragment(CONTROL_LANE, 0, 200, 0, login.ljust(128))),
         script(b"\xbf\0" + wire.goodbye()),
     ]
 
@@ -230,8 +230,8 @@ def _streams(data: bytes) -> None:
 
 
 def _stream_seeds() -> list[bytes]:
-    hello = wire.streamed(wire.messages(GREETING, 0, [wire.greeting(b"")]))
-    opening = b"\2" + BYTE[GREETING] + bytes(SECRET_SIZE) + hello
+    hello = wire.streamed(wire.messages(CONTROL_LANE, 0, [wire.greeting(b"")]))
+    opening = b"\2" + BYTE[CONTROL_LANE] + bytes(SECRET_SIZE) + hello
     run = wire.streamed(_FRAMES[0]) + wire.streamed(wire.fragment(0, 3, 200, 0, _CHUNK))
     return [
         script(opening[:20], b"\2" + opening[20:], b"\6\0" + run[:-50], b"\6" + run[-50:]),

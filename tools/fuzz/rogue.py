@@ -15,16 +15,16 @@ from aioquic.quic.connection import QuicConnection
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 import tickwire as tw
-from tickwire._api.setup import machine_of
+from tickwire._api.setup import runtime_of
 from tickwire._engine import greetings
-from tickwire._runtime.interfaces import Machine
+from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.schema import layout
 from tickwire.testing import Host
 from tickwire_transports import frames
-from tickwire_transports.channels.message import GREETING
-from tickwire_transports.close_reason import Ending, read_goodbye, write_goodbye
+from tickwire_transports.channels.message import CONTROL_LANE
+from tickwire_transports.close_reason import CloseReason, read_goodbye, write_goodbye
 from tickwire_transports.packet import protection
-from tickwire_transports.packet.acks import Arrivals, read_ranges
+from tickwire_transports.packet.acks import AckTracker, read_ranges
 from tickwire_transports.quic.streams import SECRET_SIZE
 from tickwire_transports.quic.tls import ALPN
 from tickwire_transports.router import QUIC, RUDP_ID_SIZE
@@ -54,7 +54,7 @@ def fragment(lane: int, number: int, size: int, index: int, chunk: bytes, step: 
 
 
 def goodbye() -> bytes:
-    return write_goodbye(Ending(tw.Reason.CLOSED), 100)
+    return write_goodbye(CloseReason(tw.Reason.CLOSED), 100)
 
 
 def streamed(one_frame: bytes) -> bytes:
@@ -75,9 +75,9 @@ class Stranger:
     """A bare socket on a simulated host."""
 
     def __init__(self, host: Host, server: Address, port: int = 0) -> None:
-        machine = machine_of(host, cast(Machine, None))
-        self.clock = machine.clock
-        self.port = machine.bind("", port, False)
+        runtime = runtime_of(host, cast(Runtime, None))
+        self.clock = runtime.clock
+        self.port = runtime.bind("", port, False)
         self.server = server
         self.sent: list[bytes] = []  # the first few
         self.bytes_sent = 0
@@ -103,13 +103,13 @@ class Rogue(Stranger):
     ) -> None:
         super().__init__(host, server)
         self.secured = False
-        self.ending: Ending | None = None  # the server's goodbye
+        self.close_reason: CloseReason | None = None  # the server's goodbye
         self.acknowledges: Callable[[bytes], bool] = lambda body: True
         self.sealer: protection.Sealer | None = None
         self.quic: QuicConnection | None = None
         self.hears_quic = True
         self._opener: protection.Opener | None = None
-        self._arrivals = Arrivals()
+        self._arrivals = AckTracker()
         self._id = os.urandom(RUDP_ID_SIZE)
         self._secret = os.urandom(SECRET_SIZE)
         if transport == "quic":
@@ -136,13 +136,13 @@ class Rogue(Stranger):
 
     def greet(self, data: bytes) -> None:
         if self.quic is None:
-            self.say(messages(GREETING, 0, [data]))
+            self.say(messages(CONTROL_LANE, 0, [data]))
         else:
-            self.write(2, streamed(messages(GREETING, 0, [data])))
+            self.write(2, streamed(messages(CONTROL_LANE, 0, [data])))
 
     def confirm_welcome(self) -> None:
         if self.quic is not None:
-            self.say(frame(frames.CONFIRM, GREETING, 1))
+            self.say(frame(frames.CONFIRM, CONTROL_LANE, 1))
 
     def write(self, stream_id: int, data: bytes, end: bool = False) -> None:
         assert self.quic is not None
@@ -167,7 +167,7 @@ class Rogue(Stranger):
             elif not self.secured:
                 self._handle_handshake(datagram)
         self.flush()
-        if owed and self.ending is None:
+        if owed and self.close_reason is None:
             self.say(
                 self._arrivals.report(self.clock(), 1000), protection.DATA | protection.HAS_ACKS
             )
@@ -193,7 +193,7 @@ class Rogue(Stranger):
         while (event := self.quic.next_event()) is not None:
             if isinstance(event, events.HandshakeCompleted):
                 secret = self._secret
-                self.quic.send_stream_data(2, BYTE[GREETING] + secret)
+                self.quic.send_stream_data(2, BYTE[CONTROL_LANE] + secret)
                 self._install(
                     protection.derive(secret, b"answerer id")[:RUDP_ID_SIZE],
                     protection.derive(secret, b"caller"),
@@ -216,9 +216,9 @@ class Rogue(Stranger):
             read_ranges(reader, count)
         body = reader.rest()
         if body[:1] == BYTE[frames.GOODBYE]:
-            self.ending = self.ending or read_goodbye(Reader(body, 1))
+            self.close_reason = self.close_reason or read_goodbye(Reader(body, 1))
             return False
         if not self.acknowledges(body) or not self._arrivals.add(self._opener.number):
             return False
-        self._arrivals.owe(self._opener.number, self.clock(), True)
+        self._arrivals.on_ack_eliciting(self._opener.number, self.clock(), True)
         return bool(body)

@@ -125,7 +125,7 @@ def _session(data: bytes) -> None:
         note = step[1:]
         for stand_in, value in zip([_CODE, *_KEYS], real, strict=False):
             note = note.replace(stand_in.encode(), value.encode())
-        connections[step[0] % len(connections)].note(note)
+        connections[step[0] % len(connections)].send_control(note)
         turn(0.3 if step[0] & 128 else 0.005)
     turn(1.0)
     for session in (host, member):

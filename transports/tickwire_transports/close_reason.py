@@ -16,7 +16,7 @@ _TOLD: Final = {
 }
 
 
-class Ending(NamedTuple):
+class CloseReason(NamedTuple):
     reason: Reason
     text: str = ""
     code: int = 0
@@ -26,16 +26,16 @@ class Ending(NamedTuple):
         return self.text or SENTENCES[self.reason]
 
 
-def write_goodbye(ending: Ending, room: int) -> bytes:
+def write_goodbye(close_reason: CloseReason, room: int) -> bytes:
     """The frame, with as much of the text as `room` bytes allow."""
-    text = ending.text.encode(errors="replace")[: max(0, min(MAX_DETAIL, room - 12))]
+    text = close_reason.text.encode(errors="replace")[: max(0, min(MAX_DETAIL, room - 12))]
     text = text.decode(errors="ignore").encode()
-    code = ending.code.to_bytes(8, "big", signed=True)
-    return BYTE[GOODBYE] + BYTE[ending.reason.value] + code + varint(len(text)) + text
+    code = close_reason.code.to_bytes(8, "big", signed=True)
+    return BYTE[GOODBYE] + BYTE[close_reason.reason.value] + code + varint(len(text)) + text
 
 
-def read_goodbye(reader: Reader) -> Ending:
+def read_goodbye(reader: Reader) -> CloseReason:
     reason = _TOLD.get(reader.byte(), Reason.CLOSED_BY_PEER)
     code = int.from_bytes(reader.take(8), "big", signed=True)
     text = reader.take(reader.varint())[:MAX_DETAIL]
-    return Ending(reason, printable(text.decode(errors="replace")), code)
+    return CloseReason(reason, printable(text.decode(errors="replace")), code)

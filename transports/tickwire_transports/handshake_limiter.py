@@ -22,7 +22,7 @@ def _owner(ip: str) -> str:
     return ":".join([*front, *["0"] * (8 - len(front) - len(back)), *back][:4])
 
 
-class Gate:
+class HandshakeLimiter:
     """Counts handshakes and logins that have not finished."""
 
     def __init__(self) -> None:

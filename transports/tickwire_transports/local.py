@@ -2,20 +2,20 @@
 
 from typing import Final, final
 
-from tickwire_transports.channels.sent_frames import Batch
+from tickwire_transports.channels.sent_frames import PacketBuilder
 from tickwire_transports.close_reason import read_goodbye, write_goodbye
-from tickwire_transports.connection import PARTING, Connection
+from tickwire_transports.connection import CLOSING, Connection
 from tickwire_transports.router import Router
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import NEVER, Reader
 
-_BATCH_SIZE: Final = 256 << 10
+_PACKET_SIZE: Final = 256 << 10
 
 
 @final
 class LocalConnection(Connection):
-    def __init__(self, router: Router, settings: Settings, dialled: bool) -> None:
-        super().__init__(router, settings, "local", ("127.0.0.1", 0), dialled)
+    def __init__(self, router: Router, settings: Settings, is_initiator: bool) -> None:
+        super().__init__(router, settings, "local", ("127.0.0.1", 0), is_initiator)
         self.secured = True
         self.other = self
 
@@ -26,36 +26,36 @@ class LocalConnection(Connection):
         # Serving both ends lets credit come back at once, even if the other is not being polled.
         while self._hand_over(now) + self.other._hand_over(now):
             pass
-        if self.state >= PARTING:
+        if self.state >= CLOSING:
             return NEVER
         expiry = self.sender.deadline(now, NEVER)
         return min(expiry, self.receiver.deadline(), self.linger_until)
 
     def _hand_over(self, now: float) -> int:
-        if self.state < PARTING:
+        if self.state < CLOSING:
             self.prepare(now)
-        if self.state >= PARTING:
+        if self.state >= CLOSING:
             return 0
-        batch = Batch(_BATCH_SIZE, _BATCH_SIZE, now)
-        self.sender.packets.fill(batch)
-        for piece in batch.pieces:
-            self.counters.bytes_sent += len(piece.frame)
-            self.other.counters.bytes_received += len(piece.frame)
-            self.other.receiver.handle_frame(piece.frame[0], Reader(piece.frame, 1), now)
-            self.sender.acknowledged(piece, now)
+        builder = PacketBuilder(_PACKET_SIZE, _PACKET_SIZE, now)
+        self.sender.packets.fill(builder)
+        for frame in builder.frames:
+            self.counters.bytes_sent += len(frame.data)
+            self.other.counters.bytes_received += len(frame.data)
+            self.other.receiver.handle_frame(frame.data[0], Reader(frame.data, 1), now)
+            self.sender.acknowledged(frame, now)
         self.other.digest(now)
-        return len(batch.pieces)
+        return len(builder.frames)
 
     def part(self, now: float, patient: bool) -> None:
-        assert self.ending is not None
-        self.other.end(read_goodbye(Reader(write_goodbye(self.ending, _BATCH_SIZE), 1)))
+        assert self.close_reason is not None
+        self.other.end(read_goodbye(Reader(write_goodbye(self.close_reason, _PACKET_SIZE), 1)))
         self.other.vanish()
         self.vanish()
 
 
-def connect_in_memory(caller: Router, answerer: Router, settings: Settings) -> Connection:
+def connect_in_memory(caller: Router, responder: Router, settings: Settings) -> Connection:
     """Returns the caller's end. The other appears in its router's news with the greeting."""
     near = LocalConnection(caller, settings, True)
-    far = LocalConnection(answerer, settings, False)
+    far = LocalConnection(responder, settings, False)
     near.other, far.other = far, near
     return near

@@ -10,7 +10,7 @@ from typing import Final, final
 
 from tickwire_transports.connection import Connection
 from tickwire_transports.counters import Budget, Counters, Refusals
-from tickwire_transports.handshake_limiter import Gate
+from tickwire_transports.handshake_limiter import HandshakeLimiter
 from tickwire_transports.wire import NEVER, Address
 
 Handler = Callable[[bytes, Address, float], None]
@@ -20,7 +20,7 @@ RUDP_ID_SIZE: Final = 6
 QUIC_ID_SIZE: Final = 8
 QUIC: Final = 64  # stands for every first byte that is QUIC's
 
-_MAX_TOMBSTONES: Final = 4096
+_MAX_CLOSE_PACKETS: Final = 4096
 _WITHIN_A_FRAME: Final = 0.0205
 _PAUSE: Final = 0.25  # a timer that is later than this shows that this end was not running
 
@@ -41,23 +41,23 @@ class Router:
         self.receiving = Budget(total_buffer)
         self.totals = Counters()
         self.refused = Refusals()
-        self.gate = Gate()
+        self.handshake_limiter = HandshakeLimiter()
         self.connections: dict[Connection, None] = {}
         self.handlers: dict[int, Handler] = {}  # by first byte
         self.datagrams: list[bytes] = []  # to be sent, each to its entry in `addresses`
         self.addresses: list[Address] = []
-        self.news: list[Connection] = []
-        self.dirty: list[Connection] = []
+        self.readable: list[Connection] = []
+        self.sendable: list[Connection] = []
         self.steps = 0
         self.paced_until = 0.0  # the last of the deadlines that were set less than a frame ahead
         self.asleep = False  # set by a driver that wants `wake` called when there is work
         self._wake = wake
         self._routes: dict[bytes, Connection] = {}
-        self._tombstones: dict[bytes, bytes] = {}
+        self._close_packets: dict[bytes, bytes] = {}
         self._timers: list[tuple[float, int, object]] = []
         self._timers_made = 0
 
-    def rouse(self) -> None:
+    def wake(self) -> None:
         if self.asleep:
             self.asleep = False
             self._wake()
@@ -67,13 +67,13 @@ class Router:
 
     def opened(self, connection: Connection) -> None:
         """`connection` is no longer a pending login."""
-        self.gate.leave(connection)
+        self.handshake_limiter.leave(connection)
 
     def forget(self, connection: Connection) -> None:
         del self.connections[connection]
         for identifier in list(connection.routes):
             self.unroute(identifier, connection)
-        self.rouse()
+        self.wake()
 
     def route(self, identifier: bytes, connection: Connection) -> bool:
         """Give `connection` the datagrams that bear `identifier`, unless it is taken."""
@@ -88,22 +88,22 @@ class Router:
             del self._routes[identifier]
             connection.routes.remove(identifier)
 
-    def bury(self, identifier: bytes, last_words: bytes) -> None:
-        """Answer later datagrams for a connection that has ended with `last_words`."""
-        if len(self._tombstones) >= _MAX_TOMBSTONES:
-            self._tombstones = dict(list(self._tombstones.items())[_MAX_TOMBSTONES // 4 :])
-        self._tombstones[identifier] = last_words
+    def retain_close_packet(self, identifier: bytes, close_packet: bytes) -> None:
+        """Answer later datagrams for a connection that has ended with `close_packet`."""
+        if len(self._close_packets) >= _MAX_CLOSE_PACKETS:
+            self._close_packets = dict(list(self._close_packets.items())[_MAX_CLOSE_PACKETS // 4 :])
+        self._close_packets[identifier] = close_packet
 
-    def last_words(self, identifier: bytes) -> bytes | None:
-        return self._tombstones.get(identifier)
+    def close_packet(self, identifier: bytes) -> bytes | None:
+        return self._close_packets.get(identifier)
 
-    def mark_dirty(self, connection: Connection) -> None:
-        self.dirty.append(connection)
-        self.rouse()
+    def add_sendable(self, connection: Connection) -> None:
+        self.sendable.append(connection)
+        self.wake()
 
-    def mark_news(self, connection: Connection) -> None:
-        self.news.append(connection)
-        self.rouse()
+    def add_readable(self, connection: Connection) -> None:
+        self.readable.append(connection)
+        self.wake()
 
     def send(self, data: bytes, address: Address) -> None:
         self.datagrams.append(data)
@@ -139,7 +139,7 @@ class Router:
     def call_at(self, when: float, action: Callable[[float], None]) -> Timer:
         timer = Timer(action)
         self._schedule(when, timer)
-        self.rouse()
+        self.wake()
         return timer
 
     def _schedule(self, when: float, target: object) -> None:
@@ -173,27 +173,27 @@ class Router:
         if connection.deadline > now and late <= _PAUSE:
             self.arm(connection, connection.deadline)
         else:
-            connection.touch()
+            connection.mark_sendable()
             connection.handle_timer(now, late if late > _PAUSE else 0.0)
 
     def transmit(self, now: float) -> None:
-        dirty = self.dirty
-        self.dirty = []
+        sendable = self.sendable
+        self.sendable = []
         served = 0
         try:
-            for connection in dirty:
+            for connection in sendable:
                 deadline = connection.transmit(now)
                 if deadline < now + _WITHIN_A_FRAME:
                     self.paced_until = max(self.paced_until, deadline)
                 self.arm(connection, deadline)
-                connection.dirty = False
+                connection.sendable = False
                 served += 1
         finally:  # Ctrl-C must not strand the others
-            if served < len(dirty):
-                self.dirty.extend(dirty[served:])
+            if served < len(sendable):
+                self.sendable.extend(sendable[served:])
 
     def clear(self) -> None:
         """Let go of everything, once the endpoint has closed."""
         self.handlers = {}
-        self._tombstones = {}
+        self._close_packets = {}
         self._timers = []

@@ -117,5 +117,5 @@ class Settings:
         )
         reserved = min(receive_buffer, total_buffer // max_peers) // 2
         self.window = max(2 << 10, min(reserved // windows, 256 << 10))
-        self.lendable = max(receive_buffer - self.window * windows, receive_buffer // 2)
+        self.extendable = max(receive_buffer - self.window * windows, receive_buffer // 2)
         self.ahead = min(receive_buffer // 2, total_buffer // 2, 4 << 20)

@@ -7,7 +7,7 @@ from tickwire._api import setup
 from tickwire._api.endpoint import Blocking, ClientBase, ServerBase
 from tickwire._config import Config
 from tickwire._engine.server import Authenticate
-from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.schema import Schema
 from tickwire_transports.wire import NEVER
 
@@ -64,10 +64,10 @@ def listen(
         ConfigError: An argument, or the key file, cannot work.
         ListenError: The address cannot be bound.
     """
-    machine = setup.machine_of(network, THIS_MACHINE)
+    runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     return Server(
         setup.Listening(
-            machine, address, schema, transports, identity, authenticate, max_peers, config
+            runtime, address, schema, transports, identity, authenticate, max_peers, config
         )
     )
 
@@ -101,13 +101,13 @@ def connect(
         ConfigError: An argument cannot work.
         ConnectError: The attempt failed; its `reason` and `detail` say why.
     """
-    machine = setup.machine_of(network, THIS_MACHINE)
-    core, dialer = setup.dial(machine, target, schema, transport, login, trust, config)
-    client = Client(core, dialer)
+    runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
+    core, role = setup.dial(runtime, target, schema, transport, login, trust, config)
+    client = Client(core, role)
     if wait:
         try:
             with core.lock:
-                core.block(dialer.settled, NEVER)
+                core.block(role.settled, NEVER)
         except BaseException:
             client._abandon()
             raise

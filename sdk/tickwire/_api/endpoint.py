@@ -11,7 +11,7 @@ from tickwire._api.sending import Broadcasts, Excluded, Sends
 from tickwire._api.setup import Listening
 from tickwire._api.stats import EndpointStats, Simulator, endpoint_stats
 from tickwire._engine.broadcast import broadcast
-from tickwire._engine.client import Dialer
+from tickwire._engine.client import ClientRole
 from tickwire._engine.core import Core
 from tickwire._engine.requests import Call
 from tickwire._errors import ConnectError, NotConnected, UsageError
@@ -149,7 +149,7 @@ class ServerBase(Endpoint, Broadcasts):
         """
         bound, bound_port = self.address
         if host is None:
-            host = self._core.machine.lan_address(False) if bound in ("::", "0.0.0.0") else bound
+            host = self._core.runtime.lan_address(False) if bound in ("::", "0.0.0.0") else bound
         return format_invite(host, bound_port if port is None else port, self.fingerprint)
 
     def group(self) -> Group:
@@ -180,7 +180,7 @@ class ServerBase(Endpoint, Broadcasts):
         """
         self._parts.advertise(name, info)
 
-    def _connect_local(self, login: object) -> tuple[Core, Dialer]:
+    def _connect_local(self, login: object) -> tuple[Core, ClientRole]:
         with self._core.lock:
             if self._core.closing:
                 raise NotConnected("The server has closed. Listen again first.")
@@ -202,11 +202,11 @@ class ServerBase(Endpoint, Broadcasts):
 
 
 class ClientBase(Endpoint, Sends):
-    __slots__ = ("_dialer", "_send")
+    __slots__ = ("_role", "_send")
 
-    def __init__(self, core: Core, dialer: Dialer) -> None:
+    def __init__(self, core: Core, role: ClientRole) -> None:
         super().__init__(core)
-        self._dialer = dialer
+        self._role = role
         self._send = core.send_upstream
 
     def __repr__(self) -> str:
@@ -227,7 +227,7 @@ class ClientBase(Endpoint, Sends):
     def id(self) -> int:
         """The `Peer.id` that the server knows it by. Raises `NotConnected` before `Connected`."""
         self._core.server()
-        return self._dialer.id
+        return self._role.id
 
     def request(self, message: object, timeout: float = 10.0) -> Call:
         """Ask the server: see `Peer.request`."""
@@ -235,7 +235,7 @@ class ClientBase(Endpoint, Sends):
 
     def _conclude_connect(self) -> None:
         """Finish a connect that was waited for, and has settled."""
-        failure = self._dialer.failure
+        failure = self._role.failure
         if failure is not None:
             self._abandon()
             raise ConnectError(failure.reason, failure.detail, failure.code)

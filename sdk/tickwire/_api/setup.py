@@ -12,20 +12,20 @@ from typing import TYPE_CHECKING, TypeAlias
 from tickwire import _checks as checks
 from tickwire._config import Config, RetryPolicy
 from tickwire._engine import greetings
-from tickwire._engine.client import Dialer
+from tickwire._engine.client import ClientRole
 from tickwire._engine.core import Core
-from tickwire._engine.server import Admission, Authenticate, Logins
+from tickwire._engine.server import Authenticate, Logins, ServerRole
 from tickwire._errors import ConfigError, ListenError
 from tickwire._identity.identity import Identity, Trust, resolve_identity, signing_key
 from tickwire._identity.invites import parse_bind, parse_target
-from tickwire._runtime.interfaces import Machine
+from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import Channel, Layout, Schema, layout
 from tickwire_transports import backends
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.local import connect_in_memory
 from tickwire_transports.net import addresses
-from tickwire_transports.net.datagram_socket import Port
+from tickwire_transports.net.datagram_socket import DatagramSocket
 from tickwire_transports.settings import UNLIMITED, Backoff, ChannelSpec, Settings
 from tickwire_transports.wire import NEVER
 
@@ -88,13 +88,13 @@ def checked_config(config: Config | None) -> Config:
     return Config() if config is None else checks.instance("config", config, Config)
 
 
-def machine_of(network: Simulated, otherwise: Machine) -> Machine:
+def runtime_of(network: Simulated, otherwise: Runtime) -> Runtime:
     if network is None:
         return otherwise
-    machine: Machine | None = getattr(network, "_machine", None)
-    if machine is None:
+    runtime: Runtime | None = getattr(network, "_runtime", None)
+    if runtime is None:
         raise checks.refusal("network", "a tickwire.testing.Network, or one of its hosts", network)
-    return machine
+    return runtime
 
 
 def _transport(what: str, name: object, config: Config) -> str:
@@ -115,9 +115,9 @@ def check_authenticate(authenticate: object, may_be_async: bool) -> None:
         raise ConfigError("An async authenticate needs tickwire.aio. Use that, or a plain def.")
 
 
-def bind(machine: Machine, host: str, port: int, serving: bool) -> Port:
+def bind(runtime: Runtime, host: str, port: int, serving: bool) -> DatagramSocket:
     try:
-        return machine.bind(host, port, serving)
+        return runtime.bind(host, port, serving)
     except OSError as error:
         advice = _ADVICE.get(error.errno or 0, f"{error.strerror or error}.")
         raise ListenError(error.errno, f"Cannot listen on {host}:{port}. {advice}") from None
@@ -128,7 +128,7 @@ class Listening:
 
     def __init__(
         self,
-        machine: Machine,
+        runtime: Runtime,
         address: HostPort,
         schema: Schema | None,
         transports: Iterable[str],
@@ -154,15 +154,15 @@ class Listening:
         check_authenticate(authenticate, logins is not Logins)
         key = signing_key(resolve_identity(identity))
 
-        socket = bind(machine, host, port, True)
-        credentials = Credentials(key, f"{machine.name()} {socket.address}".encode())
+        socket = bind(runtime, host, port, True)
+        credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
         self.fingerprint = credentials.fingerprint
         self.max_peers = max_peers
         self.address: tuple[str, int] = (socket.address[0], socket.address[1])
         self.settings = settings_for(config, codec.layout, max_peers, config.retry)
-        self.core = Core(machine, socket, codec, config)
-        self.role = Admission(self.core, authenticate, max_peers, logins)
-        self.role.answerers = backends.answer(names, self.core.router, self.settings, credentials)
+        self.core = Core(runtime, socket, codec, config)
+        self.role = ServerRole(self.core, authenticate, max_peers, logins)
+        self.role.responders = backends.answer(names, self.core.router, self.settings, credentials)
         self.core.start(self.role)
 
     def advertise(self, name: object, info: object) -> None:
@@ -175,31 +175,31 @@ class Listening:
             self.role.beacon = self.role.beacon or Beacon(self.core, describe)
             self.role.beacon.advertise(name, info)
 
-    def connect_local(self, login: object) -> tuple[Core, Dialer]:
+    def connect_local(self, login: object) -> tuple[Core, ClientRole]:
         host = self.core
         hello = greetings.hello(host.codec.layout.fingerprint, login)
         codec = Codec(host.codec.layout, "client", host.config.max_message_size)
         with host.lock:
-            core = Core(host.machine, None, codec, host.config, host)
-            dialer = Dialer(core, hello)
-            core.start(dialer)
-            dialer.use(connect_in_memory(core.router, host.router, self.settings))
+            core = Core(host.runtime, None, codec, host.config, host)
+            role = ClientRole(core, hello)
+            core.start(role)
+            role.use(connect_in_memory(core.router, host.router, self.settings))
             for end in (core, host, core):  # the login, the answer, and the reading of it
                 end.flush()
             if core.upstream is not None:
                 core.upstream.announce(core.events)
-        return core, dialer
+        return core, role
 
 
 def dial(
-    machine: Machine,
+    runtime: Runtime,
     target: HostPort,
     schema: Schema | None,
     transport: str,
     login: object,
     trust: Trusted,
     config: Config | None,
-) -> tuple[Core, Dialer]:
+) -> tuple[Core, ClientRole]:
     config = checked_config(config)
     server = parse_target(target, trust)
     codec = Codec(layout(schema), "client", config.max_message_size)
@@ -208,10 +208,10 @@ def dial(
     # A client of this machine's own server opens nothing to the network, and wakes no firewall.
     literal = addresses.literal(server.host)
     local = "127.0.0.1" if literal is not None and literal.startswith("127.") else ""
-    core = Core(machine, bind(machine, local, 0, False), codec, config)
+    core = Core(runtime, bind(runtime, local, 0, False), codec, config)
     with core.lock:
-        dialer = Dialer(core, hello)
-        core.start(dialer)
-        dialer.dial(server, transport, settings_for(config, codec.layout, 1, config.retry))
+        role = ClientRole(core, hello)
+        core.start(role)
+        role.dial(server, transport, settings_for(config, codec.layout, 1, config.retry))
         core.flush()
-    return core, dialer
+    return core, role

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, final
 from tickwire import _checks as checks
 from tickwire._link import Link
 from tickwire_transports.connection import Connection
-from tickwire_transports.net.simulator import SimulatedPort
+from tickwire_transports.net.simulator import SimulatedSocket
 from tickwire_transports.wire import NEVER
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ class Simulator:
 
     __slots__ = ("_port",)
 
-    def __init__(self, port: SimulatedPort) -> None:
+    def __init__(self, port: SimulatedSocket) -> None:
         self._port = port
 
     @property

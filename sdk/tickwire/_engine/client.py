@@ -12,7 +12,7 @@ from tickwire._identity.invites import Target
 from tickwire._runtime.interfaces import Role
 from tickwire._schema.outline import differences
 from tickwire_transports import backends
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import Connection
 from tickwire_transports.reasons import SENTENCES, Reason, printable
 from tickwire_transports.settings import Settings
@@ -23,16 +23,16 @@ _MOST_ADDRESSES = 16
 _GRACE = 1.0  # for the other addresses, once one has given a definite refusal
 
 
-class Dialer(Role):
+class ClientRole(Role):
     def __init__(self, core: Core, hello: greetings.Hello) -> None:
         self.id = 0
-        self.failure: Ending | None = None
+        self.failure: CloseReason | None = None
         self._core = core
         self._hello = hello
         self._untried: list[Address] = []
         self._attempts: list[Connection] = []
         self._chosen: Connection | None = None
-        self._refusal: Ending | None = None
+        self._refusal: CloseReason | None = None
         self._timer = core.router.call_at(core.time() + core.config.connect_timeout, self._expire)
 
     def settled(self) -> bool:
@@ -55,26 +55,26 @@ class Dialer(Role):
                     try_next(core.time())
                 else:
                     detail = f"The name {printable(target.host)} was not found. Check the address."
-                    self._fail(Ending(Reason.UNREACHABLE, detail))
+                    self._fail(CloseReason(Reason.UNREACHABLE, detail))
 
-        core.machine.resolve(target.host, target.port, resolved)
+        core.runtime.resolve(target.host, target.port, resolved)
 
     def use(self, connection: Connection) -> None:
         """Log in over a connection that is already secured."""
         self._attempts.append(connection)
-        connection.notify()
+        connection.mark_readable()
 
     def handle_opening(self, connection: Connection, now: float) -> None:
         if self.settled() or connection not in self._attempts:
             return
         if connection.greeting is not None and connection is self._chosen:
             self._handle_welcome(connection, connection.greeting, now)
-        elif connection.ending is not None:
+        elif connection.close_reason is not None:
             self._attempts.remove(connection)
             if connection is self._chosen or not (self._attempts or self._untried):
-                self._fail(connection.ending)
+                self._fail(connection.close_reason)
             elif self._refusal is None:
-                self._refusal = connection.ending
+                self._refusal = connection.close_reason
                 self._core.router.call_at(
                     now + _GRACE + _STAGGER * len(self._untried), self._give_up
                 )
@@ -82,7 +82,7 @@ class Dialer(Role):
             self._chosen = connection
             for other in self._attempts:
                 if other is not connection:
-                    other.abort(Ending(Reason.CLOSED), now, False)
+                    other.abort(CloseReason(Reason.CLOSED), now, False)
             self._attempts = [connection]
             connection.greet(greetings.write(self._hello), now)
 
@@ -91,12 +91,14 @@ class Dialer(Role):
         welcome = greetings.read(greeting, greetings.Welcome)
         connection.greeting = None
         if welcome is None:
-            self._fail(Ending(Reason.PROTOCOL_ERROR, "The server's greeting could not be read."))
+            self._fail(
+                CloseReason(Reason.PROTOCOL_ERROR, "The server's greeting could not be read.")
+            )
         elif welcome.id <= 0:
             ours = core.codec.layout.outline
             found = differences(ours, welcome.outline, "on the client", "on the server")
             self._fail(
-                Ending(Reason.SCHEMA_MISMATCH, f"{SENTENCES[Reason.SCHEMA_MISMATCH]} {found}")
+                CloseReason(Reason.SCHEMA_MISMATCH, f"{SENTENCES[Reason.SCHEMA_MISMATCH]} {found}")
             )
         else:
             self._timer.cancel()
@@ -109,19 +111,21 @@ class Dialer(Role):
 
     def _expire(self, now: float) -> None:
         if self._chosen is not None:
-            self._fail(Ending(Reason.TIMEOUT, "The server did not answer the login in time."))
+            self._fail(CloseReason(Reason.TIMEOUT, "The server did not answer the login in time."))
         else:
             hints = [attempt.hint for attempt in self._attempts if attempt.hint is not None]
-            self._fail(self._refusal or (hints[0] if hints else Ending(Reason.UNREACHABLE)))
+            self._fail(self._refusal or (hints[0] if hints else CloseReason(Reason.UNREACHABLE)))
 
-    def _fail(self, ending: Ending) -> None:
+    def _fail(self, close_reason: CloseReason) -> None:
         if not self.settled():
-            self.failure = ending
-            self._core.emit(ConnectFailed(ending.reason, ending.detail, ending.code))
+            self.failure = close_reason
+            self._core.emit(
+                ConnectFailed(close_reason.reason, close_reason.detail, close_reason.code)
+            )
             self._core.begin_close("", 0.0)
 
     def handle_retired(self, remote: Remote) -> None:
         self._core.begin_close("", 0.0)
 
     def handle_close(self, detail: str, now: float) -> None:
-        self._fail(Ending(Reason.CLOSED, detail))
+        self._fail(CloseReason(Reason.CLOSED, detail))

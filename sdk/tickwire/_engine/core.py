@@ -14,12 +14,12 @@ from tickwire._api.events import Event
 from tickwire._config import Config
 from tickwire._engine.remote import Remote
 from tickwire._errors import ConfigError, NotConnected, UsageError
-from tickwire._runtime.interfaces import Driver, Machine, Role
+from tickwire._runtime.interfaces import Driver, Role, Runtime
 from tickwire._schema.codec import Codec
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import Connection
-from tickwire_transports.net.datagram_socket import Port
-from tickwire_transports.net.simulator import SimulatedPort
+from tickwire_transports.net.datagram_socket import DatagramSocket
+from tickwire_transports.net.simulator import SimulatedSocket
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import Router
 from tickwire_transports.settings import UNLIMITED
@@ -39,27 +39,27 @@ _get_ident: Final[Callable[[], object]] = get_ident
 class Core:
     def __init__(
         self,
-        machine: Machine,
-        port: Port | None,
+        runtime: Runtime,
+        port: DatagramSocket | None,
         codec: Codec,
         config: Config,
         host: "Core | None" = None,
     ) -> None:
         """A core with no `port` lives in memory beside `host`, and shares its lock and clock."""
-        self.machine = machine
+        self.runtime = runtime
         self.codec = codec
         self.config = config
         self.lock: Any = RLock() if host is None else host.lock
         self.acquire = self.lock.acquire
         self.release = self.lock.release
-        self._clock: Callable[[], float] = machine.clock
-        self.origin: float = machine.clock() if host is None else host.origin
+        self._clock: Callable[[], float] = runtime.clock
+        self.origin: float = runtime.clock() if host is None else host.origin
         self.socket = port
-        self.simulator: SimulatedPort | None = None
+        self.simulator: SimulatedSocket | None = None
         link = config.simulate
         if port is not None and link is not None:
-            seed = machine.seed() if link.seed is None else link.seed
-            port = self.simulator = SimulatedPort(port, link, seed, self.time)
+            seed = runtime.seed() if link.seed is None else link.seed
+            port = self.simulator = SimulatedSocket(port, link, seed, self.time)
         self.port = port
         self._receive = None if port is None else port.receive
         self.outlet = None if port is None else port.send
@@ -91,7 +91,7 @@ class Core:
 
     def start(self, role: Role) -> None:
         self.role = role
-        self.driver = self.machine.drive(self)
+        self.driver = self.runtime.drive(self)
 
     def time(self) -> float:
         return self._clock() - self.origin
@@ -106,7 +106,7 @@ class Core:
         self.smallest_limit = min(self.smallest_limit, remote.size_limit())
         connection.owner = remote
         connection.open()
-        connection.notify()
+        connection.mark_readable()
         return remote
 
     def arrive(self, remote: Remote) -> None:
@@ -129,11 +129,11 @@ class Core:
 
     def emit(self, event: Event) -> None:
         self.events.append(event)
-        self.router.rouse()
+        self.router.wake()
 
     def request_report(self) -> None:
         self._reporting = True
-        self.router.rouse()
+        self.router.wake()
 
     def _report(self) -> None:
         self._reporting = False
@@ -160,7 +160,7 @@ class Core:
         if self.released:
             return now
         router = self.router
-        if router.dirty:
+        if router.sendable:
             self._transmit(now)
         receive = self._receive
         if receive is not None:
@@ -182,9 +182,9 @@ class Core:
 
     def _transmit(self, now: float) -> None:
         router = self.router
-        while router.dirty or router.news:
-            if router.news:
-                self._sort_news(now)
+        while router.sendable or router.readable:
+            if router.readable:
+                self._sort_readable(now)
             router.transmit(now)
         if router.datagrams:
             datagrams, addresses = router.datagrams, router.addresses
@@ -194,10 +194,10 @@ class Core:
         if self.closing and not router.connections and not self.sleeping:
             self._release()
 
-    def _sort_news(self, now: float) -> None:
-        news = self.router.news
-        self.router.news = []
-        for connection in news:
+    def _sort_readable(self, now: float) -> None:
+        readable = self.router.readable
+        self.router.readable = []
+        for connection in readable:
             remote = connection.owner
             if isinstance(remote, Remote):
                 self._ready.append(remote)
@@ -205,9 +205,9 @@ class Core:
                 self._openings.append(connection)
         while self._openings:
             connection = self._openings.popleft()
-            connection.has_news = False
+            connection.readable = False
             self.role.handle_opening(connection, now)
-            if connection.ending is not None and connection.owner is None:
+            if connection.close_reason is not None and connection.owner is None:
                 connection.receiver.discard()
 
     def flush(self) -> None:
@@ -222,19 +222,21 @@ class Core:
         router = self.router
         if self.released:
             return NEVER
-        if router.dirty or router.news or (self.closing and not router.connections):
+        if router.sendable or router.readable or (self.closing and not router.connections):
             return -NEVER
         if self.simulator is not None:
             return min(router.deadline(), self.simulator.next_release())
         return router.deadline()
 
     def has_events(self) -> bool:
-        return self._reporting or len(self.events) + len(self._ready) + len(self.router.news) > 0
+        return (
+            self._reporting or len(self.events) + len(self._ready) + len(self.router.readable) > 0
+        )
 
     def collect(self, now: float, most: int) -> None:
         """Add to `events` what each peer has waiting, up to `most` messages of each."""
-        if self.router.news:
-            self._sort_news(now)
+        if self.router.readable:
+            self._sort_readable(now)
         ready = self._ready
         if not ready:
             return
@@ -243,30 +245,30 @@ class Core:
         served = 0
         try:
             for remote in ready:
-                remote.connection.has_news = False
+                remote.connection.readable = False
                 if remote.collect(self.events, quota, now):
-                    remote.connection.notify()
+                    remote.connection.mark_readable()
                 served += 1
         finally:  # Ctrl-C in a stage or a decoder must not strand the others
             for place in range(served, len(ready)):
-                ready[place].connection.has_news = False
-                ready[place].connection.notify()
+                ready[place].connection.readable = False
+                ready[place].connection.mark_readable()
 
     def next_event(self) -> Event | None:
         """The next event, with no message after it taken from its connection."""
         self._raise_failure()
         now = self.attended_at = self.time()
         while not self.events:
-            self._sort_news(now)
+            self._sort_readable(now)
             if not self._ready:
                 if not self._reporting:
                     return None
                 self._report()
                 continue
             remote = self._ready.pop(0)
-            remote.connection.has_news = False
+            remote.connection.readable = False
             if remote.collect(self.events, 1, now):
-                remote.connection.notify()
+                remote.connection.mark_readable()
         self.events_taken += 1
         return self.events.pop(0)
 
@@ -306,7 +308,7 @@ class Core:
 
     def _poll(self, patience: float) -> list[Event]:
         self._raise_failure()
-        self.router.rouse()
+        self.router.wake()
         if self.released and not self.has_events():
             if patience:  # nothing more can come, but a loop around this must not spin
                 self._unlocked(self.driver.idle, min(patience, 0.05))
@@ -354,7 +356,7 @@ class Core:
 
     def block(self, done: Callable[[], object], timeout: float) -> None:
         """Keep the protocol running until `done()`, or for `timeout`. Needs the lock."""
-        self.router.rouse()
+        self.router.wake()
         now = self.attended_at = self.step()
         end = now + timeout
         while not done() and now < end:
@@ -373,11 +375,11 @@ class Core:
             self.role.handle_close(detail, now)
             for connection in list(self.router.connections):
                 if connection.owner is None:
-                    connection.abort(Ending(Reason.CLOSED, detail), now)
+                    connection.abort(CloseReason(Reason.CLOSED, detail), now)
         for remote in list(self.remotes.values()):
             remote.close(detail, linger)
-            remote.connection.notify()
-        self.router.rouse()
+            remote.connection.mark_readable()
+        self.router.wake()
 
     def finish_close(self) -> None:
         """Stop waiting for answers: say each goodbye once more, and let go of the socket."""
@@ -386,7 +388,7 @@ class Core:
             connection.close("", now)
         self._transmit(now)
         for connection in list(self.router.connections):
-            connection.abort(Ending(Reason.CLOSED), now, False)
+            connection.abort(CloseReason(Reason.CLOSED), now, False)
         self._transmit(now)
 
     def disown(self) -> None:

@@ -23,7 +23,7 @@ from tickwire._errors import MessageTooLarge, NotConnected, QueueFull
 from tickwire._schema.codec import ANY_DELIVERY, Invalid
 from tickwire._schema.pipeline import Pipeline
 from tickwire_transports.channels.message import BULK, Message
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import OPEN, Connection
 from tickwire_transports.reasons import Reason, printable
 from tickwire_transports.settings import FAIL, MAX_UNRELIABLE, STAGE_SLACK, UNRELIABLE_SEQUENCED
@@ -98,16 +98,17 @@ class Remote:
                     f"A message of {size:,} bytes was sent to everyone, and this player's "
                     f"Config.max_message_size is only {sender.max_message_size:,}."
                 )
-                connection.abort(Ending(Reason.PROTOCOL_ERROR, detail), self.core.time())
+                connection.abort(CloseReason(Reason.PROTOCOL_ERROR, detail), self.core.time())
             return self._drop(receipt)
         rates = self._rates if lane.spec.reliable and not lane.spec.sequenced else None
         if rates is not None and not broadcast:
             self._check_rate(rates, message, lane.spec.capacity)
         if not (
-            (insists or sender.make_place(lane, message.key)) and sender.make_room(lane, message)
+            (insists or sender.reserve_slot(lane, message.key))
+            and sender.reserve_bytes(lane, message)
         ):
             if insists:
-                connection.abort(Ending(Reason.TOO_SLOW), self.core.time())
+                connection.abort(CloseReason(Reason.TOO_SLOW), self.core.time())
             elif lane.spec.overflow == FAIL and not broadcast:
                 raise QueueFull(self.core.codec.names[message.lane])
             return self._drop(receipt)
@@ -123,7 +124,7 @@ class Remote:
         if rates is not None:
             rates.note_sent(message, self.core.time())
         connection.counters.messages_sent += 1
-        connection.touch()
+        connection.mark_sendable()
         return 1
 
     def _check_rate(self, rates: Rates, message: Message, capacity: int) -> None:
@@ -163,7 +164,7 @@ class Remote:
         number = 0 if receipt is None or self.finished else self._remember(receipt)
         self.connection.sender.ledger.count_drop(number)
         if number:
-            self.connection.notify()
+            self.connection.mark_readable()
         return 0
 
     def requests(self) -> Requests:
@@ -173,21 +174,21 @@ class Remote:
 
     def close(self, detail: str, linger: float) -> None:
         # A peer that had gone by itself must still not make a send raise.
-        self.closed_here = self.closed_here or self.connection.ending is None
+        self.closed_here = self.closed_here or self.connection.close_reason is None
         self.core.depart(self)
         self.connection.close(detail, self.core.time() + linger)
 
-    def expel(self, ending: Ending) -> None:
+    def expel(self, close_reason: CloseReason) -> None:
         """End the connection at once, and yield no more of its messages."""
         if not self.finished:
-            self.connection.abort(ending, self.core.time())
-            self.connection.ending = ending
+            self.connection.abort(close_reason, self.core.time())
+            self.connection.close_reason = close_reason
             self.connection.receiver.discard()
             self._rates = None
-            self.connection.notify()
+            self.connection.mark_readable()
 
     def reject(self, invalid: Invalid) -> None:
-        self.expel(Ending(Reason.PROTOCOL_ERROR, printable(str(invalid))))
+        self.expel(CloseReason(Reason.PROTOCOL_ERROR, printable(str(invalid))))
 
     def announce(self, events: list[Event]) -> None:
         self.announced = True
@@ -207,7 +208,7 @@ class Remote:
             self._report_silence(events)
         more = self._collect_messages(events, quota, now)
         if connection.receiver.owes():
-            connection.touch()
+            connection.mark_sendable()
         if connection.sender.ledger.outcomes:
             self._report_receipts(events)
         if more:
@@ -216,15 +217,15 @@ class Remote:
         self._silences += max(0, connection.silences - self._silences - 1) // 2 * 2
         while connection.silences != self._silences:
             self._report_silence(events)
-        ending = connection.ending
-        gone = ending is not None and (self._rates is None or not self._rates.held)
+        close_reason = connection.close_reason
+        gone = close_reason is not None and (self._rates is None or not self._rates.held)
         if self._requests is not None:
             self._requests.report(events, gone)
-        if gone and ending is not None:
+        if gone and close_reason is not None:
             self.finished = True
             connection.receiver.discard()
             self.core.retire(self)
-            events.append(Disconnected(self.peer, ending.reason, ending.detail))
+            events.append(Disconnected(self.peer, close_reason.reason, close_reason.detail))
         return False
 
     def _report_silence(self, events: list[Event]) -> None:
@@ -280,7 +281,7 @@ class Remote:
             elif passes is not None:
                 receiver.consumed(message, False)
         release = rates.next_release()
-        if self.connection.ending is not None and rates.held:
+        if self.connection.close_reason is not None and rates.held:
             self._abandon_at = min(self._abandon_at, now + _AFTERLIFE)
             release = min(release, self._abandon_at)
             if now >= self._abandon_at:
@@ -293,7 +294,7 @@ class Remote:
         return False
 
     def _handle_release(self, now: float) -> None:
-        self.connection.notify()
+        self.connection.mark_readable()
 
     def _deliver(self, message: Message, events: list[Event]) -> int:
         """Returns about how much memory it came to."""

@@ -127,7 +127,7 @@ class Requests:
 
         def expire(now: float) -> None:
             self._overdue.append(call)
-            remote.connection.notify()
+            remote.connection.mark_readable()
 
         self._open[call._number] = call
         call._timer = remote.core.router.call_at(remote.core.time() + timeout, expire)
@@ -176,7 +176,7 @@ class Requests:
         self._looked = receiver.trimmed + len(receiver.inbox)
         for call in self._overdue:
             call._finish(None, _TIMED_OUT)
-        if remote.connection.ending is not None:
+        if remote.connection.close_reason is not None:
             for call in self._open.values():
                 call._finish(None, _GONE)
 

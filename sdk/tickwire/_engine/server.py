@@ -14,8 +14,8 @@ from tickwire._engine.core import Core
 from tickwire._engine.remote import Remote
 from tickwire._errors import Reject, UsageError
 from tickwire._runtime.interfaces import Role
-from tickwire_transports.backends import Answerer
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.backends import Responder
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import OPENING, Connection
 from tickwire_transports.reasons import Reason, printable
 
@@ -45,21 +45,21 @@ class Attempt:
 Authenticate = Callable[[Attempt], Any]
 
 
-def verdict_on(error: Exception) -> Ending:
+def verdict_on(error: Exception) -> CloseReason:
     """The refusal for an exception from `authenticate`. Only a `Reject` tells the client more."""
     if isinstance(error, Reject):
-        return Ending(Reason.REJECTED, error.detail, error.code)
+        return CloseReason(Reason.REJECTED, error.detail, error.code)
     # The exception's text may quote the login, so it is escaped like anything from the network.
     frames = "".join(traceback.format_tb(error.__traceback__))
     summary = printable(f"{type(error).__name__}: {error}")
     _log.error("authenticate failed, so the login was refused.\n%s%s", frames, summary)
-    return Ending(Reason.REJECTED)
+    return CloseReason(Reason.REJECTED)
 
 
 class Gatekeeper:
     """Whoever a login is for: a server, or a session's host. Called with the lock held."""
 
-    def obstacle(self) -> Ending | None:
+    def obstacle(self) -> CloseReason | None:
         """Why nobody can come in just now."""
         raise NotImplementedError
 
@@ -82,7 +82,9 @@ class Logins:
                 raise ValueError("not a greeting")
             attempt = Attempt(hello.read_login(), (connection.address[0], connection.address[1]))
         except ValueError:
-            connection.abort(Ending(Reason.PROTOCOL_ERROR, "The login could not be read."), now)
+            connection.abort(
+                CloseReason(Reason.PROTOCOL_ERROR, "The login could not be read."), now
+            )
             return
         if hello.schema != layout.fingerprint:
             connection.greet(greetings.write(greetings.Welcome(0, layout.outline)), now)
@@ -117,7 +119,9 @@ class Logins:
         else:
             self.decide(connection, user)
 
-    def decide(self, connection: Connection, user: object, refusal: Ending | None = None) -> None:
+    def decide(
+        self, connection: Connection, user: object, refusal: CloseReason | None = None
+    ) -> None:
         core = self._core
         with core.lock:
             if connection.state != OPENING:
@@ -129,12 +133,12 @@ class Logins:
                 connection.abort(refusal, core.time())
 
 
-class Admission(Role, Gatekeeper):
+class ServerRole(Role, Gatekeeper):
     def __init__(
         self, core: Core, authenticate: Authenticate | None, max_peers: int, logins: type[Logins]
     ) -> None:
         self.accepting = True
-        self.answerers: list[Answerer] = []
+        self.responders: list[Responder] = []
         self.beacon: Beacon | None = None
         self._logins = logins(core, authenticate, self)
         self._core = core
@@ -148,14 +152,14 @@ class Admission(Role, Gatekeeper):
         elif greeting is not None:
             self._logins.handle_hello(connection, greeting, now)
 
-    def obstacle(self) -> Ending | None:
+    def obstacle(self) -> CloseReason | None:
         if not self.accepting:
-            return Ending(Reason.REJECTED, "The server is not accepting players.")
+            return CloseReason(Reason.REJECTED, "The server is not accepting players.")
         remotes = self._core.remotes
         if len(remotes) >= self._max_peers:
-            present = sum(remote.connection.ending is None for remote in remotes.values())
+            present = sum(remote.connection.close_reason is None for remote in remotes.values())
             if present >= self._max_peers or len(remotes) - present > _UNREPORTED_ALLOWANCE:
-                return Ending(Reason.FULL)
+                return CloseReason(Reason.FULL)
         return None
 
     def let_in(self, connection: Connection, user: object, now: float) -> None:
@@ -164,12 +168,12 @@ class Admission(Role, Gatekeeper):
         self._core.admit(connection, self._last_id, "client", user)
 
     def kick(self, remote: Remote, detail: str) -> None:
-        remote.expel(Ending(Reason.KICKED, detail))
+        remote.expel(CloseReason(Reason.KICKED, detail))
         self._core.depart(remote)
 
     def handle_close(self, detail: str, now: float) -> None:
         self.accepting = False
-        for answerer in self.answerers:
-            answerer.stop()
+        for responder in self.responders:
+            responder.stop()
         if self.beacon is not None:
             self.beacon.close()

@@ -9,7 +9,7 @@ from tickwire._api.events import Event
 from tickwire._errors import UsageError
 from tickwire_transports.connection import Connection
 from tickwire_transports.net.addresses import Interface
-from tickwire_transports.net.datagram_socket import Port
+from tickwire_transports.net.datagram_socket import DatagramSocket
 from tickwire_transports.wire import Address
 
 if TYPE_CHECKING:
@@ -39,20 +39,20 @@ class Driver:
         raise UsageError("Only the endpoints of tickwire.aio can be awaited. Poll this one.")
 
 
-class Machine(Protocol):
+class Runtime(Protocol):
     """This computer, the same under an event loop, or a simulated one."""
 
     def clock(self) -> float: ...
 
-    def bind(self, host: str, port: int, serving: bool) -> Port:
+    def bind(self, host: str, port: int, serving: bool) -> DatagramSocket:
         """Raises OSError."""
 
-    def bind_shared(self, port: int) -> Port:
+    def bind_shared(self, port: int) -> DatagramSocket:
         """For broadcasts, which every program that binds the port is given. Raises OSError."""
 
-    def allow_broadcast(self, socket: Port) -> None: ...
+    def allow_broadcast(self, socket: DatagramSocket) -> None: ...
 
-    def send_nearby(self, socket: Port, data: bytes, address: Address) -> None:
+    def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address) -> None:
         """Send a datagram that passes this machine's own router, and gets no further."""
 
     def interfaces(self) -> list[Interface]:

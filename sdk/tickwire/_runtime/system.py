@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from tickwire._engine.core import Core
 from tickwire_transports.net import addresses, udp
-from tickwire_transports.net.datagram_socket import Port
+from tickwire_transports.net.datagram_socket import DatagramSocket
 from tickwire_transports.wire import Address
 
 _EXIT_LINGER = 0.5
@@ -20,11 +20,11 @@ open_cores: set[Core] = set()
 
 
 class System:
-    """A `Machine`, once a subclass says how to `drive` a core."""
+    """A `Runtime`, once a subclass says how to `drive` a core."""
 
     clock = staticmethod(time.perf_counter)  # on Windows, time.monotonic ticks only every 16 ms
 
-    def bind(self, host: str, port: int, serving: bool) -> Port:
+    def bind(self, host: str, port: int, serving: bool) -> DatagramSocket:
         if host and addresses.literal(host) is None:
             found = addresses.resolve(host, port)
             if not found:
@@ -32,14 +32,14 @@ class System:
             host = min((address[0] for address in found), key=lambda ip: ":" in ip)
         return udp.open_socket(host, port, reply_source=serving)
 
-    def bind_shared(self, port: int) -> Port:
+    def bind_shared(self, port: int) -> DatagramSocket:
         return udp.open_shared(port)
 
-    def allow_broadcast(self, socket: Port) -> None:
+    def allow_broadcast(self, socket: DatagramSocket) -> None:
         assert isinstance(socket, udp.UdpSocket)
         socket.allow_broadcast()
 
-    def send_nearby(self, socket: Port, data: bytes, address: Address) -> None:
+    def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address) -> None:
         assert isinstance(socket, udp.UdpSocket)
         socket.send_nearby(data, address)
 

@@ -37,7 +37,7 @@ class _ThreadDriver(Driver):
         self.core = core
         self.fileno = descriptor(core)
         self.wake_at = NEVER  # while parked, on the machine's clock
-        self.dirty_since = NEVER
+        self.sendable_since = NEVER
         self._waiter = Waiter(self.fileno)
         self.wait = self._waiter.wait  # type: ignore[method-assign,assignment]
         self._service = _Service.join(self) if core.config.background else None
@@ -180,11 +180,11 @@ class _Service:
     def _serve(self, driver: _ThreadDriver) -> float:
         core = driver.core
         now = core.time()
-        if core.router.dirty:
+        if core.router.sendable:
             # The game may be in the middle of a frame's sends, which should share packets.
-            if not core.stepped_at < driver.dirty_since <= now:
-                driver.dirty_since = now
-            if now - driver.dirty_since < _SHORTEST_SLEEP / 2:
+            if not core.stepped_at < driver.sendable_since <= now:
+                driver.sendable_since = now
+            if now - driver.sendable_since < _SHORTEST_SLEEP / 2:
                 return _SHORTEST_SLEEP
         neglected = now - core.attended_at >= _PARK_AFTER
         if neglected or self._next_step(core) <= now:
@@ -199,7 +199,7 @@ class _Service:
         """Most timers can wait for the game's next frame. Pacing and queued messages cannot."""
         router = core.router
         paced = core.stepped_at <= router.paced_until or core.simulator is not None
-        pressing = paced or router.dirty or core.closing
+        pressing = paced or router.sendable or core.closing
         return min(core.stepped_at + _STEP_AFTER, core.deadline() if pressing else NEVER)
 
 
@@ -207,9 +207,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_Service.forget)
 
 
-class _ThisMachine(System):
+class _BlockingRuntime(System):
     def drive(self, core: Core) -> Driver:
         return _ThreadDriver(core)
 
 
-THIS_MACHINE = _ThisMachine()
+BLOCKING_RUNTIME = _BlockingRuntime()

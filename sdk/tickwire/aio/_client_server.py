@@ -9,7 +9,7 @@ from tickwire._config import Config
 from tickwire._engine.server import Authenticate
 from tickwire._schema.schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
-from tickwire.aio._loop import ConcurrentLogins, LoopMachine
+from tickwire.aio._loop import ConcurrentLogins, LoopRuntime
 
 
 @final
@@ -49,7 +49,7 @@ def listen(
 
     async def make() -> Server:
         arguments = (address, schema, transports, identity, authenticate, max_peers, config)
-        return Server(setup.Listening(LoopMachine(), *arguments, ConcurrentLogins))
+        return Server(setup.Listening(LoopRuntime(), *arguments, ConcurrentLogins))
 
     return Opening(make, network)
 
@@ -68,11 +68,11 @@ def connect(
     """`tickwire.connect`, for `await` or `async with`. Cancelling it abandons the attempt."""
 
     async def make() -> Client:
-        core, dialer = setup.dial(LoopMachine(), target, schema, transport, login, trust, config)
-        client = Client(core, dialer)
+        core, role = setup.dial(LoopRuntime(), target, schema, transport, login, trust, config)
+        client = Client(core, role)
         if wait:
             try:
-                await core.driver.until(dialer.settled)
+                await core.driver.until(role.settled)
             except BaseException:
                 client._abandon()
                 raise

@@ -19,7 +19,7 @@ from tickwire_transports.wire import NEVER
 _LARGEST_DATAGRAM = 65_536
 
 
-class LoopMachine(System):
+class LoopRuntime(System):
     def __init__(self) -> None:
         try:
             self.loop = asyncio.get_running_loop()

@@ -9,7 +9,7 @@ from tickwire._engine.server import Authenticate
 from tickwire._errors import UsageError
 from tickwire._schema.schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
-from tickwire.aio._loop import ConcurrentLogins, LoopMachine
+from tickwire.aio._loop import ConcurrentLogins, LoopRuntime
 from tickwire.p2p._discovery import DiscoveryBase, Listing
 from tickwire.p2p._session import SessionBase
 
@@ -76,7 +76,7 @@ def host_session(
     async def make() -> Session:
         arguments = (schema, rendezvous, authenticate, relay_only, config)
         options = starting.Options(*arguments, ConcurrentLogins)
-        return await _opened(starting.host(LoopMachine(), options, max_members), wait)
+        return await _opened(starting.host(LoopRuntime(), options, max_members), wait)
 
     return Opening(make, network)
 
@@ -99,7 +99,7 @@ def join_session(
     async def make() -> Session:
         arguments = (schema, rendezvous, authenticate, relay_only, config)
         options = starting.Options(*arguments, ConcurrentLogins)
-        return await _opened(starting.join(LoopMachine(), options, code, login), wait)
+        return await _opened(starting.join(LoopRuntime(), options, code, login), wait)
 
     return Opening(make, network)
 
@@ -108,6 +108,6 @@ def discover(schema: Schema | None = None, *, network: None = None) -> Opening[D
     """`tickwire.discover`, for `await` or `async with`."""
 
     async def make() -> Discovery:
-        return Discovery(LoopMachine(), schema)
+        return Discovery(LoopRuntime(), schema)
 
     return Opening(make, network)

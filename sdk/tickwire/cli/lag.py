@@ -14,7 +14,7 @@ from rich.table import Table
 import tickwire as tw
 from tickwire._api import setup
 from tickwire._identity.invites import Target, format_invite, parse_bind, parse_target
-from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire.cli import options, terminal
 from tickwire.cli.relay import Relay
 from tickwire_transports.net import addresses, udp
@@ -92,7 +92,7 @@ def lag(
     target = parse_target(invite, tw.Trust.ANY)
     server = _resolve(target)
     options.allow_descriptors(max_clients)
-    front = setup.bind(THIS_MACHINE, *parse_bind(listen), True)
+    front = setup.bind(BLOCKING_RUNTIME, *parse_bind(listen), True)
     assert isinstance(front, udp.UdpSocket)
 
     with (

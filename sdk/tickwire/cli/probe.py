@@ -16,13 +16,13 @@ from dataclasses import dataclass, field
 import tickwire as tw
 from tickwire._api import setup
 from tickwire._engine import greetings
-from tickwire._engine.client import Dialer
+from tickwire._engine.client import ClientRole
 from tickwire._engine.core import Core
 from tickwire._identity.invites import Target
-from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
-from tickwire_transports.channels.message import GREETING
+from tickwire_transports.channels.message import CONTROL_LANE
 from tickwire_transports.connection import Connection
 from tickwire_transports.net import addresses
 from tickwire_transports.packet.connection import PacketConnection
@@ -50,13 +50,13 @@ class Measurement:
     failure: tw.ConnectError | None = None
 
 
-class _Stranger(Dialer):
+class _Stranger(ClientRole):
     """Keeps the first connection that is secured, where a client would log in."""
 
     connection: PacketConnection | None = None
 
     def handle_opening(self, connection: Connection, now: float) -> None:
-        if self.connection is None and connection.secured and connection.ending is None:
+        if self.connection is None and connection.secured and connection.close_reason is None:
             assert isinstance(connection, PacketConnection)
             self.connection = self._chosen = connection
             self._timer.cancel()
@@ -93,7 +93,7 @@ class _Visit:
         self._wait(self._accounted_for, self._patience)
         into.sent += counters.packets_sent - sent
         into.lost_there += counters.packets_lost - lost
-        if bounds := self._transmitter.arrivals._bounds:
+        if bounds := self._transmitter.ack_tracker._bounds:
             into.answers += bounds[-1] - bounds[0] + 1
             gaps = zip(bounds[1:-1:2], bounds[2::2], strict=True)
             into.lost_back += sum(first - last - 1 for last, first in gaps)
@@ -113,7 +113,7 @@ class _Visit:
 
     def _ping(self) -> None:
         self._transmitter.ping = True
-        self._connection.touch()
+        self._connection.mark_sendable()
         self._core.flush()
 
     def _wait(self, done: Callable[[], bool], seconds: float) -> None:
@@ -128,14 +128,14 @@ class _Visit:
 
     def _accounted_for(self) -> bool:
         recovery = self._transmitter.recovery
-        return not recovery.flights and recovery.deadline() == NEVER
+        return not recovery.sent_packets and recovery.deadline() == NEVER
 
     def _silent(self) -> bool:
         quiet = self._core.time() - self._connection.liveness.heard_at
         return quiet >= self._patience + self._connection.settings.keep_alive
 
     def _over(self) -> bool:
-        return self._connection.ending is not None or self._silent() or self._stopped()
+        return self._connection.close_reason is not None or self._silent() or self._stopped()
 
 
 def _share_secret(connection: PacketConnection) -> None:
@@ -145,7 +145,7 @@ def _share_secret(connection: PacketConnection) -> None:
     carrier = connection.carrier
     assert isinstance(carrier, QuicCarrier)
     stream = carrier.quic.get_next_available_stream_id(is_unidirectional=True)
-    carrier.quic.send_stream_data(stream, BYTE[GREETING] + carrier._secret)
+    carrier.quic.send_stream_data(stream, BYTE[CONTROL_LANE] + carrier._secret)
     carrier._stirred = True
     connection.muted = False
 
@@ -166,7 +166,7 @@ def measure(
     fruitless = 0
     while into.pings < count and into.failure is None and not stopped():
         pings = into.pings
-        core = Core(THIS_MACHINE, setup.bind(THIS_MACHINE, local, 0, False), codec, config)
+        core = Core(BLOCKING_RUNTIME, setup.bind(BLOCKING_RUNTIME, local, 0, False), codec, config)
         with core.lock, contextlib.ExitStack() as cleanup:
             stranger = _Stranger(core, greetings.hello(codec.layout.fingerprint, None))
             core.start(stranger)
@@ -196,6 +196,6 @@ def _visit(
         into.handshake = into.handshake or core.time() - began
         into.fingerprint = stranger.connection.fingerprint
         _Visit(core, stranger.connection, stopped).measure(into, count, interval)
-    ending = stranger.failure
-    if ending is not None and ending.reason is not tw.Reason.TIMEOUT:
-        raise tw.ConnectError(ending.reason, ending.detail)
+    close_reason = stranger.failure
+    if close_reason is not None and close_reason.reason is not tw.Reason.TIMEOUT:
+        raise tw.ConnectError(close_reason.reason, close_reason.detail)

@@ -12,7 +12,7 @@ import typer
 from tickwire._errors import ConfigError
 from tickwire._identity.identity import resolve_identity
 from tickwire._identity.invites import parse_bind
-from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire.cli import terminal
 from tickwire.p2p._limits import Limits
 from tickwire.p2p._rendezvous import Rendezvous
@@ -99,7 +99,7 @@ def rendezvous(
             registry = RedisRegistry(redis, key.fingerprint)
             cleanup.callback(registry.close)
         node = Rendezvous(
-            THIS_MACHINE,
+            BLOCKING_RUNTIME,
             listen,
             key,
             public=public,

@@ -21,7 +21,7 @@ from tickwire import _checks as checks
 from tickwire._api.blocking import Server
 from tickwire._errors import UsageError
 from tickwire.aio import Server as AsyncServer
-from tickwire.aio._loop import LoopMachine
+from tickwire.aio._loop import LoopRuntime
 from tickwire.fleet._pulse import LoopPulse, Pulse
 from tickwire.fleet._sidecar import Sidecar, Unreachable, find_sidecar
 
@@ -89,7 +89,7 @@ class Agones:
                 )
             former = signal.signal(signal.SIGTERM, self._handle_sigterm)
             self._former_handler = former or signal.SIG_DFL
-        self._loop = core.machine.loop if isinstance(core.machine, LoopMachine) else None
+        self._loop = core.runtime.loop if isinstance(core.runtime, LoopRuntime) else None
         self._pulse = LoopPulse(core, self._loop, self._glance) if self._loop else Pulse(core)
         self._thread = threading.Thread(
             target=self._run, args=[sidecar], name="tickwire-agones", daemon=True

@@ -80,9 +80,9 @@ class _Books:
             server._core.on_retire.append(self._handle_retired)
 
     def _handle_retired(self, remote: Remote) -> None:
-        ending = remote.connection.ending
-        assert ending is not None
-        self._reasons[ending.reason] += 1
+        close_reason = remote.connection.close_reason
+        assert close_reason is not None
+        self._reasons[close_reason.reason] += 1
         self._departed = list(map(sum, zip(self._departed, _counts_of(remote), strict=True)))
 
     def report(self, out: Families) -> None:

@@ -24,7 +24,7 @@ class Adapters:
     def _outward(self) -> list[Interface]:
         now = self._core.time()
         if now - self._listed_at >= _FRESH_FOR:
-            found = self._core.machine.interfaces()
+            found = self._core.runtime.interfaces()
             self._interfaces = [each for each in found if not is_loopback(each.ip)]
             self._listed_at = now
         return self._interfaces

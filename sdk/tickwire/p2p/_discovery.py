@@ -9,8 +9,8 @@ from tickwire import _checks as checks
 from tickwire._api import setup
 from tickwire._config import Config
 from tickwire._engine.core import Core
-from tickwire._runtime.interfaces import Machine
-from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._runtime.interfaces import Runtime
+from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import Schema, layout
 
@@ -42,14 +42,14 @@ class Listing:
 class DiscoveryBase:
     __slots__ = ("_browser", "_core")
 
-    def __init__(self, machine: Machine, schema: Schema | None) -> None:
+    def __init__(self, runtime: Runtime, schema: Schema | None) -> None:
         from tickwire.p2p._browsing import Browser  # most games never load it
 
         config = Config()
         codec = Codec(layout(schema), "client", config.max_message_size)
-        socket = setup.bind(machine, "0.0.0.0", 0, False)
-        machine.allow_broadcast(socket)
-        self._core = core = Core(machine, socket, codec, config)
+        socket = setup.bind(runtime, "0.0.0.0", 0, False)
+        runtime.allow_broadcast(socket)
+        self._core = core = Core(runtime, socket, codec, config)
         with core.lock:
             self._browser = Browser(core)
             core.start(self._browser)
@@ -104,4 +104,4 @@ def discover(schema: Schema | None = None, *, network: setup.Simulated = None) -
         ConfigError: An argument cannot work.
         ListenError: No socket can be opened.
     """
-    return Discovery(setup.machine_of(network, THIS_MACHINE), schema)
+    return Discovery(setup.runtime_of(network, BLOCKING_RUNTIME), schema)

@@ -14,7 +14,7 @@ from tickwire.p2p import _notes as notes
 from tickwire.p2p._links import SILENT, Link
 from tickwire.p2p._notes import MAX_MEMBERS, MAX_USER_SIZE
 from tickwire.p2p._roster import Departure, Entry, Roster, digest_of, sign
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import Connection
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.reasons import Reason, printable
@@ -22,9 +22,9 @@ from tickwire_transports.reasons import Reason, printable
 if TYPE_CHECKING:
     from tickwire.p2p._member import Member
 
-_CLOSED_DOOR = Ending(Reason.REJECTED, "The host is not accepting players.")
-_UNGUARDED = Ending(Reason.REJECTED, "The game has a new host, who cannot check logins.")
-_NOT_HOSTING = Ending(Reason.TIMEOUT, "The game is changing hosts.")
+_CLOSED_DOOR = CloseReason(Reason.REJECTED, "The host is not accepting players.")
+_UNGUARDED = CloseReason(Reason.REJECTED, "The game has a new host, who cannot check logins.")
+_NOT_HOSTING = CloseReason(Reason.TIMEOUT, "The game is changing hosts.")
 
 _log = logging.getLogger("tickwire")
 
@@ -33,7 +33,7 @@ class Door(Gatekeeper):
     def __init__(self, member: Member) -> None:
         self._member = member
 
-    def obstacle(self) -> Ending | None:
+    def obstacle(self) -> CloseReason | None:
         member = self._member
         if member.hosting is None or member.over:
             return _NOT_HOSTING
@@ -42,7 +42,7 @@ class Door(Gatekeeper):
             return _CLOSED_DOOR
         if roster.guarded and member.logins.authenticate is None:
             return _UNGUARDED
-        return Ending(Reason.FULL) if len(roster.entries) >= roster.size else None
+        return CloseReason(Reason.FULL) if len(roster.entries) >= roster.size else None
 
     def let_in(self, connection: Connection, user: object, now: float) -> None:
         assert self._member.hosting is not None and isinstance(connection, PacketConnection)
@@ -57,7 +57,7 @@ class Door(Gatekeeper):
                 MAX_USER_SIZE,
                 printable(str(error)),
             )
-            connection.abort(Ending(Reason.REJECTED), now)
+            connection.abort(CloseReason(Reason.REJECTED), now)
         else:
             self._member.hosting.admit(connection, encoded, now)
 
@@ -105,7 +105,7 @@ class Hosting:
         """A member with this key is joining again, so its earlier place is void."""
         for link in list(self._member.mesh.links.values()):
             if link.connection.fingerprint == key:
-                self.remove([link], Ending(Reason.TIMEOUT), now)
+                self.remove([link], CloseReason(Reason.TIMEOUT), now)
 
     def admit(self, connection: PacketConnection, user: bytes, now: float) -> None:
         member = self._member
@@ -119,10 +119,10 @@ class Hosting:
         link.tell(notes.Admitted(user, signed), now)
         member.mesh.show_card(link, now)
 
-    def remove(self, links: list[Link], ending: Ending | None, now: float) -> None:
-        """Take members off the roster, for `ending` or else for their links' own."""
-        fallback = Ending(Reason.TIMEOUT)
-        gone = {link.id: ending or link.connection.ending or fallback for link in links}
+    def remove(self, links: list[Link], close_reason: CloseReason | None, now: float) -> None:
+        """Take members off the roster, for `close_reason` or else for their links' own."""
+        fallback = CloseReason(Reason.TIMEOUT)
+        gone = {link.id: close_reason or link.connection.close_reason or fallback for link in links}
         roster = self.roster
         entries = [entry for entry in roster.entries if entry.id not in gone]
         if len(entries) < len(roster.entries):
@@ -137,9 +137,9 @@ class Hosting:
         member = self._member
         links = member.mesh.links
         listed = [links[entry.id] for entry in self.roster.entries[1:] if entry.id in links]
-        ended = [link for link in listed if link.connection.ending is not None]
+        ended = [link for link in listed if link.connection.close_reason is not None]
         if ended and member.succession.is_cut_off(ended, now):
-            member.lose_network(ended[0].connection.ending, now)
+            member.lose_network(ended[0].connection.close_reason, now)
             return
         self.remove(ended, None, now)
         absent = {link.id for link in listed if member.mesh.silence(link, now) >= SILENT}

@@ -16,7 +16,7 @@ from tickwire.p2p._lan import Finder
 from tickwire.p2p._links import Link
 from tickwire.p2p._notes import Admitted, Charter
 from tickwire.p2p._roster import digest_of, verify
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.reasons import SENTENCES, Reason
 from tickwire_transports.wire import NEVER, Address, Malformed
 
@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 _LAN_PATIENCE = 4.5  # longer than a succession, during which nobody answers for the code
 _PASSING = (Reason.CLOSED_BY_PEER, Reason.TIMEOUT, Reason.MAX_RETRIES)
 
-_NOT_ON_LAN = Ending(Reason.NOT_FOUND, "No game on this network has this code. Check it.")
-_ENDED = Ending(Reason.NOT_FOUND, "The game has ended.")
-_NO_ANSWER = Ending(Reason.TIMEOUT, "The host did not answer in time.")
-_NO_MESH = Ending(Reason.TIMEOUT, "Not every player in the game could be reached.")
+_NOT_ON_LAN = CloseReason(Reason.NOT_FOUND, "No game on this network has this code. Check it.")
+_ENDED = CloseReason(Reason.NOT_FOUND, "The game has ended.")
+_NO_ANSWER = CloseReason(Reason.TIMEOUT, "The host did not answer in time.")
+_NO_MESH = CloseReason(Reason.TIMEOUT, "Not every player in the game could be reached.")
 
 
 class Joining:
@@ -45,7 +45,7 @@ class Joining:
             self._finder = Finder(member.core, member.code, self._dial)
             self._search_ends = now + _LAN_PATIENCE
 
-    def excuse(self) -> Ending:
+    def excuse(self) -> CloseReason:
         """Why it has not got in by now."""
         member = self._member
         if self._link is not None:
@@ -72,30 +72,32 @@ class Joining:
 
     def _start_over(self, now: float) -> None:
         member = self._member
-        member.mesh.clear(Ending(Reason.TIMEOUT, "", notes.LEAVING), now)
+        member.mesh.clear(CloseReason(Reason.TIMEOUT, "", notes.LEAVING), now)
         member.roster, member.id = None, -1
         self._link, self._host_key, self._id = None, "", -1
         if self._finder is not None:
             self._search_ends = now + _LAN_PATIENCE
 
-    def handle_news(self, link: Link, now: float) -> None:
+    def handle_readable(self, link: Link, now: float) -> None:
         connection = link.connection
         greeting, connection.greeting = connection.greeting, None
         if greeting is not None:
             self._handle_welcome(link, greetings.read(greeting, greetings.Welcome), now)
-        elif connection.ending is None and connection.secured and not link.greeted:
+        elif connection.close_reason is None and connection.secured and not link.greeted:
             link.greeted = True
             connection.greet(notes.write_greeting(notes.Join(self._member.code, self._hello)), now)
 
     def _handle_welcome(self, link: Link, welcome: greetings.Welcome | None, now: float) -> None:
         member = self._member
         if welcome is None:
-            member.end(Ending(Reason.PROTOCOL_ERROR, "The host's greeting could not be read."), now)
+            member.end(
+                CloseReason(Reason.PROTOCOL_ERROR, "The host's greeting could not be read."), now
+            )
         elif welcome.id <= 0:
             ours = member.core.codec.layout.outline
             found = differences(ours, welcome.outline, "here", "on the host")
             text = f"{SENTENCES[Reason.SCHEMA_MISMATCH]} {found}"
-            member.end(Ending(Reason.SCHEMA_MISMATCH, text), now)
+            member.end(CloseReason(Reason.SCHEMA_MISMATCH, text), now)
         else:
             self._id = welcome.id
             link.connection.open()
@@ -133,10 +135,12 @@ class Joining:
             elif member.charter is not None:
                 self.handle_charter(member.charter, now)
             return
-        ending = link.connection.ending
-        if ending is not None and ending.reason not in _PASSING and not link.left:
-            member.end(ending, now)
-        elif ending is not None or (self._finder is not None and member.mesh.is_gone(link, now)):
+        close_reason = link.connection.close_reason
+        if close_reason is not None and close_reason.reason not in _PASSING and not link.left:
+            member.end(close_reason, now)
+        elif close_reason is not None or (
+            self._finder is not None and member.mesh.is_gone(link, now)
+        ):
             self._start_over(now)
         elif member.mesh.is_gone(link, now):
             member.succession.report_loss(now)

@@ -22,7 +22,7 @@ from tickwire.p2p import _notes as notes
 from tickwire.p2p._adapters import Adapters
 from tickwire.p2p._datagrams import ANSWER, KIND, QUERY, VERSION
 from tickwire.p2p._notes import Code, Key, Note, Number
-from tickwire_transports.net.datagram_socket import Port
+from tickwire_transports.net.datagram_socket import DatagramSocket
 from tickwire_transports.wire import NEVER, Address, Malformed
 
 PORT = 47_474
@@ -104,7 +104,7 @@ class Beacon:
     def __init__(self, core: Core, describe: Callable[[], Game | None]) -> None:
         self._core = core
         self._describe = describe
-        self._port: Port | None = None
+        self._port: DatagramSocket | None = None
         self._advert: tuple[str, bytes] | None = None
         self._needed = False  # for joining by code, whether or not anything is advertised
         self._tried_at = -NEVER
@@ -154,7 +154,7 @@ class Beacon:
         if self._port is not None:
             return
         try:
-            port = self._port = self._core.machine.bind_shared(PORT)
+            port = self._port = self._core.runtime.bind_shared(PORT)
         except OSError as error:
             text = f"Cannot listen for LAN players on UDP port {PORT}. {error.strerror or error}."
             raise ListenError(error.errno, text) from None

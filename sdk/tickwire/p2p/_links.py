@@ -27,8 +27,8 @@ from tickwire.p2p._datagrams import (
 from tickwire.p2p._notes import Card, Meet
 from tickwire.p2p._paths import Path, candidate
 from tickwire.p2p._roster import Departure, Entry, Roster, digest_of
-from tickwire_transports.close_reason import Ending
-from tickwire_transports.connection import CLOSING, OPENING, Connection
+from tickwire_transports.close_reason import CloseReason
+from tickwire_transports.connection import LINGERING, OPENING, Connection
 from tickwire_transports.net.addresses import is_loopback
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.reasons import Reason
@@ -43,7 +43,7 @@ SILENT = 3.0  # a member who has not been heard for this long is taken to be gon
 _LONGEST_FAREWELL = 30.0
 _MENDING_PAUSE = 2.0
 _MISHAPS = (Reason.TIMEOUT, Reason.MAX_RETRIES, Reason.TOO_SLOW, Reason.RESET)
-_STRANGER = Ending(Reason.REJECTED, "That player is not in this session.")
+_STRANGER = CloseReason(Reason.REJECTED, "That player is not in this session.")
 
 
 class Link:
@@ -68,21 +68,21 @@ class Link:
 
     @property
     def live(self) -> bool:
-        return self.path is not None and self.connection.ending is None
+        return self.path is not None and self.connection.close_reason is None
 
     @property
     def left(self) -> bool:
         """It has said that it is leaving the session, so there is no doubt about it."""
-        ending = self.connection.ending
-        if self.said_leaving or ending is None:
+        close_reason = self.connection.close_reason
+        if self.said_leaving or close_reason is None:
             return self.said_leaving
-        return ending.reason is Reason.CLOSED_BY_PEER or ending.code == notes.LEAVING
+        return close_reason.reason is Reason.CLOSED_BY_PEER or close_reason.code == notes.LEAVING
 
     @property
     def replaceable(self) -> bool:
         """It has ended by nobody's choice or misdeed, and the game has heard the last of it."""
-        ending, remote = self.connection.ending, self.remote
-        if ending is None or ending.reason not in _MISHAPS or self.left:
+        close_reason, remote = self.connection.close_reason, self.remote
+        if close_reason is None or close_reason.reason not in _MISHAPS or self.left:
             return False
         return remote is None or (remote.finished and not remote.closed_here)
 
@@ -106,7 +106,7 @@ class Mesh:
         return now - max(link.connection.liveness.heard_at, self._member.awake_since)
 
     def is_gone(self, link: Link, now: float) -> bool:
-        if link.left or link.connection.ending is not None:
+        if link.left or link.connection.close_reason is not None:
             return True
         if link.id in self._broken:
             return True
@@ -126,7 +126,7 @@ class Mesh:
         if entry is not None:
             self.links[entry.id] = link
         connection.follows = False
-        connection.accept_notes(partial(self._handle_note, link))
+        connection.accept_control(partial(self._handle_note, link))
         return link
 
     def answer(self, connection: PacketConnection, entry: Entry, now: float) -> Link:
@@ -160,7 +160,7 @@ class Mesh:
                 connection.abort(_STRANGER, now)
                 continue
             if known is not None:
-                self.drop(known, Ending(Reason.CLOSED), now)
+                self.drop(known, CloseReason(Reason.CLOSED), now)
             self.show_card(self.answer(connection, entry, now), now)
 
     def _give_way(self, link: Link, now: float) -> bool:
@@ -169,7 +169,7 @@ class Mesh:
             return True
         if not self._bypasses_host(link):
             return False
-        link.connection.abort(Ending(Reason.TIMEOUT), now, False)
+        link.connection.abort(CloseReason(Reason.TIMEOUT), now, False)
         if link.replaceable:
             self._broken[link.id] = now
         return link.replaceable
@@ -212,15 +212,15 @@ class Mesh:
                 if address is not None and now >= self._broken.get(entry.id, now):
                     self.dial(address, entry.key, entry, now)
 
-    def handle_news(self, connection: Connection, now: float) -> bool:
+    def handle_readable(self, connection: Connection, now: float) -> bool:
         """Returns whether the connection is a link's."""
         link = self._by_connection.get(connection)
         if link is None:
             return False
         joining = self._member.joining
         if link.entry is None and joining is not None:
-            joining.handle_news(link, now)
-        elif connection.ending is None and connection.dialled and connection.secured:
+            joining.handle_readable(link, now)
+        elif connection.close_reason is None and connection.is_initiator and connection.secured:
             if not link.greeted:
                 link.greeted = True
                 connection.greet(notes.write_greeting(Meet(self._member.id, link.id)), now)
@@ -232,10 +232,10 @@ class Mesh:
 
     def _handle_note(self, link: Link, data: bytes, now: float) -> None:
         if link.connection.greeting is not None:  # it came in the same packet
-            self.handle_news(link.connection, now)
+            self.handle_readable(link.connection, now)
         note = notes.read_from_member(data)
         member = self._member
-        if link.connection.ending is not None:
+        if link.connection.close_reason is not None:
             return
         if isinstance(note, notes.Admitted) and link.entry is None and member.joining is not None:
             member.joining.handle_admitted(link, note, now)
@@ -292,48 +292,53 @@ class Mesh:
         member = self._member
         relay_heard_at = -NEVER if member.uplink is None else member.uplink.heard_at
         for link in list(self.links.values()):
-            ended = link.connection.ending is not None
+            ended = link.connection.close_reason is not None
             if link.struck_off_at != NEVER and (ended or self._overstays(link, now)):
-                self.drop(link, Ending(Reason.CLOSED_BY_PEER if link.left else Reason.TIMEOUT), now)
+                self.drop(
+                    link, CloseReason(Reason.CLOSED_BY_PEER if link.left else Reason.TIMEOUT), now
+                )
             elif link.path is None:
                 if ended and member.hosting is None:
-                    self.drop(link, Ending(Reason.CLOSED), now)  # to be dialled again
+                    self.drop(link, CloseReason(Reason.CLOSED), now)  # to be dialled again
                     if link.id in self._broken:
                         self._broken[link.id] = now + _MENDING_PAUSE
             elif not ended:
                 link.path.tick(now, member.contact_since, relay_heard_at)
             elif link.id > member.id and link.replaceable and self._bypasses_host(link):
-                self.drop(link, Ending(Reason.CLOSED), now)
+                self.drop(link, CloseReason(Reason.CLOSED), now)
                 self._broken[link.id] = now + _MENDING_PAUSE
         self._answer_knocks(now)
         if member.roster is not None:
             self._dial_younger(member.roster, now)
 
     def _overstays(self, link: Link, now: float) -> bool:
-        draining = link.said_leaving or link.connection.state == CLOSING
+        draining = link.said_leaving or link.connection.state == LINGERING
         allowed = _LONGEST_FAREWELL if draining else SILENT
         return self.silence(link, now) >= SILENT or now - link.struck_off_at >= allowed
 
     def _strike_off(self, link: Link, departure: Departure | None, now: float) -> None:
-        ending = Ending(Reason.TIMEOUT) if departure is None else departure.ending
-        graceful = link.said_leaving or ending.reason in (Reason.CLOSED, Reason.CLOSED_BY_PEER)
-        if graceful and link.live and ending.reason is not Reason.KICKED:
+        close_reason = CloseReason(Reason.TIMEOUT) if departure is None else departure.close_reason
+        graceful = link.said_leaving or close_reason.reason in (
+            Reason.CLOSED,
+            Reason.CLOSED_BY_PEER,
+        )
+        if graceful and link.live and close_reason.reason is not Reason.KICKED:
             link.struck_off_at = now  # its last messages may still be on their way
         else:
-            self.drop(link, ending, now)
+            self.drop(link, close_reason, now)
 
-    def drop(self, link: Link, ending: Ending, now: float) -> None:
+    def drop(self, link: Link, close_reason: CloseReason, now: float) -> None:
         connection = link.connection
-        if ending.reason is Reason.KICKED and link.remote is not None:
-            link.remote.expel(ending)
-        connection.abort(ending, now, self.silence(link, now) < SILENT)
+        if close_reason.reason is Reason.KICKED and link.remote is not None:
+            link.remote.expel(close_reason)
+        connection.abort(close_reason, now, self.silence(link, now) < SILENT)
         if self.links.get(link.id) is link:
             del self.links[link.id]
         self._by_connection.pop(connection, None)
         if link.keys is not None:
             self._by_tag.pop(link.keys[1].tag, None)
 
-    def clear(self, ending: Ending, now: float) -> None:
+    def clear(self, close_reason: CloseReason, now: float) -> None:
         self._broken.clear()
         for link in self.all():
-            self.drop(link, ending, now)
+            self.drop(link, close_reason, now)

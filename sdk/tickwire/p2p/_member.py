@@ -29,15 +29,15 @@ from tickwire.p2p._roster import Entry, Roster, digest_of
 from tickwire.p2p._succession import Succession
 from tickwire.p2p._uplink import KEEP_ALIVE, Uplink
 from tickwire.p2p._view import View
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import OPENING, Connection
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.net.addresses import is_loopback
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.packet.protection import INIT
-from tickwire_transports.packet.stateless import Strays, heed_resets
+from tickwire_transports.packet.stateless import StatelessResponder, accept_stateless_resets
 from tickwire_transports.reasons import Reason
-from tickwire_transports.rudp.responder import Answerer
+from tickwire_transports.rudp.responder import Responder
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import NEVER, Address, Malformed
 
@@ -97,8 +97,8 @@ class Member(Role):
         self._send = core.outlet
         core.outlet = self._filter
         router = core.router
-        Strays(router, None, Answerer(router, self.settings, self.credentials))
-        heed_resets(router)
+        StatelessResponder(router, None, Responder(router, self.settings, self.credentials))
+        accept_stateless_resets(router)
         self._answer = router.handlers[INIT]
         router.handlers[INIT] = self._handle_init
         router.handlers[datagrams.KIND] = self._handle_datagram
@@ -129,7 +129,7 @@ class Member(Role):
         self._size = size
         if self.uplink is None:
             self.beacon.open()
-            self._found(new_code(self.core.machine.seed()), self.core.time())
+            self._found(new_code(self.core.runtime.seed()), self.core.time())
         self._tick(self.core.time())
 
     def join(self, code: str, hello: greetings.Hello) -> None:
@@ -180,9 +180,9 @@ class Member(Role):
             if link.path is not None and link.live:
                 link.path.start_over(now)
 
-    def _handle_refusal(self, ending: Ending, now: float) -> None:
+    def _handle_refusal(self, close_reason: CloseReason, now: float) -> None:
         if not self.view.code:
-            self.end(ending, now)
+            self.end(close_reason, now)
 
     def follow(self, roster: Roster, now: float) -> None:
         earlier, self.roster = self.roster, roster
@@ -195,7 +195,7 @@ class Member(Role):
         if self.joining is not None:
             self._start_if_joined()
         elif len(self.core.remotes) >= _MOST_UNREPORTED:
-            self.end(Ending(Reason.TOO_SLOW), now)
+            self.end(CloseReason(Reason.TOO_SLOW), now)
         elif link.id in self.core.remotes or self.over:
             raise Malformed("a member's id is in use")
         else:
@@ -215,7 +215,7 @@ class Member(Role):
 
     def _open_nat(self, address: Address) -> None:
         if self.core.socket is not None and not self.surroundings.loopback:
-            self.core.machine.send_nearby(self.core.socket, datagrams.OPENING_DATAGRAM, address)
+            self.core.runtime.send_nearby(self.core.socket, datagrams.OPENING_DATAGRAM, address)
 
     # What the core tells it.
 
@@ -241,8 +241,8 @@ class Member(Role):
 
     def handle_opening(self, connection: Connection, now: float) -> None:
         if self.uplink is not None and connection.owner is self.uplink:
-            self.uplink.handle_news(connection, now)
-        elif self.mesh.handle_news(connection, now):
+            self.uplink.handle_readable(connection, now)
+        elif self.mesh.handle_readable(connection, now):
             pass
         elif connection.state != OPENING:
             self.logins.cancel(connection)
@@ -264,7 +264,7 @@ class Member(Role):
         if isinstance(knock, notes.Meet):
             self.mesh.handle_meet(connection, knock, now)
         elif knock.code != self.code:
-            connection.abort(Ending(Reason.NOT_FOUND), now)
+            connection.abort(CloseReason(Reason.NOT_FOUND), now)
         else:
             if self.hosting is not None:
                 self.hosting.make_way(key, now)
@@ -281,17 +281,19 @@ class Member(Role):
         if link is None or self.roster is None or self.over:
             return
         if self.hosting is not None:
-            self.hosting.remove([link], Ending(Reason.CLOSED_BY_PEER, detail), self.core.time())
+            self.hosting.remove(
+                [link], CloseReason(Reason.CLOSED_BY_PEER, detail), self.core.time()
+            )
         elif remote.id == self.roster.host.id:
             self.core.begin_close(detail, linger)
 
     def kick(self, remote: Remote, detail: str) -> None:
-        ending = Ending(Reason.KICKED, detail)
-        remote.expel(ending)
+        close_reason = CloseReason(Reason.KICKED, detail)
+        remote.expel(close_reason)
         self.core.depart(remote)
         link = self.mesh.links.get(remote.id)
         if self.hosting is not None and link is not None and not self.over:
-            self.hosting.remove([link], ending, self.core.time())
+            self.hosting.remove([link], close_reason, self.core.time())
 
     def _tick(self, now: float) -> None:
         core = self.core
@@ -318,7 +320,7 @@ class Member(Role):
             if self.uplink is None:
                 self.beacon.keep_open(now)
 
-    def _excuse(self) -> Ending:
+    def _excuse(self) -> CloseReason:
         if self.joining is not None:
             return self.joining.excuse()
         assert self.uplink is not None
@@ -339,21 +341,24 @@ class Member(Role):
 
     # Ending.
 
-    def lose_network(self, ending: Ending | None, now: float) -> None:
-        self.end(Ending(Reason.TIMEOUT if ending is None else ending.reason, _CUT_OFF), now)
+    def lose_network(self, close_reason: CloseReason | None, now: float) -> None:
+        self.end(
+            CloseReason(Reason.TIMEOUT if close_reason is None else close_reason.reason, _CUT_OFF),
+            now,
+        )
 
-    def end(self, ending: Ending, now: float) -> None:
+    def end(self, close_reason: CloseReason, now: float) -> None:
         """Leave at once, for a reason that is not the game's."""
         if not self.over:
             self.over = True
-            self.view.end(ending)
-            self.mesh.clear(Ending(ending.reason, ending.text, notes.LEAVING), now)
+            self.view.end(close_reason)
+            self.mesh.clear(CloseReason(close_reason.reason, close_reason.text, notes.LEAVING), now)
             self.beacon.close()
             if self.uplink is not None:
                 self.uplink.close(now)
 
     def handle_close(self, detail: str, now: float) -> None:
-        self.view.end(Ending(Reason.CLOSED, detail))
+        self.view.end(CloseReason(Reason.CLOSED, detail))
         self.beacon.close()
         if self.over:
             return

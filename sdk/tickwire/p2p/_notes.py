@@ -11,9 +11,9 @@ from msgspec import Meta
 
 from tickwire._schema.values import check_shape
 from tickwire.p2p._datagrams import TICKET_SIZE, VERSION
-from tickwire_transports.channels.message import GREETING
-from tickwire_transports.close_reason import Ending
-from tickwire_transports.connection import PARTING, Connection
+from tickwire_transports.channels.message import CONTROL_LANE
+from tickwire_transports.close_reason import CloseReason
+from tickwire_transports.connection import CLOSING, Connection
 from tickwire_transports.reasons import Reason
 from tickwire_transports.wire import BYTE, Malformed
 
@@ -163,10 +163,10 @@ class OtherVersion(Malformed):
     """The greeting is of a version that this end does not speak."""
 
 
-def refusal_of(fault: Malformed) -> Ending:
+def refusal_of(fault: Malformed) -> CloseReason:
     if isinstance(fault, OtherVersion):
-        return Ending(Reason.VERSION_MISMATCH)
-    return Ending(Reason.PROTOCOL_ERROR, f"The protocol was broken: {fault}.")
+        return CloseReason(Reason.VERSION_MISMATCH)
+    return CloseReason(Reason.PROTOCOL_ERROR, f"The protocol was broken: {fault}.")
 
 
 def read(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
@@ -209,12 +209,12 @@ def read_from_member(data: bytes) -> FromMember:
 
 def backlog(connection: Connection) -> int:
     """Bytes of notes that the other end has not acknowledged."""
-    return connection.sender.lane(GREETING).used if connection.state < PARTING else 0
+    return connection.sender.lane(CONTROL_LANE).used if connection.state < CLOSING else 0
 
 
 def tell(connection: Connection, note: Note, now: float) -> None:
     """Send a note, or give up on an end that has let too many wait."""
     if backlog(connection) > _MOST_UNSENT:
-        connection.abort(Ending(Reason.TOO_SLOW), now)
+        connection.abort(CloseReason(Reason.TOO_SLOW), now)
     else:
-        connection.note(write(note))
+        connection.send_control(write(note))

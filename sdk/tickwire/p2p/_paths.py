@@ -72,7 +72,7 @@ class Path:
         self._pings_left = 0
         self._rounds = Bucket(1 / 15, 8)
         self._waits = list(_WAITS)
-        self._round_at = now if connection.dialled else now + _WAITS[0]
+        self._round_at = now if connection.is_initiator else now + _WAITS[0]
         self._number = 0
         self._unanswered: dict[int, Address] = {}
         self._answers: dict[Address, int] = {}

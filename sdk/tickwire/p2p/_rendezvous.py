@@ -17,7 +17,7 @@ from tickwire._config import Config
 from tickwire._engine.core import Core
 from tickwire._identity.identity import Trust, resolve_identity, signing_key
 from tickwire._identity.invites import format_invite, parse_bind, parse_target
-from tickwire._runtime.interfaces import Machine, Role
+from tickwire._runtime.interfaces import Role, Runtime
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
 from tickwire.p2p import _notes as notes
@@ -28,7 +28,7 @@ from tickwire.p2p._notes import Charter, Create, Enter, Sealed, Seated
 from tickwire.p2p._registry import UNAVAILABLE, MemoryRegistry, Node, Registry, Unavailable
 from tickwire.p2p._rooms import Relay, Room, Visitor
 from tickwire_transports import backends
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet.connection import PacketConnection
@@ -45,14 +45,18 @@ _RENEW_AFTER = 20.0
 _LAST_WORDS = 2.0  # a member's goodbyes to the others may come just after its goodbye to this node
 _MOST_GUESTS = 64
 _MOST_UNSENT = 8 << 10
-_NOTES_IN_FLIGHT = 64 << 10
+_CONTROL_IN_FLIGHT = 64 << 10
 
-_UNAVAILABLE = Ending(Reason.REJECTED, "The rendezvous cannot take new players now. Try again.")
-_MOVING = Ending(Reason.TIMEOUT, "The game is moving to another server.", notes.TRY_AGAIN)
-_FULL = Ending(Reason.FULL, "The rendezvous has no room for another game. Try again later.")
-_CROWDED = Ending(Reason.FULL, "The rendezvous has no room for another player. Try again later.")
-_GREEDY = Ending(Reason.FULL, "The rendezvous has too many players from this address.")
-_GUESSING = Ending(Reason.REJECTED, "Too many wrong codes were tried. Wait a minute.")
+_UNAVAILABLE = CloseReason(
+    Reason.REJECTED, "The rendezvous cannot take new players now. Try again."
+)
+_MOVING = CloseReason(Reason.TIMEOUT, "The game is moving to another server.", notes.TRY_AGAIN)
+_FULL = CloseReason(Reason.FULL, "The rendezvous has no room for another game. Try again later.")
+_CROWDED = CloseReason(
+    Reason.FULL, "The rendezvous has no room for another player. Try again later."
+)
+_GREEDY = CloseReason(Reason.FULL, "The rendezvous has too many players from this address.")
+_GUESSING = CloseReason(Reason.REJECTED, "Too many wrong codes were tried. Wait a minute.")
 
 
 class Rendezvous(Role):
@@ -69,7 +73,7 @@ class Rendezvous(Role):
 
     def __init__(
         self,
-        machine: Machine,
+        runtime: Runtime,
         address: setup.HostPort,
         identity: setup.IdentitySource = None,
         *,
@@ -85,18 +89,18 @@ class Rendezvous(Role):
         key = signing_key(resolve_identity(identity))
         config = Config(silence_timeout=limits.expiry, interrupt_after=None, background=background)
         codec = Codec(layout(None), "server", config.max_message_size)
-        socket = setup.bind(machine, *bound, True)
+        socket = setup.bind(runtime, *bound, True)
         host, port = socket.address[:2]
         if known_as is not None:
             host, port = known_as.host, known_as.port
         elif host in ("::", "0.0.0.0"):
-            host = machine.lan_address(False)
-        credentials = Credentials(key, f"{machine.name()} {socket.address}".encode())
+            host = runtime.lan_address(False)
+        credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
         self.node: Node = (host, port)
         self.invite = format_invite(host, port, credentials.fingerprint)
-        self.core = core = Core(machine, socket, codec, config)
+        self.core = core = Core(runtime, socket, codec, config)
         self._seal_key = derive(key.private_bytes_raw(), b"charter")
-        self._registry = registry or MemoryRegistry(machine.clock)
+        self._registry = registry or MemoryRegistry(runtime.clock)
         self._nodes = [self.node]
         self._refuges: list[Node] = []  # where members should try, if this node goes
         self._rooms: dict[str, Room] = {}
@@ -106,7 +110,7 @@ class Rendezvous(Role):
         settings = setup.settings_for(config, codec.layout, 1, config.retry)
         settings.channels = []
         with core.lock:
-            self._answerers = backends.answer(["rudp"], core.router, settings, credentials)
+            self._responders = backends.answer(["rudp"], core.router, settings, credentials)
             core.router.handlers[KIND] = self._relay.handle_datagram
             core.start(self)
             self._sweep(core.time())
@@ -121,16 +125,16 @@ class Rendezvous(Role):
 
     def handle_close(self, detail: str, now: float) -> None:
         self._registry.withdraw(self.node)
-        for answerer in self._answerers:
-            answerer.stop()
+        for responder in self._responders:
+            responder.stop()
 
     # Arriving.
 
     def handle_opening(self, connection: Connection, now: float) -> None:
         assert isinstance(connection, PacketConnection)
         greeting, connection.greeting = connection.greeting, None
-        if connection.ending is not None:
-            self._handle_ending(connection, connection.ending, now)
+        if connection.close_reason is not None:
+            self._handle_ending(connection, connection.close_reason, now)
         elif greeting is not None:
             try:
                 self._handle_request(connection, notes.read_request(greeting), now)
@@ -151,7 +155,7 @@ class Rendezvous(Role):
             visitor = self._visitors[connection] = Visitor(connection, who, now)
             self._subscribers.connections[who] += 1
             self.tally.connections = len(self._visitors)
-            connection.accept_notes(partial(self._handle_note, visitor), _NOTES_IN_FLIGHT)
+            connection.accept_control(partial(self._handle_note, visitor), _CONTROL_IN_FLIGHT)
             connection.greet(b"", now)
             connection.open()
             if isinstance(request, Create):
@@ -162,9 +166,9 @@ class Rendezvous(Role):
     def _create(self, visitor: Visitor, size: int) -> None:
         if size > self.limits.max_members:
             text = f"This rendezvous allows at most {self.limits.max_members} members in a session."
-            self._refuse(visitor.connection, "members", Ending(Reason.FULL, text))
+            self._refuse(visitor.connection, "members", CloseReason(Reason.FULL, text))
             return
-        charter = Charter(new_code(self.core.machine.seed()), size, 0, 0, [visitor.key])
+        charter = Charter(new_code(self.core.runtime.seed()), size, 0, 0, [visitor.key])
 
         def claimed(holder: Node | Unavailable, now: float) -> None:
             if holder is UNAVAILABLE:
@@ -198,7 +202,7 @@ class Rendezvous(Role):
                 self._refuse(visitor.connection, "unavailable", _UNAVAILABLE)
             elif holder is None:
                 self._subscribers.guessed_wrong(visitor.subscriber, now)
-                self._refuse(visitor.connection, "not_found", Ending(Reason.NOT_FOUND))
+                self._refuse(visitor.connection, "not_found", CloseReason(Reason.NOT_FOUND))
             elif holder != self.node and holder in self._nodes:
                 self._redirect(visitor, holder, now)
             elif holder == self.node and sealed is not None:
@@ -216,7 +220,7 @@ class Rendezvous(Role):
     def _open(self, visitor: Visitor, charter: Charter, now: float, restored: bool) -> bool:
         if len(self._rooms) >= self.limits.max_sessions:
             self._refuse(visitor.connection, "sessions", _FULL)
-        if visitor.connection.ending is not None:
+        if visitor.connection.close_reason is not None:
             self._registry.release(charter.code, self.node)
             return False
         room = self._rooms[charter.code] = Room(charter, self.limits, now, restored)
@@ -227,9 +231,9 @@ class Rendezvous(Role):
     def _seat(self, visitor: Visitor, room: Room, now: float) -> None:
         if visitor.key not in room.charter.keys:
             if len(room.visitors) >= room.charter.size + _MOST_GUESTS:
-                self._refuse(visitor.connection, "members", Ending(Reason.FULL))
-            self.tally.joins += visitor.connection.ending is None
-        if visitor.connection.ending is not None:
+                self._refuse(visitor.connection, "members", CloseReason(Reason.FULL))
+            self.tally.joins += visitor.connection.close_reason is None
+        if visitor.connection.close_reason is not None:
             return
         earlier = room.visitors.get(visitor.seat)
         if earlier is not None:
@@ -243,9 +247,9 @@ class Rendezvous(Role):
         notes.tell(visitor.connection, notes.Elsewhere(node), now)
         visitor.connection.close("", now + _LAST_WORDS)
 
-    def _refuse(self, connection: Connection, cause: str, ending: Ending) -> None:
+    def _refuse(self, connection: Connection, cause: str, close_reason: CloseReason) -> None:
         self.tally.refusals[cause] += 1
-        connection.abort(ending, self.core.time())
+        connection.abort(close_reason, self.core.time())
 
     # Staying.
 
@@ -298,7 +302,7 @@ class Rendezvous(Role):
             self._appoint(room, now)
         self._close_if_empty(room, now)
 
-    def _handle_ending(self, connection: Connection, ending: Ending, now: float) -> None:
+    def _handle_ending(self, connection: Connection, close_reason: CloseReason, now: float) -> None:
         visitor = self._visitors.pop(connection, None)
         if visitor is None or self.core.closing:
             return
@@ -307,7 +311,7 @@ class Rendezvous(Role):
         room = visitor.room
         if room is None:
             return
-        if ending.reason is Reason.CLOSED_BY_PEER:
+        if close_reason.reason is Reason.CLOSED_BY_PEER:
             self._leave(visitor, room, now)
         self._close_if_empty(room, now)
 
@@ -323,7 +327,9 @@ class Rendezvous(Role):
             self._registry.release(room.charter.code, self.node)
             for visitor in room.visitors.values():
                 if not visitor.leaving:
-                    visitor.connection.abort(Ending(Reason.NOT_FOUND, "The game has ended."), now)
+                    visitor.connection.abort(
+                        CloseReason(Reason.NOT_FOUND, "The game has ended."), now
+                    )
 
     def _forget(self, room: Room) -> bool:
         known = self._rooms.get(room.charter.code) is room
@@ -341,7 +347,9 @@ class Rendezvous(Role):
         self._registry.announce(self.node, _NODE_LEASE, self._resume(self._handle_nodes))
         for visitor in self._visitors.values():
             if now >= visitor.until:
-                visitor.connection.abort(Ending(Reason.TIMEOUT, "The host did not answer."), now)
+                visitor.connection.abort(
+                    CloseReason(Reason.TIMEOUT, "The host did not answer."), now
+                )
         for room in list(self._rooms.values()):
             if any(self._is_behind(each, room) for each in room.visitors.values()):
                 self._amend(room, room.charter, now)

@@ -47,7 +47,7 @@ class Visitor:
     def present(self, now: float) -> bool:
         connection = self.connection
         heard = now - connection.liveness.heard_at < _SILENT
-        return heard and connection.ending is None and not self.leaving
+        return heard and connection.close_reason is None and not self.leaving
 
 
 class Room:
@@ -71,7 +71,7 @@ class Room:
         return [
             each
             for each in self.visitors.values()
-            if each.until == NEVER and each.connection.ending is None and not each.leaving
+            if each.until == NEVER and each.connection.close_reason is None and not each.leaving
         ]
 
     def succession(self, now: float) -> Charter | None:

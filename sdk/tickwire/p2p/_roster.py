@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._notes import MAX_MEMBERS, Code, Key, Note, Number, Place, SignedRoster, Size
-from tickwire_transports.close_reason import MAX_DETAIL, Ending
+from tickwire_transports.close_reason import MAX_DETAIL, CloseReason
 from tickwire_transports.pins import fingerprint_of
 from tickwire_transports.reasons import Reason, printable
 from tickwire_transports.wire import Malformed
@@ -33,12 +33,12 @@ class Departure(Note, frozen=True):
     text: Annotated[str, Meta(max_length=MAX_DETAIL)]
 
     @classmethod
-    def of(cls, member: int, ending: Ending) -> "Departure":
-        return cls(member, ending.reason, printable(ending.text)[:MAX_DETAIL])
+    def of(cls, member: int, close_reason: CloseReason) -> "Departure":
+        return cls(member, close_reason.reason, printable(close_reason.text)[:MAX_DETAIL])
 
     @property
-    def ending(self) -> Ending:
-        return Ending(self.reason, printable(self.text))
+    def close_reason(self) -> CloseReason:
+        return CloseReason(self.reason, printable(self.text))
 
 
 class Roster(Note, frozen=True):

@@ -14,7 +14,7 @@ from tickwire._config import Config
 from tickwire._engine.broadcast import broadcast
 from tickwire._engine.server import Authenticate
 from tickwire._errors import ConnectError, NotConnected, UsageError
-from tickwire._runtime.threads import THIS_MACHINE
+from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.schema import Schema
 from tickwire_transports.reasons import Reason
 from tickwire_transports.wire import NEVER
@@ -144,16 +144,22 @@ class SessionBase(Endpoint, Broadcasts):
         view = self._view()
         encoded = core.codec.encode(message, delivery, channel, key)
         with core.lock:
-            if view.ended and view.ending is not None and view.ending.reason is not Reason.CLOSED:
+            if (
+                view.ended
+                and view.close_reason is not None
+                and view.close_reason.reason is not Reason.CLOSED
+            ):
                 return 0
             return broadcast(core, encoded, recipients(core.members, exclude), receipt)
 
     def _conclude_start(self) -> None:
         """Finish a start that was waited for, and has settled."""
         view = self._member.view
-        if not view.code and view.ending is not None:
+        if not view.code and view.close_reason is not None:
             self._abandon()
-            raise ConnectError(view.ending.reason, view.ending.detail, view.ending.code)
+            raise ConnectError(
+                view.close_reason.reason, view.close_reason.detail, view.close_reason.code
+            )
         with self._core.lock:
             view.report(self._core.events)
 
@@ -214,9 +220,9 @@ def host_session(
     """
     from tickwire.p2p import _starting as starting  # most games never load it
 
-    machine = setup.machine_of(network, THIS_MACHINE)
+    runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     options = starting.Options(schema, rendezvous, authenticate, relay_only, config)
-    return _opened(starting.host(machine, options, max_members), wait)
+    return _opened(starting.host(runtime, options, max_members), wait)
 
 
 def join_session(
@@ -251,6 +257,6 @@ def join_session(
     """
     from tickwire.p2p import _starting as starting
 
-    machine = setup.machine_of(network, THIS_MACHINE)
+    runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     options = starting.Options(schema, rendezvous, authenticate, relay_only, config)
-    return _opened(starting.join(machine, options, code, login), wait)
+    return _opened(starting.join(runtime, options, code, login), wait)

@@ -11,7 +11,7 @@ from tickwire._engine.core import Core
 from tickwire._engine.server import Authenticate, Logins
 from tickwire._errors import ConfigError
 from tickwire._identity.invites import Target, parse_target
-from tickwire._runtime.interfaces import Machine
+from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import Schema, layout
 from tickwire.p2p._codes import read_code
@@ -33,15 +33,15 @@ class Options(NamedTuple):
     logins: type[Logins] = Logins
 
 
-def host(machine: Machine, options: Options, max_members: int) -> Member:
+def host(runtime: Runtime, options: Options, max_members: int) -> Member:
     size = checks.integer("max_members", max_members, 1, MAX_MEMBERS)
-    return _start(machine, options, lambda member: member.host(size))
+    return _start(runtime, options, lambda member: member.host(size))
 
 
-def join(machine: Machine, options: Options, code: str, login: object) -> Member:
+def join(runtime: Runtime, options: Options, code: str, login: object) -> Member:
     code = read_code(code)
     hello = greetings.hello(layout(options.schema).fingerprint, login)
-    return _start(machine, options, lambda member: member.join(code, hello))
+    return _start(runtime, options, lambda member: member.join(code, hello))
 
 
 def _rendezvous(options: Options, config: Config) -> Target | None:
@@ -60,20 +60,20 @@ def _rendezvous(options: Options, config: Config) -> Target | None:
         ) from None
 
 
-def _start(machine: Machine, options: Options, begin: Callable[[Member], None]) -> Member:
+def _start(runtime: Runtime, options: Options, begin: Callable[[Member], None]) -> Member:
     config = setup.checked_config(options.config)
     codec = Codec(layout(options.schema), "client", config.max_message_size)
     relay_only = checks.flag("relay_only", options.relay_only)
     setup.check_authenticate(options.authenticate, options.logins is not Logins)
     target = _rendezvous(options, config)
     if target is None:
-        socket = setup.bind(machine, "0.0.0.0", 0, False)
-        machine.allow_broadcast(socket)
+        socket = setup.bind(runtime, "0.0.0.0", 0, False)
+        runtime.allow_broadcast(socket)
     elif is_loopback(target.host):  # nothing is opened to the network, and no firewall is woken
-        socket = setup.bind(machine, "::1" if ":" in target.host else "127.0.0.1", 0, False)
+        socket = setup.bind(runtime, "::1" if ":" in target.host else "127.0.0.1", 0, False)
     else:
-        socket = setup.bind(machine, "", 0, False)
-    core = Core(machine, socket, codec, config)
+        socket = setup.bind(runtime, "", 0, False)
+    core = Core(runtime, socket, codec, config)
     with core.lock:
         member = Member(core, target, relay_only, options.authenticate, options.logins)
         core.start(member)

@@ -22,7 +22,7 @@ from tickwire.p2p._hosting import Hosting
 from tickwire.p2p._links import SILENT, Link
 from tickwire.p2p._notes import Charter, SignedRoster
 from tickwire.p2p._roster import Departure, Roster, verify
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.reasons import Reason
 from tickwire_transports.wire import NEVER, Address, Malformed
 
@@ -37,9 +37,9 @@ _LONGEST_FAREWELL = 30.0
 _MOST_HELD = 256
 
 _SILENCES = (Reason.TIMEOUT, Reason.MAX_RETRIES)
-_DEPOSED = Ending(Reason.TIMEOUT, "The connection was lost, and the game has a new host.")
-_DROPPED = Ending(Reason.TIMEOUT, "The connection was lost, and the game went on.")
-_USURPER = Ending(Reason.PROTOCOL_ERROR, "A player who is not the host acted as the host.")
+_DEPOSED = CloseReason(Reason.TIMEOUT, "The connection was lost, and the game has a new host.")
+_DROPPED = CloseReason(Reason.TIMEOUT, "The connection was lost, and the game went on.")
+_USURPER = CloseReason(Reason.PROTOCOL_ERROR, "A player who is not the host acted as the host.")
 
 
 class Succession:
@@ -169,22 +169,22 @@ class Succession:
     def _is_out(self, host: Link, now: float) -> bool:
         """End the session for this member, if the host has put it out."""
         member = self._member
-        ending = host.connection.ending
+        close_reason = host.connection.close_reason
         if self._dropped_at != NEVER:
-            if ending is not None:
-                member.end(ending, now)
+            if close_reason is not None:
+                member.end(close_reason, now)
             elif member.mesh.is_gone(host, now) or now - self._dropped_at > _LONGEST_FAREWELL:
                 member.end(_DROPPED, now)
             return True
-        if ending is None:
+        if close_reason is None:
             return False
         told = member.mesh.silence(host, now) < _SETTLING and self._hostless_since == NEVER
-        if not host.left and (told or ending.reason not in _SILENCES):
-            member.end(ending, now)
+        if not host.left and (told or close_reason.reason not in _SILENCES):
+            member.end(close_reason, now)
         elif now - self._hostless_since > _LONGEST_INTERREGNUM:
             member.end(_DROPPED, now)
         elif not host.left and member.contact_since == NEVER and not self._has_majority(now):
-            member.lose_network(ending, now)
+            member.lose_network(close_reason, now)
         self._hostless_since = min(self._hostless_since, now)
         return member.over
 
@@ -223,7 +223,7 @@ class Succession:
     def _is_hosts_fault(self, roster: Roster, host: Link, now: float) -> bool:
         member = self._member
         if member.uplink is not None:
-            return host.connection.ending is not None and self._has_majority(now)
+            return host.connection.close_reason is not None and self._has_majority(now)
         if len(roster.entries) == 2:  # there is nobody else to ask
             return now - member.online_since >= SILENT
         return now - member.contact_since >= _SETTLING
@@ -240,8 +240,8 @@ class Succession:
         """Whether these links of the host's have ended because it has lost the network."""
         member = self._member
         silent = all(
-            link.connection.ending is not None
-            and link.connection.ending.reason in _SILENCES
+            link.connection.close_reason is not None
+            and link.connection.close_reason.reason in _SILENCES
             and member.mesh.silence(link, now) >= _SETTLING
             for link in ended
         )

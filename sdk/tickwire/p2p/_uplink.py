@@ -14,7 +14,7 @@ from tickwire._identity.invites import Target, format_invite
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._datagrams import RELAY_HEADER, RELAY_PREFIX, is_relayed, read_relayed, through
 from tickwire.p2p._notes import Place, Seated
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet.connection import PacketConnection
@@ -57,12 +57,12 @@ class Uplink:
         credentials: Credentials,
         request: Callable[[], notes.Request],
         seated: Callable[[Seated, float], None],
-        refused: Callable[[Ending, float], None],
+        refused: Callable[[CloseReason, float], None],
     ) -> None:
         self.target = target
         self.seat: Seated | None = None
         self.heard_at = -NEVER
-        self.excuse = Ending(Reason.UNREACHABLE, _UNREACHABLE)  # for not being seated
+        self.excuse = CloseReason(Reason.UNREACHABLE, _UNREACHABLE)  # for not being seated
         self._core = core
         self._settings = settings
         self._credentials = credentials
@@ -84,7 +84,7 @@ class Uplink:
     @property
     def connected(self) -> bool:
         connection = self._connection
-        return self._is_seated and connection is not None and connection.ending is None
+        return self._is_seated and connection is not None and connection.close_reason is None
 
     @property
     def invite(self) -> str | None:
@@ -114,7 +114,9 @@ class Uplink:
         self._untried = []
         self._abandon_attempts(now)
         if self._connection is not None:
-            self._connection.abort(Ending(Reason.CLOSED), now, now - self.heard_at < 2 * KEEP_ALIVE)
+            self._connection.abort(
+                CloseReason(Reason.CLOSED), now, now - self.heard_at < 2 * KEEP_ALIVE
+            )
             self._connection = None
 
     # Finding a node.
@@ -137,9 +139,9 @@ class Uplink:
             if not addresses and not self._attempts and search == self._search:
                 text = f"The name {printable(self.target.host)} was not found. Check the invite."
                 with self._core.lock:
-                    self._refused(Ending(Reason.UNREACHABLE, text), self._core.time())
+                    self._refused(CloseReason(Reason.UNREACHABLE, text), self._core.time())
 
-        resolve = self._core.machine.resolve
+        resolve = self._core.runtime.resolve
         if first is not None:
             resolve(*first, resolved)
             self._dial_at = now + _HEAD_START
@@ -159,45 +161,45 @@ class Uplink:
     def _abandon_attempts(self, now: float) -> None:
         attempts, self._attempts = self._attempts, []
         for attempt in attempts:
-            attempt.abort(Ending(Reason.CLOSED), now, False)
+            attempt.abort(CloseReason(Reason.CLOSED), now, False)
 
     def _drop(self, now: float, pause: float) -> None:
         """Not with a goodbye that says CLOSED, which the node would take for leaving."""
         if self._connection is not None:
-            self._connection.abort(Ending(Reason.TIMEOUT), now, False)
+            self._connection.abort(CloseReason(Reason.TIMEOUT), now, False)
         self._connection = None
         self._is_seated = False
         self._search_at = now + pause
 
-    def handle_news(self, connection: Connection, now: float) -> None:
+    def handle_readable(self, connection: Connection, now: float) -> None:
         assert isinstance(connection, PacketConnection)
-        ending = connection.ending
+        close_reason = connection.close_reason
         if connection is self._connection:
-            if ending is not None:
-                self._handle_ending(ending, now)
+            if close_reason is not None:
+                self._handle_ending(close_reason, now)
             elif connection.greeting is not None:
                 connection.greeting = None
                 connection.open()
-        elif connection in self._attempts and ending is not None:
+        elif connection in self._attempts and close_reason is not None:
             self._attempts.remove(connection)
-            if ending.reason is Reason.UNTRUSTED:
-                self.excuse = Ending(Reason.UNTRUSTED, _UNTRUSTED)
+            if close_reason.reason is Reason.UNTRUSTED:
+                self.excuse = CloseReason(Reason.UNTRUSTED, _UNTRUSTED)
                 if not self._attempts and not self._untried:
                     self._refused(self.excuse, now)
         elif connection in self._attempts and connection.secured:
             self._attempts.remove(connection)
             self.close(now)
             self._connection, self._asked_at = connection, now
-            connection.accept_notes(partial(self._handle_note, connection))
+            connection.accept_control(partial(self._handle_note, connection))
             connection.greet(notes.write_greeting(self._request()), now)
 
-    def _handle_ending(self, ending: Ending, now: float) -> None:
+    def _handle_ending(self, close_reason: CloseReason, now: float) -> None:
         passing = (Reason.CLOSED_BY_PEER, Reason.RESET, Reason.TIMEOUT, Reason.MAX_RETRIES)
-        self._drop(now, _PAUSE if ending.reason in passing else _PAUSE_AFTER_REFUSAL)
-        if ending.reason not in passing:
-            self._refused(ending, now)
-        elif ending.code == notes.TRY_AGAIN:
-            self.excuse = Ending(ending.reason, ending.text)
+        self._drop(now, _PAUSE if close_reason.reason in passing else _PAUSE_AFTER_REFUSAL)
+        if close_reason.reason not in passing:
+            self._refused(close_reason, now)
+        elif close_reason.code == notes.TRY_AGAIN:
+            self.excuse = CloseReason(close_reason.reason, close_reason.text)
 
     def _handle_note(self, connection: PacketConnection, data: bytes, now: float) -> None:
         note = notes.read_from_rendezvous(data)

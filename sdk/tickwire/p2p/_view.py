@@ -18,7 +18,7 @@ from tickwire._api.events import (
 from tickwire._engine.core import Core
 from tickwire._engine.remote import Remote
 from tickwire.p2p._links import Link
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.wire import NEVER
 
 
@@ -35,7 +35,7 @@ class View:
         self.host_id = -1
         self.started = False
         self.ended = False
-        self.ending: Ending | None = None
+        self.close_reason: CloseReason | None = None
         self._core = core
         self._changes: deque[_Change] = deque()
         self._links: dict[Remote, Link] = {}
@@ -70,8 +70,8 @@ class View:
         self._changes.append(_Change(host_id, remotes.get(host_id), elders))
         self._core.request_report()
 
-    def end(self, ending: Ending) -> None:
-        self.ending = self.ending or ending
+    def end(self, close_reason: CloseReason) -> None:
+        self.close_reason = self.close_reason or close_reason
         self._core.request_report()
 
     def handle_retired(self, remote: Remote) -> None:
@@ -88,7 +88,7 @@ class View:
 
     def _stranded(self, remote: Remote) -> bool:
         """It is withheld for a `HostChanged` that will not come."""
-        over = remote.connection.ending is not None or self.ending is not None
+        over = remote.connection.close_reason is not None or self.close_reason is not None
         waiting = self.started and remote.paused
         return waiting and over and all(each.host is not remote for each in self._changes)
 
@@ -113,20 +113,22 @@ class View:
             elif self._rerouted(remote, link):
                 remote.route = "direct" if remote.route == "relay" else "relay"
                 events.append(RouteChanged(remote.peer, remote.route))
-        ending = self.ending
-        if ending is not None and not core.remotes:
+        close_reason = self.close_reason
+        if close_reason is not None and not core.remotes:
             self.ended = True
             if self.started:
-                events.append(SessionEnded(ending.reason, ending.detail))
+                events.append(SessionEnded(close_reason.reason, close_reason.detail))
             else:
-                events.append(ConnectFailed(ending.reason, ending.detail, ending.code))
+                events.append(
+                    ConnectFailed(close_reason.reason, close_reason.detail, close_reason.code)
+                )
             core.begin_close("", 0.0)
 
     def _show_change(self, change: _Change, events: list[Event]) -> None:
         if change.host is not None:
             change.host.side = "server"
             _resume(change.host)
-        elif self.ending is None:
+        elif self.close_reason is None:
             self._core.codec.side = "server"
         else:
             return
@@ -136,4 +138,4 @@ class View:
 
 def _resume(remote: Remote) -> None:
     remote.paused = False
-    remote.connection.notify()
+    remote.connection.mark_readable()

@@ -16,7 +16,7 @@ from tickwire._link import Link
 from tickwire._runtime.interfaces import Driver
 from tickwire.testing._nat import Nat
 from tickwire_transports.net import addresses
-from tickwire_transports.net.datagram_socket import Arrival, Port
+from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket
 from tickwire_transports.net.simulator import Path
 from tickwire_transports.wire import NEVER, Address
 
@@ -125,7 +125,7 @@ class Fabric:
 
 
 class Node:
-    """A simulated `Machine`."""
+    """A simulated `Runtime`."""
 
     def __init__(
         self, fabric: Fabric, ip: str, link: Link | None, nat: Nat[Node] | None = None
@@ -134,11 +134,11 @@ class Node:
         self.nat = nat
         self.neighbours = fabric.nodes if nat is None else nat.hosts
         self.ip = self.broadcast = ""
-        self.shared: list[VirtualPort] = []
+        self.shared: list[VirtualSocket] = []
         self.link = link
         self.online = True
         self.uplink, self.downlink = Path(fabric.chance), Path(fabric.chance)
-        self.ports: dict[int, VirtualPort] = {}
+        self.ports: dict[int, VirtualSocket] = {}
         self._name = ip if nat is None else f"{ip} behind {nat.ip}"
         self._free_ports = itertools.cycle(range(_FIRST_FREE_PORT, 65536))
         self.move(ip)
@@ -159,7 +159,7 @@ class Node:
     def clock(self) -> float:
         return self.fabric.now
 
-    def bind(self, host: str, port: int, serving: bool) -> VirtualPort:
+    def bind(self, host: str, port: int, serving: bool) -> VirtualSocket:
         ip = "127.0.0.1" if host == "localhost" else addresses.literal(host or "0.0.0.0")
         wildcard = ip in ("0.0.0.0", "::")
         if ip is not None and not wildcard and not _is_loopback(ip):
@@ -172,19 +172,19 @@ class Node:
         port = port or next(each for each in self._free_ports if each not in self.ports)
         if port in self.ports:
             raise OSError(errno.EADDRINUSE, "the port is in use")
-        self.ports[port] = VirtualPort(self, (ip, port), wildcard or not serving)
+        self.ports[port] = VirtualSocket(self, (ip, port), wildcard or not serving)
         return self.ports[port]
 
-    def bind_shared(self, port: int) -> VirtualPort:
+    def bind_shared(self, port: int) -> VirtualSocket:
         if port in self.ports:
             raise OSError(errno.EADDRINUSE, "the port is in use")
-        self.shared.append(VirtualPort(self, ("0.0.0.0", port), True))
+        self.shared.append(VirtualSocket(self, ("0.0.0.0", port), True))
         return self.shared[-1]
 
-    def allow_broadcast(self, socket: Port) -> None:
+    def allow_broadcast(self, socket: DatagramSocket) -> None:
         """Every port may."""
 
-    def send_nearby(self, socket: Port, data: bytes, address: Address) -> None:
+    def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address) -> None:
         if self.nat is not None and self.online:
             self.nat.translate((self.ip, socket.address[1]), address, self.fabric.now)
 
@@ -213,7 +213,7 @@ def _interface(ip: str) -> addresses.Interface:
     return addresses.Interface(ip, prefix, "virtual")
 
 
-class VirtualPort:
+class VirtualSocket:
     send_errors = 0
 
     def __init__(self, node: Node, address: Address, roams: bool) -> None:
@@ -247,7 +247,7 @@ class VirtualDriver(Driver):
     def __init__(self, fabric: Fabric, core: Core) -> None:
         self._fabric = fabric
         self._core = core
-        self._inbox = core.socket.inbox if isinstance(core.socket, VirtualPort) else deque()
+        self._inbox = core.socket.inbox if isinstance(core.socket, VirtualSocket) else deque()
         self._alarmed = False
         fabric.drivers[self] = None
 

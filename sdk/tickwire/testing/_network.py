@@ -34,10 +34,10 @@ def _free_ip(fabric: Fabric, ip: object) -> str:
 class Host:
     """One simulated machine, made by `Network.host`. Pass it as `network=`."""
 
-    __slots__ = ("_machine",)
+    __slots__ = ("_runtime",)
 
     def __init__(self, node: Node) -> None:
-        self._machine = node
+        self._runtime = node
 
     def __repr__(self) -> str:
         return f"<Host {self.ip}>"
@@ -48,12 +48,12 @@ class Host:
 
         A router that moves takes all of its hosts along, and forgets its mappings.
         """
-        node = self._machine
+        node = self._runtime
         return node.ip if node.nat is None else node.nat.ip
 
     @ip.setter
     def ip(self, ip: str) -> None:
-        node = self._machine
+        node = self._runtime
         if ip == self.ip:
             return
         ip = _free_ip(node.fabric, ip)
@@ -66,20 +66,20 @@ class Host:
     @property
     def link(self) -> Link | None:
         """Its own connection to the network. It applies each way, on top of the network's."""
-        return self._machine.link
+        return self._runtime.link
 
     @link.setter
     def link(self, link: Link | None) -> None:
-        self._machine.link = _link(link)
+        self._runtime.link = _link(link)
 
     @property
     def online(self) -> bool:
         """Set it False to lose every datagram to and from the host."""
-        return self._machine.online
+        return self._runtime.online
 
     @online.setter
     def online(self, online: bool) -> None:
-        self._machine.online = checks.flag("online", online)
+        self._runtime.online = checks.flag("online", online)
 
 
 @final
@@ -97,12 +97,12 @@ class Network:
         link: What each datagram crosses, once. None is a perfect path.
     """
 
-    __slots__ = ("_fabric", "_last_ip", "_machine", "_rendezvous")
+    __slots__ = ("_fabric", "_last_ip", "_rendezvous", "_runtime")
 
     def __init__(self, seed: int = 0, link: Link | None = None) -> None:
         self._fabric = Fabric(checks.integer("seed", seed, -(2**64), 2**64), _link(link))
-        self._machine = self._fabric.home
-        self._last_ip = ipaddress.ip_address(self._machine.ip)
+        self._runtime = self._fabric.home
+        self._last_ip = ipaddress.ip_address(self._runtime.ip)
         self._rendezvous = ""
 
     @property
@@ -170,13 +170,13 @@ class Network:
         if not self._rendezvous:
             from tickwire.p2p._rendezvous import Rendezvous  # most games never load it
 
-            self._rendezvous = Rendezvous(self.host()._machine, ("", _RENDEZVOUS_PORT)).invite
+            self._rendezvous = Rendezvous(self.host()._runtime, ("", _RENDEZVOUS_PORT)).invite
         return self._rendezvous
 
     def _node(self, what: str, host: object) -> Node:
-        if not isinstance(host, Host) or host._machine.fabric is not self._fabric:
+        if not isinstance(host, Host) or host._runtime.fabric is not self._fabric:
             raise checks.refusal(what, "a host of this network", host)
-        return host._machine
+        return host._runtime
 
     def advance(self, seconds: float) -> None:
         """Let time pass as if no game were polling: only `Config.background` keeps things going."""

@@ -9,7 +9,7 @@ window between them, and beyond it take whatever is not lent.
 from typing import Final, final
 
 from tickwire_transports.channels.message import OVERHEAD
-from tickwire_transports.channels.recv_channel import ReliableInlet
+from tickwire_transports.channels.recv_channel import RecvChannel
 from tickwire_transports.channels.sender import Sender
 from tickwire_transports.counters import Budget
 from tickwire_transports.frames import CREDIT
@@ -23,18 +23,18 @@ _GRANT_MINIMUM: Final = 16 << 10  # what must arrive in each period while a gran
 
 
 @final
-class Lender:
+class FlowController:
     def __init__(self, settings: Settings, total: Budget, sender: Sender) -> None:
-        self.inlets: list[ReliableInlet] = []
+        self.recv_channels: list[RecvChannel] = []
         self.due = False  # whether `review` has anything to look at
         self.deadline = NEVER
         self._settings = settings
         self._total = total
         self._sender = sender
         self._largest = settings.max_message_size + STAGE_SLACK + OVERHEAD
-        self._lent = 0
+        self._extended = 0
         self._unreliable = 0
-        self._waiting: list[ReliableInlet] = []
+        self._waiting: list[RecvChannel] = []
         self._check_at = NEVER
         self._arrived_before = 0
         self._forgiven = False
@@ -53,70 +53,70 @@ class Lender:
 
     def _can_spare(self, cost: int) -> bool:
         return (
-            self._lent + self._unreliable + cost <= self._settings.lendable
+            self._extended + self._unreliable + cost <= self._settings.extendable
             and self._total.used + cost <= self._total.limit
         )
 
-    def handle_want(self, inlet: ReliableInlet, wanted: int) -> None:
-        if wanted - inlet.credit > max(self._largest, self._settings.ahead):
+    def handle_want(self, recv: RecvChannel, wanted: int) -> None:
+        if wanted - recv.credit > max(self._largest, self._settings.ahead):
             raise Malformed("more credit was asked for than any message needs")
-        if wanted > inlet.wanted:
-            inlet.wanted = wanted
-            if inlet not in self._waiting:
-                self._waiting.append(inlet)
+        if wanted > recv.wanted:
+            recv.wanted = wanted
+            if recv not in self._waiting:
+                self._waiting.append(recv)
             self.due = True
 
-    def consume(self, inlet: ReliableInlet, cost: int) -> None:
-        inlet.consumed += cost
+    def consume(self, recv: RecvChannel, cost: int) -> None:
+        recv.consumed += cost
         window = self._settings.window
-        if inlet.loan or self._waiting or inlet.credit - inlet.consumed <= window - window // 4:
+        if recv.extension or self._waiting or recv.credit - recv.consumed <= window - window // 4:
             self.due = True
 
     def review(self, now: float) -> None:
         """Take back the loans that are spent, grant what fits, and tell the other end."""
         self.due = False
         window = self._settings.window
-        for inlet in self.inlets:
-            self._set_loan(inlet, max(0, inlet.credit - inlet.consumed - window))
+        for recv in self.recv_channels:
+            self._set_extension(recv, max(0, recv.credit - recv.consumed - window))
         while self._waiting and self._grant(self._waiting[0], now):
             del self._waiting[0]
-        for inlet in self.inlets:
-            if inlet.credit - inlet.consumed <= window - window // 4:
-                self._give(inlet, inlet.consumed + window)
-        starved = self._waiting and self._total.used > self._lent + self._unreliable
+        for recv in self.recv_channels:
+            if recv.credit - recv.consumed <= window - window // 4:
+                self._give(recv, recv.consumed + window)
+        starved = self._waiting and self._total.used > self._extended + self._unreliable
         self.deadline = now + _ASK_AGAIN if starved else NEVER
 
-    def _grant(self, inlet: ReliableInlet, now: float) -> bool:
-        if inlet.wanted <= inlet.credit:
+    def _grant(self, recv: RecvChannel, now: float) -> bool:
+        if recv.wanted <= recv.credit:
             return True
-        outstanding = inlet.wanted - inlet.consumed
-        loan = max(0, outstanding - self._settings.window)
-        extra = loan - inlet.loan
+        outstanding = recv.wanted - recv.consumed
+        extension = max(0, outstanding - self._settings.window)
+        extra = extension - recv.extension
         if extra and not self._can_spare(extra):
             # A message as large as the buffer itself must be able to come.
             total = self._total
-            alone = self._lent == inlet.loan and outstanding <= self._largest
-            others = total.used - self._lent - self._unreliable
-            if not alone or (others and others + loan > total.limit):
+            alone = self._extended == recv.extension and outstanding <= self._largest
+            others = total.used - self._extended - self._unreliable
+            if not alone or (others and others + extension > total.limit):
                 return False
-        self._set_loan(inlet, loan)
-        self._give(inlet, max(inlet.wanted, inlet.consumed + self._settings.window))
-        inlet.granted = inlet.wanted
-        if loan and self._check_at == NEVER:
+        self._set_extension(recv, extension)
+        self._give(recv, max(recv.wanted, recv.consumed + self._settings.window))
+        recv.granted = recv.wanted
+        if extension and self._check_at == NEVER:
             self._begin_period(now)
         return True
 
-    def _set_loan(self, inlet: ReliableInlet, loan: int) -> None:
-        self._lent += loan - inlet.loan
-        self._total.used += loan - inlet.loan
-        inlet.loan = loan
+    def _set_extension(self, recv: RecvChannel, extension: int) -> None:
+        self._extended += extension - recv.extension
+        self._total.used += extension - recv.extension
+        recv.extension = extension
 
-    def _give(self, inlet: ReliableInlet, credit: int) -> None:
-        inlet.credit = credit
-        self._sender.post(BYTE[CREDIT] + BYTE[inlet.number] + varint(credit))
+    def _give(self, recv: RecvChannel, credit: int) -> None:
+        recv.credit = credit
+        self._sender.post(BYTE[CREDIT] + BYTE[recv.number] + varint(credit))
 
     def _begin_period(self, now: float) -> None:
-        unused = any(inlet.awaits_grant() for inlet in self.inlets)
+        unused = any(recv.awaits_grant() for recv in self.recv_channels)
         self._check_at = now + _GRANT_PERIOD if unused else NEVER
         self._arrived_before = self._arrived_on_grants()
 
@@ -139,13 +139,13 @@ class Lender:
 
     def _arrived_on_grants(self) -> int:
         arrived = 0
-        for inlet in self.inlets:
-            arrived += min(inlet.arrived, inlet.granted)
+        for recv in self.recv_channels:
+            arrived += min(recv.arrived, recv.granted)
         return arrived
 
     def discard(self) -> None:
-        self._total.used -= self._lent + self._unreliable
-        self._lent = self._unreliable = 0
-        self.inlets = []
+        self._total.used -= self._extended + self._unreliable
+        self._extended = self._unreliable = 0
+        self.recv_channels = []
         self._waiting = []
         self._check_at = self.deadline = NEVER

@@ -13,7 +13,7 @@ from tickwire_transports.channels.message import (
     Message,
     write_header,
 )
-from tickwire_transports.channels.sent_frames import Batch, Piece, Transfer
+from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame, Transfer
 from tickwire_transports.frames import MESSAGES
 from tickwire_transports.settings import UNLIMITED, ChannelSpec
 from tickwire_transports.wire import BYTE, varint
@@ -46,7 +46,7 @@ class Lane:
         """Whether an empty packet would get anything."""
         raise NotImplementedError
 
-    def fill(self, batch: Batch) -> None:
+    def fill(self, builder: PacketBuilder) -> None:
         raise NotImplementedError
 
     def push(self, message: Message) -> None:
@@ -106,37 +106,37 @@ class Lane:
         self.used -= len(message.data) + OVERHEAD
         self.ledger.refund(message)
 
-    def release_run(self, piece: Piece) -> None:
-        self.held -= piece.messages
-        self.used -= piece.cost
-        self.ledger.refund_small(piece.cost)
+    def release_run(self, frame: SentFrame) -> None:
+        self.held -= frame.messages
+        self.used -= frame.cost
+        self.ledger.refund_small(frame.cost)
 
-    def begin_transfer(self, batch: Batch) -> bool:
+    def begin_transfer(self, builder: PacketBuilder) -> bool:
         """If the next message is too large for any batch, start to send it in fragments."""
         message = self.queue[self.head]
         size = len(message.data)
         if (
             size <= SHARED_SIZE
-            and size + len(self._header(message)) <= batch.capacity - _RUN_HEADER
+            and size + len(self._header(message)) <= builder.capacity - _RUN_HEADER
         ):
             return False
         self.transfer = Transfer(
-            self.number, self.next_number, self.pop(), batch.capacity, batch.now
+            self.number, self.next_number, self.pop(), builder.capacity, builder.now
         )
         self.next_number += 1
         return True
 
-    def cut_fragment(self, transfer: Transfer, batch: Batch) -> Piece | None:
-        if transfer.next_size() > batch.room:
+    def cut_fragment(self, transfer: Transfer, builder: PacketBuilder) -> SentFrame | None:
+        if transfer.next_size() > builder.room:
             return None
-        piece = Piece(self.number, transfer.next_frame(batch.now), self.spec.reliable)
-        piece.transfer = transfer
-        piece.first = transfer.number
+        frame = SentFrame(self.number, transfer.next_frame(builder.now), self.spec.reliable)
+        frame.transfer = transfer
+        frame.first = transfer.number
         if transfer.index == transfer.count:
             self.transfer = None
-        return piece
+        return frame
 
-    def cut_run(self, batch: Batch, most: int, credit: int) -> Piece | None:
+    def cut_run(self, builder: PacketBuilder, most: int, credit: int) -> SentFrame | None:
         """Up to `most` whole messages that cost at most `credit`, as one frame."""
         spec = self.spec
         queue = self.queue
@@ -144,7 +144,7 @@ class Lane:
         alike = [b""]  # the latest messages, which all have the header `common`
         common = b""
         receipts: list[int] | None = None
-        room = batch.room - _RUN_HEADER
+        room = builder.room - _RUN_HEADER
         share = spec.bytes_per_packet
         most = min(min(most, spec.messages_per_packet), len(queue) - self.head)
         count = cost = 0
@@ -174,14 +174,14 @@ class Lane:
         if not count:
             return None
         if spec.bytes_per_packet != UNLIMITED or spec.messages_per_packet != UNLIMITED:
-            batch.rationed = True
+            builder.rationed = True
         parts[2] = varint(count)
         parts.append(common.join(alike))
-        piece = Piece(self.number, b"".join(parts), spec.reliable)
-        piece.first = self.next_number
-        piece.messages = count
-        piece.cost = cost
-        piece.receipts = receipts
+        frame = SentFrame(self.number, b"".join(parts), spec.reliable)
+        frame.first = self.next_number
+        frame.messages = count
+        frame.cost = cost
+        frame.receipts = receipts
         self.next_number += count
         self._advance(self.head + count)
-        return piece
+        return frame

@@ -82,7 +82,7 @@ class Ledger:
         for receipt in list(self._unsettled)[:count]:
             self.settle(receipt * 2)
 
-    def await_piece(self, now: float) -> None:
+    def await_frame(self, now: float) -> None:
         if not self.awaited:
             self.stalled_since = now
         self.awaited += 1

@@ -14,8 +14,8 @@ SPAN: Final = 1 << 16  # how far a reliable lane's numbers may run ahead of its 
 
 # A lane is a channel's number, or one of these.
 BULK: Final = 128  # added to an unordered channel's number, for its larger messages
-CONTROL: Final = 254
-GREETING: Final = 255
+FEEDBACK_LANE: Final = 254
+CONTROL_LANE: Final = 255
 
 _KEYED: Final = 1
 _RECEIPTED: Final = 2

@@ -6,16 +6,16 @@ it. That is also when its receipt is answered, so "delivered" means that the gam
 
 from typing import Final, final
 
-from tickwire_transports.channels.flow_control import Lender
+from tickwire_transports.channels.flow_control import FlowController
 from tickwire_transports.channels.message import (
     BULK,
-    GREETING,
+    CONTROL_LANE,
     NOTHING,
     OVERHEAD,
     Message,
     read_header,
 )
-from tickwire_transports.channels.recv_channel import Partial, ReliableInlet, Sequencer
+from tickwire_transports.channels.recv_channel import Reassembly, RecvChannel, Sequencer
 from tickwire_transports.channels.sender import Sender
 from tickwire_transports.counters import Budget, Counters
 from tickwire_transports.frames import CREDIT, FRAGMENT, MESSAGES, RECEIPTS, WANT
@@ -30,7 +30,7 @@ from tickwire_transports.settings import (
 )
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
-_GREETING_SPEC: Final = ChannelSpec(RELIABLE)
+_CONTROL_SPEC: Final = ChannelSpec(RELIABLE)
 _MAX_LOOSE_PARTIALS: Final = 256
 _LOOSE_PARTIAL_LIFE: Final = 5.0
 _RECEIPTS_PER_FRAME: Final = 24  # fits the smallest packet
@@ -42,20 +42,20 @@ class Receiver:
     def __init__(
         self, settings: Settings, total: Budget, counters: Counters, sender: Sender, greeting: int
     ) -> None:
-        self.lender = Lender(settings, total, sender)
+        self.flow_control = FlowController(settings, total, sender)
         self.inbox: list[Message] = []
         self.head = 0  # everything in `inbox` before this has been taken
         self.trimmed = 0
-        self.greetings: list[Message] = []
+        self.control_messages: list[Message] = []
         self.work = 0  # frames and messages read; whoever limits that resets it
         self.open = False  # until then, only the greeting may come
         self._settings = settings
         self._counters = counters
         self._sender = sender
-        self._inlets: list[ReliableInlet | None] = [None] * 256
-        self._inlets[GREETING] = ReliableInlet(GREETING, _GREETING_SPEC, greeting)
+        self._recv_channels: list[RecvChannel | None] = [None] * 256
+        self._recv_channels[CONTROL_LANE] = RecvChannel(CONTROL_LANE, _CONTROL_SPEC, greeting)
         self._sequencers: dict[int, Sequencer] = {}
-        self._loose: dict[int, Partial] = {}  # unreliable, by number and lane, oldest first
+        self._loose: dict[int, Reassembly] = {}  # unreliable, by number and lane, oldest first
         self._outcomes: list[int] = []
 
     def handle_frame(self, kind: int, reader: Reader, now: float) -> None:
@@ -66,10 +66,10 @@ class Receiver:
         elif kind == CREDIT:
             self._sender.handle_credit(reader.byte(), reader.varint())
         elif kind == WANT:
-            inlet = self._inlet(reader.byte())
-            if inlet is None or inlet.number == GREETING:
+            recv = self._recv_channel(reader.byte())
+            if recv is None or recv.number == CONTROL_LANE:
                 raise Malformed("credit was asked for on a channel that takes none")
-            self.lender.handle_want(inlet, reader.varint())
+            self.flow_control.handle_want(recv, reader.varint())
         elif kind == RECEIPTS:
             count = reader.byte()
             self.work += count
@@ -78,11 +78,11 @@ class Receiver:
         else:
             raise Malformed(f"a frame of unknown kind {kind}")
 
-    def _inlet(self, lane: int) -> ReliableInlet | None:
+    def _recv_channel(self, lane: int) -> RecvChannel | None:
         """The lane's inlet, or None if the lane is unreliable."""
-        inlet = self._inlets[lane]
-        if inlet is not None:
-            return inlet
+        recv = self._recv_channels[lane]
+        if recv is not None:
+            return recv
         channels = self._settings.channels
         if not self.open:
             raise Malformed("a message came before the login had passed")
@@ -93,19 +93,19 @@ class Receiver:
             raise Malformed(f"there is no channel {lane}")
         if not spec.reliable:
             return None
-        inlet = self._inlets[lane] = ReliableInlet(lane, spec, self._settings.window)
-        self.lender.inlets.append(inlet)
-        return inlet
+        recv = self._recv_channels[lane] = RecvChannel(lane, spec, self._settings.window)
+        self.flow_control.recv_channels.append(recv)
+        return recv
 
-    def _size_limit(self, inlet: ReliableInlet | None) -> int:
+    def _size_limit(self, recv: RecvChannel | None) -> int:
         limit = self._settings.max_message_size
-        if inlet is None:
+        if recv is None:
             return min(limit, MAX_UNRELIABLE) + STAGE_SLACK
-        return UNLIMITED if inlet.number == GREETING else limit + STAGE_SLACK
+        return UNLIMITED if recv.number == CONTROL_LANE else limit + STAGE_SLACK
 
     def _handle_messages(self, reader: Reader) -> None:
         lane = reader.byte()
-        inlet = self._inlet(lane)
+        recv = self._recv_channel(lane)
         first = reader.varint()
         count = reader.varint()
         self.work += count
@@ -113,62 +113,62 @@ class Receiver:
             size = reader.varint()
             message = read_header(reader, lane)
             message.data = reader.take(size)
-            if inlet is None:
+            if recv is None:
                 if self._make_loose_room(size + OVERHEAD):
                     self._take_unreliable(number, message)
                 else:
                     self._drop(message)
-            elif inlet.is_new(number):
-                inlet.announce(size + OVERHEAD)
-                inlet.arrived += size
-                self._take_reliable(inlet, number, message)
+            elif recv.is_new(number):
+                recv.announce(size + OVERHEAD)
+                recv.arrived += size
+                self._take_reliable(recv, number, message)
 
     def _handle_fragment(self, reader: Reader, now: float) -> None:
         lane = reader.byte()
-        inlet = self._inlet(lane)
+        recv = self._recv_channel(lane)
         number = reader.varint()
         size = reader.varint()
         message = read_header(reader, lane)
         step = reader.varint()
         index = reader.varint()
-        if size > self._size_limit(inlet):
+        if size > self._size_limit(recv):
             raise Malformed(f"a message of {size:,} bytes is over the limit")
         if index * step >= size:
             raise Malformed("a fragment lies outside its message")
         chunk = reader.take(min(step, size - index * step))
 
-        partials = self._loose if inlet is None else inlet.partials
-        place = number << 8 | lane if inlet is None else number
-        if inlet is not None and not inlet.is_new(number):
+        reassemblies = self._loose if recv is None else recv.reassemblies
+        place = number << 8 | lane if recv is None else number
+        if recv is not None and not recv.is_new(number):
             return
-        partial = partials.get(place)
-        if partial is None:
-            partial = Partial(message, size, step, now)
-            if inlet is not None:
-                inlet.announce(size + OVERHEAD)
+        reassembly = reassemblies.get(place)
+        if reassembly is None:
+            reassembly = Reassembly(message, size, step, now)
+            if recv is not None:
+                recv.announce(size + OVERHEAD)
             elif not self._make_loose_room(size + OVERHEAD):
                 if not index:
                     self._counters.dropped_on_receive += 1
                 self._answer(message, False)
                 return
-            partials[place] = partial
+            reassemblies[place] = reassembly
             if len(self._loose) > _MAX_LOOSE_PARTIALS:
                 self._abandon_oldest()
-        elif partial.size != size or partial.step != step:
+        elif reassembly.size != size or reassembly.step != step:
             raise Malformed("the fragments of a message disagree")
-        if partial.add(index, chunk) and inlet is not None:
-            inlet.arrived += len(chunk)
-        if partial.received == size:
-            del partials[place]
-            if inlet is None:
-                self._take_unreliable(number, partial.message)
+        if reassembly.add(index, chunk) and recv is not None:
+            recv.arrived += len(chunk)
+        if reassembly.received == size:
+            del reassemblies[place]
+            if recv is None:
+                self._take_unreliable(number, reassembly.message)
             else:
-                self._take_reliable(inlet, number, partial.message)
+                self._take_reliable(recv, number, reassembly.message)
 
-    def _take_reliable(self, inlet: ReliableInlet, number: int, message: Message) -> None:
-        inlet.arrived += OVERHEAD
-        inbox = self.greetings if inlet.number == GREETING else self.inbox
-        if not inlet.take(number, message, inbox):
+    def _take_reliable(self, recv: RecvChannel, number: int, message: Message) -> None:
+        recv.arrived += OVERHEAD
+        inbox = self.control_messages if recv.number == CONTROL_LANE else self.inbox
+        if not recv.take(number, message, inbox):
             self.consumed(message, False)
 
     def _take_unreliable(self, number: int, message: Message) -> None:
@@ -182,16 +182,16 @@ class Receiver:
         self.inbox.append(message)
 
     def _make_loose_room(self, cost: int) -> bool:
-        while not self.lender.take_unreliable(cost):
+        while not self.flow_control.take_unreliable(cost):
             if not self._loose:
                 return False
             self._abandon_oldest()
         return True
 
     def _abandon_oldest(self) -> None:
-        partial = self._loose.pop(next(iter(self._loose)))
-        self.lender.return_unreliable(partial.size + OVERHEAD)
-        self._answer(partial.message, False)
+        reassembly = self._loose.pop(next(iter(self._loose)))
+        self.flow_control.return_unreliable(reassembly.size + OVERHEAD)
+        self._answer(reassembly.message, False)
 
     def _drop(self, message: Message) -> None:
         self._counters.dropped_on_receive += 1
@@ -201,11 +201,11 @@ class Receiver:
         if 0 < message.receipt < _MAX_RECEIPT:
             self._outcomes.append(message.receipt * 2 + (1 if delivered else 0))
 
-    def widen_greeting_lane(self, cost: int) -> None:
+    def extend_control_credit(self, cost: int) -> None:
         """That lane is read as it arrives, so its sender is told of no credit."""
-        inlet = self._inlets[GREETING]
-        if inlet is not None:
-            inlet.credit += cost
+        recv = self._recv_channels[CONTROL_LANE]
+        if recv is not None:
+            recv.credit += cost
 
     def waiting(self) -> bool:
         return self.head < len(self.inbox)
@@ -230,11 +230,11 @@ class Receiver:
         if not self.open:
             return
         cost = len(message.data) + OVERHEAD
-        inlet = self._inlets[message.lane]
-        if inlet is None:
-            self.lender.return_unreliable(cost)
+        recv = self._recv_channels[message.lane]
+        if recv is None:
+            self.flow_control.return_unreliable(cost)
         else:
-            self.lender.consume(inlet, cost)
+            self.flow_control.consume(recv, cost)
         if not delivered:
             self._drop(message)
             return
@@ -245,25 +245,25 @@ class Receiver:
     def progress(self, channel: int) -> tuple[int, int] | None:
         """Bytes received and in all, of the earliest message that is arriving in fragments."""
         for lane in (channel + BULK, channel):
-            inlet = self._inlets[lane]
-            if inlet is not None and inlet.partials:
-                partial = inlet.partials[min(inlet.partials)]
-                return partial.received, partial.size
-        for partial in reversed(list(self._loose.values())):
-            if partial.message.lane == channel:
-                return partial.received, partial.size
+            recv = self._recv_channels[lane]
+            if recv is not None and recv.reassemblies:
+                reassembly = recv.reassemblies[min(recv.reassemblies)]
+                return reassembly.received, reassembly.size
+        for reassembly in reversed(list(self._loose.values())):
+            if reassembly.message.lane == channel:
+                return reassembly.received, reassembly.size
         return None
 
     def owes(self) -> bool:
         """Whether `prepare` may have something to tell the other end."""
-        return self.lender.due or len(self._outcomes) > 0
+        return self.flow_control.due or len(self._outcomes) > 0
 
     def prepare(self, now: float) -> None:
         """Post the credit and the receipts that are owed."""
         while self._loose and self._loose_deadline() <= now:
             self._abandon_oldest()
-        if self.lender.due or self.lender.deadline <= now:
-            self.lender.review(now)
+        if self.flow_control.due or self.flow_control.deadline <= now:
+            self.flow_control.review(now)
         outcomes = self._outcomes
         if outcomes:
             self._outcomes = []
@@ -275,14 +275,14 @@ class Receiver:
         return next(iter(self._loose.values())).began + _LOOSE_PARTIAL_LIFE
 
     def deadline(self) -> float:
-        return min(self.lender.deadline, self._loose_deadline() if self._loose else NEVER)
+        return min(self.flow_control.deadline, self._loose_deadline() if self._loose else NEVER)
 
     def discard(self) -> None:
         self.open = False
-        self.lender.discard()
+        self.flow_control.discard()
         self.inbox = []
         self.head = 0
-        self._inlets = [None] * 256
+        self._recv_channels = [None] * 256
         self._loose = {}
         self._sequencers = {}
         self._outcomes = []

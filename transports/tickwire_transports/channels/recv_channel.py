@@ -10,7 +10,7 @@ _MAX_KEYS: Final = 8192
 
 
 @final
-class Partial:
+class Reassembly:
     """A message whose fragments are arriving. It takes memory only as they do."""
 
     def __init__(self, message: Message, size: int, step: int, now: float) -> None:
@@ -43,12 +43,12 @@ class Partial:
 
 
 @final
-class ReliableInlet:
+class RecvChannel:
     """Takes each number once. The credit that it has given bounds all that it holds."""
 
     def __init__(self, number: int, spec: ChannelSpec, credit: int) -> None:
         self.number = number
-        self.partials: dict[int, Partial] = {}
+        self.reassemblies: dict[int, Reassembly] = {}
         # Cumulative costs: consumed <= arrived <= announced <= credit.
         self.credit = credit
         self.announced = 0
@@ -56,7 +56,7 @@ class ReliableInlet:
         self.consumed = 0
         self.wanted = 0
         self.granted = 0  # the latest want that was met
-        self.loan = 0
+        self.extension = 0
         self._ordered = spec.delivery == RELIABLE
         self._sequenced = spec.sequenced
         self._floor = 0  # every number below it has been taken
@@ -72,7 +72,7 @@ class ReliableInlet:
 
     def awaits_grant(self) -> bool:
         """Whether some of what was lent to it cannot be consumed until more arrives."""
-        return self.loan > 0 and (self.arrived < self.granted or len(self._early) > 0)
+        return self.extension > 0 and (self.arrived < self.granted or len(self._early) > 0)
 
     def announce(self, cost: int) -> None:
         self.announced += cost

@@ -9,11 +9,11 @@ from typing import Final, final
 from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.ledger import Ledger
 from tickwire_transports.channels.message import OVERHEAD, SPAN
-from tickwire_transports.channels.sent_frames import Batch, Piece
+from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame
 from tickwire_transports.settings import Backoff, ChannelSpec
 from tickwire_transports.wire import NEVER
 
-_FEW_PIECES: Final = 8
+_FEW_FRAMES: Final = 8
 _SHORT_INTERVAL: Final = 0.1
 
 
@@ -26,9 +26,9 @@ class ReliableLane(Lane):
         self._asked = 0
         self._started = 0  # messages sent, in whole or part, and not yet acknowledged
         self._started_cost = 0
-        self._sent: list[Piece] = []
+        self._sent: list[SentFrame] = []
         self._oldest = 0  # everything in `_sent` before this is acknowledged
-        self._repairs: list[Piece] = []
+        self._repairs: list[SentFrame] = []
         self._timeouts = 0
         self._progressed = 0.0
 
@@ -38,7 +38,7 @@ class ReliableLane(Lane):
     def settled(self) -> bool:
         return not self.held and self._oldest == len(self._sent)
 
-    def unsettled_pieces(self) -> int:
+    def unsettled_frames(self) -> int:
         """How many are kept: all from the oldest that is unacknowledged."""
         return len(self._sent) - self._oldest
 
@@ -47,7 +47,7 @@ class ReliableLane(Lane):
         openings = self.spec.capacity - self._started
         if self._oldest == len(self._sent):
             return min(openings, SPAN)
-        if self.unsettled_pieces() > SPAN:
+        if self.unsettled_frames() > SPAN:
             return 0
         return min(openings, self._sent[self._oldest].first + SPAN - self.next_number)
 
@@ -58,84 +58,84 @@ class ReliableLane(Lane):
             and self._spent + len(self.queue[self.head].data) + OVERHEAD <= self.credit
         )
 
-    def fill(self, batch: Batch) -> None:
+    def fill(self, builder: PacketBuilder) -> None:
         spec = self.spec
         if self.held * 4 > spec.capacity or 0 < spec.resend_interval < _SHORT_INTERVAL:
-            batch.urgent = True
-        if self._repairs and self._repair(batch):
+            builder.urgent = True
+        if self._repairs and self._repair(builder):
             return
-        piece = self._cut(batch)
-        if piece is not None:
-            piece.awaited = True
-            self.ledger.await_piece(batch.now)
-            self._sent.append(piece)
-            batch.add(piece)
+        frame = self._cut(builder)
+        if frame is not None:
+            frame.awaited = True
+            self.ledger.await_frame(builder.now)
+            self._sent.append(frame)
+            builder.add(frame)
 
-    def _repair(self, batch: Batch) -> bool:
+    def _repair(self, builder: PacketBuilder) -> bool:
         """Add the pieces that are due again. Returns whether new data must wait."""
         share = self.spec.bytes_per_packet
         most = self.spec.messages_per_packet
         taken = done = 0
-        for piece in self._repairs:
-            if not piece.acknowledged:
-                size = len(piece.frame)
-                if size > batch.room or (taken and (size > share or piece.messages > most)):
+        for frame in self._repairs:
+            if not frame.acknowledged:
+                size = len(frame.data)
+                if size > builder.room or (taken and (size > share or frame.messages > most)):
                     break
-                if piece.sends:
+                if frame.sends:
                     self.ledger.counters.bytes_resent += size
                 share -= size
-                most -= piece.messages
+                most -= frame.messages
                 taken += 1
-                piece.queued = False
-                batch.add(piece)
+                frame.queued = False
+                builder.add(frame)
             done += 1
         del self._repairs[:done]
         return taken > 0 or len(self._repairs) > 0
 
-    def _cut(self, batch: Batch) -> Piece | None:
+    def _cut(self, builder: PacketBuilder) -> SentFrame | None:
         if self.transfer is None:
             if not self._may_start():
                 return None
             cost = len(self.queue[self.head].data) + OVERHEAD
-            if not self.begin_transfer(batch):
-                run = self.cut_run(batch, self._openings(), self.credit - self._spent)
+            if not self.begin_transfer(builder):
+                run = self.cut_run(builder, self._openings(), self.credit - self._spent)
                 if run is not None:
                     self._start(run.messages, run.cost)
                 return run
             self._start(1, cost)
         assert self.transfer is not None
-        return self.cut_fragment(self.transfer, batch)
+        return self.cut_fragment(self.transfer, builder)
 
     def _start(self, messages: int, cost: int) -> None:
         self._started += messages
         self._started_cost += cost
         self._spent += cost
 
-    def post(self, piece: Piece) -> None:
+    def post(self, frame: SentFrame) -> None:
         """Send a frame that is already made."""
-        self._sent.append(piece)
-        self.resend(piece)
+        self._sent.append(frame)
+        self.resend(frame)
 
-    def resend(self, piece: Piece) -> None:
-        if not piece.queued and not piece.acknowledged:
-            piece.queued = True
-            self._repairs.append(piece)
+    def resend(self, frame: SentFrame) -> None:
+        if not frame.queued and not frame.acknowledged:
+            frame.queued = True
+            self._repairs.append(frame)
 
-    def acknowledge(self, piece: Piece, now: float) -> None:
-        piece.acknowledged = True
-        piece.frame = b""
+    def acknowledge(self, frame: SentFrame, now: float) -> None:
+        frame.acknowledged = True
+        frame.data = b""
         self._timeouts = 0
         self._progressed = now
-        if piece.awaited:
+        if frame.awaited:
             self.ledger.awaited -= 1
             self.ledger.stalled_since = now
-        transfer = piece.transfer
+        transfer = frame.transfer
         if transfer is None:
-            self._started -= piece.messages
-            self._started_cost -= piece.cost
-            self.release_run(piece)
+            self._started -= frame.messages
+            self._started_cost -= frame.cost
+            self.release_run(frame)
         else:
-            piece.transfer = None
+            frame.transfer = None
             transfer.unacknowledged -= 1
             if not transfer.unacknowledged:
                 self._started -= 1
@@ -180,7 +180,7 @@ class ReliableLane(Lane):
         if oldest.queued:
             return NEVER
         since = oldest.sent_at
-        if len(self._sent) - self._oldest > _FEW_PIECES:
+        if len(self._sent) - self._oldest > _FEW_FRAMES:
             # A long train that is still being acknowledged is queued on the path, not lost.
             since = max(since, self._progressed)
         return since + (self.spec.resend_interval or backoff.wait(self._timeouts, measured))
@@ -189,13 +189,13 @@ class ReliableLane(Lane):
         """Resend the oldest pieces, `room` bytes of them. Their acks will bring up the rest."""
         self._timeouts += 1
         first = self._sent[self._oldest]
-        overdue: list[Piece] = []
+        overdue: list[SentFrame] = []
         for place in range(self._oldest, len(self._sent)):
-            piece = self._sent[place]
-            room -= len(piece.frame)
-            if room < 0 and piece is not first:
+            frame = self._sent[place]
+            room -= len(frame.data)
+            if room < 0 and frame is not first:
                 break
-            if not piece.acknowledged and not piece.queued:
-                piece.queued = True
-                overdue.append(piece)
+            if not frame.acknowledged and not frame.queued:
+                frame.queued = True
+                overdue.append(frame)
         self._repairs = overdue + self._repairs

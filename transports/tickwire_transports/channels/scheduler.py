@@ -3,7 +3,7 @@
 from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
-from tickwire_transports.channels.sent_frames import Batch
+from tickwire_transports.channels.sent_frames import PacketBuilder
 
 _PATIENCE: Final = 8  # packets that may leave without a waiting lane before it leads one
 
@@ -25,7 +25,7 @@ class Scheduler:
         else:
             lanes.insert(place, lane)
 
-    def fill(self, batch: Batch) -> None:
+    def fill(self, builder: PacketBuilder) -> None:
         lanes = self.lanes
         if not lanes:
             return
@@ -33,10 +33,10 @@ class Scheduler:
         for lane in lanes:
             if lane.passed_over >= _PATIENCE and lane.passed_over > leader.passed_over:
                 leader = lane
-        remaining = _offer(leader, batch)
+        remaining = _offer(leader, builder)
         for lane in lanes:
             if lane is not leader:
-                remaining += _offer(lane, batch)
+                remaining += _offer(lane, builder)
         if not remaining:
             lanes.clear()
         elif len(lanes) > 1:
@@ -63,11 +63,11 @@ class Turns:
         return packets - rare if lead > 0 else rare
 
 
-def _offer(lane: Lane, batch: Batch) -> int:
+def _offer(lane: Lane, builder: PacketBuilder) -> int:
     """Returns 1 if the lane still has something to send afterwards."""
-    room = batch.room
+    room = builder.room
     if lane.ready():
-        lane.fill(batch)
-    lane.passed_over = lane.passed_over + 1 if batch.room == room else 0
+        lane.fill(builder)
+    lane.passed_over = lane.passed_over + 1 if builder.room == room else 0
     lane.scheduled = lane.ready()
     return 1 if lane.scheduled else 0

@@ -8,10 +8,16 @@ from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.ledger import Ledger
-from tickwire_transports.channels.message import BULK, CONTROL, GREETING, OVERHEAD, Message
+from tickwire_transports.channels.message import (
+    BULK,
+    CONTROL_LANE,
+    FEEDBACK_LANE,
+    OVERHEAD,
+    Message,
+)
 from tickwire_transports.channels.reliable import ReliableLane
 from tickwire_transports.channels.scheduler import Scheduler
-from tickwire_transports.channels.sent_frames import Piece
+from tickwire_transports.channels.sent_frames import SentFrame
 from tickwire_transports.channels.unreliable import UnreliableLane
 from tickwire_transports.counters import Budget, Counters
 from tickwire_transports.frames import WANT
@@ -27,10 +33,10 @@ from tickwire_transports.wire import BYTE, NEVER, Malformed, varint
 
 _SMALL: Final = 4096  # has room reserved for it, and does not queue behind larger unordered ones
 _RESERVE: Final = 64 << 10
-_MAX_CONTROL_BACKLOG: Final = 1 << 20
-_MAX_CONTROL_PIECES: Final = 1 << 14
-_CONTROL_SPEC: Final = ChannelSpec(RELIABLE_UNORDERED, priority=UNLIMITED)
-_GREETING_SPEC: Final = ChannelSpec(RELIABLE, priority=UNLIMITED)
+_MAX_FEEDBACK_BACKLOG: Final = 1 << 20
+_MAX_FEEDBACK_FRAMES: Final = 1 << 14
+_FEEDBACK_SPEC: Final = ChannelSpec(RELIABLE_UNORDERED, priority=UNLIMITED)
+_CONTROL_SPEC: Final = ChannelSpec(RELIABLE, priority=UNLIMITED)
 
 
 @final
@@ -46,9 +52,9 @@ class Sender:
         self._lanes: list[Lane | None] = [None] * 256
         self._reliable: list[ReliableLane] = []
         self._unreliable: list[UnreliableLane] = []
-        self._control_backlog = 0
+        self._feedback_backlog = 0
 
-    def accept_terms(self, max_message_size: int, window: int, ahead: int) -> None:
+    def accept_parameters(self, max_message_size: int, window: int, ahead: int) -> None:
         self.max_message_size = min(self.max_message_size, max_message_size)
         self._window = window
         self._ahead = ahead
@@ -71,8 +77,8 @@ class Sender:
         return lane
 
     def _make_lane(self, number: int) -> Lane:
-        if number >= CONTROL:
-            spec = _CONTROL_SPEC if number == CONTROL else _GREETING_SPEC
+        if number >= FEEDBACK_LANE:
+            spec = _FEEDBACK_SPEC if number == FEEDBACK_LANE else _CONTROL_SPEC
             credit = UNLIMITED
         else:
             spec = self.settings.channels[number % BULK]
@@ -90,13 +96,13 @@ class Sender:
         return (0 if small is None else small.held) + (0 if large is None else large.held)
 
     def held_reliably(self) -> int:
-        return sum(lane.held for lane in self._reliable if lane.number < CONTROL)
+        return sum(lane.held for lane in self._reliable if lane.number < FEEDBACK_LANE)
 
     def queued_bytes(self) -> int:
         return sum(
             lane.used - lane.held * OVERHEAD
             for lane in [*self._reliable, *self._unreliable]
-            if lane.number < CONTROL
+            if lane.number < FEEDBACK_LANE
         )
 
     def settled(self) -> bool:
@@ -110,7 +116,7 @@ class Sender:
                 return False
         return not self.packets.lanes
 
-    def make_place(self, lane: Lane, key: int) -> bool:
+    def reserve_slot(self, lane: Lane, key: int) -> bool:
         """Whether the channel's capacity admits one more, after any drop that its policy allows."""
         spec = lane.spec
         held = self.held(lane.number % BULK) if spec.delivery == RELIABLE_UNORDERED else lane.held
@@ -121,7 +127,7 @@ class Sender:
         lane.drop_oldest()
         return True
 
-    def make_room(self, lane: Lane, message: Message) -> bool:
+    def reserve_bytes(self, lane: Lane, message: Message) -> bool:
         """Whether the buffers admit `message`, after dropping what may be dropped for it."""
         if self._fits(lane, message):
             return True
@@ -152,18 +158,18 @@ class Sender:
         # A message as large as the buffer itself must be able to go.
         return not lane.used and ledger.used <= reserve and (in_total or total.used <= reserve)
 
-    def post(self, frame: bytes) -> Piece:
+    def post(self, data: bytes) -> SentFrame:
         """Send a control frame reliably."""
-        piece = Piece(CONTROL, frame, True)
-        self._control_backlog += len(frame) + OVERHEAD
-        self._reliable_lane(CONTROL).post(piece)
-        return piece
+        frame = SentFrame(FEEDBACK_LANE, data, True)
+        self._feedback_backlog += len(data) + OVERHEAD
+        self._reliable_lane(FEEDBACK_LANE).post(frame)
+        return frame
 
     def overwhelmed(self) -> bool:
         """Whether the other end keeps causing control frames, and does not acknowledge them."""
-        control = self._lanes[CONTROL]
-        return self._control_backlog > _MAX_CONTROL_BACKLOG or (
-            isinstance(control, ReliableLane) and control.unsettled_pieces() > _MAX_CONTROL_PIECES
+        control = self._lanes[FEEDBACK_LANE]
+        return self._feedback_backlog > _MAX_FEEDBACK_BACKLOG or (
+            isinstance(control, ReliableLane) and control.unsettled_frames() > _MAX_FEEDBACK_FRAMES
         )
 
     def _reliable_lane(self, number: int) -> ReliableLane:
@@ -173,7 +179,7 @@ class Sender:
 
     def handle_credit(self, number: int, credit: int) -> None:
         lane = self._lanes[number]
-        if not isinstance(lane, ReliableLane) or number in (CONTROL, GREETING):
+        if not isinstance(lane, ReliableLane) or number in (FEEDBACK_LANE, CONTROL_LANE):
             raise Malformed("credit for a channel that takes none")
         lane.credit = max(lane.credit, credit)
 
@@ -184,7 +190,7 @@ class Sender:
                 wanted = lane.want(self._ahead)
                 if wanted:
                     self.post(BYTE[WANT] + BYTE[lane.number] + varint(wanted)).awaited = True
-                    self.ledger.await_piece(now)
+                    self.ledger.await_frame(now)
         for lane in self._reliable:
             if not lane.scheduled and lane.ready():
                 streams = self.streams
@@ -195,24 +201,26 @@ class Sender:
                 if unreliable.held and not unreliable.scheduled:
                     self.packets.add(unreliable)
 
-    def acknowledged(self, piece: Piece, now: float) -> None:
-        if piece.reliable and not piece.acknowledged and self._reliable:
-            if piece.lane == CONTROL:
-                self._control_backlog -= len(piece.frame) + OVERHEAD
-            lane = self._reliable_lane(piece.lane)
-            lane.acknowledge(piece, now)
-            if piece.lane >= CONTROL and lane.settled():  # seldom in use, so not worth visiting
+    def acknowledged(self, frame: SentFrame, now: float) -> None:
+        if frame.reliable and not frame.acknowledged and self._reliable:
+            if frame.lane == FEEDBACK_LANE:
+                self._feedback_backlog -= len(frame.data) + OVERHEAD
+            lane = self._reliable_lane(frame.lane)
+            lane.acknowledge(frame, now)
+            if (
+                frame.lane >= FEEDBACK_LANE and lane.settled()
+            ):  # seldom in use, so not worth visiting
                 lane.listed = False
                 self._reliable.remove(lane)
 
-    def missing(self, piece: Piece) -> None:
-        if piece.reliable and not piece.acknowledged and self._reliable:
-            self._reliable_lane(piece.lane).resend(piece)
+    def missing(self, frame: SentFrame) -> None:
+        if frame.reliable and not frame.acknowledged and self._reliable:
+            self._reliable_lane(frame.lane).resend(frame)
 
-    def lost(self, piece: Piece) -> None:
-        """The packet that carried `piece` will not be acknowledged after all."""
-        if piece.receipts is not None:
-            for receipt in piece.receipts:
+    def lost(self, frame: SentFrame) -> None:
+        """The packet that carried `frame` will not be acknowledged after all."""
+        if frame.receipts is not None:
+            for receipt in frame.receipts:
                 self.ledger.settle(receipt * 2)
 
     def deadline(self, now: float, measured: float) -> float:

@@ -42,12 +42,12 @@ class Transfer:
 
 @final
 @mypyc_attr(acyclic=True)
-class Piece:
+class SentFrame:
     """A run of whole messages, a fragment or a control frame. It is resent as it stands."""
 
-    def __init__(self, lane: int, frame: bytes, reliable: bool) -> None:
+    def __init__(self, lane: int, data: bytes, reliable: bool) -> None:
         self.lane = lane
-        self.frame = frame
+        self.data = data
         self.reliable = reliable
         self.first = 0  # the number of its first message
         self.messages = 0
@@ -60,24 +60,24 @@ class Piece:
         self.sends = 0
         self.copies = 0
         self.sent_at = 0.0
-        self.packet = -1  # the latest that carried it
+        self.packet_number = -1  # the latest that carried it
 
 
 @final
 @mypyc_attr(acyclic=True)
-class Batch:
+class PacketBuilder:
     """A packet, or a write to a stream, while it is being filled."""
 
     def __init__(self, capacity: int, room: int, now: float) -> None:
         self.capacity = capacity  # the room in an empty batch
         self.room = room
         self.now = now
-        self.pieces: list[Piece] = []
+        self.frames: list[SentFrame] = []
         self.urgent = False  # its acknowledgement should not wait for a ride
         self.rationed = False  # a lane in it may have only so much of any one packet
 
-    def add(self, piece: Piece) -> None:
-        self.pieces.append(piece)
-        self.room -= len(piece.frame)
-        piece.sends += 1
-        piece.sent_at = self.now
+    def add(self, frame: SentFrame) -> None:
+        self.frames.append(frame)
+        self.room -= len(frame.data)
+        frame.sends += 1
+        frame.sent_at = self.now

@@ -4,7 +4,7 @@ from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.ledger import Ledger
-from tickwire_transports.channels.sent_frames import Batch
+from tickwire_transports.channels.sent_frames import PacketBuilder
 from tickwire_transports.settings import UNLIMITED, ChannelSpec
 from tickwire_transports.wire import NEVER
 
@@ -20,16 +20,16 @@ class UnreliableLane(Lane):
     def ready(self) -> bool:
         return self.held > 0
 
-    def fill(self, batch: Batch) -> None:
-        if self.transfer is None and not self.begin_transfer(batch):
-            run = self.cut_run(batch, UNLIMITED, UNLIMITED)
+    def fill(self, builder: PacketBuilder) -> None:
+        if self.transfer is None and not self.begin_transfer(builder):
+            run = self.cut_run(builder, UNLIMITED, UNLIMITED)
             if run is not None:
                 self.release_run(run)
-                batch.add(run)
+                builder.add(run)
             return
         transfer = self.transfer
         assert transfer is not None
-        fragment = self.cut_fragment(transfer, batch)
+        fragment = self.cut_fragment(transfer, builder)
         if fragment is None:
             return
         if transfer.message.receipt:
@@ -37,7 +37,7 @@ class UnreliableLane(Lane):
         if self.transfer is None:
             self.release(transfer.message)
         fragment.transfer = None
-        batch.add(fragment)
+        builder.add(fragment)
 
     def drop_oldest(self) -> bool:
         """Drop the oldest message that has not begun to leave, if there is one."""

@@ -9,7 +9,7 @@ Arrival = tuple[bytes, Address, float]
 """A datagram, its source, and how many seconds ago it came."""
 
 
-class Port(Protocol):
+class DatagramSocket(Protocol):
     @property
     def address(self) -> Address: ...
 

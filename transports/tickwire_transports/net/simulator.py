@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from tickwire_transports.net.datagram_socket import Arrival, Port
+from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket
 from tickwire_transports.wire import NEVER, Address
 
 _LONGEST_QUEUE = 2.0  # seconds of a bottleneck's traffic, where `max_packets` is not given
@@ -88,11 +88,11 @@ class Path:
         return self._losing
 
 
-class SimulatedPort:
+class SimulatedSocket:
     """Holds back, drops and repeats a port's datagrams. Both calls release what is due."""
 
     def __init__(
-        self, port: Port, link: Conditions, seed: int | None, clock: Callable[[], float]
+        self, port: DatagramSocket, link: Conditions, seed: int | None, clock: Callable[[], float]
     ) -> None:
         self.link = link
         self.packets = 0

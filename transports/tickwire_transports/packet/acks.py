@@ -9,7 +9,7 @@ from typing import Final, final
 from tickwire_transports.settings import UNLIMITED
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
-MAX_HOLD: Final = 0.04  # how long an ack may wait for a ride
+MAX_ACK_DELAY: Final = 0.04  # how long an ack may wait for a ride
 DELAY_UNIT: Final = 1e-5
 
 _MAX_RANGES: Final = 256
@@ -18,7 +18,7 @@ _PROMPT_AFTER: Final = 8  # packets
 
 
 @final
-class Arrivals:
+class AckTracker:
     def __init__(self) -> None:
         self.due = NEVER
         self.highest = -1
@@ -59,7 +59,7 @@ class Arrivals:
         self.highest = max(self.highest, number)
         return True
 
-    def owe(self, number: int, arrived: float, prompt: bool) -> None:
+    def on_ack_eliciting(self, number: int, arrived: float, prompt: bool) -> None:
         """A packet that was just added needs an ack."""
         self._unreported += 1
         self._lowest = min(self._lowest, number)
@@ -69,7 +69,7 @@ class Arrivals:
         if prompt or self._unreported >= _PROMPT_AFTER:
             self.due = 0.0
         else:
-            self.due = min(self.due, arrived + MAX_HOLD)
+            self.due = min(self.due, arrived + MAX_ACK_DELAY)
 
     def report(self, now: float, room: int) -> bytes:
         """An ack block of at most `room` bytes. Call `reported` if it is sent."""
@@ -77,8 +77,8 @@ class Arrivals:
         if not bounds:
             return BYTE[0]
         lowest = min(min(self._lowest, self._lowest_1), min(self._lowest_2, self._lowest_3))
-        held = int(max(0.0, now - self._newest_arrived) / DELAY_UNIT)
-        parts = [b"", varint(held), varint(bounds[-1]), varint(bounds[-1] - bounds[-2])]
+        ack_delay = int(max(0.0, now - self._newest_arrived) / DELAY_UNIT)
+        parts = [b"", varint(ack_delay), varint(bounds[-1]), varint(bounds[-1] - bounds[-2])]
         room -= 25
         place = len(bounds) - 2
         count = 1

@@ -6,15 +6,15 @@ or QUIC, which stays to carry the ordered channels.
 
 from typing import Final, Protocol, final
 
-from tickwire_transports.close_reason import Ending, read_goodbye, write_goodbye
-from tickwire_transports.connection import CLOSING, GONE, OPEN, OPENING, PARTING, Connection
+from tickwire_transports.close_reason import CloseReason, read_goodbye, write_goodbye
+from tickwire_transports.connection import CLOSED, CLOSING, LINGERING, OPEN, OPENING, Connection
 from tickwire_transports.frames import ANSWER, CHALLENGE, CLOCK, CONFIRM, GOODBYE, PING
 from tickwire_transports.packet.acks import DELAY_UNIT, read_ranges
 from tickwire_transports.packet.congestion import Congestion
 from tickwire_transports.packet.liveness import Liveness
 from tickwire_transports.packet.paths import TOKEN_SIZE, PathCheck
 from tickwire_transports.packet.protection import DATA, FINAL, HAS_ACKS, URGENT, Opener, Sealer
-from tickwire_transports.packet.timing import RemoteClock, RoundTrip
+from tickwire_transports.packet.timing import RemoteClock, RttEstimator
 from tickwire_transports.packet.transmitter import Transmitter
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import Router
@@ -50,19 +50,19 @@ class PacketConnection(Connection):
         settings: Settings,
         transport: str,
         address: Address,
-        dialled: bool,
+        is_initiator: bool,
         now: float,
     ) -> None:
-        super().__init__(router, settings, transport, address, dialled)
+        super().__init__(router, settings, transport, address, is_initiator)
         self.carrier: Carrier | None = None
-        self.rtt = RoundTrip()
+        self.rtt = RttEstimator()
         self.congestion = Congestion(settings.packet_budget)
         self.liveness = Liveness(settings, now)
         self.heard = False  # a protected packet has come, so the other end has its keys
         self.muted = False  # until then, send none
-        self.follows = not dialled
+        self.follows = not is_initiator
         self.reset_token = b""  # the answering end's, which proves that it has restarted
-        self._opens_by = NEVER if dialled else now + settings.connect_timeout
+        self._opens_by = NEVER if is_initiator else now + settings.connect_timeout
         self._local_id = b""
         self._opener: Opener | None = None
         self._transmitter: Transmitter | None = None
@@ -80,20 +80,20 @@ class PacketConnection(Connection):
         self._opener = Opener(receiving)
         self._transmitter = Transmitter(self, self.rtt, self.congestion, Sealer(sending, remote_id))
 
-    def local_terms(self, now: float) -> bytes:
-        return varint(int(now * 1e6)) + (b"" if self.dialled else self.reset_token)
+    def local_parameters(self, now: float) -> bytes:
+        return varint(int(now * 1e6)) + (b"" if self.is_initiator else self.reset_token)
 
-    def handle_terms(self, terms: Reader, now: float) -> None:
-        self._clock.sample(terms.varint() / 1e6, now)
-        if self.dialled:
-            self.reset_token = terms.take(16)
+    def handle_parameters(self, parameters: Reader, now: float) -> None:
+        self._clock.sample(parameters.varint() / 1e6, now)
+        if self.is_initiator:
+            self.reset_token = parameters.take(16)
 
     def remote_time(self, now: float) -> float:
-        return self._clock.read(now, min(self.congestion.least_rtt, self.rtt.smoothed) / 2)
+        return self._clock.read(now, min(self.congestion.min_rtt, self.rtt.smoothed) / 2)
 
     def measure(self) -> tuple[float, float, float, float]:
         congestion = self.congestion
-        return self.rtt.smoothed, self.rtt.variation, congestion.loss, congestion.bandwidth.value
+        return self.rtt.smoothed, self.rtt.rttvar, congestion.loss, congestion.bandwidth.value
 
     def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
         if self._step != self.router.steps:
@@ -115,10 +115,10 @@ class PacketConnection(Connection):
         if body is None:
             self.router.refused.forged += 1
             return
-        arrivals = transmitter.arrivals
+        ack_tracker = transmitter.ack_tracker
         number = opener.number
-        in_order = number == arrivals.highest + 1
-        if not arrivals.add(number):
+        in_order = number == ack_tracker.highest + 1
+        if not ack_tracker.add(number):
             self.router.refused.replayed += 1
             self.counters.duplicates += 1
             return
@@ -129,17 +129,19 @@ class PacketConnection(Connection):
             if kind & HAS_ACKS:
                 self._handle_acks(transmitter, reader, arrived, now)
             if self._handle_frames(transmitter, reader, kind == FINAL, arrived, now):
-                prompt = kind & URGENT != 0 or not in_order or not transmitter.expects_ride(now)
-                arrivals.owe(number, arrived, prompt)
-            if self.state < PARTING:
+                prompt = (
+                    kind & URGENT != 0 or not in_order or not transmitter.can_piggyback_ack(now)
+                )
+                ack_tracker.on_ack_eliciting(number, arrived, prompt)
+            if self.state < CLOSING:
                 self.digest(now)
         except Malformed as fault:
             self.refuse(fault, now)
-        if self.receiver.lender.sat_on(now, silence):
-            self.abort(Ending(Reason.TOO_SLOW), now)
+        if self.receiver.flow_control.sat_on(now, silence):
+            self.abort(CloseReason(Reason.TOO_SLOW), now)
         self._follow_up(transmitter, now)
         moved = self.follows and address is not self.address and address != self.address
-        if moved and number == arrivals.highest:
+        if moved and number == ack_tracker.highest:
             self.challenge(address, now)
 
     def _hear(self, size: int, now: float) -> None:
@@ -152,29 +154,29 @@ class PacketConnection(Connection):
         if liveness.interrupted:
             liveness.interrupted = False
             self.silences += 1
-            self.notify()
-            self.touch()
+            self.mark_readable()
+            self.mark_sendable()
 
     def _follow_up(self, transmitter: Transmitter, now: float) -> None:
         """Most packets leave nothing to send yet: at most, a timer has come closer."""
-        due = min(transmitter.arrivals.due, transmitter.recovery.deadline())
-        idle = self.state == OPEN and self.carrier is None and not transmitter.urgent(now)
+        due = min(transmitter.ack_tracker.due, transmitter.recovery.deadline())
+        quiet = self.state == OPEN and self.carrier is None and not transmitter.urgent(now)
         retried, self._retried = self._retried, False  # a timer that has backed off may be reset
-        if idle and not retried and due > now and not self.receiver.owes() and self.sender.quiet():
+        if quiet and not retried and due > now and not self.receiver.owes() and self.sender.quiet():
             self.router.arm(self, min(self.deadline, due))
         else:
-            self.touch()
+            self.mark_sendable()
 
     def _handle_acks(
         self, transmitter: Transmitter, reader: Reader, arrived: float, now: float
     ) -> None:
         count = reader.byte()
         if count:
-            held = reader.varint() * DELAY_UNIT
+            ack_delay = reader.varint() * DELAY_UNIT
             bounds = read_ranges(reader, count)
             if bounds[0] >= transmitter.sealer.number:
                 raise Malformed("an ack for a packet that was not sent")
-            transmitter.recovery.handle_ack(bounds, held, arrived, now)
+            transmitter.recovery.handle_ack(bounds, ack_delay, arrived, now)
 
     def _handle_frames(
         self, transmitter: Transmitter, reader: Reader, final: bool, arrived: float, now: float
@@ -186,7 +188,7 @@ class PacketConnection(Connection):
             self.receiver.work += 1
             if kind <= PING:
                 needs_ack = True
-                if self.state >= PARTING:
+                if self.state >= CLOSING:
                     return False
                 if kind < CONFIRM:
                     self.receiver.handle_frame(kind, reader, now)
@@ -205,7 +207,7 @@ class PacketConnection(Connection):
                 self._handle_answer(reader.take(TOKEN_SIZE))
             elif kind == GOODBYE:
                 first_to_say = self.end(read_goodbye(reader))
-                self._leave(Ending(Reason.CLOSED) if first_to_say else None, not final, now)
+                self._leave(CloseReason(Reason.CLOSED) if first_to_say else None, not final, now)
                 return False
             else:
                 raise Malformed(f"a frame of unknown kind {kind}")
@@ -213,7 +215,7 @@ class PacketConnection(Connection):
 
     def challenge(self, address: Address, now: float) -> None:
         """Move to `address` if the other end proves that it receives there."""
-        if self._transmitter is None or self.state == GONE:
+        if self._transmitter is None or self.state == CLOSED:
             return
         if self._path_check is None:
             self._path_check = PathCheck()
@@ -232,13 +234,15 @@ class PacketConnection(Connection):
         self.address = address
         if self._transmitter is not None:
             self._transmitter.ping = True  # its ack shows what the old path lost
-        self.touch()
+        self.mark_sendable()
 
     def handle_timer(self, now: float, late: float) -> None:
-        if self.state >= PARTING:
+        if self.state >= CLOSING:
             return
         if self.state == OPENING and now >= self._opens_by:
-            self.abort(Ending(Reason.TIMEOUT, "The login was not answered in time."), now, False)
+            self.abort(
+                CloseReason(Reason.TIMEOUT, "The login was not answered in time."), now, False
+            )
             return
         liveness = self.liveness
         transmitter = self._transmitter
@@ -251,48 +255,48 @@ class PacketConnection(Connection):
             self.sender.ledger.stalled_since = min(now, self.sender.ledger.stalled_since + late)
         if transmitter is None:
             return
-        timeout = self.rtt.timeout(transmitter.urgent(now))
-        if self.state != OPENING and self._gives_up(now, timeout):
+        pto = self.rtt.pto(transmitter.urgent(now))
+        if self.state != OPENING and self._gives_up(now, pto):
             return
         recovery = transmitter.recovery
         recovery.handle_timer(now)
-        transmitter.forced = 2 * self.sender.time_out(now, timeout, transmitter.capacity)
-        if now >= recovery.probe_time(timeout):
+        transmitter.forced = 2 * self.sender.time_out(now, pto, transmitter.capacity)
+        if now >= recovery.probe_time(pto):
             recovery.probes += 1
             transmitter.ping = True
             transmitter.forced += 1
         self._retried = self._retried or transmitter.forced > 0
 
-    def _gives_up(self, now: float, timeout: float) -> bool:
+    def _gives_up(self, now: float, pto: float) -> bool:
         liveness = self.liveness
         if liveness.falls_silent(now):
             self.silences += 1
-            self.notify()
-        if now >= self._patience_ends(timeout):
-            self.abort(Ending(Reason.MAX_RETRIES), now, False)
+            self.mark_readable()
+        if now >= self._patience_ends(pto):
+            self.abort(CloseReason(Reason.MAX_RETRIES), now, False)
         elif liveness.timed_out(now):
-            self.abort(Ending(Reason.TIMEOUT), now, False)
-        return self.state >= PARTING
+            self.abort(CloseReason(Reason.TIMEOUT), now, False)
+        return self.state >= CLOSING
 
-    def _patience_ends(self, timeout: float) -> float:
+    def _patience_ends(self, pto: float) -> float:
         ledger = self.sender.ledger
         if not ledger.awaited:
             return NEVER
-        return ledger.stalled_since + self.settings.backoff.patience(timeout)
+        return ledger.stalled_since + self.settings.backoff.patience(pto)
 
     def transmit(self, now: float) -> float:
-        if self.state < PARTING:
+        if self.state < CLOSING:
             self.prepare(now)
         deadline = NEVER
         carrier = self.carrier
-        if carrier is not None and self.state != GONE:
+        if carrier is not None and self.state != CLOSED:
             deadline = carrier.transmit(now)
-        if self.state >= PARTING:
+        if self.state >= CLOSING:
             return self._say_goodbye(now)
         transmitter = self._transmitter
         if self.state == OPENING:
             deadline = min(deadline, self._opens_by)
-        elif self.state == CLOSING:
+        elif self.state == LINGERING:
             deadline = min(deadline, self.linger_until)
         if transmitter is None or self.muted:
             return deadline
@@ -300,51 +304,51 @@ class PacketConnection(Connection):
             deadline = min(deadline, transmitter.transmit(now, 0, False))
         else:
             deadline = min(deadline, transmitter.transmit(now, carrier.spent, carrier.busy))
-        if self.state == CLOSING and self.sender.settled():
+        if self.state == LINGERING and self.sender.settled():
             return now
-        timeout = self.rtt.timeout(transmitter.urgent(now))
+        pto = self.rtt.pto(transmitter.urgent(now))
         recovery = transmitter.recovery
-        deadline = min(deadline, min(recovery.deadline(), recovery.probe_time(timeout)))
-        deadline = min(deadline, min(self.sender.deadline(now, timeout), self.receiver.deadline()))
+        deadline = min(deadline, min(recovery.deadline(), recovery.probe_time(pto)))
+        deadline = min(deadline, min(self.sender.deadline(now, pto), self.receiver.deadline()))
         if self.state < OPEN:
             return min(deadline, self.liveness.ping_time())
-        return min(deadline, min(self.liveness.deadline(), self._patience_ends(timeout)))
+        return min(deadline, min(self.liveness.deadline(), self._patience_ends(pto)))
 
     def part(self, now: float, patient: bool) -> None:
         if patient and self._transmitter is not None:
             self._goodbye_at = now
-            self.touch()
+            self.mark_sendable()
         else:
             self._leave(None, True, now)
 
     def _say_goodbye(self, now: float) -> float:
         transmitter = self._transmitter
-        if self.state == GONE or transmitter is None or self.ending is None:
+        if self.state == CLOSED or transmitter is None or self.close_reason is None:
             return NEVER
         if now >= self._goodbye_at:
             if self._goodbyes == _GOODBYES:
                 self._leave(None, False, now)
                 return NEVER
             self._goodbyes += 1
-            self._goodbye_at = now + min(self.rtt.timeout(True) * (1 + self._goodbyes / 4), 0.15)
-            acks = transmitter.arrivals.report(now, transmitter.capacity // 4)
-            goodbye = write_goodbye(self.ending, transmitter.capacity - len(acks))
+            self._goodbye_at = now + min(self.rtt.pto(True) * (1 + self._goodbyes / 4), 0.15)
+            acks = transmitter.ack_tracker.report(now, transmitter.capacity // 4)
+            goodbye = write_goodbye(self.close_reason, transmitter.capacity - len(acks))
             transmitter.send(DATA | HAS_ACKS, acks + goodbye, self.address)
         return self._goodbye_at
 
-    def _leave(self, ending: Ending | None, speak: bool, now: float) -> None:
-        """Go for good. Later packets are answered with `ending`, or else with this end's own."""
+    def _leave(self, close_reason: CloseReason | None, speak: bool, now: float) -> None:
+        """Go for good. Later packets are answered with `close_reason`, or this end's own."""
         transmitter = self._transmitter
-        ending = ending or self.ending
-        if self.state == GONE or ending is None:
+        close_reason = close_reason or self.close_reason
+        if self.state == CLOSED or close_reason is None:
             return
         if transmitter is not None:
-            acks = transmitter.arrivals.report(now, _SHORT_ACKS)
+            acks = transmitter.ack_tracker.report(now, _SHORT_ACKS)
             if speak:
-                goodbye = write_goodbye(ending, transmitter.capacity - len(acks))
+                goodbye = write_goodbye(close_reason, transmitter.capacity - len(acks))
                 transmitter.send(FINAL, acks + goodbye, self.address)
-            last_words = transmitter.sealer.seal(FINAL, acks + write_goodbye(ending, 0))
-            self.router.bury(self._local_id, last_words)
+            close_packet = transmitter.sealer.seal(FINAL, acks + write_goodbye(close_reason, 0))
+            self.router.retain_close_packet(self._local_id, close_packet)
         if self.carrier is not None:
             self.carrier.close(now)
         self.carrier = self._opener = self._transmitter = None

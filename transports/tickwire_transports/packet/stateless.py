@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Container
 
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.packet.protection import DATA, PACKET_OVERHEAD, RESET
@@ -12,7 +12,7 @@ from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.wire import BYTE, Address
 
 
-class Strays:
+class StatelessResponder:
     """With `credentials`, an id that is neither buried nor `pending` is answered with a reset."""
 
     def __init__(
@@ -30,25 +30,25 @@ class Strays:
         connection_id = data[1 : 1 + RUDP_ID_SIZE]
         if len(data) <= PACKET_OVERHEAD or connection_id in self._pending:
             return
-        last_words = router.last_words(connection_id)
-        if last_words is not None:
-            if len(last_words) <= 3 * len(data):
-                router.send(last_words, address)
+        close_packet = router.close_packet(connection_id)
+        if close_packet is not None:
+            if len(close_packet) <= 3 * len(data):
+                router.send(close_packet, address)
         elif self._credentials is not None:
             router.send(BYTE[RESET] + self._credentials.reset_token(connection_id), address)
 
 
-def heed_resets(router: Router) -> None:
+def accept_stateless_resets(router: Router) -> None:
     """End a connection that this endpoint dialled when its server proves that it has restarted."""
 
     def handle(data: bytes, address: Address, now: float) -> None:
         for connection in router.connections:
             if (
                 isinstance(connection, PacketConnection)
-                and connection.dialled
+                and connection.is_initiator
                 and hmac.compare_digest(connection.reset_token, data[1:])
             ):
-                connection.abort(Ending(Reason.RESET), now, False)
+                connection.abort(CloseReason(Reason.RESET), now, False)
                 return
         router.refused.forged += 1
 

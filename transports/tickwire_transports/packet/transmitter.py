@@ -2,15 +2,15 @@
 
 from typing import Final, final
 
-from tickwire_transports.channels.sent_frames import Batch
-from tickwire_transports.connection import CLOSING, Connection
+from tickwire_transports.channels.sent_frames import PacketBuilder
+from tickwire_transports.connection import LINGERING, Connection
 from tickwire_transports.frames import CLOCK, PING
-from tickwire_transports.packet.acks import Arrivals
-from tickwire_transports.packet.congestion import Congestion, Flight
+from tickwire_transports.packet.acks import AckTracker
+from tickwire_transports.packet.congestion import Congestion, SentPacket
 from tickwire_transports.packet.protection import DATA, HAS_ACKS, PACKET_OVERHEAD, URGENT, Sealer
 from tickwire_transports.packet.recovery import Recovery
 from tickwire_transports.packet.redundancy import MEMORY, Redundancy
-from tickwire_transports.packet.timing import RoundTrip
+from tickwire_transports.packet.timing import RttEstimator
 from tickwire_transports.wire import BYTE, NEVER, Address, varint
 
 _BURST_GAP: Final = 5e-5
@@ -23,11 +23,11 @@ _SHORT_INTERVAL: Final = 0.1
 @final
 class Transmitter:
     def __init__(
-        self, connection: Connection, rtt: RoundTrip, congestion: Congestion, sealer: Sealer
+        self, connection: Connection, rtt: RttEstimator, congestion: Congestion, sealer: Sealer
     ) -> None:
         settings = connection.settings
         self.sealer = sealer
-        self.arrivals = Arrivals()
+        self.ack_tracker = AckTracker()
         self.recovery = Recovery(connection.sender, rtt, congestion, connection.counters)
         self.capacity = settings.packet_budget - PACKET_OVERHEAD
         self.ping = False
@@ -44,7 +44,7 @@ class Transmitter:
         """Whether every packet asks for a prompt ack."""
         return self._impatient or now - self.recovery.last_loss < MEMORY
 
-    def expects_ride(self, now: float) -> bool:
+    def can_piggyback_ack(self, now: float) -> bool:
         return now - self._data_sent_at < _REGULAR
 
     def transmit(self, now: float, spent: int, streaming: bool) -> float:
@@ -55,7 +55,7 @@ class Transmitter:
         while True:
             wanted = len(scheduler.lanes) > 0 or self._redundancy.repeat_time() <= now
             allowed = wanted and (self.forced > 0 or (burst > 0 and congestion.allowance(now) > 0))
-            if not (allowed or self.ping or self.arrivals.due <= now):
+            if not (allowed or self.ping or self.ack_tracker.due <= now):
                 break
             if not self._send_packet(now, allowed):
                 break
@@ -69,43 +69,43 @@ class Transmitter:
         repeat = self._redundancy.repeat_time()
         if not scheduler.lanes:
             if not streaming:
-                congestion.handle_idle()
+                congestion.on_app_limited()
             if repeat > now:
-                return min(repeat, self.arrivals.due)
+                return min(repeat, self.ack_tracker.due)
         if congestion.allowance(now) > 0:
-            return min(max(self._next_burst, now + _BURST_GAP), self.arrivals.due)
-        return min(congestion.release_time(), self.arrivals.due)
+            return min(max(self._next_burst, now + _BURST_GAP), self.ack_tracker.due)
+        return min(congestion.release_time(), self.ack_tracker.due)
 
     def _send_packet(self, now: float, with_data: bool) -> bool:
         connection = self._connection
         kind = DATA
         acks = b""
-        if self.arrivals.due != NEVER:
+        if self.ack_tracker.due != NEVER:
             kind |= HAS_ACKS
-            acks = self.arrivals.report(now, self.capacity - 1)
-            self.arrivals.reported()
-        batch = Batch(self.capacity, self.capacity - len(acks), now)
+            acks = self.ack_tracker.report(now, self.capacity - 1)
+            self.ack_tracker.reported()
+        builder = PacketBuilder(self.capacity, self.capacity - len(acks), now)
         if with_data:
-            connection.sender.packets.fill(batch)
+            connection.sender.packets.fill(builder)
             if now - self.recovery.last_loss < MEMORY and connection.settings.redundancy:
-                self._redundancy.augment(batch, self._congestion.loss)
+                self._redundancy.augment(builder, self._congestion.loss)
             elif self._redundancy.waiting:
                 self._redundancy.waiting = []
 
         parts = [acks]
-        for piece in batch.pieces:
-            parts.append(piece.frame)
-        if batch.pieces:
+        for frame in builder.frames:
+            parts.append(frame.data)
+        if builder.frames:
             self._data_sent_at = now
         elif self.ping:
             parts.append(BYTE[PING])
         elif not acks:
             return False
         awaits_ack = len(parts) > 1
-        if awaits_ack and (self.ping or batch.urgent or self._hurried(now)):
+        if awaits_ack and (self.ping or builder.urgent or self._hurried(now)):
             kind |= URGENT
         self.ping = False
-        if now >= self._next_clock and batch.room > _CLOCK_SIZE:
+        if now >= self._next_clock and builder.room > _CLOCK_SIZE:
             self._next_clock = now + _CLOCK_EVERY
             parts.append(BYTE[CLOCK] + varint(int(now * 1e6)))
 
@@ -113,13 +113,13 @@ class Transmitter:
         body = parts[1] if len(parts) == 2 and not acks else b"".join(parts)
         size = self.send(kind, body, connection.address)
         if awaits_ack:
-            flight = Flight(number, size, now)
-            flight.pieces = batch.pieces
-            self.recovery.handle_sent(flight)
+            sent_packet = SentPacket(number, size, now)
+            sent_packet.frames = builder.frames
+            self.recovery.handle_sent(sent_packet)
         return True
 
     def _hurried(self, now: float) -> bool:
-        return self.urgent(now) or self._congestion.pressed() or self._connection.state == CLOSING
+        return self.urgent(now) or self._congestion.pressed() or self._connection.state == LINGERING
 
     def send(self, kind: int, body: bytes, address: Address) -> int:
         packet = self.sealer.seal(kind, body)

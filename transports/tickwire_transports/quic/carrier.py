@@ -11,8 +11,8 @@ from aioquic.quic import events
 from aioquic.quic.connection import QuicConnection
 
 from tickwire_transports.channels.scheduler import Turns
-from tickwire_transports.close_reason import Ending
-from tickwire_transports.connection import OPEN, PARTING
+from tickwire_transports.close_reason import CloseReason
+from tickwire_transports.connection import CLOSING, OPEN
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.packet.protection import derive
 from tickwire_transports.quic import tls
@@ -62,11 +62,11 @@ class QuicCarrier:
         self._nudge_at = NEVER
         self._nudges = 0
         self._ignored = 0  # nudges that drew nothing, although the other end was being heard
-        self._unflighted = 0  # datagrams sent since the last ack
+        self._sent_since_ack = 0  # datagrams sent since the last ack
         self._opening: list[bytes] = []  # the caller's latest, until it is secured
         connection.carrier = self
         connection.router.route(self.quic.host_cid, connection)
-        connection.touch()
+        connection.mark_sendable()
 
     def handle_datagram(self, data: bytes, address: Address, now: float) -> None:
         connection = self._connection
@@ -75,7 +75,7 @@ class QuicCarrier:
             connection.router.refused.unknown += 1
             return
         self._stirred = True
-        connection.touch()
+        connection.mark_sendable()
         try:
             self.quic.receive_datagram(data, STAND_IN, now)
         except Exception as error:  # whatever a stranger's bytes find in aioquic ends only this
@@ -84,7 +84,7 @@ class QuicCarrier:
         acknowledged = self._controller.digest(now)
         if acknowledged:
             self._nudge_at = NEVER
-            self._nudges = self._ignored = self._unflighted = 0
+            self._nudges = self._ignored = self._sent_since_ack = 0
         eventful = self._handle_events(now)
         if acknowledged or eventful or (self.quic.get_timer() or NEVER) <= now + _ACK_DELAY:
             connection.counters.packets_received += 1
@@ -99,7 +99,7 @@ class QuicCarrier:
         eventful = False
         while (event := self.quic.next_event()) is not None:
             eventful = True
-            if connection.state < PARTING:
+            if connection.state < CLOSING:
                 try:
                     self._handle_event(event, now)
                 except Malformed as fault:
@@ -124,7 +124,7 @@ class QuicCarrier:
             connection.router.unroute(event.connection_id, connection)
         elif isinstance(event, events.ConnectionTerminated):
             if event.error_code == _NO_COMMON_PROTOCOL:
-                connection.hint = Ending(Reason.VERSION_MISMATCH)
+                connection.hint = CloseReason(Reason.VERSION_MISMATCH)
             self._fail(f"closed with code {event.error_code:#x}", now)
         elif isinstance(
             event, (events.StreamDataReceived, events.StreamReset, events.StopSendingReceived)
@@ -136,26 +136,28 @@ class QuicCarrier:
         self._broken = True
         connection = self._connection
         # Until the pin has passed, anyone could have caused it: the attempt just runs out.
-        if connection.secured or not connection.dialled:
-            connection.abort(Ending(Reason.PROTOCOL_ERROR, "The QUIC connection failed."), now)
+        if connection.secured or not connection.is_initiator:
+            connection.abort(CloseReason(Reason.PROTOCOL_ERROR, "The QUIC connection failed."), now)
 
     def _handle_handshake(self, event: events.HandshakeCompleted, now: float) -> None:
         connection = self._connection
-        if connection.dialled:
+        if connection.is_initiator:
             fingerprint = tls.fingerprint(event.peer_certificates)
             if not fingerprint or (self._pins is not None and fingerprint not in self._pins):
-                connection.abort(Ending(Reason.UNTRUSTED), now)
+                connection.abort(CloseReason(Reason.UNTRUSTED), now)
                 return
             connection.fingerprint = fingerprint
             connection.muted = True
             self._use_secret(os.urandom(SECRET_SIZE))
-            connection.notify()
+            connection.mark_readable()
         connection.secured = True
 
     def _use_secret(self, secret: bytes) -> None:
         connection = self._connection
         self._secret = self._outflows.secret = secret
-        here, there = (b"caller", b"answerer") if connection.dialled else (b"answerer", b"caller")
+        here, there = (
+            (b"caller", b"answerer") if connection.is_initiator else (b"answerer", b"caller")
+        )
         local_id = derive(secret, here + b" id")[:RUDP_ID_SIZE]
         if not connection.router.route(local_id, connection):
             raise Malformed("a connection id that is in use")
@@ -172,7 +174,7 @@ class QuicCarrier:
     def transmit(self, now: float) -> float:
         connection = self._connection
         self.spent = 0
-        if self._broken or connection.state >= PARTING:
+        if self._broken or connection.state >= CLOSING:
             return NEVER
         inflows = self._inflows
         if inflows.confirm_at <= now or (
@@ -211,9 +213,11 @@ class QuicCarrier:
         if self._nudge_at <= now:
             self._nudge(now)
             forced = 1
-        elif self._unflighted >= _MOST_BARE_ACKS and not controller.flights:
+        elif self._sent_since_ack >= _MOST_BARE_ACKS and not controller.sent_packets:
             quic.send_ping(0)  # aioquic keeps each bare ack until something draws an ack for it
-        outflows.backlog = outflows.backlog + controller.lost_bytes if controller.flights else 0
+        outflows.backlog = (
+            outflows.backlog + controller.lost_bytes if controller.sent_packets else 0
+        )
         resending = controller.lost_bytes > 0
         controller.lost_bytes = 0
         fed_before = outflows.fed
@@ -256,12 +260,12 @@ class QuicCarrier:
     def _set_timers(self, now: float) -> None:
         connection = self._connection
         self._timer = self.quic.get_timer() or NEVER
-        if self._controller.flights and self._nudge_at == NEVER:
+        if self._controller.sent_packets and self._nudge_at == NEVER:
             if connection.secured:
-                timeout = connection.rtt.timeout(True)
-                wait = min(timeout * (2 << self._nudges), max(timeout, _LONGEST_NUDGE_WAIT))
+                pto = connection.rtt.pto(True)
+                wait = min(pto * (2 << self._nudges), max(pto, _LONGEST_NUDGE_WAIT))
                 self._nudge_at = now + wait
-            elif connection.dialled:
+            elif connection.is_initiator:
                 self._nudge_at = now + _REDIAL_WAIT
 
     def _nudge(self, now: float) -> None:
@@ -276,13 +280,13 @@ class QuicCarrier:
         self._nudges = min(self._nudges + 1, 8)
         self._ignored += now - connection.liveness.heard_at < 2 * connection.settings.keep_alive
         if self._ignored > _MOST_IGNORED:
-            connection.abort(Ending(Reason.MAX_RETRIES), now)
+            connection.abort(CloseReason(Reason.MAX_RETRIES), now)
 
     def _emit(self, now: float) -> int:
         connection = self._connection
         datagrams = self.quic.datagrams_to_send(now)
-        self._unflighted += len(datagrams)
-        if datagrams and connection.dialled:
+        self._sent_since_ack += len(datagrams)
+        if datagrams and connection.is_initiator:
             self._opening = [] if connection.secured else [data for data, _ in datagrams]
         for data, _ in datagrams:
             connection.router.send(data, connection.address)
@@ -293,7 +297,7 @@ class QuicCarrier:
 
     def close(self, now: float) -> None:
         """Once the packet layer has keys, its goodbye is the only one: it says why."""
-        if self._connection.dialled and not self._broken and not self._secret:
+        if self._connection.is_initiator and not self._broken and not self._secret:
             try:
                 self.quic.close()
                 self._emit(now)

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from aioquic.quic.congestion.base import QuicCongestionControl, register_congestion_control
 from aioquic.quic.packet_builder import QuicSentPacket
 
-from tickwire_transports.packet.congestion import Flight
+from tickwire_transports.packet.congestion import SentPacket
 from tickwire_transports.packet.connection import PacketConnection
 
 ALGORITHM = "tickwire"
@@ -28,12 +28,12 @@ class Controller(QuicCongestionControl):
 
     def __init__(self, connection: PacketConnection) -> None:
         self.congestion_window = self.bytes_in_flight = _FIRST_REPORTED_WINDOW
-        self.flights: dict[int, Flight] = {}
+        self.sent_packets: dict[int, SentPacket] = {}
         self.lost_bytes = 0  # which aioquic will send again; the carrier resets it
         self.stuck = False  # one piece of a stream is lost every time, and all after it is kept
         self._connection = connection
         self._congestion = connection.congestion
-        self._newest: Flight | None = None
+        self._newest: SentPacket | None = None
         self._losses: dict[object, int] = {}  # by piece of stream that is still to be delivered
 
     def allow(self, size: int) -> None:
@@ -41,16 +41,16 @@ class Controller(QuicCongestionControl):
 
     def on_packet_sent(self, *, packet: QuicSentPacket) -> None:
         # One counter numbers the packets of all of aioquic's epochs.
-        flight = Flight(packet.packet_number, packet.sent_bytes, packet.sent_time or 0.0)
-        self.flights[packet.packet_number] = flight
-        self._congestion.handle_sent(flight)
+        sent_packet = SentPacket(packet.packet_number, packet.sent_bytes, packet.sent_time or 0.0)
+        self.sent_packets[packet.packet_number] = sent_packet
+        self._congestion.handle_sent(sent_packet)
 
     def on_packet_acked(self, *, now: float, packet: QuicSentPacket) -> None:
-        flight = self.flights.pop(packet.packet_number, None)
-        if flight is not None:
-            self._congestion.handle_delivered(flight.size)
+        sent_packet = self.sent_packets.pop(packet.packet_number, None)
+        if sent_packet is not None:
+            self._congestion.handle_delivered(sent_packet.size)
             self._congestion.count(1, 0)
-            self._newest = flight
+            self._newest = sent_packet
         if self._losses:
             for place in _stream_places(packet):
                 self._losses.pop(place, None)
@@ -64,9 +64,9 @@ class Controller(QuicCongestionControl):
 
     def on_packets_expired(self, *, packets: Iterable[QuicSentPacket]) -> None:
         for packet in packets:
-            flight = self.flights.pop(packet.packet_number, None)
-            if flight is not None:
-                self._congestion.handle_missing(flight.size)
+            sent_packet = self.sent_packets.pop(packet.packet_number, None)
+            if sent_packet is not None:
+                self._congestion.handle_missing(sent_packet.size)
 
     def on_packets_lost(self, *, now: float, packets: Iterable[QuicSentPacket]) -> None:
         lost = list(packets)
@@ -88,7 +88,7 @@ class Controller(QuicCongestionControl):
         """The delivery rate shows it."""
 
     def on_rtt_measurement(self, *, now: float, rtt: float) -> None:
-        least = min(rtt, self._congestion.least_rtt)
+        least = min(rtt, self._congestion.min_rtt)
         self.congestion_window = max(int(least * _REPORTED_RATE), 64 * self._congestion.packet_size)
         if not self._connection.rtt.measured:
             self._connection.rtt.sample(rtt, 0.0)

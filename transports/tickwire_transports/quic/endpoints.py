@@ -31,7 +31,7 @@ def dial(
     return connection
 
 
-class Answerer:
+class Responder:
     """Under load, a caller must return a Retry token before anything is computed or kept."""
 
     def __init__(self, router: Router, settings: Settings, credentials: Credentials) -> None:
@@ -69,10 +69,10 @@ class Answerer:
             except ValueError:
                 router.refused.forged += 1
                 return
-        elif router.gate.crowded(now):
+        elif router.handshake_limiter.crowded(now):
             self._send_retry(header, address, now)
             return
-        if router.gate.admits(address[0], _EFFORT, now, _MAX_PENDING):
+        if router.handshake_limiter.admits(address[0], _EFFORT, now, _MAX_PENDING):
             self._accept(header, original_id, address, now).handle_datagram(data, address, now)
         else:
             router.refused.busy += 1
@@ -99,7 +99,7 @@ class Answerer:
         self, header: QuicHeader, original_id: bytes, address: Address, now: float
     ) -> QuicCarrier:
         connection = PacketConnection(self._router, self._settings, "quic", address, False, now)
-        self._router.gate.enter(connection, address[0])
+        self._router.handshake_limiter.enter(connection, address[0])
         self._router.route(header.destination_cid, connection)
         return QuicCarrier(
             connection,

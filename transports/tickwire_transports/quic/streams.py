@@ -8,12 +8,12 @@ layer, and only that counts as progress.
 from collections import deque
 from typing import Final, final
 
-from tickwire_transports.channels.message import GREETING
+from tickwire_transports.channels.message import CONTROL_LANE
 from tickwire_transports.channels.scheduler import Scheduler
-from tickwire_transports.channels.sent_frames import Batch, Piece
+from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame
 from tickwire_transports.connection import OPEN, Connection
 from tickwire_transports.frames import CONFIRM, FRAGMENT, MESSAGES
-from tickwire_transports.packet.acks import MAX_HOLD
+from tickwire_transports.packet.acks import MAX_ACK_DELAY
 from tickwire_transports.settings import RELIABLE
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
@@ -32,7 +32,7 @@ class _Outflow:
     def __init__(self, stream_id: int) -> None:
         self.stream_id = stream_id
         self.unwritten: list[bytes] = []
-        self.unconfirmed: deque[Piece] = deque()
+        self.unconfirmed: deque[SentFrame] = deque()
         self.confirmed = 0
 
 
@@ -53,7 +53,9 @@ class Outflows:
         self._connection = connection
         self._streams: dict[int, _Outflow] = {}
         self._unsent = 0  # at least how much aioquic holds unsent
-        self._sparse: list[Piece] = []  # unconfirmed, and each the end of a packet that is not full
+        self._sparse: list[
+            SentFrame
+        ] = []  # unconfirmed, and each the end of a packet that is not full
 
     def hungry(self) -> bool:
         return (
@@ -69,16 +71,16 @@ class Outflows:
         room = size - _USUAL_OVERHEAD
         written: list[_Outflow] = []
         while self.backlog <= (packets - 1) * size and self.hungry():
-            batch = Batch(room, room, now)
-            self.scheduler.fill(batch)
+            builder = PacketBuilder(room, room, now)
+            self.scheduler.fill(builder)
             urgent = (
-                batch.urgent or connection.state != OPEN or len(self._sparse) > _MOST_SPARSE // 2
+                builder.urgent or connection.state != OPEN or len(self._sparse) > _MOST_SPARSE // 2
             )
-            for piece in batch.pieces:
-                self._write(piece, urgent, written)
-            last = batch.rationed or not self.scheduler.lanes
-            if last and batch.pieces and batch.room > room // 8:
-                self._sparse.append(batch.pieces[-1])
+            for frame in builder.frames:
+                self._write(frame, urgent, written)
+            last = builder.rationed or not self.scheduler.lanes
+            if last and builder.frames and builder.room > room // 8:
+                self._sparse.append(builder.frames[-1])
             if last:
                 break
         writes = [(stream.stream_id, b"".join(stream.unwritten)) for stream in written]
@@ -86,24 +88,24 @@ class Outflows:
             stream.unwritten = []
         return writes
 
-    def _write(self, piece: Piece, urgent: bool, written: list[_Outflow]) -> None:
-        prefix = varint(len(piece.frame) * 2 + (1 if urgent else 0))
-        stream = self._streams.get(piece.lane)
+    def _write(self, frame: SentFrame, urgent: bool, written: list[_Outflow]) -> None:
+        prefix = varint(len(frame.data) * 2 + (1 if urgent else 0))
+        stream = self._streams.get(frame.lane)
         if stream is None:
-            dialled = self._connection.dialled
+            is_initiator = self._connection.is_initiator
             # RFC 9000 numbers the one-way streams 2, 6, 10... from a client, 3, 7, 11... to it.
-            stream = _Outflow(len(self._streams) * 4 + (2 if dialled else 3))
-            self._streams[piece.lane] = stream
-            secret = self.secret if dialled and piece.lane == GREETING else b""
-            prefix = BYTE[piece.lane] + secret + prefix
+            stream = _Outflow(len(self._streams) * 4 + (2 if is_initiator else 3))
+            self._streams[frame.lane] = stream
+            secret = self.secret if is_initiator and frame.lane == CONTROL_LANE else b""
+            prefix = BYTE[frame.lane] + secret + prefix
         if not stream.unwritten:
             written.append(stream)
         stream.unwritten.append(prefix)
-        stream.unwritten.append(piece.frame)
-        stream.unconfirmed.append(piece)
+        stream.unwritten.append(frame.data)
+        stream.unconfirmed.append(frame)
         self.fed += 1
-        self.backlog += len(prefix) + len(piece.frame)
-        self._unsent += len(prefix) + len(piece.frame)
+        self.backlog += len(prefix) + len(frame.data)
+        self._unsent += len(prefix) + len(frame.data)
 
     def handle_sent(self, datagram_size: int) -> None:
         self.backlog = max(0, self.backlog - datagram_size + _LEAST_OVERHEAD)
@@ -119,7 +121,7 @@ class Outflows:
         while stream.confirmed < count:
             stream.confirmed += 1
             self._connection.sender.acknowledged(stream.unconfirmed.popleft(), now)
-        self._sparse = [piece for piece in self._sparse if not piece.acknowledged]
+        self._sparse = [frame for frame in self._sparse if not frame.acknowledged]
 
 
 @final
@@ -148,7 +150,7 @@ class Inflows:
             stream = self._streams[stream_id] = self._open(stream_id, data[0])
             data = data[1:]
         reader = Reader(stream.unread + data)
-        if stream.lane == GREETING and not self._connection.dialled and not self.secret:
+        if stream.lane == CONTROL_LANE and not self._connection.is_initiator and not self.secret:
             if reader.end < SECRET_SIZE:
                 stream.unread = reader.data
                 return
@@ -159,7 +161,9 @@ class Inflows:
 
     def _open(self, stream_id: int, lane: int) -> _Inflow:
         channels = self._connection.settings.channels
-        ordered = lane == GREETING or (lane < len(channels) and channels[lane].delivery == RELIABLE)
+        ordered = lane == CONTROL_LANE or (
+            lane < len(channels) and channels[lane].delivery == RELIABLE
+        )
         if not ordered or not stream_id & 2 or any(s.lane == lane for s in self._streams.values()):
             raise Malformed("a stream that no channel needs")
         return _Inflow(lane)
@@ -184,7 +188,7 @@ class Inflows:
         self._owed[stream.lane] = stream.frames
         self._owed_bytes += size
         prompt = prefix & 1 or self._owed_bytes >= _PROMPT_AFTER
-        self.confirm_at = min(self.confirm_at, now if prompt else now + MAX_HOLD)
+        self.confirm_at = min(self.confirm_at, now if prompt else now + MAX_ACK_DELAY)
         return True
 
     def confirm(self) -> None:

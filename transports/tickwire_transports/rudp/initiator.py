@@ -4,7 +4,7 @@ import os
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from tickwire_transports.close_reason import Ending
+from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.credentials import PROOF_SIZE, Credentials, check_proof
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.packet.protection import COOKIE, FINISH, REFUSE, RESPONSE
@@ -34,12 +34,12 @@ def dial(
     anonymous.
     """
     connection = PacketConnection(router, settings, "rudp", address, True, now)
-    connection.carrier = _Caller(connection, pins, credentials)
-    connection.touch()
+    connection.carrier = _Initiator(connection, pins, credentials)
+    connection.mark_sendable()
     return connection
 
 
-class _Caller:
+class _Initiator:
     """Repeats its latest message until the other end shows that it has moved on."""
 
     busy = False
@@ -67,7 +67,7 @@ class _Caller:
         self._packet = packet
         self._sends = 0
         self._sent_at = self._send_at = 0.0
-        self._connection.touch()
+        self._connection.mark_sendable()
 
     def transmit(self, now: float) -> float:
         connection = self._connection
@@ -95,7 +95,7 @@ class _Caller:
                 if self._cookies <= _PROMPT_COOKIES:
                     self._say(self._packet)
             elif data[0] == REFUSE:
-                connection.hint = Ending(Reason.VERSION_MISMATCH)
+                connection.hint = CloseReason(Reason.VERSION_MISMATCH)
             else:
                 connection.router.refused.malformed += 1
         except Malformed:
@@ -110,7 +110,7 @@ class _Caller:
         except Malformed:
             fingerprint = ""
         if not fingerprint or (self._pins is not None and fingerprint not in self._pins):
-            connection.abort(Ending(Reason.UNTRUSTED), now)
+            connection.abort(CloseReason(Reason.UNTRUSTED), now)
             return
         if self._sends == 1 and not self._cookies:
             connection.rtt.sample(now - self._sent_at, 0.0)
@@ -119,7 +119,7 @@ class _Caller:
         connection.install_keys(self._id, remote_id, *self._noise.split())
         connection.fingerprint = fingerprint
         connection.secured = True
-        connection.notify()
+        connection.mark_readable()
 
     def handle_confirm(self, lane: int, count: int, now: float) -> None:
         raise Malformed("a confirmation for a stream, where there is none")

@@ -26,14 +26,14 @@ class _Half(NamedTuple):
     """A handshake that has been answered, and not yet finished."""
 
     noise: Handshake
-    caller_id: bytes
+    initiator_id: bytes
     address: Address
     response: bytes
     began: float
     failures: list[float]
 
 
-class Answerer:
+class Responder:
     """Each finished handshake becomes a connection, which has news once it has been greeted."""
 
     def __init__(self, router: Router, settings: Settings, credentials: Credentials) -> None:
@@ -59,51 +59,51 @@ class Answerer:
             if len(data) < INIT_SIZE:
                 raise Malformed("a first packet without its padding")
             reader = Reader(data, 1)
-            caller_id = reader.take(RUDP_ID_SIZE)
+            initiator_id = reader.take(RUDP_ID_SIZE)
             versions = reader.take(reader.byte())
             if VERSION not in versions:
-                router.send(BYTE[REFUSE] + caller_id + BYTE[1] + BYTE[VERSION], address)
+                router.send(BYTE[REFUSE] + initiator_id + BYTE[1] + BYTE[VERSION], address)
                 return
             cookie = reader.take(reader.byte())
             first = reader.take(KEY_SIZE)
-            known = self._ids.get((address, caller_id))
+            known = self._ids.get((address, initiator_id))
             if known is not None:
                 router.send(self._halves[known].response, address)
-            elif self._admits(address, caller_id, cookie, now):
-                self._respond(address, caller_id, versions, first, now)
+            elif self._admits(address, initiator_id, cookie, now):
+                self._respond(address, initiator_id, versions, first, now)
         except Malformed:
             router.refused.malformed += 1
 
-    def _admits(self, address: Address, caller_id: bytes, cookie: bytes, now: float) -> bool:
+    def _admits(self, address: Address, initiator_id: bytes, cookie: bytes, now: float) -> bool:
         router = self._router
-        if router.gate.crowded(now):
-            current = self._cookie(address, caller_id, now)
-            previous = self._cookie(address, caller_id, now - _COOKIE_EPOCH)
+        if router.handshake_limiter.crowded(now):
+            current = self._cookie(address, initiator_id, now)
+            previous = self._cookie(address, initiator_id, now - _COOKIE_EPOCH)
             if not hmac.compare_digest(cookie, current) and not hmac.compare_digest(
                 cookie, previous
             ):
-                router.send(BYTE[COOKIE] + caller_id + current, address)
+                router.send(BYTE[COOKIE] + initiator_id + current, address)
                 return False
-        if router.gate.admits(address[0], 1.0, now):
+        if router.handshake_limiter.admits(address[0], 1.0, now):
             return True
         router.refused.busy += 1
         return False
 
-    def _cookie(self, address: Address, caller_id: bytes, now: float) -> bytes:
-        subject = f"{now // _COOKIE_EPOCH} {address[0]} {address[1]} ".encode() + caller_id
+    def _cookie(self, address: Address, initiator_id: bytes, now: float) -> bytes:
+        subject = f"{now // _COOKIE_EPOCH} {address[0]} {address[1]} ".encode() + initiator_id
         return derive(self._cookie_key, subject)[:COOKIE_SIZE]
 
     def _respond(
-        self, address: Address, caller_id: bytes, versions: bytes, first: bytes, now: float
+        self, address: Address, initiator_id: bytes, versions: bytes, first: bytes, now: float
     ) -> None:
         local_id = os.urandom(RUDP_ID_SIZE)
-        noise = Handshake(prologue(versions, caller_id), self._credentials.static)
+        noise = Handshake(prologue(versions, initiator_id), self._credentials.static)
         noise.read_first(first)
         second = noise.write_second(local_id + self._credentials.proof)
-        response = BYTE[RESPONSE] + caller_id + BYTE[VERSION] + second
-        self._halves[local_id] = _Half(noise, caller_id, address, response, now, [])
-        self._ids[address, caller_id] = local_id
-        self._router.gate.enter(local_id, address[0])
+        response = BYTE[RESPONSE] + initiator_id + BYTE[VERSION] + second
+        self._halves[local_id] = _Half(noise, initiator_id, address, response, now, [])
+        self._ids[address, initiator_id] = local_id
+        self._router.handshake_limiter.enter(local_id, address[0])
         self._router.send(response, address)
         if not self._sweeping:
             self._sweep(now)
@@ -118,8 +118,8 @@ class Answerer:
 
     def _forget(self, local_id: bytes) -> None:
         half = self._halves.pop(local_id)
-        del self._ids[half.address, half.caller_id]
-        self._router.gate.leave(local_id)
+        del self._ids[half.address, half.initiator_id]
+        self._router.handshake_limiter.leave(local_id)
 
     def _handle_finish(self, data: bytes, address: Address, now: float) -> None:
         router = self._router
@@ -141,12 +141,12 @@ class Answerer:
         self._forget(local_id)
         connection = PacketConnection(router, self._settings, "rudp", half.address, False, now)
         router.route(local_id, connection)
-        router.gate.enter(connection, half.address[0])
+        router.handshake_limiter.enter(connection, half.address[0])
         receiving, sending = half.noise.split()
-        connection.install_keys(local_id, half.caller_id, sending, receiving)
+        connection.install_keys(local_id, half.initiator_id, sending, receiving)
         if now - half.began < FIRST_WAIT:  # or else it may be a resend, and no measure of the path
             connection.rtt.sample(now - half.began, 0.0)
         connection.reset_token = self._credentials.reset_token(local_id)
         connection.fingerprint = fingerprint
         connection.secured = True
-        connection.touch()
+        connection.mark_sendable()
