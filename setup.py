@@ -16,11 +16,14 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 SDK = [
-    *["_engine/broadcast", "_engine/core", "_engine/remote"],
+    *["_api/event_factory", "_engine/broadcast", "_engine/context", "_engine/core"],
+    *["_engine/event_factory", "_engine/inbox", "_engine/outbox", "_engine/remote"],
+    "_engine/requests",
     *["_schema/codec", "_schema/values"],
 ]
 TRANSPORTS = [
-    *["connection", "counters", "frames", "local", "router", "settings", "wire"],
+    *["base_connection", "connection", "counters", "endpoint", "frames", "local", "router"],
+    *["settings", "wire"],
     *["channels/flow_control", "channels/lane", "channels/ledger", "channels/message"],
     *["channels/receiver", "channels/recv_channel", "channels/reliable", "channels/scheduler"],
     *["channels/sender", "channels/sent_frames", "channels/unreliable"],

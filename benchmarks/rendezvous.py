@@ -26,11 +26,11 @@ import redis
 from prometheus_client.parser import text_string_to_metric_families
 
 import tickwire as tw
-from tickwire._api import setup
 from tickwire._engine import core as engine
+from tickwire._engine import wiring
+from tickwire._engine.role import Role
 from tickwire._identity.identity import signing_key
 from tickwire._identity.invites import parse_target
-from tickwire._runtime.interfaces import Role
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
@@ -39,7 +39,6 @@ from tickwire.p2p._limits import Limits
 from tickwire.p2p._uplink import KEEP_ALIVE
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
-from tickwire_transports.rudp import initiator
 
 PAGE = Path(__file__).parent.parent / "docs/topics/scaling.md"
 START, END = "<!-- rendezvous:start -->", "<!-- rendezvous:end -->"
@@ -134,7 +133,7 @@ class Crowd(Role):
         self.core = engine.Core(
             BLOCKING_RUNTIME, BLOCKING_RUNTIME.bind("127.0.0.1", 0, True), codec, config
         )
-        self._settings = setup.settings_for(config, codec.layout, 1, config.retry)
+        self._settings = wiring.settings_for(config, codec.layout, 1, config.retry)
         self._settings.channels = []
         self._settings.keep_alive = KEEP_ALIVE
         self._requests: dict[Connection, notes.Request] = {}
@@ -148,8 +147,8 @@ class Crowd(Role):
 
         def dial(member: Credentials, request: notes.Request) -> None:
             address, now = (target.host, target.port), self.core.time()
-            link = initiator.dial(
-                self.core.router, self._settings, address, target.pins, now, member
+            link = self.core.endpoint.dial(
+                "rudp", self._settings, address, target.pins, now, member
             )
             link.accept_control(partial(seated, link, isinstance(request, notes.Create)))
             self._requests[link] = request
@@ -168,8 +167,7 @@ class Crowd(Role):
     def handle_opening(self, connection: Connection, now: float) -> None:
         if connection.close_reason is not None and not self.core.closing:
             raise Failed(f"a member was dropped: {connection.close_reason.reason.name}")
-        if connection.greeting is not None:
-            connection.greeting = None
+        if connection.take_greeting() is not None:
             connection.open()
         elif connection.secured and connection in self._requests:
             connection.greet(notes.write_greeting(self._requests.pop(connection)), now)

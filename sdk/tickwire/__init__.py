@@ -1,6 +1,8 @@
 """Encrypted game networking: reliable UDP and QUIC behind one API."""
 
 from tickwire._api.blocking import Client, Server, connect, listen
+from tickwire._api.call import Call
+from tickwire._api.discovery import Discovery, discover
 from tickwire._api.events import (
     Connected,
     ConnectFailed,
@@ -20,10 +22,10 @@ from tickwire._api.events import (
 )
 from tickwire._api.group import Group
 from tickwire._api.peer import Peer
+from tickwire._api.session import Session, host_session, join_session
 from tickwire._api.stats import EndpointStats, PeerStats, Simulator
 from tickwire._config import Config, RetryPolicy
-from tickwire._engine.requests import Call
-from tickwire._engine.server import Attempt
+from tickwire._engine.logins import Attempt
 from tickwire._errors import (
     ConfigError,
     ConnectError,
@@ -43,9 +45,8 @@ from tickwire._identity.identity import Identity, Trust
 from tickwire._link import Link
 from tickwire._schema.pipeline import Compress, Stage
 from tickwire._schema.schema import Channel, Delivery, MessageType, Overflow, Schema
-from tickwire.p2p._discovery import Discovery, Listing, discover
-from tickwire.p2p._session import Session, host_session, join_session
-from tickwire_transports.reasons import Reason
+from tickwire.p2p._listing import Listing
+from tickwire_transports import Reason
 
 __version__ = "0.1.0"
 

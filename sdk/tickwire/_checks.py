@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from tickwire._errors import ConfigError
-from tickwire_transports.reasons import printable
+from tickwire_transports import printable
 
 T = TypeVar("T")
 

@@ -1,6 +1,6 @@
 """Every error that the library raises."""
 
-from tickwire_transports.reasons import SENTENCES, Reason
+from tickwire_transports import SENTENCES, Reason
 
 
 class Error(Exception):

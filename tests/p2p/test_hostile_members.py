@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import tickwire as tw
-from tickwire._api.setup import runtime_of, settings_for
+from tickwire._api.setup import runtime_of
 from tickwire._engine.core import Core
 from tickwire._engine.greetings import hello, write
+from tickwire._engine.role import Role
+from tickwire._engine.wiring import settings_for
 from tickwire._identity.identity import signing_key
 from tickwire._identity.invites import parse_target
-from tickwire._runtime.interfaces import Role
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
 from tickwire.p2p import _datagrams as datagrams
@@ -24,7 +25,6 @@ from tickwire.p2p import _roster as rosters
 from tickwire.p2p._paths import candidate
 from tickwire.p2p._uplink import Uplink
 from tickwire_transports.credentials import Credentials
-from tickwire_transports.rudp import initiator
 from tickwire_transports.wire import Malformed
 
 IDENTITY = tw.Identity.generate()
@@ -113,7 +113,7 @@ class Stranger(Role):
                 lambda seated, now: self.seats.append(seated),
                 lambda ending, now: self.refusals.append(ending),
             )
-            self.core.router.handlers[datagrams.KIND] = self.uplink.unwrap
+            self.core.endpoint.set_handler(datagrams.KIND, self.uplink.unwrap)
             self.uplink.tick(0.0, 0.0)
             party.until(lambda: self.seats or self.refusals)
 
@@ -128,9 +128,7 @@ class Stranger(Role):
     def knock(self, address, greeting):
         """The connection, two seconds after it has been dialled."""
         core = self.core
-        connection = initiator.dial(
-            core.router, self.settings, address, None, 0.0, self.credentials
-        )
+        connection = core.endpoint.dial("rudp", self.settings, address, None, 0.0, self.credentials)
         connection.accept_control(lambda data, now: None)
         self.party.run(1)
         if connection.secured:
@@ -222,7 +220,7 @@ def test_a_joiner_cannot_show_a_user_that_the_host_did_not_give_it(party):
     guest = guest_of(party, host)
     join = notes.Join(host.code, write(hello(layout(None).fingerprint, None)))
     connection = guest.knock(guest.address_of(0), notes.write_greeting(join))
-    assert connection.greeting is not None
+    assert connection.has_greeting()
     notes.tell(connection, notes.Card(b"\xa5admin", bytes(16), False), guest.core.time())
     assert party.until(lambda: connection.close_reason).reason is tw.Reason.PROTOCOL_ERROR
     assert party.kinds(host) == [tw.SessionStarted]

@@ -14,7 +14,7 @@ import pytest
 import tickwire as tw
 from support import MODES, Loopback, noise
 from tickwire import aio
-from tickwire_transports.net import udp
+from tickwire_transports import net
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
 
@@ -178,7 +178,7 @@ def test_ctrl_c_in_the_middle_of_a_poll_strands_no_connection(world, interrupted
 def test_a_fault_in_the_service_thread_is_raised_by_the_next_poll(monkeypatch):
     fault = threading.Event()
     failed = threading.Event()
-    open_socket = udp.open_socket
+    open_socket = net.open_socket
 
     def open_faulty(*arguments, **options):
         port = open_socket(*arguments, **options)
@@ -197,7 +197,7 @@ def test_a_fault_in_the_service_thread_is_raised_by_the_next_poll(monkeypatch):
     with Loopback() as loopback:
         bystander = loopback.pair()
         with monkeypatch.context() as patch:
-            patch.setattr(udp, "open_socket", open_faulty)
+            patch.setattr(net, "open_socket", open_faulty)
             server = loopback.listen()
         pair = loopback.join(server)
         fault.set()

@@ -12,12 +12,12 @@ from tools.fuzz.stage import CONFIG, SCHEMA, SERVER, Chat, Move, Stage
 from tools.fuzz.target import Target, script, steps_of
 
 import tickwire as tw
-from tickwire._api.setup import settings_for
 from tickwire._engine import greetings
+from tickwire._engine.wiring import settings_for
 from tickwire._schema.schema import layout
 from tickwire_transports import frames
+from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.channels.message import BULK, CONTROL_LANE
-from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet import protection
 from tickwire_transports.quic.streams import SECRET_SIZE, Inflows
@@ -83,7 +83,7 @@ def _answers(transport: str, data: bytes) -> None:
     """What anyone on the path can answer to a client's first packet."""
     with Stage() as stage:
         host = stage.network.host()
-        impostor = Stranger(host, (), 7777)
+        impostor = Stranger(host, ("", 0), 7777)
         client = stage.connect(host.ip, transport)
         first, impostor.server, _ = impostor.port.receive(1)[0]
         caller = first[1:7] if transport == "rudp" else first[15:23]
@@ -97,7 +97,7 @@ def _false_server(data: bytes) -> None:
     """A server with real keys: its handshake payload, altered, and then its frames."""
     with Stage() as stage:
         host = stage.network.host()
-        server = Stranger(host, (), 7777)
+        server = Stranger(host, ("", 0), 7777)
         stage.connect(host.ip, "rudp")
         first, server.server, _ = server.port.receive(1)[0]
         reader = Reader(first, 1)
@@ -218,14 +218,14 @@ def _frame_seeds() -> list[bytes]:
 
 def _streams(data: bytes) -> None:
     """Each step is some bytes of the stream that its first byte picks. No aioquic slows it."""
-    connection = Connection(Router(1 << 20, lambda: None), _SETTINGS, "quic", SERVER, False)
+    connection = BaseConnection(Router(1 << 20, lambda: None), _SETTINGS, "quic", SERVER, False)
     connection.open()
     inflows = Inflows(connection)
     with contextlib.suppress(Malformed):
         for step in steps_of(data):
             if step[1:]:
                 inflows.handle_data(step[0], step[1:], 0.0)
-                connection.digest(0.0)
+                connection.after_receive(0.0)
                 inflows.confirm()
 
 

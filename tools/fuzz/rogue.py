@@ -20,7 +20,8 @@ from tickwire._engine import greetings
 from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.schema import layout
 from tickwire.testing import Host
-from tickwire_transports import frames
+from tickwire_transports import derive, frames
+from tickwire_transports.address import Address
 from tickwire_transports.channels.message import CONTROL_LANE
 from tickwire_transports.close_reason import CloseReason, read_goodbye, write_goodbye
 from tickwire_transports.packet import protection
@@ -30,7 +31,7 @@ from tickwire_transports.quic.tls import ALPN
 from tickwire_transports.router import QUIC, RUDP_ID_SIZE
 from tickwire_transports.rudp.init_packet import COOKIE_SIZE, VERSION, prologue, write_init
 from tickwire_transports.rudp.noise import Handshake
-from tickwire_transports.wire import BYTE, Address, Reader, varint
+from tickwire_transports.wire import BYTE, Reader, varint
 
 
 def frame(kind: int, lane: int, *numbers: int) -> bytes:
@@ -195,9 +196,9 @@ class Rogue(Stranger):
                 secret = self._secret
                 self.quic.send_stream_data(2, BYTE[CONTROL_LANE] + secret)
                 self._install(
-                    protection.derive(secret, b"answerer id")[:RUDP_ID_SIZE],
-                    protection.derive(secret, b"caller"),
-                    protection.derive(secret, b"answerer"),
+                    derive(secret, b"answerer id")[:RUDP_ID_SIZE],
+                    derive(secret, b"caller"),
+                    derive(secret, b"answerer"),
                 )
 
     def _install(self, remote_id: bytes, sending: bytes, receiving: bytes) -> None:

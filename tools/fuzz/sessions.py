@@ -5,6 +5,7 @@ import contextlib
 from tools.fuzz.target import Target, check_text, script, steps_of
 
 import tickwire as tw
+from tickwire._engine.core import Core
 from tickwire.p2p import _datagrams as datagrams
 from tickwire.p2p import _lan as lan
 from tickwire.p2p import _notes as notes
@@ -109,8 +110,8 @@ def _session(data: bytes) -> None:
     invite = network.rendezvous()
     host = tw.host_session(rendezvous=invite, network=network.host())
     member = tw.join_session(host.code, rendezvous=invite, network=network.host())
-    routers = [driver._core.router for driver in network._fabric.drivers]
-    connections = [connection for router in routers for connection in router.connections]
+    cores = [driver._core for driver in network._fabric.drivers if isinstance(driver._core, Core)]
+    connections = [each for core in cores for each in core.endpoint.connections()]
     assert len(connections) >= 6
     keys = dict.fromkeys(connection.fingerprint for connection in connections)
     real = [host.code, *keys]

@@ -58,9 +58,11 @@ class Stage:
             endpoint.close(linger=0)
             while self._poll(endpoint):
                 pass
-            router = endpoint._core.router
-            assert not router.connections, "a connection outlived its endpoint"
-            assert router.sending.used == router.receiving.used == 0, "buffers were not returned"
+            transport = endpoint._core.endpoint
+            assert not transport.connections(), "a connection outlived its endpoint"
+            assert transport.send_buffer_used() == transport.receive_buffer_used() == 0, (
+                "buffers were not returned"
+            )
         kinds = [type(event) for event in self.events]
         assert kinds.count(tw.Connected) == kinds.count(tw.Disconnected)
 

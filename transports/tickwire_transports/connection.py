@@ -1,28 +1,23 @@
-"""The interface between the SDK and a transport: channels, and a life cycle.
+"""A connection, as the SDK sees it on every transport.
 
-    OPENING --open--> OPEN --close--> CLOSING --> PARTING --> GONE
-       `---------------`--------abort-------------^
+    OPENING --open--> OPEN --close--> LINGERING --> CLOSING --> CLOSED
+       `---------------`--------abort---------------^
 
-Each end greets once while OPENING. `close_reason` is set once, on leaving LINGERING at the
-latest, and from then on nothing new reaches the inbox. A connection keeps state, not a queue of
-events, so what waits for a game that is not polling is bounded. A transport subclasses this,
-carries the sender's pieces, and feeds the receiver.
+While OPENING, the transport does its handshake and each end then sends one greeting. LINGERING
+delivers what is still queued, and CLOSING repeats the goodbye. `close_reason` is set on reaching
+CLOSING, and from then on no new message arrives.
+
+A connection keeps state, not a queue of events, so what waits for a game that is not polling is
+bounded. When that state changes, `TransportEndpoint.poll_readable` returns the connection.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
-from tickwire_transports.channels.message import CONTROL_LANE, NO_KEY, OVERHEAD, Message
-from tickwire_transports.channels.receiver import Receiver
-from tickwire_transports.channels.sender import Sender
+from tickwire_transports.address import Address
+from tickwire_transports.channels.message import Message
 from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.counters import Counters
-from tickwire_transports.reasons import Reason
-from tickwire_transports.settings import Settings
-from tickwire_transports.wire import NEVER, Address, Malformed, Reader, varint
-
-if TYPE_CHECKING:
-    from tickwire_transports.router import Router
+from tickwire_transports.counters import Counters, PathStats
 
 OPENING: Final = 0
 OPEN: Final = 1
@@ -30,202 +25,185 @@ LINGERING: Final = 2
 CLOSING: Final = 3
 CLOSED: Final = 4
 
-_MAX_INITIATOR_GREETING: Final = 8 << 10
-_MAX_RESPONDER_GREETING: Final = 96 << 10
-_CONTROL_IN_FLIGHT: Final = 1 << 20
-_MIN_WINDOW: Final = 1 << 10
+# What `poll_event` returns.
+NO_EVENT: Final = 0
+INTERRUPTED: Final = 1
+RESUMED: Final = 2
+
+CONTROL_IN_FLIGHT: Final = 1 << 20
+
+ControlHandler = Callable[[bytes, float], None]
+"""Takes a control message and the time. It may raise `Malformed`, which ends the connection."""
 
 
 class Connection:
+    """The SDK may read these attributes, and sets only `owner`.
+
+    Attributes:
+        is_initiator: This end dialled.
+        secured: The other end has proved who it is, so this end may greet it.
+        fingerprint: The other end's, if it showed one.
+        max_message_size: The lower of the two ends' limits.
+        refusal_hint: A refusal that nobody has signed. It can only explain a failure to connect.
+        owner: Whatever the SDK wants to find from the connection.
+    """
+
     def __init__(
-        self,
-        router: "Router",
-        settings: Settings,
-        transport: str,
-        address: Address,
-        is_initiator: bool,
+        self, transport: str, address: Address, is_initiator: bool, max_message_size: int
     ) -> None:
-        self.router = router
-        self.settings = settings
         self.transport = transport
         self.address = address
         self.is_initiator = is_initiator
-        self.counters = Counters()
-        self.sender = Sender(settings, router.sending, self.counters)
-        self.receiver = Receiver(
-            settings,
-            router.receiving,
-            self.counters,
-            self.sender,
-            _MAX_RESPONDER_GREETING if is_initiator else _MAX_INITIATOR_GREETING,
-        )
-        # The answering end may send as soon as it has greeted, and its greeting may be overtaken.
-        self.receiver.open = is_initiator
         self.state = OPENING
-        self.owner: object = None  # the SDK's
-
-        self.secured = False  # the other end has proved who it is, so this one may greet it
-        self.fingerprint = ""  # the other end's, if it showed one
-        self.greeting: bytes | None = None
-        self.silences = 0  # rises when the other end falls silent, and again when it is heard
+        self.secured = False
+        self.fingerprint = ""
+        self.max_message_size = max_message_size
         self.close_reason: CloseReason | None = None
-        self.flushed = True  # at the end, every reliable message had been acknowledged
-        self.hint: CloseReason | None = None  # an unauthenticated refusal
+        self.refusal_hint: CloseReason | None = None
+        self.counters = Counters()
+        self.owner: object = None
 
-        self.sendable = False
-        self.readable = False
-        self.deadline = NEVER  # when `handle_timer` is needed
-        self.alarm = NEVER  # its entry on the router's heap, which may be earlier
-        self.routes: list[bytes] = []
-        self.linger_until = NEVER
-        self._farewell = ""
-        self._greeted = False
-        self._handle_control: Callable[[bytes, float], None] | None = None
-        router.adopt(self)
-
-    # What a transport provides.
-
-    def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
-        raise NotImplementedError
-
-    def handle_timer(self, now: float, late: float) -> None:
-        """Fire what is due. This end was not running for the last `late` seconds."""
-        raise NotImplementedError
-
-    def transmit(self, now: float) -> float:
-        """Send all that may go, and return when `handle_timer` is next needed."""
-        raise NotImplementedError
-
-    def part(self, now: float, patient: bool) -> None:
-        """Tell the other end of `close_reason`, until it answers if `patient`; then `vanish`."""
-        raise NotImplementedError
-
-    def local_parameters(self, now: float) -> bytes:
-        """What the transport adds to this end's greeting."""
-        return b""
-
-    def handle_parameters(self, parameters: Reader, now: float) -> None:
-        """The other end's `local_parameters`."""
-
-    def remote_time(self, now: float) -> float:
-        return now
-
-    def measure(self) -> tuple[float, float, float, float]:
-        """The round trip, its jitter, the share of packets lost, and bytes a second."""
-        return 0.0, 0.0, 0.0, 0.0
-
-    # What the SDK calls.
+    # Opening.
 
     def greet(self, payload: bytes, now: float) -> None:
-        settings = self.settings
-        parameters = self.local_parameters(now)
-        numbers = (settings.max_message_size, settings.window, settings.ahead, len(parameters))
-        data = b"".join([varint(number) for number in numbers]) + parameters + payload
-        self.send_control(data)
+        """Send this end's one greeting: a login, or the answer to it."""
+        raise NotImplementedError
 
-    def send_control(self, data: bytes) -> None:
-        """Send something of the SDK's own, reliably and in order after the greeting."""
-        if self.state < CLOSING:
-            self.sender.lane(CONTROL_LANE).push(Message(CONTROL_LANE, data, 0, NO_KEY, 0))
-            self.mark_sendable()
+    def has_greeting(self) -> bool:
+        raise NotImplementedError
 
-    def accept_control(
-        self, handle: Callable[[bytes, float], None], in_flight: int = _CONTROL_IN_FLIGHT
-    ) -> None:
-        """Call `handle` with each note and the time, as it arrives. It may raise `Malformed`."""
-        self._handle_control = handle
-        self.receiver.extend_control_credit(in_flight)
+    def take_greeting(self) -> bytes | None:
+        """The other end's greeting, once, when it has arrived."""
+        raise NotImplementedError
 
     def open(self) -> None:
         """Let messages flow, once both ends have greeted."""
-        self.receiver.open = True
-        if self.state == OPENING:
-            self.state = OPEN
-            self.router.opened(self)
+        raise NotImplementedError
+
+    # Sending.
+
+    def reserve(self, message: Message, past_capacity: bool) -> bool:
+        """Whether `message` may be sent now, after dropping whatever its channel allows for it.
+
+        With `past_capacity`, only the buffers can refuse it.
+        """
+        raise NotImplementedError
+
+    def send(self, message: Message) -> None:
+        """Queue a message that `reserve` has just allowed."""
+        raise NotImplementedError
+
+    def count_dropped(self, receipt: int) -> None:
+        """Count a message that was not queued. Its receipt, unless 0, becomes unconfirmed."""
+        raise NotImplementedError
+
+    def new_receipt(self) -> int:
+        """A number for `Message.receipt`. It comes out of `poll_receipts` exactly once."""
+        raise NotImplementedError
+
+    def poll_receipts(self) -> list[tuple[int, bool]] | None:
+        """The receipts that have been settled, each with whether its message was delivered."""
+        raise NotImplementedError
+
+    # Receiving.
+
+    def has_messages(self) -> bool:
+        raise NotImplementedError
+
+    def receive(self) -> Message:
+        """The next message, while it `has_messages`. Pass it to `consumed` afterwards."""
+        raise NotImplementedError
+
+    def consumed(self, message: Message, delivered: bool) -> None:
+        """Free the message's share of the receive buffer, and answer its receipt."""
+        raise NotImplementedError
+
+    def peek_new(self) -> list[Message]:
+        """The waiting messages that no earlier call has shown. `receive` still returns them."""
+        raise NotImplementedError
+
+    def discard_received(self) -> None:
+        """Free whatever has arrived and has not been consumed. Only for a connection that ended."""
+        raise NotImplementedError
+
+    def poll_event(self) -> int:
+        """INTERRUPTED and RESUMED in turn, or NO_EVENT. Of several outages, only the latest."""
+        raise NotImplementedError
+
+    def mark_readable(self) -> None:
+        """Have `TransportEndpoint.poll_readable` return this connection."""
+        raise NotImplementedError
+
+    # Control messages: the SDK's own, reliable, and in order after the greeting.
+
+    def send_control(self, data: bytes) -> None:
+        raise NotImplementedError
+
+    def accept_control(self, handle: ControlHandler, in_flight: int = CONTROL_IN_FLIGHT) -> None:
+        """Call `handle` as each arrives. At most `in_flight` bytes may be on their way at once."""
+        raise NotImplementedError
+
+    def control_backlog(self) -> int:
+        """Bytes of control messages that the other end has not acknowledged."""
+        raise NotImplementedError
+
+    # Closing.
 
     def close(self, text: str, linger_until: float) -> None:
         """Deliver what is queued, until `linger_until` at the latest, and say goodbye."""
-        if self.state < LINGERING:
-            self.state = LINGERING
-            self._farewell = text
-        self.linger_until = min(self.linger_until, linger_until)
-        self.mark_sendable()
+        raise NotImplementedError
 
-    def abort(self, close_reason: CloseReason, now: float, patient: bool = True) -> None:
-        """Drop what is queued, and say goodbye now."""
-        if self.end(close_reason):
-            self.part(now, patient)
-        elif self.state == CLOSING and not patient:
-            self.part(now, False)
+    def abort(self, close_reason: CloseReason, now: float, await_reply: bool = True) -> None:
+        """Drop what is queued and say goodbye: until it is answered, or else just once."""
+        raise NotImplementedError
 
-    def mark_sendable(self) -> None:
-        """There may be something to transmit."""
-        if not self.sendable:
-            self.sendable = True
-            self.router.add_sendable(self)
+    def reject(self, close_reason: CloseReason, now: float) -> None:
+        """`abort` and `discard_received`. The reason stands even if it had already ended."""
+        raise NotImplementedError
 
-    def mark_readable(self) -> None:
-        """There may be something for the SDK."""
-        if not self.readable:
-            self.readable = True
-            self.router.add_readable(self)
+    def all_acknowledged(self) -> bool:
+        """Whether no reliable message is waiting for its ack, and none was dropped at the end."""
+        raise NotImplementedError
 
-    # What a transport calls.
+    # Migration. A responder follows its peer to a new address by itself, unless it is pinned.
 
-    def digest(self, now: float) -> None:
-        """Act on the frames that the receiver has just been given."""
-        receiver = self.receiver
-        while receiver.control_messages and self.state < CLOSING:
-            data = receiver.control_messages.pop(0).data
-            if not self._greeted:
-                self._handle_greeting(data, now)
-            elif self._handle_control is None:
-                raise Malformed("a second greeting")
-            else:
-                receiver.extend_control_credit(len(data) + OVERHEAD)
-                self._handle_control(data, now)
-        if self.owner is not None and (receiver.waiting() or self.sender.ledger.outcomes):
-            self.mark_readable()
+    def pin_address(self) -> None:
+        """From now on only `migrate` changes the address."""
+        raise NotImplementedError
 
-    def _handle_greeting(self, data: bytes, now: float) -> None:
-        self._greeted = True
-        reader = Reader(data)
-        max_message_size, window, ahead = reader.varint(), reader.varint(), reader.varint()
-        if not max_message_size or window < _MIN_WINDOW:
-            raise Malformed("terms under which no message could be sent")
-        self.sender.accept_parameters(max_message_size, window, ahead)
-        self.handle_parameters(Reader(reader.take(reader.varint())), now)
-        self.greeting = reader.rest()
-        self.mark_readable()
+    def migrate(self, address: Address) -> None:
+        """Send to `address` from now on. The caller knows that the other end receives there."""
+        raise NotImplementedError
 
-    def prepare(self, now: float) -> None:
-        """Do the channels' upkeep before a transmission. It may end the connection."""
-        sender = self.sender
-        self.receiver.prepare(now)
-        sender.prepare(now)
-        if sender.ledger.outcomes:
-            self.mark_readable()
-        if sender.overwhelmed():
-            self.abort(CloseReason(Reason.TOO_SLOW), now)
-        elif self.state == LINGERING and (now >= self.linger_until or sender.settled()):
-            self.abort(CloseReason(Reason.CLOSED, self._farewell), now)
+    def validate_path(self, address: Address, now: float) -> None:
+        """Migrate to `address` if the other end proves that it receives there (RFC 9000 8.2)."""
+        raise NotImplementedError
 
-    def refuse(self, fault: Malformed, now: float) -> None:
-        self.abort(CloseReason(Reason.PROTOCOL_ERROR, f"The protocol was broken: {fault}."), now)
+    # Statistics.
 
-    def end(self, close_reason: CloseReason) -> bool:
-        """Record the ending and free the queues, unless that has been done."""
-        if self.state >= CLOSING:
-            return False
-        self.state = CLOSING
-        self.close_reason = close_reason
-        self.flushed = not self.sender.held_reliably()
-        self.sender.discard()
-        self.router.opened(self)
-        self.mark_readable()
-        return True
+    def path_stats(self) -> PathStats:
+        raise NotImplementedError
 
-    def vanish(self) -> None:
-        if self.state != CLOSED:
-            self.state = CLOSED
-            self.router.forget(self)
+    def last_heard(self) -> float:
+        """When the latest authentic packet arrived."""
+        raise NotImplementedError
+
+    def remote_time(self, now: float) -> float:
+        """An estimate of the other end's clock."""
+        raise NotImplementedError
+
+    def queued(self, channel: int) -> int:
+        """Messages on `channel` that are unsent, or reliable and unacknowledged."""
+        raise NotImplementedError
+
+    def queued_bytes(self) -> int:
+        """The size of those messages, on all channels."""
+        raise NotImplementedError
+
+    def is_drained(self) -> bool:
+        """Whether nothing at all is queued."""
+        raise NotImplementedError
+
+    def progress(self, channel: int) -> tuple[int, int] | None:
+        """Bytes received and in all, of the earliest message that is arriving in fragments."""
+        raise NotImplementedError

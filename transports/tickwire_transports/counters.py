@@ -39,3 +39,14 @@ class Budget:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.used = 0
+
+
+@final
+class PathStats:
+    """A snapshot of what a connection has measured. `PeerStats` documents the fields."""
+
+    def __init__(self, rtt: float, jitter: float, loss: float, bandwidth: float) -> None:
+        self.rtt = rtt
+        self.jitter = jitter
+        self.loss = loss
+        self.bandwidth = bandwidth

@@ -4,9 +4,8 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from tickwire_transports.packet.protection import derive
+from tickwire_transports.keys import derive
 from tickwire_transports.pins import fingerprint_of
-from tickwire_transports.rudp.noise import public_bytes
 from tickwire_transports.wire import Malformed
 
 PROOF_SIZE = 96
@@ -23,7 +22,7 @@ class Credentials:
         self.static = X25519PrivateKey.generate()
         public = identity.public_key().public_bytes_raw()
         self.fingerprint = fingerprint_of(public)
-        self.proof = public + identity.sign(_CONTEXT + public_bytes(self.static))
+        self.proof = public + identity.sign(_CONTEXT + self.static.public_key().public_bytes_raw())
         self._reset_key = derive(identity.private_bytes_raw(), b"reset " + scope)
 
     def reset_token(self, connection_id: bytes) -> bytes:

@@ -2,9 +2,11 @@
 
 from typing import Final, final
 
+from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.channels.sent_frames import PacketBuilder
 from tickwire_transports.close_reason import read_goodbye, write_goodbye
-from tickwire_transports.connection import CLOSING, Connection
+from tickwire_transports.connection import CLOSING
+from tickwire_transports.counters import PathStats
 from tickwire_transports.router import Router
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import NEVER, Reader
@@ -13,11 +15,17 @@ _PACKET_SIZE: Final = 256 << 10
 
 
 @final
-class LocalConnection(Connection):
+class LocalConnection(BaseConnection):
     def __init__(self, router: Router, settings: Settings, is_initiator: bool) -> None:
         super().__init__(router, settings, "local", ("127.0.0.1", 0), is_initiator)
         self.secured = True
         self.other = self
+
+    def path_stats(self) -> PathStats:
+        return PathStats(0.0, 0.0, 0.0, 0.0)
+
+    def remote_time(self, now: float) -> float:
+        return now
 
     def handle_timer(self, now: float, late: float) -> None:
         """Nothing is lost and nobody falls silent, so `transmit` does all that there is to do."""
@@ -33,7 +41,7 @@ class LocalConnection(Connection):
 
     def _hand_over(self, now: float) -> int:
         if self.state < CLOSING:
-            self.prepare(now)
+            self.before_transmit(now)
         if self.state >= CLOSING:
             return 0
         builder = PacketBuilder(_PACKET_SIZE, _PACKET_SIZE, now)
@@ -43,17 +51,17 @@ class LocalConnection(Connection):
             self.other.counters.bytes_received += len(frame.data)
             self.other.receiver.handle_frame(frame.data[0], Reader(frame.data, 1), now)
             self.sender.acknowledged(frame, now)
-        self.other.digest(now)
+        self.other.after_receive(now)
         return len(builder.frames)
 
-    def part(self, now: float, patient: bool) -> None:
+    def start_closing(self, now: float, await_reply: bool) -> None:
         assert self.close_reason is not None
         self.other.end(read_goodbye(Reader(write_goodbye(self.close_reason, _PACKET_SIZE), 1)))
-        self.other.vanish()
-        self.vanish()
+        self.other.finish_closing()
+        self.finish_closing()
 
 
-def connect_in_memory(caller: Router, responder: Router, settings: Settings) -> Connection:
+def connect_in_memory(caller: Router, responder: Router, settings: Settings) -> BaseConnection:
     """Returns the caller's end. The other appears in its router's news with the greeting."""
     near = LocalConnection(caller, settings, True)
     far = LocalConnection(responder, settings, False)

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import Final, final
 
+from tickwire_transports.address import Address
 from tickwire_transports.connection import Connection
 from tickwire_transports.counters import Budget, Counters, Refusals
 from tickwire_transports.handshake_limiter import HandshakeLimiter
-from tickwire_transports.wire import NEVER, Address
+from tickwire_transports.wire import NEVER
 
-Handler = Callable[[bytes, Address, float], None]
+DatagramHandler = Callable[[bytes, Address, float], None]
 """Takes a datagram that no connection claims, its source, and the time."""
 
 RUDP_ID_SIZE: Final = 6
@@ -34,6 +35,35 @@ class Timer:
         self.action = None
 
 
+class RoutedConnection(Connection):
+    """What the router needs of a connection."""
+
+    def __init__(
+        self, transport: str, address: Address, is_initiator: bool, max_message_size: int
+    ) -> None:
+        super().__init__(transport, address, is_initiator, max_message_size)
+        self.sendable = False  # it is on the router's list of that name
+        self.readable = False  # likewise
+        self.deadline = NEVER  # when `handle_timer` is needed
+        self.alarm = NEVER  # its entry on the router's heap, which may be earlier
+        self.routes: list[bytes] = []  # the connection ids that lead to it
+
+    def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
+        raise NotImplementedError
+
+    def handle_timer(self, now: float, late: float) -> None:
+        """Fire what is due. This end was not running for the last `late` seconds."""
+        raise NotImplementedError
+
+    def transmit(self, now: float) -> float:
+        """Send all that may go, and return when `handle_timer` is next needed."""
+        raise NotImplementedError
+
+    def mark_sendable(self) -> None:
+        """Have `transmit` called in this step or the next."""
+        raise NotImplementedError
+
+
 @final
 class Router:
     def __init__(self, total_buffer: int, wake: Callable[[], None]) -> None:
@@ -42,40 +72,36 @@ class Router:
         self.totals = Counters()
         self.refused = Refusals()
         self.handshake_limiter = HandshakeLimiter()
-        self.connections: dict[Connection, None] = {}
-        self.handlers: dict[int, Handler] = {}  # by first byte
+        self.connections: dict[RoutedConnection, None] = {}
+        self.handlers: dict[int, DatagramHandler] = {}  # by first byte
         self.datagrams: list[bytes] = []  # to be sent, each to its entry in `addresses`
         self.addresses: list[Address] = []
-        self.readable: list[Connection] = []
-        self.sendable: list[Connection] = []
+        self.readable: list[RoutedConnection] = []
+        self.sendable: list[RoutedConnection] = []
         self.steps = 0
         self.paced_until = 0.0  # the last of the deadlines that were set less than a frame ahead
-        self.asleep = False  # set by a driver that wants `wake` called when there is work
+        self.wake_wanted = False  # set by a driver that wants `wake` called when there is work
         self._wake = wake
-        self._routes: dict[bytes, Connection] = {}
+        self._routes: dict[bytes, RoutedConnection] = {}
         self._close_packets: dict[bytes, bytes] = {}
         self._timers: list[tuple[float, int, object]] = []
         self._timers_made = 0
 
     def wake(self) -> None:
-        if self.asleep:
-            self.asleep = False
+        if self.wake_wanted:
+            self.wake_wanted = False
             self._wake()
 
-    def adopt(self, connection: Connection) -> None:
+    def add(self, connection: RoutedConnection) -> None:
         self.connections[connection] = None
 
-    def opened(self, connection: Connection) -> None:
-        """`connection` is no longer a pending login."""
-        self.handshake_limiter.leave(connection)
-
-    def forget(self, connection: Connection) -> None:
+    def remove(self, connection: RoutedConnection) -> None:
         del self.connections[connection]
         for identifier in list(connection.routes):
             self.unroute(identifier, connection)
         self.wake()
 
-    def route(self, identifier: bytes, connection: Connection) -> bool:
+    def route(self, identifier: bytes, connection: RoutedConnection) -> bool:
         """Give `connection` the datagrams that bear `identifier`, unless it is taken."""
         if identifier in self._routes:
             return False
@@ -83,7 +109,7 @@ class Router:
         connection.routes.append(identifier)
         return True
 
-    def unroute(self, identifier: bytes, connection: Connection) -> None:
+    def unroute(self, identifier: bytes, connection: RoutedConnection) -> None:
         if self._routes.get(identifier) is connection:
             del self._routes[identifier]
             connection.routes.remove(identifier)
@@ -97,13 +123,21 @@ class Router:
     def close_packet(self, identifier: bytes) -> bytes | None:
         return self._close_packets.get(identifier)
 
-    def add_sendable(self, connection: Connection) -> None:
+    def add_sendable(self, connection: RoutedConnection) -> None:
         self.sendable.append(connection)
         self.wake()
 
-    def add_readable(self, connection: Connection) -> None:
+    def add_readable(self, connection: RoutedConnection) -> None:
         self.readable.append(connection)
         self.wake()
+
+    def take_readable(self) -> list[Connection]:
+        taken: list[Connection] = []
+        for connection in self.readable:
+            connection.readable = False
+            taken.append(connection)
+        self.readable.clear()
+        return taken
 
     def send(self, data: bytes, address: Address) -> None:
         self.datagrams.append(data)
@@ -149,7 +183,7 @@ class Router:
     def deadline(self) -> float:
         return self._timers[0][0] if self._timers else NEVER
 
-    def arm(self, connection: Connection, deadline: float) -> None:
+    def arm(self, connection: RoutedConnection, deadline: float) -> None:
         connection.deadline = deadline
         if deadline < connection.alarm:
             connection.alarm = deadline
@@ -161,14 +195,14 @@ class Router:
         timers = self._timers
         while timers and timers[0][0] <= now:
             when, _, target = heappop(timers)
-            if isinstance(target, Connection):
+            if isinstance(target, RoutedConnection):
                 if target.alarm == when:
                     self._ring(target, now - when, now)
             elif isinstance(target, Timer) and target.action is not None:
                 action, target.action = target.action, None
                 action(now)
 
-    def _ring(self, connection: Connection, late: float, now: float) -> None:
+    def _ring(self, connection: RoutedConnection, late: float, now: float) -> None:
         connection.alarm = NEVER
         if connection.deadline > now and late <= _PAUSE:
             self.arm(connection, connection.deadline)

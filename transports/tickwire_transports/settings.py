@@ -18,6 +18,12 @@ UNLIMITED: Final = 1 << 60
 MAX_UNRELIABLE: Final = 65_536
 STAGE_SLACK: Final = 1024  # how far a pipeline may grow a message past the size limit
 
+SMALL_SIZE: Final = 4096
+"""A message this small has room reserved, and never queues behind a larger unordered one."""
+
+SHARED_SIZE: Final = 16 << 10
+"""A larger message always goes in fragments, so a broadcast holds it, and counts it, once."""
+
 _SHORTEST_COUNTED: Final = 0.1
 
 

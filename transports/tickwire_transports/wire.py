@@ -1,11 +1,8 @@
 """Integers on the wire, and a reader that refuses to run off the end."""
 
-from typing import Any, Final, final
+from typing import Final, final
 
 from mypy_extensions import mypyc_attr
-
-Address = tuple[Any, ...]
-"""`(ip, port)`, and after them whatever the socket needs in order to answer."""
 
 NEVER: Final = float("inf")
 

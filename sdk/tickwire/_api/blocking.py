@@ -6,10 +6,11 @@ from typing import final
 from tickwire._api import setup
 from tickwire._api.endpoint import Blocking, ClientBase, ServerBase
 from tickwire._config import Config
-from tickwire._engine.server import Authenticate
+from tickwire._engine import wiring
+from tickwire._engine.logins import Authenticate
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.schema import Schema
-from tickwire_transports.wire import NEVER
+from tickwire_transports import NEVER
 
 
 @final
@@ -34,11 +35,11 @@ class Server(ServerBase, Blocking):
 
 
 def listen(
-    address: setup.HostPort,
+    address: wiring.HostPort,
     schema: Schema | None = None,
     *,
     transports: Iterable[str] = ("rudp", "quic"),
-    identity: setup.IdentitySource = None,
+    identity: wiring.IdentitySource = None,
     authenticate: Authenticate | None = None,
     max_peers: int = 1024,
     config: Config | None = None,
@@ -73,7 +74,7 @@ def listen(
 
 
 def connect(
-    target: setup.HostPort,
+    target: wiring.HostPort,
     schema: Schema | None = None,
     *,
     transport: str = "rudp",

@@ -4,18 +4,19 @@ import threading
 from typing import Self
 
 from tickwire import _checks as checks
+from tickwire._api.broadcasting import Broadcasts
+from tickwire._api.call import Call
 from tickwire._api.events import Event
-from tickwire._api.group import Group, recipients
-from tickwire._api.peer import Peer
-from tickwire._api.sending import Broadcasts, Excluded, Sends
+from tickwire._api.group import Group
+from tickwire._api.peer import Peer, remote_of
+from tickwire._api.sending import Sends
 from tickwire._api.setup import Listening
 from tickwire._api.stats import EndpointStats, Simulator, endpoint_stats
-from tickwire._engine.broadcast import broadcast
 from tickwire._engine.client import ClientRole
 from tickwire._engine.core import Core
-from tickwire._engine.requests import Call
-from tickwire._errors import ConnectError, NotConnected, UsageError
+from tickwire._errors import ConnectError, NotConnected
 from tickwire._identity.invites import format_invite
+from tickwire_transports import CloseReason, Reason
 
 
 class Endpoint:
@@ -62,8 +63,8 @@ class Endpoint:
         linger = checks.at_least("linger", linger, 0)
         with self._core.lock:
             self._core.begin_close(detail, linger)
-            if self._core.upstream is not None:
-                self._core.upstream.closed_here = True
+            if self._core.server is not None:
+                self._core.server.outbox.closed_here = True
             self._core.flush()
         return linger
 
@@ -91,7 +92,7 @@ class Blocking(Endpoint):
         with core.lock:
             if wait:
                 try:
-                    core.block(lambda: core.released or not core.router.connections, linger)
+                    core.block(lambda: core.released or not core.has_connections(), linger)
                 finally:
                     core.finish_close()
                 # A poll that is waiting lets go of the socket; in a signal handler, only later.
@@ -114,7 +115,7 @@ class ServerBase(Endpoint, Broadcasts):
         self._parts = parts
 
     def __repr__(self) -> str:
-        return f"<Server on {self.address[0]}:{self.address[1]}, {len(self._core.members)} peers>"
+        return f"<Server on {self.address[0]}:{self.address[1]}, {len(self._core.connected)} peers>"
 
     @property
     def address(self) -> tuple[str, int]:
@@ -130,7 +131,7 @@ class ServerBase(Endpoint, Broadcasts):
     def peers(self) -> list[Peer]:
         """The connected peers, oldest first, as a new list."""
         with self._core.lock:
-            return [remote.peer for remote in self._core.members.values()]
+            return [remote.peer for remote in self._core.connected.values()]
 
     @property
     def accepting(self) -> bool:
@@ -149,7 +150,7 @@ class ServerBase(Endpoint, Broadcasts):
         """
         bound, bound_port = self.address
         if host is None:
-            host = self._core.runtime.lan_address(False) if bound in ("::", "0.0.0.0") else bound
+            host = self._core.runtime.lan_address() if bound in ("::", "0.0.0.0") else bound
         return format_invite(host, bound_port if port is None else port, self.fingerprint)
 
     def group(self) -> Group:
@@ -163,11 +164,9 @@ class ServerBase(Endpoint, Broadcasts):
             UsageError: The peer is another endpoint's.
         """
         checks.instance("detail", detail, str)
-        remote = checks.instance("peer", peer, Peer)._remote
-        if remote.core is not self._core:
-            raise UsageError("That peer is another endpoint's. Kick it from its own server.")
+        remote = remote_of(peer, self._core, "Kick it from its own server.")
         with self._core.lock:
-            self._parts.role.kick(remote, detail)
+            remote.kick(CloseReason(Reason.KICKED, detail))
 
     def advertise(self, name: str | None, info: object = None) -> None:
         """Show the server, with its invite, to `discover` on local subnets. Never blocks.
@@ -186,20 +185,6 @@ class ServerBase(Endpoint, Broadcasts):
                 raise NotConnected("The server has closed. Listen again first.")
             return self._parts.connect_local(login)
 
-    def _broadcast(
-        self,
-        message: object,
-        delivery: int,
-        channel: object,
-        key: object,
-        receipt: object,
-        exclude: Excluded,
-    ) -> int:
-        core = self._core
-        encoded = core.codec.encode(message, delivery, channel, key)
-        with core.lock:
-            return broadcast(core, encoded, recipients(core.members, exclude), receipt)
-
 
 class ClientBase(Endpoint, Sends):
     __slots__ = ("_role", "_send")
@@ -207,7 +192,7 @@ class ClientBase(Endpoint, Sends):
     def __init__(self, core: Core, role: ClientRole) -> None:
         super().__init__(core)
         self._role = role
-        self._send = core.send_upstream
+        self._send = core.send_to_server
 
     def __repr__(self) -> str:
         return f"<Client of {self.server!r}>" if self.connected else "<Client, not connected>"
@@ -215,18 +200,19 @@ class ClientBase(Endpoint, Sends):
     @property
     def connected(self) -> bool:
         """True from `Connected` until `Disconnected`, or until `close`."""
-        remote = self._core.upstream
+        remote = self._core.server
         return remote is not None and remote.connected
 
     @property
     def server(self) -> Peer:
         """The server, as a peer. Raises `NotConnected` before `Connected`."""
-        return self._core.server().peer
+        peer: Peer = self._core.require_server().peer
+        return peer
 
     @property
     def id(self) -> int:
         """The `Peer.id` that the server knows it by. Raises `NotConnected` before `Connected`."""
-        self._core.server()
+        self._core.require_server()
         return self._role.id
 
     def request(self, message: object, timeout: float = 10.0) -> Call:
@@ -240,5 +226,5 @@ class ClientBase(Endpoint, Sends):
             self._abandon()
             raise ConnectError(failure.reason, failure.detail, failure.code)
         with self._core.lock:
-            assert self._core.upstream is not None
-            self._core.upstream.announce(self._core.events)
+            assert self._core.server is not None
+            self._core.server.announce(self._core.events)

@@ -1,16 +1,12 @@
 """What `poll` returns. Events are immutable, and positional in `match` in their fields' order."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, final
+from typing import Any, Literal, TypeAlias, final
 
 from msgspec import Struct
 
-from tickwire_transports.reasons import Reason
-
-if TYPE_CHECKING:
-    from tickwire._api.peer import Peer
-    from tickwire._engine.requests import Call
+from tickwire._api.call import Call
+from tickwire._api.peer import Peer
+from tickwire_transports import Reason
 
 
 @final

@@ -1,23 +1,12 @@
 """Sets of peers to broadcast to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import final
 
-from tickwire import _checks as checks
-from tickwire._api.peer import Peer
-from tickwire._api.sending import Broadcasts, Excluded
-from tickwire._engine.broadcast import broadcast
+from tickwire._api.broadcasting import Broadcasts
+from tickwire._api.peer import Peer, remote_of
 from tickwire._engine.core import Core
 from tickwire._engine.remote import Remote
-from tickwire._errors import UsageError
-
-
-def recipients(members: Mapping[int, Remote], exclude: Excluded) -> list[Remote]:
-    if exclude is None:
-        return list(members.values())
-    peers = [exclude] if isinstance(exclude, Peer) else checks.items("exclude", exclude)
-    excluded = {checks.instance("Each of exclude", peer, Peer)._remote for peer in peers}
-    return [remote for remote in members.values() if remote not in excluded]
 
 
 @final
@@ -34,7 +23,7 @@ class Group(Broadcasts):
         self._members: dict[int, Remote] = {}
         self._departures = core.departures
 
-    def _current(self) -> dict[int, Remote]:
+    def _audience(self) -> dict[int, Remote]:
         # Pruning on use spares the server a list of its groups, which would keep them alive.
         if self._departures != self._core.departures:
             self._departures = self._core.departures
@@ -43,14 +32,10 @@ class Group(Broadcasts):
 
     def add(self, peer: Peer) -> None:
         """Add `peer`, unless it has gone. Raises `UsageError` if it is another endpoint's."""
-        remote = checks.instance("peer", peer, Peer)._remote
-        if remote.core is not self._core:
-            raise UsageError(
-                "That peer is another endpoint's. Add it to a group of its own server."
-            )
+        remote = remote_of(peer, self._core, "Add it to a group of its own server.")
         with self._core.lock:
             if remote.connected:
-                self._current()[remote.id] = remote
+                self._audience()[remote.id] = remote
 
     def discard(self, peer: Peer) -> None:
         """Remove `peer`, if it is a member."""
@@ -60,29 +45,15 @@ class Group(Broadcasts):
 
     def __contains__(self, peer: object) -> bool:
         with self._core.lock:
-            return isinstance(peer, Peer) and self._current().get(peer.id) is peer._remote
+            return isinstance(peer, Peer) and self._audience().get(peer.id) is peer._remote
 
     def __len__(self) -> int:
         with self._core.lock:
-            return len(self._current())
+            return len(self._audience())
 
     def __iter__(self) -> Iterator[Peer]:
         with self._core.lock:
-            return iter([remote.peer for remote in self._current().values()])
+            return iter([remote.peer for remote in self._audience().values()])
 
     def __repr__(self) -> str:
         return f"<Group of {len(self)}>"
-
-    def _broadcast(
-        self,
-        message: object,
-        delivery: int,
-        channel: object,
-        key: object,
-        receipt: object,
-        exclude: Excluded,
-    ) -> int:
-        core = self._core
-        encoded = core.codec.encode(message, delivery, channel, key)
-        with core.lock:
-            return broadcast(core, encoded, recipients(self._current(), exclude), receipt)

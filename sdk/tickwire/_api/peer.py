@@ -1,18 +1,16 @@
 """The other end of a connection, as a game sees it."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any, Literal, final
+from typing import Any, Literal, final
 
 from tickwire import _checks as checks
+from tickwire._api.call import Call
 from tickwire._api.sending import Sends
 from tickwire._api.stats import PeerStats, peer_stats
-from tickwire._engine.requests import Call
+from tickwire._engine.core import Core
+from tickwire._engine.remote import Remote
+from tickwire._errors import UsageError
 from tickwire._schema.pipeline import Stage
-
-if TYPE_CHECKING:
-    from tickwire._engine.remote import Remote
 
 DEFAULT_LINGER = 5.0
 
@@ -28,11 +26,12 @@ class Peer(Sends):
         user: What `authenticate` returned. The game may set it to anything.
     """
 
-    __slots__ = ("__weakref__", "_remote", "_send", "user")
+    __slots__ = ("__weakref__", "_core", "_remote", "_send", "user")
 
-    def __init__(self, remote: Remote, user: object) -> None:
+    def __init__(self, core: Core, remote: Remote, user: object) -> None:
+        self._core = core
         self._remote = remote
-        self._send = remote.send
+        self._send = remote.outbox.send
         self.user: Any = user
 
     def __init_subclass__(cls) -> None:
@@ -72,38 +71,38 @@ class Peer(Sends):
     @property
     def stats(self) -> PeerStats:
         """A snapshot of the connection's figures."""
-        with self._remote.core.lock:
+        with self._core.lock:
             return peer_stats(self._remote.connection)
 
     def disconnect(self, detail: str = "") -> None:
         """Deliver the reliable messages that are queued, for up to 5 s, then say goodbye."""
         checks.instance("detail", detail, str)
-        with self._remote.core.lock:
-            self._remote.core.role.handle_disconnect(self._remote, detail, DEFAULT_LINGER)
+        with self._core.lock:
+            self._core.role.handle_disconnect(self._remote, detail, DEFAULT_LINGER)
             self._remote.close(detail, DEFAULT_LINGER)
 
     def queued(self, channel: str) -> int:
         """How many messages `channel` holds: unsent ones, and unacknowledged if it is reliable."""
-        number = self._remote.core.codec.channel_number(channel)
-        with self._remote.core.lock:
-            return self._remote.connection.sender.held(number)
+        number = self._core.codec.channel_number(channel)
+        with self._core.lock:
+            return self._remote.connection.queued(number)
 
     def progress(self, channel: str) -> tuple[int, int] | None:
         """`(received, total)` bytes of the large message that is arriving on `channel`, if any."""
-        number = self._remote.core.codec.channel_number(channel)
-        with self._remote.core.lock:
-            return self._remote.connection.receiver.progress(number)
+        number = self._core.codec.channel_number(channel)
+        with self._core.lock:
+            return self._remote.connection.progress(number)
 
     def stages(self, channel: str) -> tuple[Stage, ...]:
         """This connection's own copies of the channel's pipeline stages."""
-        number = self._remote.core.codec.channel_number(channel)
-        with self._remote.core.lock:
-            pipeline = self._remote.pipeline(number)
+        number = self._core.codec.channel_number(channel)
+        with self._core.lock:
+            pipeline = self._remote.pipelines.get(number)
         return () if pipeline is None else pipeline.stages
 
     def remote_time(self) -> float:
         """An estimate of the other end's `time()` at this moment. It never runs backwards."""
-        core = self._remote.core
+        core = self._core
         with core.lock:
             return self._remote.connection.remote_time(core.time())
 
@@ -114,8 +113,9 @@ class Peer(Sends):
             SendError: As `send_reliable` does.
         """
         timeout = checks.positive("timeout", timeout)
-        with self._remote.core.lock:
-            return self._remote.requests().start(message, timeout)
+        with self._core.lock:
+            call: Call = self._remote.requests.start(message, timeout)
+        return call
 
     def drain(self, channel: str | None = None) -> Awaitable[None]:
         """Await this until `channel`, or every channel, is empty, or the peer has gone.
@@ -123,9 +123,17 @@ class Peer(Sends):
         Raises:
             UsageError: The endpoint is not one of `tickwire.aio`.
         """
-        core = self._remote.core
-        sender = self._remote.connection.sender
+        core = self._core
+        connection = self._remote.connection
         if channel is None:
-            return core.driver.until(lambda: not sender.ledger.used)
+            return core.driver.until(connection.is_drained)
         number = core.codec.channel_number(channel)
-        return core.driver.until(lambda: not sender.held(number))
+        return core.driver.until(lambda: not connection.queued(number))
+
+
+def remote_of(peer: object, core: Core, advice: str) -> Remote:
+    """What stands behind a peer that the game has passed to `core`'s endpoint."""
+    checked = checks.instance("peer", peer, Peer)
+    if checked._core is not core:
+        raise UsageError(f"That peer is another endpoint's. {advice}")
+    return checked._remote

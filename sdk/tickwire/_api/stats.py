@@ -1,18 +1,13 @@
 """Figures about a peer, an endpoint and its simulated link."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, final
+from typing import final
 
 from tickwire import _checks as checks
+from tickwire._engine.core import Core
 from tickwire._link import Link
-from tickwire_transports.connection import Connection
-from tickwire_transports.net.simulator import SimulatedSocket
-from tickwire_transports.wire import NEVER
-
-if TYPE_CHECKING:
-    from tickwire._engine.core import Core
+from tickwire_transports import NEVER, Connection
+from tickwire_transports.net import SimulatedSocket
 
 
 @final
@@ -87,13 +82,13 @@ class EndpointStats:
 
 
 def peer_stats(connection: Connection) -> PeerStats:
-    rtt, jitter, loss, bandwidth = connection.measure()
+    path = connection.path_stats()
     counters = connection.counters
     return PeerStats(
-        rtt=rtt,
-        jitter=jitter,
-        loss=loss,
-        bandwidth=bandwidth,
+        rtt=path.rtt,
+        jitter=path.jitter,
+        loss=path.loss,
+        bandwidth=path.bandwidth,
         packets_sent=counters.packets_sent,
         packets_received=counters.packets_received,
         packets_lost=counters.packets_lost,
@@ -106,19 +101,19 @@ def peer_stats(connection: Connection) -> PeerStats:
         messages_received=counters.messages_received,
         dropped_on_send=counters.dropped_on_send,
         dropped_on_receive=counters.dropped_on_receive,
-        queued_bytes=connection.sender.queued_bytes(),
+        queued_bytes=connection.queued_bytes(),
     )
 
 
 def endpoint_stats(core: Core) -> EndpointStats:
-    totals, refused = core.router.totals, core.router.refused
+    totals, refused = core.endpoint.totals, core.endpoint.refused
     return EndpointStats(
         packets_sent=totals.packets_sent,
         packets_received=totals.packets_received,
         bytes_sent=totals.bytes_sent,
         bytes_received=totals.bytes_received,
-        send_errors=0 if core.port is None else core.port.send_errors,
-        peers=len(core.members),
+        send_errors=0 if core.socket is None else core.socket.send_errors,
+        peers=len(core.connected),
         refused={
             "malformed": refused.malformed,
             "unknown": refused.unknown,
@@ -133,38 +128,38 @@ def endpoint_stats(core: Core) -> EndpointStats:
 class Simulator:
     """A live view of the bad link that `Config(simulate=...)` put around an endpoint."""
 
-    __slots__ = ("_port",)
+    __slots__ = ("_socket",)
 
-    def __init__(self, port: SimulatedSocket) -> None:
-        self._port = port
+    def __init__(self, socket: SimulatedSocket) -> None:
+        self._socket = socket
 
     @property
     def link(self) -> Link:
         """The conditions. Setting them affects the datagrams that come afterwards."""
-        assert isinstance(self._port.link, Link)
-        return self._port.link
+        assert isinstance(self._socket.link, Link)
+        return self._socket.link
 
     @link.setter
     def link(self, link: Link) -> None:
-        self._port.link = checks.instance("simulator.link", link, Link)
+        self._socket.link = checks.instance("simulator.link", link, Link)
 
     @property
     def packets(self) -> int:
         """How many datagrams have entered the link, in both directions."""
-        return self._port.packets
+        return self._socket.packets
 
     @property
     def dropped(self) -> int:
         """How many of them it has lost."""
-        return self._port.dropped
+        return self._socket.dropped
 
     @property
     def waiting(self) -> int:
         """How many it is delaying now."""
-        return len(self._port.outgoing) + len(self._port.incoming)
+        return len(self._socket.outgoing) + len(self._socket.incoming)
 
     @property
     def next_release(self) -> float | None:
         """When the first of those is due, on the endpoint's clock."""
-        release = self._port.next_release()
+        release = self._socket.next_release()
         return None if release == NEVER else release

@@ -4,53 +4,58 @@ Each address gets a connection of its own, a moment after the one before (RFC 83
 whose server proves its identity is sent the login.
 """
 
-from tickwire._api.events import ConnectFailed
 from tickwire._engine import greetings
 from tickwire._engine.core import Core
 from tickwire._engine.remote import Remote
+from tickwire._engine.role import Role
 from tickwire._identity.invites import Target
-from tickwire._runtime.interfaces import Role
 from tickwire._schema.outline import differences
-from tickwire_transports import backends
-from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.connection import Connection
-from tickwire_transports.reasons import SENTENCES, Reason, printable
-from tickwire_transports.settings import Settings
-from tickwire_transports.wire import Address
+from tickwire_transports import (
+    SENTENCES,
+    Address,
+    CloseReason,
+    Connection,
+    Reason,
+    Settings,
+    preload,
+    printable,
+)
 
-_STAGGER = 0.25
-_MOST_ADDRESSES = 16
+_ATTEMPT_DELAY = 0.25
+_MAX_ADDRESSES = 16
 _GRACE = 1.0  # for the other addresses, once one has given a definite refusal
 
 
 class ClientRole(Role):
     def __init__(self, core: Core, hello: greetings.Hello) -> None:
-        self.id = 0
+        self.id = 0  # that the server gave it
         self.failure: CloseReason | None = None
         self._core = core
         self._hello = hello
         self._untried: list[Address] = []
         self._attempts: list[Connection] = []
-        self._chosen: Connection | None = None
-        self._refusal: CloseReason | None = None
-        self._timer = core.router.call_at(core.time() + core.config.connect_timeout, self._expire)
+        self._chosen: Connection | None = None  # the one that has been sent the login
+        self._first_refusal: CloseReason | None = None
+        self._timer = core.endpoint.call_at(core.time() + core.config.connect_timeout, self._expire)
 
     def settled(self) -> bool:
-        return self.failure is not None or self._core.upstream is not None
+        """Whether connecting has succeeded or failed."""
+        return self.failure is not None or self._core.server is not None
 
     def dial(self, target: Target, transport: str, settings: Settings) -> None:
         core = self._core
-        dial = backends.dialler(transport, core.router)
+        preload(transport)
 
         def try_next(now: float) -> None:
             if self._untried and self._chosen is None and not self.settled():
                 address = self._untried.pop(0)
-                self._attempts.append(dial(core.router, settings, address, target.pins, now))
-                core.router.call_at(now + _STAGGER, try_next)
+                attempt = core.endpoint.dial(transport, settings, address, target.pins, now)
+                self._attempts.append(attempt)
+                core.endpoint.call_at(now + _ATTEMPT_DELAY, try_next)
 
         def resolved(addresses: list[Address]) -> None:
             with core.lock:
-                self._untried = addresses[:_MOST_ADDRESSES]
+                self._untried = addresses[:_MAX_ADDRESSES]
                 if addresses:
                     try_next(core.time())
                 else:
@@ -67,43 +72,48 @@ class ClientRole(Role):
     def handle_opening(self, connection: Connection, now: float) -> None:
         if self.settled() or connection not in self._attempts:
             return
-        if connection.greeting is not None and connection is self._chosen:
-            self._handle_welcome(connection, connection.greeting, now)
+        greeting = connection.take_greeting() if connection is self._chosen else None
+        if greeting is not None:
+            self._handle_welcome(connection, greeting)
         elif connection.close_reason is not None:
-            self._attempts.remove(connection)
-            if connection is self._chosen or not (self._attempts or self._untried):
-                self._fail(connection.close_reason)
-            elif self._refusal is None:
-                self._refusal = connection.close_reason
-                self._core.router.call_at(
-                    now + _GRACE + _STAGGER * len(self._untried), self._give_up
-                )
+            self._handle_failed_attempt(connection, connection.close_reason, now)
         elif connection.secured and self._chosen is None:
             self._chosen = connection
             for other in self._attempts:
                 if other is not connection:
                     other.abort(CloseReason(Reason.CLOSED), now, False)
             self._attempts = [connection]
-            connection.greet(greetings.write(self._hello), now)
+            self._log_in(connection, now)
 
-    def _handle_welcome(self, connection: Connection, greeting: bytes, now: float) -> None:
+    def _log_in(self, connection: Connection, now: float) -> None:
+        connection.greet(greetings.write(self._hello), now)
+
+    def _handle_failed_attempt(
+        self, connection: Connection, close_reason: CloseReason, now: float
+    ) -> None:
+        self._attempts.remove(connection)
+        if connection is self._chosen or not (self._attempts or self._untried):
+            self._fail(close_reason)
+        elif self._first_refusal is None:
+            self._first_refusal = close_reason
+            give_up_at = now + _GRACE + _ATTEMPT_DELAY * len(self._untried)
+            self._core.endpoint.call_at(give_up_at, self._give_up)
+
+    def _handle_welcome(self, connection: Connection, greeting: bytes) -> None:
         core = self._core
         welcome = greetings.read(greeting, greetings.Welcome)
-        connection.greeting = None
         if welcome is None:
-            self._fail(
-                CloseReason(Reason.PROTOCOL_ERROR, "The server's greeting could not be read.")
-            )
+            detail = "The server's greeting could not be read."
+            self._fail(CloseReason(Reason.PROTOCOL_ERROR, detail))
         elif welcome.id <= 0:
             ours = core.codec.layout.outline
             found = differences(ours, welcome.outline, "on the client", "on the server")
-            self._fail(
-                CloseReason(Reason.SCHEMA_MISMATCH, f"{SENTENCES[Reason.SCHEMA_MISMATCH]} {found}")
-            )
+            detail = f"{SENTENCES[Reason.SCHEMA_MISMATCH]} {found}"
+            self._fail(CloseReason(Reason.SCHEMA_MISMATCH, detail))
         else:
             self._timer.cancel()
             self.id = welcome.id
-            core.upstream = core.admit(connection, 0, "server", None)
+            core.server = core.admit(connection, 0, "server", None)
 
     def _give_up(self, now: float) -> None:
         if self._chosen is None:
@@ -112,16 +122,14 @@ class ClientRole(Role):
     def _expire(self, now: float) -> None:
         if self._chosen is not None:
             self._fail(CloseReason(Reason.TIMEOUT, "The server did not answer the login in time."))
-        else:
-            hints = [attempt.hint for attempt in self._attempts if attempt.hint is not None]
-            self._fail(self._refusal or (hints[0] if hints else CloseReason(Reason.UNREACHABLE)))
+            return
+        clues = [self._first_refusal, *(attempt.refusal_hint for attempt in self._attempts)]
+        self._fail(next(filter(None, clues), CloseReason(Reason.UNREACHABLE)))
 
     def _fail(self, close_reason: CloseReason) -> None:
         if not self.settled():
             self.failure = close_reason
-            self._core.emit(
-                ConnectFailed(close_reason.reason, close_reason.detail, close_reason.code)
-            )
+            self._core.emit(self._core.factory.connect_failed(close_reason))
             self._core.begin_close("", 0.0)
 
     def handle_retired(self, remote: Remote) -> None:

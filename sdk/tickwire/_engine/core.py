@@ -1,6 +1,6 @@
 """One endpoint, whatever its role and however it is driven.
 
-`step` moves datagrams and runs the protocol; any thread may do that. `collect` turns what has
+`step` moves datagrams and runs the protocol; any thread may do that. `_collect` turns what has
 arrived into events, runs the game's decoders and stages, and changes what the game can see; only a
 poll does that. The one lock is never held while waiting, nor while `authenticate` runs.
 """
@@ -8,207 +8,147 @@ poll does that. The one lock is never held while waiting, nor while `authenticat
 from collections import deque
 from collections.abc import Callable
 from threading import RLock, get_ident
-from typing import Any, Final, final
+from typing import Final, TypeVar, final
 
-from tickwire._api.events import Event
 from tickwire._config import Config
+from tickwire._engine.context import Context
+from tickwire._engine.event_factory import EventFactory, Handle
 from tickwire._engine.remote import Remote
+from tickwire._engine.role import Role
 from tickwire._errors import ConfigError, NotConnected, UsageError
-from tickwire._runtime.interfaces import Driver, Role, Runtime
+from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.codec import Codec
-from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.connection import Connection
-from tickwire_transports.net.datagram_socket import DatagramSocket
-from tickwire_transports.net.simulator import SimulatedSocket
-from tickwire_transports.reasons import Reason
-from tickwire_transports.router import Router
-from tickwire_transports.settings import UNLIMITED
-from tickwire_transports.wire import NEVER, Address
+from tickwire_transports import NEVER, UNLIMITED, CloseReason, Connection, Reason
+from tickwire_transports.net import DatagramSocket, SimulatedSocket
 
 _DATAGRAMS_PER_READ: Final = 128
 _READS_PER_STEP: Final = 32
 _MESSAGES_PER_POLL: Final = 16_384
 _MESSAGES_PER_PEER: Final = 4096
 _FEWEST_PER_PEER: Final = 16
-_CHORES_PER_POLL: Final = 64
+_CALLBACKS_PER_POLL: Final = 64
 _LONGEST_WAIT: Final = 0.25  # a signal that lands on another thread does not end the wait
+_NO_GAME: Final = EventFactory()
 _get_ident: Final[Callable[[], object]] = get_ident
+
+Wrapper = TypeVar("Wrapper", bound=DatagramSocket)
 
 
 @final
-class Core:
+class Core(Context):
+    """A core with no `socket` lives in memory `beside` another. Give it a role with `start`."""
+
     def __init__(
         self,
         runtime: Runtime,
-        port: DatagramSocket | None,
+        socket: DatagramSocket | None,
         codec: Codec,
         config: Config,
-        host: "Core | None" = None,
+        factory: EventFactory = _NO_GAME,
+        beside: Context | None = None,
     ) -> None:
-        """A core with no `port` lives in memory beside `host`, and shares its lock and clock."""
-        self.runtime = runtime
-        self.codec = codec
-        self.config = config
-        self.lock: Any = RLock() if host is None else host.lock
-        self.acquire = self.lock.acquire
-        self.release = self.lock.release
-        self._clock: Callable[[], float] = runtime.clock
-        self.origin: float = runtime.clock() if host is None else host.origin
-        self.socket = port
+        super().__init__(runtime, codec, config, factory, beside)
+        self.socket = socket  # as the runtime made it
+        self._io = socket  # the same, inside its wrappers
         self.simulator: SimulatedSocket | None = None
         link = config.simulate
-        if port is not None and link is not None:
+        if socket is not None and link is not None:
             seed = runtime.seed() if link.seed is None else link.seed
-            port = self.simulator = SimulatedSocket(port, link, seed, self.time)
-        self.port = port
-        self._receive = None if port is None else port.receive
-        self.outlet = None if port is None else port.send
-
-        self.router = Router(config.total_buffer, self._alarm)
+            self._io = self.simulator = SimulatedSocket(socket, link, seed, self.time)
+        self.outlet = None if self._io is None else self._io.send
         self.role = Role()
-        self.driver = Driver()
-        self.remotes: dict[int, Remote] = {}  # from admission to the last event
-        self.members: dict[int, Remote] = {}  # those that the game sees as connected
-        self.departures = 0
+
+        self.remotes: dict[int, Remote] = {}  # by id, from admission to the last event
+        self.connected: dict[int, Remote] = {}  # those that the game sees as connected
+        self.departures = 0  # how many have left `connected`
+        self.server: Remote | None = None  # a client's one peer
+        self.smallest_size_limit = UNLIMITED  # the lowest `max_message_size` that any peer has had
         self.on_retire: list[Callable[[Remote], None]] = []
-        self.upstream: Remote | None = None  # a client's server
-        self.events: list[Event] = []
-        self.events_taken = 0  # one by one
-        self.chores: deque[Callable[[], None]] = deque()  # the game's code, for a poll to run
+        self._ready: list[Remote] = []  # those that may have events
+        self._opening: deque[Connection] = deque()  # readable, and with no `Remote`
+        self._role_has_events = False
+
+        self.callbacks: deque[Callable[[], None]] = deque()  # the game's code, for a poll to run
         self.failure: BaseException | None = None  # from a background step, for a poll to raise
         self.polling = False
-        self.sleeping = False  # a thread is in `driver.wait`
-        self.sleeper: object = None  # and which
-        self.attended_at = -NEVER
+        self.sleeper: object = None  # the id of the thread that is in `driver.wait`, if any
+        self.attended_at = -NEVER  # when the game last polled, or blocked in a call
         self.stepped_at = -NEVER
-        self.closing = False
-        self.released = False
-        self._ready: list[Remote] = []
-        self._reporting = False
-        self._openings: deque[Connection] = deque()
-        self._closed: list[Connection] = []
-        self.smallest_limit = UNLIMITED
+        self.events_taken = 0  # by `next_event`
+        self._lingering: list[Connection] = []  # the peers' connections, when closing began
+
+    def wrap_socket(self, wrap: Callable[[DatagramSocket], Wrapper]) -> Wrapper:
+        """Send and receive through `wrap(socket)` from now on. Call it before `start`."""
+        assert self._io is not None
+        self._io = wrapper = wrap(self._io)
+        self.outlet = wrapper.send
+        return wrapper
 
     def start(self, role: Role) -> None:
         self.role = role
         self.driver = self.runtime.drive(self)
 
-    def time(self) -> float:
-        return self._clock() - self.origin
-
-    def _alarm(self) -> None:
-        self.driver.alarm()
-
     # Peers.
 
-    def admit(self, connection: Connection, number: int, side: str, user: object) -> Remote:
-        remote = self.remotes[number] = Remote(self, connection, number, side, user)
-        self.smallest_limit = min(self.smallest_limit, remote.size_limit())
+    def admit(self, connection: Connection, peer_id: int, side: str, user: object) -> Remote:
+        remote = self.remotes[peer_id] = Remote(self, connection, peer_id, side, user)
+        self.smallest_size_limit = min(self.smallest_size_limit, connection.max_message_size)
         connection.owner = remote
         connection.open()
         connection.mark_readable()
         return remote
 
-    def arrive(self, remote: Remote) -> None:
-        if not remote.closed_here:
-            remote.connected = True
-            self.members[remote.id] = remote
+    def handle_connected(self, peer_id: int) -> None:
+        self.connected[peer_id] = self.remotes[peer_id]
 
-    def depart(self, remote: Remote) -> None:
-        if remote.connected:
-            remote.connected = False
-            del self.members[remote.id]
-            self.departures += 1
+    def handle_departed(self, peer_id: int) -> None:
+        del self.connected[peer_id]
+        self.departures += 1
 
-    def retire(self, remote: Remote) -> None:
-        self.depart(remote)
-        del self.remotes[remote.id]
+    def handle_finished(self, peer_id: int) -> None:
+        remote = self.remotes.pop(peer_id)
         self.role.handle_retired(remote)
-        for note in self.on_retire:
-            note(remote)
+        for observe in self.on_retire:
+            observe(remote)
 
-    def emit(self, event: Event) -> None:
-        self.events.append(event)
-        self.router.wake()
-
-    def request_report(self) -> None:
-        self._reporting = True
-        self.router.wake()
-
-    def _report(self) -> None:
-        self._reporting = False
-        self.role.report(self.events)
-
-    # Sending.
-
-    def send_upstream(
-        self, message: object, delivery: int, channel: object, key: object, receipt: object
-    ) -> int:
-        return self.server().send(message, delivery, channel, key, receipt)
-
-    def server(self) -> Remote:
-        remote = self.upstream
+    def require_server(self) -> Remote:
+        remote = self.server
         if remote is None or not remote.announced:
             raise NotConnected("The client is not connected. Poll until Connected comes.")
         return remote
 
-    # Running. `step` and `collect` need the lock.
+    def send_to_server(
+        self, message: object, delivery: int, channel: object, key: object, receipt: object
+    ) -> int:
+        return self.require_server().outbox.send(message, delivery, channel, key, receipt)
+
+    # Running the protocol. All but `flush` need the lock.
 
     def step(self) -> float:
         """Send, read, fire the timers that are due, and send again. Returns the time."""
         now = self.stepped_at = self.time()
         if self.released:
             return now
-        router = self.router
-        if router.sendable:
+        endpoint = self.endpoint
+        if endpoint.has_sendable():
             self._transmit(now)
-        receive = self._receive
-        if receive is not None:
+        io = self._io
+        if io is not None:
             for _ in range(_READS_PER_STEP):
-                arrivals = receive(_DATAGRAMS_PER_READ)
+                arrivals = io.receive(_DATAGRAMS_PER_READ)
                 if not arrivals:
                     break
                 now = self.time()
                 for data, address, age in arrivals:
-                    router.handle_datagram(data, address, now - age, now)
+                    endpoint.handle_datagram(data, address, now - age, now)
                 if len(arrivals) < _DATAGRAMS_PER_READ:
                     break
                 self._transmit(now)  # acks, so that a sender need not wait for the whole backlog
                 if self.released:
                     break
-        router.handle_timers(now)
+        endpoint.handle_timers(now)
         self._transmit(now)
         return now
-
-    def _transmit(self, now: float) -> None:
-        router = self.router
-        while router.sendable or router.readable:
-            if router.readable:
-                self._sort_readable(now)
-            router.transmit(now)
-        if router.datagrams:
-            datagrams, addresses = router.datagrams, router.addresses
-            router.datagrams, router.addresses = [], []
-            if self.outlet is not None:
-                self.outlet(datagrams, addresses)
-        if self.closing and not router.connections and not self.sleeping:
-            self._release()
-
-    def _sort_readable(self, now: float) -> None:
-        readable = self.router.readable
-        self.router.readable = []
-        for connection in readable:
-            remote = connection.owner
-            if isinstance(remote, Remote):
-                self._ready.append(remote)
-            else:
-                self._openings.append(connection)
-        while self._openings:
-            connection = self._openings.popleft()
-            connection.readable = False
-            self.role.handle_opening(connection, now)
-            if connection.close_reason is not None and connection.owner is None:
-                connection.receiver.discard()
 
     def flush(self) -> None:
         self.acquire()
@@ -217,58 +157,133 @@ class Core:
         finally:
             self.release()
 
+    def _transmit(self, now: float) -> None:
+        endpoint = self.endpoint
+        while endpoint.has_sendable() or endpoint.has_readable():
+            self._dispatch_readable(now)
+            endpoint.transmit(now)
+        datagrams, addresses = endpoint.take_datagrams()
+        if datagrams and self.outlet is not None:
+            self.outlet(datagrams, addresses)
+        if self.closing and not endpoint.has_connections() and self.sleeper is None:
+            self._release()
+
+    def _dispatch_readable(self, now: float) -> None:
+        """A peer's connection waits for a poll. Any other goes to the role at once."""
+        if not self.endpoint.has_readable() and not self._opening:
+            return
+        for connection in self.endpoint.poll_readable():
+            remote = connection.owner
+            if not isinstance(remote, Remote):
+                self._opening.append(connection)
+            elif not remote.ready:
+                remote.ready = True
+                self._ready.append(remote)
+        while self._opening:
+            connection = self._opening.popleft()
+            if isinstance(connection.owner, Remote):  # admitted since it became readable
+                continue
+            self.role.handle_opening(connection, now)
+            if connection.close_reason is not None and connection.owner is None:
+                connection.discard_received()
+
+    # What a driver asks.
+
+    def descriptors(self) -> list[int]:
+        return [] if self._io is None else self._io.descriptors()
+
     def deadline(self) -> float:
         """When `step` is next needed, if no datagram comes first."""
-        router = self.router
+        endpoint = self.endpoint
         if self.released:
             return NEVER
-        if router.sendable or router.readable or (self.closing and not router.connections):
+        can_release = self.closing and not endpoint.has_connections()
+        if endpoint.has_sendable() or endpoint.has_readable() or can_release:
             return -NEVER
         if self.simulator is not None:
-            return min(router.deadline(), self.simulator.next_release())
-        return router.deadline()
+            return min(endpoint.deadline(), self.simulator.next_release())
+        return endpoint.deadline()
+
+    def is_sleeping(self) -> bool:
+        """Whether a thread of the game's is in `driver.wait`, and so is watching the socket."""
+        return self.sleeper is not None
+
+    def is_pacing(self) -> bool:
+        """Whether the next deadline is too pressing to wait for the game's next frame."""
+        return self.stepped_at <= self.endpoint.paced_until() or self.simulator is not None
+
+    def has_sendable(self) -> bool:
+        return self.endpoint.has_sendable()
+
+    def has_connections(self) -> bool:
+        return self.endpoint.has_connections()
+
+    def wake_on_work(self, wanted: bool) -> None:
+        """Whether to call `driver.wake`, once, when there is something to send or report."""
+        self.endpoint.wake_on_work(wanted)
+
+    def has_callbacks(self) -> bool:
+        return len(self.callbacks) > 0
+
+    def run_callbacks(self) -> None:
+        """The caller must not hold the lock."""
+        for _ in range(min(len(self.callbacks), _CALLBACKS_PER_POLL)):
+            if self.callbacks:
+                self.callbacks.popleft()()
+
+    # Making events. All of it needs the lock.
+
+    def request_report(self) -> None:
+        """Have the next poll call `Role.report`."""
+        self._role_has_events = True
+        self.endpoint.wake()
+
+    def _report_role(self) -> None:
+        self._role_has_events = False
+        self.role.report(self.events)
 
     def has_events(self) -> bool:
-        return (
-            self._reporting or len(self.events) + len(self._ready) + len(self.router.readable) > 0
-        )
+        waiting = len(self.events) + len(self._ready) > 0
+        return waiting or self._role_has_events or self.endpoint.has_readable()
 
-    def collect(self, now: float, most: int) -> None:
-        """Add to `events` what each peer has waiting, up to `most` messages of each."""
-        if self.router.readable:
-            self._sort_readable(now)
+    def _collect(self, now: float) -> None:
+        """Add to `events` what each peer has waiting, up to a fair share of one poll."""
+        self._dispatch_readable(now)
         ready = self._ready
         if not ready:
             return
         self._ready = []
-        quota = min(most, max(_FEWEST_PER_PEER, _MESSAGES_PER_POLL // len(ready)))
+        quota = min(_MESSAGES_PER_PEER, max(_FEWEST_PER_PEER, _MESSAGES_PER_POLL // len(ready)))
         served = 0
         try:
             for remote in ready:
-                remote.connection.readable = False
-                if remote.collect(self.events, quota, now):
-                    remote.connection.mark_readable()
                 served += 1
+                self._collect_from(remote, quota, now)
         finally:  # Ctrl-C in a stage or a decoder must not strand the others
-            for place in range(served, len(ready)):
-                ready[place].connection.readable = False
-                ready[place].connection.mark_readable()
+            if served < len(ready):
+                self._ready.extend(ready[served:])
 
-    def next_event(self) -> Event | None:
-        """The next event, with no message after it taken from its connection."""
+    def _collect_from(self, remote: Remote, quota: int, now: float) -> None:
+        remote.ready = False
+        more = True
+        try:
+            more = remote.collect(self.events, quota, now)
+        finally:
+            if more:
+                remote.connection.mark_readable()
+
+    def next_event(self) -> Handle | None:
+        """The next event. No message after it is taken from its connection."""
         self._raise_failure()
         now = self.attended_at = self.time()
         while not self.events:
-            self._sort_readable(now)
-            if not self._ready:
-                if not self._reporting:
-                    return None
-                self._report()
-                continue
-            remote = self._ready.pop(0)
-            remote.connection.readable = False
-            if remote.collect(self.events, 1, now):
-                remote.connection.mark_readable()
+            self._dispatch_readable(now)
+            if self._ready:
+                self._collect_from(self._ready.pop(0), 1, now)
+            elif self._role_has_events:
+                self._report_role()
+            else:
+                return None
         self.events_taken += 1
         return self.events.pop(0)
 
@@ -277,23 +292,11 @@ class Core:
             failure, self.failure = self.failure, None
             raise failure
 
-    def inject(self, data: bytes, address: Address) -> None:
-        """Take a datagram that the driver has read from the socket itself."""
-        now = self.time()
-        if self.simulator is None:
-            self.router.handle_datagram(data, address, now, now)
-        else:
-            self.simulator.hold_incoming(data, address, now)
+    # Polling and blocking.
 
-    def run_chores(self) -> None:
-        """Must not have the lock."""
-        for _ in range(min(len(self.chores), _CHORES_PER_POLL)):
-            if self.chores:
-                self.chores.popleft()()
-
-    def poll(self, timeout: object) -> list[Event]:
-        patience = timeout if isinstance(timeout, float) else _seconds(timeout)
-        if not patience >= 0:
+    def poll(self, timeout: object) -> list[Handle]:
+        seconds = timeout if isinstance(timeout, float) else _seconds(timeout)
+        if not seconds >= 0:
             raise ConfigError(f"timeout must be 0 or more seconds, not {timeout!r}.")
         self.acquire()
         if self.polling:
@@ -301,51 +304,60 @@ class Core:
             raise UsageError("poll() is already running on this endpoint. Poll from one place.")
         self.polling = True
         try:
-            return self._poll(patience)
+            return self._poll(seconds)
         finally:
             self.polling = False
             self.release()
 
-    def _poll(self, patience: float) -> list[Event]:
+    def _poll(self, timeout: float) -> list[Handle]:
         self._raise_failure()
-        self.router.wake()
+        self.endpoint.wake()
         if self.released and not self.has_events():
-            if patience:  # nothing more can come, but a loop around this must not spin
-                self._unlocked(self.driver.idle, min(patience, 0.05))
+            if timeout:  # nothing more can come, but a loop around this must not spin
+                self._unlocked(self.driver.sleep, min(timeout, 0.05))
             return []
         now = self.attended_at = self.step()
-        end = now + patience
+        end = now + timeout
         while True:
-            if self.chores:
+            if self.callbacks:
                 self.release()
                 try:
-                    self.run_chores()
+                    self.run_callbacks()
                 finally:
                     self.acquire()
                 now = self.time()
-            self.collect(now, _MESSAGES_PER_PEER)
-            if self._reporting:
-                self._report()
+            self._collect(now)
+            if self._role_has_events:
+                self._report_role()
             self._transmit(now)
             if self.events or now >= end or self.released:
                 events = self.events
                 self.events = []
                 return events
-            if not self._ready and not self.chores:
+            if not self._ready and not self.callbacks:
                 self._sleep(min(end, self.deadline()) - now)
             now = self.attended_at = self.step()
 
+    def block(self, done: Callable[[], object], timeout: float) -> None:
+        """Keep the protocol running until `done()`, or for `timeout`. Needs the lock."""
+        self.endpoint.wake()
+        now = self.attended_at = self.step()
+        end = now + timeout
+        while not done() and now < end:
+            self._sleep(min(end, self.deadline()) - now)
+            now = self.attended_at = self.step()
+
     def _sleep(self, seconds: float) -> None:
-        if self.sleeping:  # another thread is watching the socket
-            self._unlocked(self.driver.idle, max(0.0, min(seconds, 0.001)))
+        if self.sleeper is not None:  # another thread is watching the socket
+            self._unlocked(self.driver.sleep, max(0.0, min(seconds, 0.001)))
         elif seconds > 0:
-            self.sleeping = self.router.asleep = True
             self.sleeper = _get_ident()
+            self.wake_on_work(True)
             try:
                 self._unlocked(self.driver.wait, min(seconds, _LONGEST_WAIT))
             finally:
-                self.sleeping = self.router.asleep = False
                 self.sleeper = None
+                self.wake_on_work(False)
 
     def _unlocked(self, pause: Callable[[float], None], seconds: float) -> None:
         self.release()
@@ -354,64 +366,56 @@ class Core:
         finally:
             self.acquire()
 
-    def block(self, done: Callable[[], object], timeout: float) -> None:
-        """Keep the protocol running until `done()`, or for `timeout`. Needs the lock."""
-        self.router.wake()
-        now = self.attended_at = self.step()
-        end = now + timeout
-        while not done() and now < end:
-            self._sleep(min(end, self.deadline()) - now)
-            now = self.attended_at = self.step()
-
     # Closing. All of it needs the lock.
 
     def begin_close(self, detail: str, linger: float) -> None:
         now = self.time()
         if not self.closing:
             self.closing = True
-            self._closed = [remote.connection for remote in self.remotes.values()]
-            if self.upstream is not None:
-                self._closed = [self.upstream.connection]
+            peers = list(self.remotes.values()) if self.server is None else [self.server]
+            self._lingering = [remote.connection for remote in peers]
             self.role.handle_close(detail, now)
-            for connection in list(self.router.connections):
+            for connection in self.endpoint.connections():
                 if connection.owner is None:
                     connection.abort(CloseReason(Reason.CLOSED, detail), now)
         for remote in list(self.remotes.values()):
             remote.close(detail, linger)
             remote.connection.mark_readable()
-        self.router.wake()
+        self.endpoint.wake()
 
     def finish_close(self) -> None:
         """Stop waiting for answers: say each goodbye once more, and let go of the socket."""
         now = self.time()
-        for connection in list(self.router.connections):
+        for connection in self.endpoint.connections():
             connection.close("", now)
         self._transmit(now)
-        for connection in list(self.router.connections):
+        for connection in self.endpoint.connections():
             connection.abort(CloseReason(Reason.CLOSED), now, False)
         self._transmit(now)
+
+    def all_acknowledged(self) -> bool:
+        return all(connection.all_acknowledged() for connection in self._lingering)
 
     def disown(self) -> None:
         """In a forked child: never speak on the parent's connections, which would reuse nonces."""
         self.lock = RLock()
         self.acquire, self.release = self.lock.acquire, self.lock.release
-        self.outlet = self._receive = None
+        self._io = self.outlet = None
         self.closing = self.released = True
-        self.polling = self.sleeping = self.router.asleep = False
+        self.polling = False
+        self.sleeper = None
+        self.wake_on_work(False)
         if self.socket is not None:
             self.socket.close()
-
-    def all_acknowledged(self) -> bool:
-        return all(each.flushed and not each.sender.held_reliably() for each in self._closed)
 
     def _release(self) -> None:
         if not self.released:
             self.released = True
-            self.chores.clear()
-            self.router.clear()
+            self.callbacks.clear()
+            self.endpoint.release()
             self.driver.close()
-            if self.port is not None:
-                self.port.close()
+            if self._io is not None:
+                self._io.close()
 
 
 def _seconds(timeout: object) -> float:

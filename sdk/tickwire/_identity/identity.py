@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from tickwire._checks import refusal
 from tickwire._errors import ConfigError
 from tickwire._identity.keyfile import KEY_SIZE, read_key, read_or_create_key, write_key
-from tickwire_transports.pins import fingerprint_of
+from tickwire_transports import fingerprint_of
 
 _KIND = "identity"
 

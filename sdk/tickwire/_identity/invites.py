@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from tickwire._checks import integer, refusal, shown
 from tickwire._errors import ConfigError
 from tickwire._identity.identity import Trust
-from tickwire_transports.net.addresses import is_loopback
-from tickwire_transports.pins import FINGERPRINT_LENGTH
+from tickwire_transports import FINGERPRINT_LENGTH
+from tickwire_transports.net import is_loopback
 
 _SCHEME = "tickwire://"
 _MAX_TEXT = 2048

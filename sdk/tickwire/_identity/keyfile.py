@@ -21,7 +21,7 @@ from collections.abc import Iterator
 
 from tickwire._checks import refusal
 from tickwire._errors import ConfigError
-from tickwire_transports.reasons import printable
+from tickwire_transports import printable
 
 KEY_SIZE = 32
 

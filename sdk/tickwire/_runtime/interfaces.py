@@ -1,41 +1,67 @@
-"""What the core is plugged into: a machine, a driver that runs it there, and a role."""
+"""How an engine and the place where it runs see each other.
 
-from __future__ import annotations
+A `Runtime` gives an engine its clock and sockets, and a `Driver`, which runs the engine when the
+game does not. The driver sees the engine as `Drivable`.
+"""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import Any, Protocol
 
-from tickwire._api.events import Event
+from tickwire._config import Config
 from tickwire._errors import UsageError
-from tickwire_transports.connection import Connection
-from tickwire_transports.net.addresses import Interface
-from tickwire_transports.net.datagram_socket import DatagramSocket
-from tickwire_transports.wire import Address
+from tickwire_transports import Address
+from tickwire_transports.net import DatagramSocket, Interface
 
-if TYPE_CHECKING:
-    from tickwire._engine.core import Core
-    from tickwire._engine.remote import Remote
+
+class Drivable(Protocol):
+    """What a driver uses of an engine's `Core`, which documents it."""
+
+    config: Config
+    lock: Any
+    origin: float
+    socket: DatagramSocket | None
+    attended_at: float
+    stepped_at: float
+    closing: bool
+    released: bool
+    failure: BaseException | None
+
+    def time(self) -> float: ...
+    def descriptors(self) -> list[int]: ...
+    def step(self) -> float: ...
+    def deadline(self) -> float: ...
+    def is_sleeping(self) -> bool: ...
+    def is_pacing(self) -> bool: ...
+    def has_sendable(self) -> bool: ...
+    def has_connections(self) -> bool: ...
+    def wake_on_work(self, wanted: bool) -> None: ...
+    def has_callbacks(self) -> bool: ...
+    def run_callbacks(self) -> None: ...
+    def begin_close(self, detail: str, linger: float) -> None: ...
+    def finish_close(self) -> None: ...
+    def disown(self) -> None: ...
 
 
 class Driver:
-    """Lets time pass for one core. It holds no policy."""
+    """Lets time pass for one engine. It holds no policy."""
 
     def wait(self, timeout: float) -> None:
-        """Sleep until a datagram comes, `alarm` is called, or the time is up."""
+        """Sleep until a datagram comes, `wake` is called, or the time is up."""
         raise NotImplementedError
 
-    def idle(self, seconds: float) -> None:
+    def sleep(self, seconds: float) -> None:
         """Sleep without watching anything."""
         raise NotImplementedError
 
-    def alarm(self) -> None:
-        """The router was `asleep`, and now has work. Called with the lock held."""
+    def wake(self) -> None:
+        """The engine has work, after `wake_on_work(True)`. Called with the lock held."""
         raise NotImplementedError
 
     def close(self) -> None:
         raise NotImplementedError
 
     def until(self, done: Callable[[], object]) -> Awaitable[None]:
+        """Finishes after the first step that leaves `done()` true."""
         raise UsageError("Only the endpoints of tickwire.aio can be awaited. Poll this one.")
 
 
@@ -58,34 +84,23 @@ class Runtime(Protocol):
     def interfaces(self) -> list[Interface]:
         """Empty if the system hides them."""
 
-    def drive(self, core: Core) -> Driver: ...
+    def drive(self, core: Drivable) -> Driver: ...
 
     def resolve(self, host: str, port: int, done: Callable[[list[Address]], None]) -> None:
         """Call `done` now or later, on any thread, with the addresses or an empty list."""
 
     def name(self) -> str:
-        """The same after a restart, and another on another machine."""
+        """The same after a restart, and different on another machine."""
 
-    def lan_address(self, ipv6: bool) -> str: ...
+    def lan_address(self) -> str:
+        """The IPv4 address by which the LAN knows this machine, or loopback."""
 
     def seed(self) -> int | None:
         """For a simulated link that has none of its own."""
 
 
-class Role:
-    """What makes a core a server, a client or a member. Called with the lock held."""
+class SimulatedHost(Protocol):
+    """A `tickwire.testing.Network`, or one of its hosts."""
 
-    def handle_opening(self, connection: Connection, now: float) -> None:
-        """A connection that has no `Remote` yet has news."""
-
-    def report(self, events: list[Event]) -> None:
-        """Add the role's own events, after `Core.request_report`. Only a poll calls this."""
-
-    def handle_disconnect(self, remote: Remote, detail: str, linger: float) -> None:
-        """The game is about to disconnect this one peer."""
-
-    def handle_retired(self, remote: Remote) -> None:
-        """The peer's last event is about to be returned."""
-
-    def handle_close(self, detail: str, now: float) -> None:
-        """The endpoint has begun to close. Connections without a `Remote` are then aborted."""
+    @property
+    def _runtime(self) -> Runtime: ...

@@ -8,15 +8,14 @@ import threading
 import time
 from collections.abc import Callable
 
-from tickwire._engine.core import Core
-from tickwire_transports.net import addresses, udp
-from tickwire_transports.net.datagram_socket import DatagramSocket
-from tickwire_transports.wire import Address
+from tickwire._runtime.interfaces import Drivable
+from tickwire_transports import Address, net
+from tickwire_transports.net import DatagramSocket
 
 _EXIT_LINGER = 0.5
 _EXIT_LIMIT = 0.8
 
-open_cores: set[Core] = set()
+open_cores: set[Drivable] = set()
 
 
 class System:
@@ -25,39 +24,39 @@ class System:
     clock = staticmethod(time.perf_counter)  # on Windows, time.monotonic ticks only every 16 ms
 
     def bind(self, host: str, port: int, serving: bool) -> DatagramSocket:
-        if host and addresses.literal(host) is None:
-            found = addresses.resolve(host, port)
+        if host and net.literal(host) is None:
+            found = net.resolve(host, port)
             if not found:
                 raise OSError(errno.EADDRNOTAVAIL, "the name has no address")
             host = min((address[0] for address in found), key=lambda ip: ":" in ip)
-        return udp.open_socket(host, port, reply_source=serving)
+        return net.open_socket(host, port, reply_source=serving)
 
     def bind_shared(self, port: int) -> DatagramSocket:
-        return udp.open_shared(port)
+        return net.open_shared(port)
 
     def allow_broadcast(self, socket: DatagramSocket) -> None:
-        assert isinstance(socket, udp.UdpSocket)
+        assert isinstance(socket, net.UdpSocket)
         socket.allow_broadcast()
 
     def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address) -> None:
-        assert isinstance(socket, udp.UdpSocket)
+        assert isinstance(socket, net.UdpSocket)
         socket.send_nearby(data, address)
 
-    def interfaces(self) -> list[addresses.Interface]:
+    def interfaces(self) -> list[net.Interface]:
         try:
-            return addresses.interfaces()
+            return net.interfaces()
         except OSError:
             return []
 
     def resolve(self, host: str, port: int, done: Callable[[list[Address]], None]) -> None:
-        literal = addresses.literal(host)
+        literal = net.literal(host)
         if literal is not None:
             done([(literal, port)])
             return
 
         def look_up() -> None:
             try:
-                found = addresses.resolve(host, port)
+                found = net.resolve(host, port)
             except OSError:
                 found = []
             done(found)
@@ -67,22 +66,22 @@ class System:
     def name(self) -> str:
         return socket.gethostname()
 
-    def lan_address(self, ipv6: bool) -> str:
-        return addresses.lan_address(ipv6)
+    def lan_address(self) -> str:
+        return net.lan_address()
 
     def seed(self) -> None:
         return None
 
 
-def descriptor(core: Core) -> int | None:
-    return core.socket.fileno() if isinstance(core.socket, udp.UdpSocket) else None
+def descriptor(core: Drivable) -> int | None:
+    return next(iter(core.descriptors()), None)
 
 
 def _close_all() -> None:
     """Close every endpoint side by side, so that together they take under a second."""
     end = time.monotonic() + _EXIT_LIMIT
 
-    def on_each(action: Callable[[Core], object]) -> None:
+    def on_each(action: Callable[[Drivable], object]) -> None:
         for core in list(open_cores):
             if core.lock.acquire(timeout=max(0.0, end - time.monotonic())):
                 try:
@@ -91,10 +90,10 @@ def _close_all() -> None:
                     core.lock.release()
 
     on_each(lambda core: core.begin_close("", _EXIT_LINGER))
-    while time.monotonic() < end and any(core.router.connections for core in list(open_cores)):
-        on_each(Core.step)
+    while time.monotonic() < end and any(core.has_connections() for core in list(open_cores)):
+        on_each(lambda core: core.step())
         time.sleep(0.001)
-    on_each(Core.finish_close)
+    on_each(lambda core: core.finish_close())
 
 
 def _disown_all() -> None:

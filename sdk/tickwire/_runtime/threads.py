@@ -16,11 +16,10 @@ import sys
 import threading
 import time
 
-from tickwire._engine.core import Core
-from tickwire._runtime.interfaces import Driver
+from tickwire._runtime.interfaces import Drivable, Driver
 from tickwire._runtime.system import System, descriptor, open_cores
-from tickwire_transports.net.waiter import Bell, Waiter
-from tickwire_transports.wire import NEVER
+from tickwire_transports import NEVER
+from tickwire_transports.net import Bell, Waiter
 
 _GLANCE_EVERY = 0.008
 _SHORTEST_SLEEP = 0.002
@@ -33,7 +32,7 @@ _log = logging.getLogger("tickwire")
 
 
 class _ThreadDriver(Driver):
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Drivable) -> None:
         self.core = core
         self.fileno = descriptor(core)
         self.wake_at = NEVER  # while parked, on the machine's clock
@@ -43,11 +42,11 @@ class _ThreadDriver(Driver):
         self._service = _Service.join(self) if core.config.background else None
         open_cores.add(core)
 
-    def idle(self, seconds: float) -> None:
+    def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    def alarm(self) -> None:
-        if self.core.sleeping:
+    def wake(self) -> None:
+        if self.core.is_sleeping():
             self._waiter.wake()
         elif self._service is not None:
             self._service.attend(self)
@@ -119,7 +118,7 @@ class _Service:
                 if driver.fileno is not None:
                     self._selector.register(driver.fileno, selectors.EVENT_READ, driver)
             if driver in self._parked:
-                core.router.asleep = True
+                core.wake_on_work(True)
                 wake_at = core.origin + core.deadline()
                 if wake_at < driver.wake_at:
                     driver.wake_at = wake_at
@@ -163,11 +162,11 @@ class _Service:
     def _visit(self, driver: _ThreadDriver) -> float:
         """Returns how soon to come back."""
         core = driver.core
-        if core.sleeping or not core.lock.acquire(blocking=False):
+        if core.is_sleeping() or not core.lock.acquire(blocking=False):
             self.attend(driver)
             return _GLANCE_EVERY
         try:
-            idle = core.sleeping or core.released or core.failure is not None
+            idle = core.is_sleeping() or core.released or core.failure is not None
             return _LONGEST_SLEEP if idle else self._serve(driver)
         except Exception as error:
             _log.exception("The service thread failed. The next poll raises this.")
@@ -180,7 +179,7 @@ class _Service:
     def _serve(self, driver: _ThreadDriver) -> float:
         core = driver.core
         now = core.time()
-        if core.router.sendable:
+        if core.has_sendable():
             # The game may be in the middle of a frame's sends, which should share packets.
             if not core.stepped_at < driver.sendable_since <= now:
                 driver.sendable_since = now
@@ -188,18 +187,16 @@ class _Service:
                 return _SHORTEST_SLEEP
         neglected = now - core.attended_at >= _PARK_AFTER
         if neglected or self._next_step(core) <= now:
-            core.router.asleep = False
+            core.wake_on_work(False)
             now = core.step()
         if neglected and not core.released:
             self._park(driver)
             return _LONGEST_SLEEP
         return max(_SHORTEST_SLEEP, self._next_step(core) - now)
 
-    def _next_step(self, core: Core) -> float:
+    def _next_step(self, core: Drivable) -> float:
         """Most timers can wait for the game's next frame. Pacing and queued messages cannot."""
-        router = core.router
-        paced = core.stepped_at <= router.paced_until or core.simulator is not None
-        pressing = paced or router.sendable or core.closing
+        pressing = core.is_pacing() or core.has_sendable() or core.closing
         return min(core.stepped_at + _STEP_AFTER, core.deadline() if pressing else NEVER)
 
 
@@ -208,7 +205,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class _BlockingRuntime(System):
-    def drive(self, core: Core) -> Driver:
+    def drive(self, core: Drivable) -> Driver:
         return _ThreadDriver(core)
 
 

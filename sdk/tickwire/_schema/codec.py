@@ -1,7 +1,8 @@
 """From what a game sends to bytes on a numbered channel, and back.
 
-A message's tag is four times its kind, plus its role. The kinds are bytes, plain values, and then
-the schema's types in the order of their names.
+A message's tag holds two numbers. Its low two bits are its purpose: an ordinary message, a request,
+a reply or a failure. The rest is its type: raw bytes, a plain value, and then the schema's types in
+the order of their names.
 """
 
 import operator
@@ -11,34 +12,64 @@ from typing import Any, Final, final
 import msgspec
 
 from tickwire._errors import MessageTooLarge, UnknownMessage, WrongChannel
+from tickwire._schema.channels import Overflow
 from tickwire._schema.schema import Layout, MessageType
 from tickwire._schema.values import MAX_CONTAINERS, check_shape, decode_plain, encode_plain
-from tickwire_transports.channels.message import NO_KEY, Message
-from tickwire_transports.settings import (
+from tickwire_transports import (
     MAX_UNRELIABLE,
+    NO_KEY,
     RELIABLE,
     RELIABLE_SEQUENCED,
     RELIABLE_UNORDERED,
     UNLIMITED,
     UNRELIABLE,
     UNRELIABLE_SEQUENCED,
+    Message,
 )
 
-# Roles. In all but the first, the message's key is the number of the call.
+# Purposes. In all but the first, the message's key is the number of the request.
+ORDINARY: Final = 0
 REQUEST: Final = 1
 REPLY: Final = 2
 FAILURE: Final = 3
 
-# In place of a delivery.
+# What `encode` also takes as a delivery: the codec then chooses the channel.
 ANY_DELIVERY: Final = -1
 FOR_REQUEST: Final = -2
 FOR_REPLY: Final = -3
 
+_PURPOSE_BITS: Final = 2
+_BYTES: Final = 0
 _PLAIN: Final = 1
 _FIRST_TYPE: Final = 2
 _KEY_MASK: Final = (1 << 61) - 1
 
+BYTES_TAG: Final = _BYTES << _PURPOSE_BITS
+_PLAIN_TAG: Final = _PLAIN << _PURPOSE_BITS
+
 _encode_struct: Final = msgspec.msgpack.Encoder().encode
+
+
+def type_of(tag: int) -> int:
+    return tag >> _PURPOSE_BITS
+
+
+def purpose_of(tag: int) -> int:
+    return tag & ((1 << _PURPOSE_BITS) - 1)
+
+
+def with_purpose(tag: int, purpose: int) -> int:
+    return tag | purpose
+
+
+def is_answer(tag: int) -> bool:
+    """Whether the message is a reply or a failure."""
+    return purpose_of(tag) >= REPLY
+
+
+def is_encoded(tag: int) -> bool:
+    """Whether the message is MessagePack, as all but raw bytes are."""
+    return type_of(tag) != _BYTES
 
 
 class Invalid(Exception):
@@ -46,14 +77,14 @@ class Invalid(Exception):
 
 
 @final
-class Kind:
-    """A declared type."""
+class DeclaredType:
+    """A message class of the schema, with its rules in the form that sending needs."""
 
     def __init__(self, number: int, declared: MessageType, channel: int, decoder: Any) -> None:
-        self.tag = number << 2
+        self.tag = number << _PURPOSE_BITS
         self.type: Any = declared.type
         self.name: str = declared.type.__name__
-        self.channel = channel  # or -1
+        self.channel = channel  # or -1 if it names none
         self.max_size = UNLIMITED if declared.max_size is None else declared.max_size
         self.sender: str = declared.sender
         self.key_field = declared.key
@@ -68,15 +99,20 @@ class Codec:
         self.side = side  # "server" or "client"
         self.names = [channel.name for channel in layout.channels]
         self.deliveries: list[int] = [channel.delivery.value for channel in layout.channels]
-        self.piped = any(channel.pipeline for channel in layout.channels)
+        self.stages = [channel.pipeline for channel in layout.channels]
+        self.has_pipelines = any(self.stages)
         self._max_size = max_message_size
         self._numbers = {name: number for number, name in enumerate(self.names)}
-        self._kinds = [
-            Kind(_FIRST_TYPE + index, each, self._numbers.get(each.channel or "", -1), decoder)
+        self._declared = [
+            DeclaredType(
+                _FIRST_TYPE + index, each, self._numbers.get(each.channel or "", -1), decoder
+            )
             for index, (each, decoder) in enumerate(zip(layout.types, layout.decoders, strict=True))
         ]
-        self._by_type: dict[object, Kind] = {kind.type: kind for kind in self._kinds}
-        self.rated = any(kind.max_rate for kind in self._kinds)
+        self._by_type: dict[object, DeclaredType] = {
+            declared.type: declared for declared in self._declared
+        }
+        self.has_rates = any(declared.max_rate for declared in self._declared)
 
     def channel_number(self, name: object) -> int:
         number = self._numbers.get(name, -1) if isinstance(name, str) else -1
@@ -87,28 +123,32 @@ class Codec:
             )
         return number
 
+    def fails_when_full(self, channel: int) -> bool:
+        """Whether a send that finds no room on the channel raises, rather than drops."""
+        return self.layout.channels[channel].overflow is Overflow.FAIL
+
     def encode(self, message: object, delivery: int, channel: object, key: object) -> Message:
         if isinstance(message, bytes):
-            return self._address(message, 0, -1, delivery, channel, key)
-        kind = self._by_type.get(type(message))
-        if kind is not None:
-            return self._encode_declared(kind, message, delivery, channel, key)
+            return self._make_message(message, BYTES_TAG, -1, delivery, channel, key)
+        declared = self._by_type.get(type(message))
+        if declared is not None:
+            return self._encode_declared(declared, message, delivery, channel, key)
         if isinstance(message, (bytearray, memoryview)):
-            return self._address(bytes(message), 0, -1, delivery, channel, key)
-        if self._kinds:
+            return self._make_message(bytes(message), BYTES_TAG, -1, delivery, channel, key)
+        if self._declared:
             raise UnknownMessage(
                 f"The schema does not declare {type(message).__name__}. Add it to the Schema's "
                 "messages; only bytes may go undeclared."
             )
-        return self._address(encode_plain(message), _PLAIN << 2, -1, delivery, channel, key)
+        return self._make_message(encode_plain(message), _PLAIN_TAG, -1, delivery, channel, key)
 
     def _encode_declared(
-        self, kind: Kind, message: object, delivery: int, channel: object, key: object
+        self, declared: DeclaredType, message: object, delivery: int, channel: object, key: object
     ) -> Message:
-        if kind.sender != "any" and kind.sender != self.side:
+        if declared.sender != "any" and declared.sender != self.side:
             raise UnknownMessage(
-                f"The schema lets only the {kind.sender} send {kind.name}. Send it from there, or "
-                "change its MessageType's sender."
+                f"The schema lets only the {declared.sender} send {declared.name}. Send it from "
+                "there, or change its MessageType's sender."
             )
         try:
             data = _encode_struct(message)
@@ -116,94 +156,100 @@ class Codec:
                 check_shape(data, True)
         except (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError) as error:
             raise UnknownMessage(
-                f"This {kind.name} cannot be encoded ({error}). Check its fields' types and sizes."
+                f"This {declared.name} cannot be encoded ({error}). "
+                "Check its fields' types and sizes."
             ) from None
-        if len(data) > kind.max_size:
-            advice = f"Shorten it, or raise the max_size of {kind.name}."
-            raise MessageTooLarge(len(data), kind.max_size, advice)
-        if key is None and kind.key_field is not None:
-            key = getattr(message, kind.key_field)
-        return self._address(data, kind.tag, kind.channel, delivery, channel, key)
+        if len(data) > declared.max_size:
+            advice = f"Shorten it, or raise the max_size of {declared.name}."
+            raise MessageTooLarge(len(data), declared.max_size, advice)
+        if key is None and declared.key_field is not None:
+            key = getattr(message, declared.key_field)
+        return self._make_message(data, declared.tag, declared.channel, delivery, channel, key)
 
-    def _address(
-        self, data: bytes, tag: int, usual: int, delivery: int, channel: object, key: object
+    def _make_message(
+        self, data: bytes, tag: int, own_channel: int, delivery: int, channel: object, key: object
     ) -> Message:
-        lane = delivery
-        if channel is not None or usual >= 0 or delivery < 0:
-            lane = self._route(usual, delivery, channel)
-            delivery = self.deliveries[lane]
+        number = delivery
+        if channel is not None or own_channel >= 0 or delivery < 0:
+            number = self._choose_channel(own_channel, delivery, channel)
+            delivery = self.deliveries[number]
         if len(data) > self._max_size or (delivery >= UNRELIABLE and len(data) > MAX_UNRELIABLE):
             if delivery >= UNRELIABLE and self._max_size > MAX_UNRELIABLE:
                 raise MessageTooLarge(len(data), MAX_UNRELIABLE, "Send it reliably, or in parts.")
             raise MessageTooLarge(len(data), self._max_size)
         if key is None or delivery not in (RELIABLE_SEQUENCED, UNRELIABLE_SEQUENCED):
-            return Message(lane, data, tag, NO_KEY, 0)
-        return Message(lane, data, tag, _wire_key(key), 0)
+            return Message(number, data, tag, NO_KEY, 0)
+        return Message(number, data, tag, _wire_key(key), 0)
 
-    def _route(self, usual: int, delivery: int, channel: object) -> int:
-        lane = usual if channel is None else self.channel_number(channel)
+    def _choose_channel(self, own_channel: int, delivery: int, channel: object) -> int:
+        number = own_channel if channel is None else self.channel_number(channel)
         if delivery == FOR_REPLY:
-            # `channel` is the request's. A reply may be read out of turn, which no stage allows.
-            for choice in (usual, lane):
+            # `channel` is the request's. An awaited reply is decoded ahead of earlier messages, and
+            # a pipeline's stages must see messages in order, so channels with stages are avoided.
+            for choice in (own_channel, number):
                 ordinary = choice >= 0 and self.deliveries[choice] <= RELIABLE_UNORDERED
                 if ordinary and not self.layout.channels[choice].pipeline:
                     return choice
             return RELIABLE
-        if lane < 0:
+        if number < 0:
             return max(delivery, RELIABLE)
         if delivery == FOR_REQUEST:
-            return lane if self.deliveries[lane] <= RELIABLE_UNORDERED else RELIABLE
-        if delivery != ANY_DELIVERY and delivery != self.deliveries[lane]:
+            return number if self.deliveries[number] <= RELIABLE_UNORDERED else RELIABLE
+        if delivery != ANY_DELIVERY and delivery != self.deliveries[number]:
             raise WrongChannel(
-                f"Channel {self.names[lane]!r} is not {self.names[delivery].upper()}. Use send() "
-                f"or send_{self.names[self.deliveries[lane]]}(), or name another channel."
+                f"Channel {self.names[number]!r} is not {self.names[delivery].upper()}. Use send() "
+                f"or send_{self.names[self.deliveries[number]]}(), or name another channel."
             )
-        return lane
+        return number
 
-    def kind(self, tag: int) -> Kind | None:
+    def declared_type(self, tag: int) -> DeclaredType | None:
         """The declared type that `tag` stands for, if it stands for one."""
-        index = (tag >> 2) - _FIRST_TYPE
-        return self._kinds[index] if 0 <= index < len(self._kinds) else None
+        index = type_of(tag) - _FIRST_TYPE
+        return self._declared[index] if 0 <= index < len(self._declared) else None
 
     def size_limit(self, tag: int, channel: int) -> int:
         limit = self._max_size
         if self.deliveries[channel] >= UNRELIABLE:
             limit = min(limit, MAX_UNRELIABLE)
-        kind = self.kind(tag)
-        return limit if kind is None else min(limit, kind.max_size)
+        declared = self.declared_type(tag)
+        return limit if declared is None else min(limit, declared.max_size)
 
     def decode(self, tag: int, channel: int, data: bytes, side: str) -> object:
         """The message that the other end, which is on `side`, has sent. Raises `Invalid`."""
-        kind = self.kind(tag)
+        declared = self.declared_type(tag)
         limit = self.size_limit(tag, channel)
         if len(data) > limit:
-            name = "A message" if kind is None else f"The {kind.name} message"
+            name = "A message" if declared is None else f"The {declared.name} message"
             raise Invalid(f"{name} of {len(data):,} bytes is over its limit of {limit:,}.")
-        if kind is None:
-            if not tag >> 2:
+        if declared is None:
+            if not is_encoded(tag):
                 return data
-            if tag >> 2 != _PLAIN or self._kinds:
+            if type_of(tag) != _PLAIN or self._declared:
                 raise Invalid("A message is of a type that the schema does not declare.")
             try:
                 return decode_plain(data)
             except ValueError as error:
                 raise Invalid(f"A message is {error}.") from None
-        if kind.sender != "any" and kind.sender != side:
-            raise Invalid(f"The {kind.name} message came from the {side}, which may not send one.")
+        if declared.sender != "any" and declared.sender != side:
+            raise Invalid(
+                f"The {declared.name} message came from the {side}, which may not send one."
+            )
         try:
             check_shape(data, True)
-            return kind.decode(data)
+            return declared.decode(data)
         except Exception as error:  # the game's own __post_init__ may raise anything
-            raise Invalid(f"The {kind.name} message is invalid: {_explain(kind, error)}.") from None
+            raise Invalid(
+                f"The {declared.name} message is invalid: {_explain(declared, error)}."
+            ) from None
 
 
-def _explain(kind: Kind, error: Exception) -> str:
+def _explain(declared: DeclaredType, error: Exception) -> str:
     """The error's text, with a field's name where an array-like Struct gives only its place."""
     text = str(error)[:300]
-    fields: tuple[str, ...] = getattr(kind.type, "__struct_fields__", ())
+    fields: tuple[str, ...] = getattr(declared.type, "__struct_fields__", ())
     place = re.search(r"`\$\[(\d+)\]", text)
     if place is not None and fields:
-        index = int(place[1]) - (kind.type.__struct_config__.tag is not None)
+        index = int(place[1]) - (declared.type.__struct_config__.tag is not None)
         if 0 <= index < len(fields):
             return text.replace(place[0], f"`$.{fields[index]}")
     return text

@@ -15,7 +15,7 @@ import msgspec
 from tickwire._schema.channels import Channel
 from tickwire._schema.shapes import Parts, describe
 from tickwire._schema.values import check_shape
-from tickwire_transports.reasons import printable
+from tickwire_transports import printable
 
 if TYPE_CHECKING:
     from tickwire._schema.schema import MessageType

@@ -2,7 +2,7 @@
 
 import copy
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 
 from tickwire._checks import MAX_MESSAGE_SIZE
@@ -125,6 +125,21 @@ class Pipeline:
             return data
         finally:
             _inflate_limit.reset(token)
+
+
+class Pipelines:
+    """One connection's pipeline for each channel that has stages, copied on first use."""
+
+    __slots__ = ("_copies", "_stages")
+
+    def __init__(self, stages: Sequence[Sequence[Stage]]) -> None:
+        self._stages = stages
+        self._copies: dict[int, Pipeline] = {}
+
+    def get(self, channel: int) -> Pipeline | None:
+        if channel not in self._copies and self._stages[channel]:
+            self._copies[channel] = Pipeline(self._stages[channel])
+        return self._copies.get(channel)
 
 
 def _as_bytes(result: object, stage: Stage, method: str) -> bytes:

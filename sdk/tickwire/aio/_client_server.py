@@ -6,7 +6,8 @@ from typing import final
 from tickwire._api import setup
 from tickwire._api.endpoint import ClientBase, ServerBase
 from tickwire._config import Config
-from tickwire._engine.server import Authenticate
+from tickwire._engine import wiring
+from tickwire._engine.logins import Authenticate
 from tickwire._schema.schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
 from tickwire.aio._loop import ConcurrentLogins, LoopRuntime
@@ -31,11 +32,11 @@ class Server(ServerBase, Asynchronous):
 
 
 def listen(
-    address: setup.HostPort,
+    address: wiring.HostPort,
     schema: Schema | None = None,
     *,
     transports: Iterable[str] = ("rudp", "quic"),
-    identity: setup.IdentitySource = None,
+    identity: wiring.IdentitySource = None,
     authenticate: Authenticate | None = None,
     max_peers: int = 1024,
     config: Config | None = None,
@@ -55,7 +56,7 @@ def listen(
 
 
 def connect(
-    target: setup.HostPort,
+    target: wiring.HostPort,
     schema: Schema | None = None,
     *,
     transport: str = "rudp",

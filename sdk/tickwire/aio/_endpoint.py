@@ -46,7 +46,7 @@ class Asynchronous(Endpoint):
             await asyncio.sleep(0)
         while True:
             with core.lock:
-                event = core.next_event()
+                event: Event | None = core.next_event()
             if event is not None:
                 return event
             if core.released:

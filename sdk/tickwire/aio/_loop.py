@@ -6,15 +6,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from tickwire._engine.core import Core
-from tickwire._engine.server import Attempt, Authenticate, Gatekeeper, Logins, verdict_on
+from tickwire._engine.logins import Attempt, Authenticate, LoginHandler, Logins, refusal_for
 from tickwire._errors import UsageError
-from tickwire._runtime.interfaces import Driver
+from tickwire._runtime.interfaces import Drivable, Driver
 from tickwire._runtime.system import System, descriptor, open_cores
-from tickwire_transports.connection import Connection
-from tickwire_transports.net.addresses import from_sockaddr
-from tickwire_transports.net.portable import MAX_DATAGRAM
-from tickwire_transports.net.udp import UdpSocket
-from tickwire_transports.wire import NEVER
+from tickwire_transports import NEVER, Connection
+from tickwire_transports.net import MAX_DATAGRAM, UdpSocket, from_sockaddr
 
 _LARGEST_DATAGRAM = 65_536
 
@@ -26,12 +23,12 @@ class LoopRuntime(System):
         except RuntimeError:
             raise UsageError("tickwire.aio needs a running event loop.") from None
 
-    def drive(self, core: Core) -> Driver:
+    def drive(self, core: Drivable) -> Driver:
         return _LoopDriver(core, self.loop)
 
 
 class _LoopDriver(Driver):
-    def __init__(self, core: Core, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, core: Drivable, loop: asyncio.AbstractEventLoop) -> None:
         self._core = core
         self._loop = loop
         self._timer: asyncio.TimerHandle | None = None
@@ -46,7 +43,7 @@ class _LoopDriver(Driver):
                 self._fileno = None
                 self._reader = loop.create_task(self._read(core.socket))
         open_cores.add(core)
-        self.alarm()
+        self.wake()
 
     async def _read(self, port: UdpSocket) -> None:
         """Windows' default loop cannot watch a socket. It can only take a datagram from it."""
@@ -59,20 +56,20 @@ class _LoopDriver(Driver):
             try:
                 if source is not None and len(data) <= MAX_DATAGRAM:
                     with self._core.lock:
-                        self._core.inject(data, from_sockaddr(source))
+                        port.put_back(data, from_sockaddr(source))
                 self._run()
             except Exception as error:  # it surfaces where the game takes events
                 self._core.failure = error
-                self.alarm()
+                self.wake()
             await asyncio.sleep(0)
 
     def wait(self, timeout: float) -> None:
         raise UsageError("A poll that waits would block the event loop. Use `async for` instead.")
 
-    def idle(self, seconds: float) -> None:
+    def sleep(self, seconds: float) -> None:
         self.wait(seconds)
 
-    def alarm(self) -> None:
+    def wake(self) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
             if _running_loop() is self._loop:
                 self._loop.call_soon(self._run)
@@ -82,7 +79,7 @@ class _LoopDriver(Driver):
     def _run(self) -> None:
         core = self._core
         with core.lock:
-            core.router.asleep = False
+            core.wake_on_work(False)
             try:
                 core.step()
             except Exception as error:
@@ -93,7 +90,7 @@ class _LoopDriver(Driver):
 
     def _rest(self) -> None:
         core = self._core
-        core.router.asleep = True
+        core.wake_on_work(True)
         for future, done in list(self._waiters.items()):
             if not future.done() and done():
                 future.set_result(None)
@@ -128,7 +125,7 @@ class _LoopDriver(Driver):
         for pending in (self._timer, self._reader):
             if pending is not None:
                 pending.cancel()
-        self.alarm()  # for whoever awaits the end
+        self.wake()  # for whoever awaits the end
 
 
 def _running_loop() -> asyncio.AbstractEventLoop | None:
@@ -141,8 +138,10 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
 class ConcurrentLogins(Logins):
     """Runs each `authenticate` as a task, which is cancelled if its connection ends first."""
 
-    def __init__(self, core: Core, authenticate: Authenticate | None, keeper: Gatekeeper) -> None:
-        super().__init__(core, authenticate, keeper)
+    def __init__(
+        self, core: Core, authenticate: Authenticate | None, handler: LoginHandler
+    ) -> None:
+        super().__init__(core, authenticate, handler)
         self._loop = asyncio.get_running_loop()
         self._tasks: dict[Connection, asyncio.Task[None]] = {}
 
@@ -161,7 +160,7 @@ class ConcurrentLogins(Logins):
             if isinstance(user, Awaitable):
                 user = await user
         except Exception as error:
-            self.decide(connection, None, verdict_on(error))
+            self.decide(connection, None, refusal_for(error))
         else:
             self.decide(connection, user)
         finally:

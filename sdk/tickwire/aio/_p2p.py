@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self, final
 
+from tickwire._api.discovery import DiscoveryBase
+from tickwire._api.event_factory import PUBLIC_EVENTS
+from tickwire._api.session import SessionBase
 from tickwire._config import Config
-from tickwire._engine.server import Authenticate
+from tickwire._engine.logins import Authenticate
 from tickwire._errors import UsageError
 from tickwire._schema.schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
 from tickwire.aio._loop import ConcurrentLogins, LoopRuntime
-from tickwire.p2p._discovery import DiscoveryBase, Listing
-from tickwire.p2p._session import SessionBase
+from tickwire.p2p._listing import Listing
 
 if TYPE_CHECKING:
     from tickwire.p2p._member import Member
@@ -75,7 +77,7 @@ def host_session(
 
     async def make() -> Session:
         arguments = (schema, rendezvous, authenticate, relay_only, config)
-        options = starting.Options(*arguments, ConcurrentLogins)
+        options = starting.Options(PUBLIC_EVENTS, *arguments, ConcurrentLogins)
         return await _opened(starting.host(LoopRuntime(), options, max_members), wait)
 
     return Opening(make, network)
@@ -98,7 +100,7 @@ def join_session(
 
     async def make() -> Session:
         arguments = (schema, rendezvous, authenticate, relay_only, config)
-        options = starting.Options(*arguments, ConcurrentLogins)
+        options = starting.Options(PUBLIC_EVENTS, *arguments, ConcurrentLogins)
         return await _opened(starting.join(LoopRuntime(), options, code, login), wait)
 
     return Opening(make, network)

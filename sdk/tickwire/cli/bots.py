@@ -16,8 +16,8 @@ import tickwire as tw
 from tickwire._identity.invites import parse_target
 from tickwire.cli import options, terminal, usercode
 from tickwire.cli.swarm import TOTALS, BotError, Play, Swarm, Tally
-from tickwire_transports.net.addresses import is_loopback
-from tickwire_transports.reasons import printable
+from tickwire_transports import printable
+from tickwire_transports.net import is_loopback
 
 _MOST_BOTS = 500 if sys.platform == "win32" else 2000  # select() takes 512 sockets there
 _TIMES = {"connect": "connecting", "rtt": "round trip", "measured": "your figure"}

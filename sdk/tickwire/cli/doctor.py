@@ -15,7 +15,7 @@ from rich.text import Text
 
 import tickwire as tw
 from tickwire.cli import options, terminal
-from tickwire_transports.net import udp
+from tickwire_transports import net
 
 _LIBRARIES = ("aioquic", "cryptography", "msgspec")
 _PATIENCE = 5.0
@@ -33,7 +33,7 @@ def doctor(as_json: options.Json = False) -> None:
     It also connects to itself on each transport, over loopback, and exits with 1 if that fails.
     A fast path that is off only costs speed.
     """
-    paths = [_compilation(), *(Finding(*path) for path in udp.io_paths())]
+    paths = [_compilation(), *(Finding(*path) for path in net.io_paths())]
     checks = [_try(transport.value) for transport in options.Transport]
     versions = {"tickwire": tw.__version__, **{name: _version(name) for name in _LIBRARIES}}
     python = f"{platform.python_implementation()} {platform.python_version()}"

@@ -12,13 +12,12 @@ import typer
 from rich.table import Table
 
 import tickwire as tw
-from tickwire._api import setup
+from tickwire._engine import wiring
 from tickwire._identity.invites import Target, format_invite, parse_bind, parse_target
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire.cli import options, terminal
 from tickwire.cli.relay import Relay
-from tickwire_transports.net import addresses, udp
-from tickwire_transports.wire import Address
+from tickwire_transports import Address, net
 
 _MBIT = 125_000
 
@@ -92,8 +91,8 @@ def lag(
     target = parse_target(invite, tw.Trust.ANY)
     server = _resolve(target)
     options.allow_descriptors(max_clients)
-    front = setup.bind(BLOCKING_RUNTIME, *parse_bind(listen), True)
-    assert isinstance(front, udp.UdpSocket)
+    front = wiring.bind(BLOCKING_RUNTIME, *parse_bind(listen), True)
+    assert isinstance(front, net.UdpSocket)
 
     with (
         contextlib.closing(Relay(front, server, link, max_clients)) as relay,
@@ -124,7 +123,7 @@ def lag(
 def _resolve(target: Target) -> Address:
     """A relay cannot try each address as a client does, so it takes the likelier family."""
     try:
-        return min(addresses.resolve(target.host, target.port), key=lambda found: ":" in found[0])
+        return min(net.resolve(target.host, target.port), key=lambda found: ":" in found[0])
     except OSError:
         detail = f"The name {target.host} was not found. Check the address."
         raise tw.ConnectError(tw.Reason.UNREACHABLE, detail) from None
@@ -134,10 +133,10 @@ def _way_in(front: Address, server: Address, target: Target) -> str:
     host, port = front[0], front[1]
     own = {host}
     if wildcard := host in ("::", "0.0.0.0"):
-        host = addresses.lan_address()
+        host = net.lan_address()
         with contextlib.suppress(OSError):
-            own |= {interface.ip for interface in addresses.interfaces()}
-    if server[1] == port and (server[0] in own or (wildcard and addresses.is_loopback(server[0]))):
+            own |= {interface.ip for interface in net.interfaces()}
+    if server[1] == port and (server[0] in own or (wildcard and net.is_loopback(server[0]))):
         raise tw.ConfigError("The relay would send to itself. Give --listen another port.")
     if target.pins:
         return format_invite(host, port, next(iter(target.pins)))

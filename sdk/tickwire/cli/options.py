@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+import tickwire_transports
+
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 Invite = Annotated[str, typer.Argument(metavar="INVITE", help="The server's invite, or HOST:PORT.")]
 
@@ -20,8 +22,7 @@ class Transport(enum.StrEnum):
 
 def preload(transport: Transport) -> None:
     """Importing aioquic is slow, and must not count as part of a handshake."""
-    if transport is Transport.QUIC:
-        import tickwire_transports.quic.endpoints  # noqa: F401
+    tickwire_transports.preload(transport.value)
 
 
 def _quantity(text: object, units: dict[str, float], examples: str) -> float:

@@ -1,12 +1,8 @@
 """Measuring the path to a server without joining its game.
 
 A probe finishes the handshake and never greets, so the server needs no schema or login of it, runs
-no `authenticate` and yields no event. Until its `connect_timeout` it still acknowledges packets,
-and that is all there is to measure: acks give the round trip and the loss on the way there, and
-gaps in the server's packet numbers give the loss on the way back. When the server's patience ends,
-the probe dials again.
-
-This is the one part of the command line that reaches inside a connection.
+no `authenticate` and yields no event. When the server's `connect_timeout`
+ends the connection, the probe dials again.
 """
 
 import contextlib
@@ -14,19 +10,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import tickwire as tw
-from tickwire._api import setup
-from tickwire._engine import greetings
+from tickwire._api.event_factory import PUBLIC_EVENTS
+from tickwire._engine import greetings, wiring
 from tickwire._engine.client import ClientRole
 from tickwire._engine.core import Core
 from tickwire._identity.invites import Target
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
-from tickwire_transports.channels.message import CONTROL_LANE
-from tickwire_transports.connection import Connection
-from tickwire_transports.net import addresses
-from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.wire import BYTE, NEVER
+from tickwire_transports import NEVER, Connection, PathProbe
 
 _KNOCK_EVERY = 0.1
 _MOST_FRUITLESS = 3
@@ -53,31 +45,23 @@ class Measurement:
 class _Stranger(ClientRole):
     """Keeps the first connection that is secured, where a client would log in."""
 
-    connection: PacketConnection | None = None
+    connection: Connection | None = None
 
-    def handle_opening(self, connection: Connection, now: float) -> None:
-        if self.connection is None and connection.secured and connection.close_reason is None:
-            assert isinstance(connection, PacketConnection)
-            self.connection = self._chosen = connection
-            self._timer.cancel()
-        else:
-            super().handle_opening(connection, now)
+    def _log_in(self, connection: Connection, now: float) -> None:
+        self.connection = connection
+        self._timer.cancel()
 
 
 class _Visit:
     """One connection, and the pings on it. It needs the core's lock throughout."""
 
-    def __init__(
-        self, core: Core, connection: PacketConnection, stopped: Callable[[], bool]
-    ) -> None:
-        assert connection._transmitter is not None
+    def __init__(self, core: Core, connection: Connection, stopped: Callable[[], bool]) -> None:
         self._core = core
         self._connection = connection
-        self._transmitter = connection._transmitter
+        self._probe = PathProbe(connection, core.time())
         self._stopped = stopped
         self._patience = core.config.connect_timeout
         self._round_trips: list[float] = []
-        self._smoothed = connection.rtt.smoothed
 
     def measure(self, into: Measurement, count: int, interval: float) -> None:
         self._knock()
@@ -90,64 +74,39 @@ class _Visit:
             into.pings += 1
             due += interval
             self._wait(lambda: False, due - self._core.time() if into.pings < count else 0.0)
-        self._wait(self._accounted_for, self._patience)
+        self._wait(self._probe.is_settled, self._patience)
         into.sent += counters.packets_sent - sent
         into.lost_there += counters.packets_lost - lost
-        if bounds := self._transmitter.ack_tracker._bounds:
-            into.answers += bounds[-1] - bounds[0] + 1
-            gaps = zip(bounds[1:-1:2], bounds[2::2], strict=True)
-            into.lost_back += sum(first - last - 1 for last, first in gaps)
+        answers, lost_back = self._probe.return_path()
+        into.answers += answers
+        into.lost_back += lost_back
         if self._silent():
             raise tw.ConnectError(tw.Reason.TIMEOUT, _STOPPED)
 
     def _knock(self) -> None:
         """Wait until the server has its keys, so that no ping is lost for want of them."""
-        connection = self._connection
-        connection.liveness.heard_at = self._core.time()
-        if connection.transport == "quic":
-            _share_secret(connection)
-        while not connection.heard and not self._over():
+        while not self._probe.has_answered() and not self._over():
             self._ping()
-            self._wait(lambda: connection.heard, _KNOCK_EVERY)
-        self._wait(self._accounted_for, self._patience)
+            self._wait(self._probe.has_answered, _KNOCK_EVERY)
+        self._wait(self._probe.is_settled, self._patience)
 
     def _ping(self) -> None:
-        self._transmitter.ping = True
-        self._connection.mark_sendable()
+        self._probe.ping()
         self._core.flush()
 
     def _wait(self, done: Callable[[], bool], seconds: float) -> None:
         def look() -> bool:
-            rtt = self._connection.rtt
-            if rtt.smoothed != self._smoothed:
-                self._smoothed = rtt.smoothed
-                self._round_trips.append(rtt.latest)
+            if (rtt := self._probe.poll_rtt()) is not None:
+                self._round_trips.append(rtt)
             return done() or self._over()
 
         self._core.block(look, seconds)
 
-    def _accounted_for(self) -> bool:
-        recovery = self._transmitter.recovery
-        return not recovery.sent_packets and recovery.deadline() == NEVER
-
     def _silent(self) -> bool:
-        quiet = self._core.time() - self._connection.liveness.heard_at
-        return quiet >= self._patience + self._connection.settings.keep_alive
+        return self._probe.silence(self._core.time()) >= self._patience
 
     def _over(self) -> bool:
         return self._connection.close_reason is not None or self._silent() or self._stopped()
-
-
-def _share_secret(connection: PacketConnection) -> None:
-    """Open the greeting's stream, which gives the server the packet layer's keys, and stop."""
-    from tickwire_transports.quic.carrier import QuicCarrier  # aioquic is slow to import
-
-    carrier = connection.carrier
-    assert isinstance(carrier, QuicCarrier)
-    stream = carrier.quic.get_next_available_stream_id(is_unidirectional=True)
-    carrier.quic.send_stream_data(stream, BYTE[CONTROL_LANE] + carrier._secret)
-    carrier._stirred = True
-    connection.muted = False
 
 
 def measure(
@@ -161,12 +120,12 @@ def measure(
     """Send `count` pings, or fewer if `stopped()`. No silence is waited out beyond `timeout`."""
     config = tw.Config(connect_timeout=timeout, background=False)
     codec = Codec(layout(None), "client", config.max_message_size)
-    settings = setup.settings_for(config, codec.layout, 1, config.retry)
-    local = "127.0.0.1" if (addresses.literal(target.host) or "").startswith("127.") else ""
+    settings = wiring.settings_for(config, codec.layout, 1, config.retry)
     fruitless = 0
     while into.pings < count and into.failure is None and not stopped():
         pings = into.pings
-        core = Core(BLOCKING_RUNTIME, setup.bind(BLOCKING_RUNTIME, local, 0, False), codec, config)
+        socket = wiring.bind_for_dialling(BLOCKING_RUNTIME, target.host)
+        core = Core(BLOCKING_RUNTIME, socket, codec, config, PUBLIC_EVENTS)
         with core.lock, contextlib.ExitStack() as cleanup:
             stranger = _Stranger(core, greetings.hello(codec.layout.fingerprint, None))
             core.start(stranger)

@@ -13,9 +13,8 @@ import time
 from dataclasses import dataclass
 
 import tickwire as tw
-from tickwire_transports.net import addresses, udp
-from tickwire_transports.net.simulator import Path
-from tickwire_transports.wire import Address
+from tickwire_transports import Address, net
+from tickwire_transports.net import Path
 
 _FORGET_AFTER = 60.0
 _REPLACE_AFTER = 5.0  # when there is no room; a connected client is never this quiet
@@ -37,7 +36,7 @@ class Traffic:
 @dataclass
 class _Client:
     address: Address
-    upstream: udp.UdpSocket
+    upstream: net.UdpSocket
     there: Path
     back: Path
     heard_at: float
@@ -47,7 +46,7 @@ class Relay:
     """It takes over `front`, the socket that clients send to."""
 
     def __init__(
-        self, front: udp.UdpSocket, server: Address, link: tw.Link, max_clients: int
+        self, front: net.UdpSocket, server: Address, link: tw.Link, max_clients: int
     ) -> None:
         self.there = Traffic()
         self.back = Traffic()
@@ -58,7 +57,7 @@ class Relay:
         self._link = link
         self._max_clients = max_clients
         self._chance = random.Random(link.seed)
-        self._waiting: list[tuple[float, int, bytes, udp.UdpSocket, Address]] = []
+        self._waiting: list[tuple[float, int, bytes, net.UdpSocket, Address]] = []
         self._waiting_size = 0
         self._order = itertools.count()
         self._selector = selectors.DefaultSelector()
@@ -106,7 +105,7 @@ class Relay:
                 self._carry(client.back, self.back, data, self._front, client.address, now)
 
     def _carry(
-        self, path: Path, tally: Traffic, data: bytes, via: udp.UdpSocket, to: Address, now: float
+        self, path: Path, tally: Traffic, data: bytes, via: net.UdpSocket, to: Address, now: float
     ) -> None:
         room = self._waiting_size < _MOST_WAITING
         arrivals = path.carry(self._link, len(data), now) if room else []
@@ -122,9 +121,9 @@ class Relay:
         if len(self.clients) >= self._max_clients and not self._forget_one(now - _REPLACE_AFTER):
             return None
         ip = self._server[0]
-        local = ("::1" if ":" in ip else "127.0.0.1") if addresses.is_loopback(ip) else ""
+        local = ("::1" if ":" in ip else "127.0.0.1") if net.is_loopback(ip) else ""
         try:
-            upstream = udp.open_socket(local, 0)
+            upstream = net.open_socket(local, 0)
         except OSError:  # out of descriptors or ports
             return None
         client = _Client(address, upstream, Path(self._chance), Path(self._chance), now)

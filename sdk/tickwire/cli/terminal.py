@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 import tickwire as tw
-from tickwire_transports.reasons import printable
+from tickwire_transports import printable
 
 FAILED = 1
 MISUSED = 2

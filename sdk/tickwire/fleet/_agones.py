@@ -207,6 +207,6 @@ class Agones:
         findable = sidecar.set_metadata("annotation", "fingerprint", server.fingerprint)
         sidecar.set_metadata("label", "accepting", "true" if server.accepting else "false")
         if self._counter is not None:
-            sidecar.set_counter(self._counter, len(self._core.members))
+            sidecar.set_counter(self._counter, len(self._core.connected))
         if alive and findable and server.accepting:
             sidecar.ready()

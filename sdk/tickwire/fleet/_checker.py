@@ -21,7 +21,7 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from tickwire import _checks as checks
-from tickwire._engine.server import Attempt
+from tickwire._engine.logins import Attempt
 from tickwire._errors import ConfigError, Reject
 from tickwire.fleet._key_formats import ALGORITHM, KeyData, read_keys
 from tickwire.fleet._token_key import checked_fingerprint

@@ -19,7 +19,7 @@ from tickwire._api.blocking import Server
 from tickwire._engine.remote import Remote
 from tickwire.aio import Server as AsyncServer
 from tickwire.fleet._families import Families
-from tickwire_transports.reasons import Reason
+from tickwire_transports import Reason
 
 _RTT_BOUNDS = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1.0)
 _TRANSPORTS = ("rudp", "quic", "local")
@@ -92,12 +92,12 @@ class _Books:
             reasons = self._reasons.copy()
             admitted = reasons.total() + len(core.remotes)
             counts = [self._departed, *map(_counts_of, core.remotes.values())]
-            queued = core.router.sending.used
-            connections = [remote.connection for remote in core.members.values()]
-            rtts = [connection.measure()[0] for connection in connections]
+            queued = core.endpoint.send_buffer_used()
+            connections = [remote.connection for remote in core.connected.values()]
+            rtts = [connection.path_stats().rtt for connection in connections]
 
         out.gauge("accepting", "1 while newcomers are let in.", server.accepting)
-        out.gauge("max_peers", "The most peers that it admits.", server._parts.role._max_peers)
+        out.gauge("max_peers", "The most peers that it admits.", server._parts.role.max_peers)
         transports = Counter(connection.transport for connection in connections)
         for transport in _TRANSPORTS:
             out.gauge("peers", "Connected peers.", transports[transport], transport=transport)

@@ -3,7 +3,7 @@
 import asyncio
 
 from tickwire._engine.core import Core
-from tickwire_transports.wire import NEVER
+from tickwire_transports import NEVER
 
 
 class Pulse:
@@ -18,7 +18,7 @@ class Pulse:
 
     def felt(self) -> bool:
         """Whether the game has shown life since the last call."""
-        return self._attended() or (self._core.polling and self._core.sleeping)
+        return self._attended() or (self._core.polling and self._core.is_sleeping())
 
     def _attended(self) -> bool:
         before, self._attended_at = self._attended_at, self._core.attended_at

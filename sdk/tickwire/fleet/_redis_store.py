@@ -17,7 +17,7 @@ import redis
 from redis.connection import parse_url
 
 from tickwire._errors import ConfigError
-from tickwire_transports.reasons import printable
+from tickwire_transports import printable
 
 PATIENCE = 1.0
 

@@ -4,8 +4,8 @@ from ipaddress import IPv4Network, ip_address
 
 from tickwire._engine.core import Core
 from tickwire.p2p._notes import Place
-from tickwire_transports.net.addresses import Interface, is_loopback
-from tickwire_transports.wire import NEVER
+from tickwire_transports import NEVER
+from tickwire_transports.net import Interface, is_loopback
 
 _FRESH_FOR = 0.5  # asking the system is slow on Windows
 _FAILING_FOR = 1.0
@@ -61,4 +61,4 @@ class Adapters:
         """Send on every subnet, this machine included; with no subnet, on loopback."""
         ips = [str(each.broadcast_address) for each in self._subnets() if each.prefixlen < 31]
         for ip in ips or ["127.255.255.255"]:
-            self._core.router.send(data, (ip, port))
+            self._core.endpoint.send_datagram(data, (ip, port))

@@ -3,16 +3,15 @@
 import os
 
 from tickwire._engine.core import Core
+from tickwire._engine.role import Role
 from tickwire._errors import ConfigError
 from tickwire._identity.invites import format_invite, parse_target
-from tickwire._runtime.interfaces import Role
 from tickwire._schema.values import decode_plain
 from tickwire.p2p._adapters import Adapters
 from tickwire.p2p._datagrams import KIND
-from tickwire.p2p._discovery import Listing
 from tickwire.p2p._lan import NONCE_SIZE, PORT, Advert, Query, read_answer, write_query
-from tickwire_transports.reasons import printable
-from tickwire_transports.wire import Address
+from tickwire.p2p._listing import Listing
+from tickwire_transports import Address, printable
 
 _ASK_EVERY = 0.5
 _REMEMBER_FOR = 3.0
@@ -40,8 +39,8 @@ class Browser(Role):
         self._adapters = Adapters(core)
         self._nonce = os.urandom(NONCE_SIZE)
         self._heard: dict[str | bytes, tuple[Listing, Address, float]] = {}
-        core.router.handlers[KIND] = self._handle_answer
-        core.router.call_at(core.time(), self._ask)
+        core.endpoint.set_handler(KIND, self._handle_answer)
+        core.endpoint.call_at(core.time(), self._ask)
 
     def listings(self) -> list[Listing]:
         stale = self._core.time() - _REMEMBER_FOR
@@ -52,12 +51,12 @@ class Browser(Role):
         if not self._core.closing:
             self.listings()
             self._adapters.broadcast(write_query(Query(self._nonce, b"")), PORT)
-            self._core.router.call_at(now + _ASK_EVERY, self._ask)
+            self._core.endpoint.call_at(now + _ASK_EVERY, self._ask)
 
     def _handle_answer(self, data: bytes, address: Address, now: float) -> None:
         advert = read_answer(data, self._nonce)
         if not isinstance(advert, Advert):
-            self._core.router.refused.malformed += 1
+            self._core.endpoint.refused.malformed += 1
             return
         name = (
             advert.code or advert.instance or advert.key

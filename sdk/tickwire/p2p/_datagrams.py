@@ -7,8 +7,7 @@ import hashlib
 import hmac
 from typing import NamedTuple
 
-from tickwire_transports.packet.protection import derive
-from tickwire_transports.wire import Address
+from tickwire_transports import Address, RelayAddress, derive
 
 VERSION = 1
 KIND = 10
@@ -46,12 +45,11 @@ def read_relayed(data: bytes) -> tuple[bytes, bytes, bytes] | None:
 
 
 def through(relay: Address, seat: bytes) -> Address:
-    """The address of a member who is reached through the relay. No socket's has four parts."""
-    return relay[0], relay[1], RELAYED, seat
+    return RelayAddress(relay[0], relay[1], seat)
 
 
 def is_relayed(address: Address) -> bool:
-    return len(address) == 4
+    return isinstance(address, RelayAddress)
 
 
 class Probe(NamedTuple):

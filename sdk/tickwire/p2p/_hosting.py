@@ -7,17 +7,14 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tickwire._engine.server import Gatekeeper
+from tickwire._engine.logins import LoginHandler
 from tickwire._errors import UnknownMessage
 from tickwire._schema.values import encode_plain
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._links import SILENT, Link
 from tickwire.p2p._notes import MAX_MEMBERS, MAX_USER_SIZE
 from tickwire.p2p._roster import Departure, Entry, Roster, digest_of, sign
-from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.connection import Connection
-from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.reasons import Reason, printable
+from tickwire_transports import CloseReason, Connection, Reason, printable
 
 if TYPE_CHECKING:
     from tickwire.p2p._member import Member
@@ -29,11 +26,11 @@ _NOT_HOSTING = CloseReason(Reason.TIMEOUT, "The game is changing hosts.")
 _log = logging.getLogger("tickwire")
 
 
-class Door(Gatekeeper):
+class Door(LoginHandler):
     def __init__(self, member: Member) -> None:
         self._member = member
 
-    def obstacle(self) -> CloseReason | None:
+    def refusal(self) -> CloseReason | None:
         member = self._member
         if member.hosting is None or member.over:
             return _NOT_HOSTING
@@ -44,8 +41,8 @@ class Door(Gatekeeper):
             return _UNGUARDED
         return CloseReason(Reason.FULL) if len(roster.entries) >= roster.size else None
 
-    def let_in(self, connection: Connection, user: object, now: float) -> None:
-        assert self._member.hosting is not None and isinstance(connection, PacketConnection)
+    def accept(self, connection: Connection, user: object, now: float) -> None:
+        assert self._member.hosting is not None
         try:
             encoded = encode_plain(user)
             if len(encoded) > MAX_USER_SIZE:
@@ -107,7 +104,7 @@ class Hosting:
             if link.connection.fingerprint == key:
                 self.remove([link], CloseReason(Reason.TIMEOUT), now)
 
-    def admit(self, connection: PacketConnection, user: bytes, now: float) -> None:
+    def admit(self, connection: Connection, user: bytes, now: float) -> None:
         member = self._member
         self.make_way(connection.fingerprint, now)
         roster = self.roster

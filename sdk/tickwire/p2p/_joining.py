@@ -16,9 +16,7 @@ from tickwire.p2p._lan import Finder
 from tickwire.p2p._links import Link
 from tickwire.p2p._notes import Admitted, Charter
 from tickwire.p2p._roster import digest_of, verify
-from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.reasons import SENTENCES, Reason
-from tickwire_transports.wire import NEVER, Address, Malformed
+from tickwire_transports import NEVER, SENTENCES, Address, CloseReason, Malformed, Reason
 
 if TYPE_CHECKING:
     from tickwire.p2p._member import Member
@@ -80,7 +78,7 @@ class Joining:
 
     def handle_readable(self, link: Link, now: float) -> None:
         connection = link.connection
-        greeting, connection.greeting = connection.greeting, None
+        greeting = connection.take_greeting()
         if greeting is not None:
             self._handle_welcome(link, greetings.read(greeting, greetings.Welcome), now)
         elif connection.close_reason is None and connection.secured and not link.greeted:

@@ -22,8 +22,8 @@ from tickwire.p2p import _notes as notes
 from tickwire.p2p._adapters import Adapters
 from tickwire.p2p._datagrams import ANSWER, KIND, QUERY, VERSION
 from tickwire.p2p._notes import Code, Key, Note, Number
-from tickwire_transports.net.datagram_socket import DatagramSocket
-from tickwire_transports.wire import NEVER, Address, Malformed
+from tickwire_transports import NEVER, Address, Malformed
+from tickwire_transports.net import DatagramSocket
 
 PORT = 47_474
 MAX_INFO_SIZE = 512
@@ -161,11 +161,11 @@ class Beacon:
 
         def read(now: float) -> None:
             if self._port is port:
-                self._core.router.call_at(now + _READ_EVERY, read)
+                self._core.endpoint.call_at(now + _READ_EVERY, read)
                 for data, address, _ in port.receive(_QUERIES_PER_READ):
                     self._handle_query(data, address)
 
-        self._core.router.call_at(self._core.time(), read)
+        self._core.endpoint.call_at(self._core.time(), read)
 
     def _handle_query(self, data: bytes, address: Address) -> None:
         query, game = read_query(data), self._describe()
@@ -185,7 +185,7 @@ class Beacon:
             return
         reply = bytes([KIND, ANSWER, VERSION]) + query.nonce + notes.write(answer)
         if len(reply) <= _LARGEST_ANSWER:
-            self._core.router.send(reply, address[:2])
+            self._core.endpoint.send_datagram(reply, address[:2])
 
 
 class Finder:

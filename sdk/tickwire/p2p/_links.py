@@ -27,13 +27,17 @@ from tickwire.p2p._datagrams import (
 from tickwire.p2p._notes import Card, Meet
 from tickwire.p2p._paths import Path, candidate
 from tickwire.p2p._roster import Departure, Entry, Roster, digest_of
-from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.connection import LINGERING, OPENING, Connection
-from tickwire_transports.net.addresses import is_loopback
-from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.reasons import Reason
-from tickwire_transports.rudp import initiator
-from tickwire_transports.wire import NEVER, Address, Malformed
+from tickwire_transports import (
+    LINGERING,
+    NEVER,
+    OPENING,
+    Address,
+    CloseReason,
+    Connection,
+    Malformed,
+    Reason,
+)
+from tickwire_transports.net import is_loopback
 
 if TYPE_CHECKING:
     from tickwire.p2p._member import Member
@@ -47,7 +51,7 @@ _STRANGER = CloseReason(Reason.REJECTED, "That player is not in this session.")
 
 
 class Link:
-    def __init__(self, connection: PacketConnection, entry: Entry | None) -> None:
+    def __init__(self, connection: Connection, entry: Entry | None) -> None:
         """A joiner does not know the host's `entry` until it is admitted."""
         self.connection = connection
         self.entry = entry
@@ -96,14 +100,14 @@ class Mesh:
         self._member = member
         self._by_connection: dict[Connection, Link] = {}
         self._by_tag: dict[bytes, Link] = {}
-        self._knocks: dict[PacketConnection, Meet] = {}  # from members who had the roster first
+        self._knocks: dict[Connection, Meet] = {}  # from members who had the roster first
         self._broken: dict[int, float] = {}  # ids whose links are being mended, and when to dial
 
     def all(self) -> list[Link]:
         return list(self._by_connection.values())
 
     def silence(self, link: Link, now: float) -> float:
-        return now - max(link.connection.liveness.heard_at, self._member.awake_since)
+        return now - max(link.connection.last_heard(), self._member.awake_since)
 
     def is_gone(self, link: Link, now: float) -> bool:
         if link.left or link.connection.close_reason is not None:
@@ -117,19 +121,19 @@ class Mesh:
 
     def dial(self, address: Address, key: str, entry: Entry | None, now: float) -> Link:
         member = self._member
-        router, pins = member.core.router, frozenset([key])
-        connection = initiator.dial(router, member.settings, address, pins, now, member.credentials)
+        endpoint, pins = member.core.endpoint, frozenset([key])
+        connection = endpoint.dial("rudp", member.settings, address, pins, now, member.credentials)
         return self.adopt(connection, entry)
 
-    def adopt(self, connection: PacketConnection, entry: Entry | None) -> Link:
+    def adopt(self, connection: Connection, entry: Entry | None) -> Link:
         link = self._by_connection[connection] = Link(connection, entry)
         if entry is not None:
             self.links[entry.id] = link
-        connection.follows = False
+        connection.pin_address()
         connection.accept_control(partial(self._handle_note, link))
         return link
 
-    def answer(self, connection: PacketConnection, entry: Entry, now: float) -> Link:
+    def answer(self, connection: Connection, entry: Entry, now: float) -> Link:
         link = self.adopt(connection, entry)
         connection.greet(greetings.write(greetings.Welcome(entry.id)), now)
         connection.open()
@@ -138,7 +142,7 @@ class Mesh:
     def show_card(self, link: Link, now: float) -> None:
         link.tell(Card(self._member.user, link.secret, self._member.relay_only), now)
 
-    def handle_meet(self, connection: PacketConnection, meet: Meet, now: float) -> None:
+    def handle_meet(self, connection: Connection, meet: Meet, now: float) -> None:
         self._knocks[connection] = meet
         self._answer_knocks(now)
 
@@ -224,14 +228,13 @@ class Mesh:
             if not link.greeted:
                 link.greeted = True
                 connection.greet(notes.write_greeting(Meet(self._member.id, link.id)), now)
-            elif connection.greeting is not None:
-                connection.greeting = None
+            elif connection.take_greeting() is not None:
                 connection.open()
                 self.show_card(link, now)
         return True
 
     def _handle_note(self, link: Link, data: bytes, now: float) -> None:
-        if link.connection.greeting is not None:  # it came in the same packet
+        if link.connection.has_greeting():  # it came in the same packet
             self.handle_readable(link.connection, now)
         note = notes.read_from_member(data)
         member = self._member
@@ -269,18 +272,18 @@ class Mesh:
         member.handle_established(link, now)
 
     def handle_probe(self, data: bytes, address: Address, now: float) -> None:
-        router = self._member.core.router
+        endpoint = self._member.core.endpoint
         probe = read_probe(data)
         link = None if probe is None else self._by_tag.get(probe.tag)
         if probe is None:
-            router.refused.malformed += 1
+            endpoint.refused.malformed += 1
         elif link is None or link.keys is None or link.path is None or not link.live:
-            router.refused.unknown += 1
+            endpoint.refused.unknown += 1
         elif not link.keys[1].wrote(probe, data):
-            router.refused.forged += 1
+            endpoint.refused.forged += 1
         elif probe.kind == CROWN:
             self._member.succession.handle_crown(link, now)
-            router.send(link.keys[0].write(CROWN_SEEN, 0), address)
+            endpoint.send_datagram(link.keys[0].write(CROWN_SEEN, 0), address)
         elif probe.kind == CROWN_SEEN:
             self._member.succession.handle_crown_seen(link)
         else:
@@ -330,7 +333,7 @@ class Mesh:
     def drop(self, link: Link, close_reason: CloseReason, now: float) -> None:
         connection = link.connection
         if close_reason.reason is Reason.KICKED and link.remote is not None:
-            link.remote.expel(close_reason)
+            link.remote.reject(close_reason)
         connection.abort(close_reason, now, self.silence(link, now) < SILENT)
         if self.links.get(link.id) is link:
             del self.links[link.id]

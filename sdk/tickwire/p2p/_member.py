@@ -4,16 +4,15 @@ One timer ticks ten times a second and each part looks at its own state, so the 
 depend on whether the game is polling. A pause of this end's own is never held against the others.
 """
 
-from tickwire._api import setup
-from tickwire._api.events import Event
 from tickwire._config import RetryPolicy
-from tickwire._engine import greetings
+from tickwire._engine import greetings, wiring
 from tickwire._engine.core import Core
+from tickwire._engine.event_factory import Handle
+from tickwire._engine.logins import Authenticate, Logins
 from tickwire._engine.remote import Remote
-from tickwire._engine.server import Authenticate, Logins
+from tickwire._engine.role import Role
 from tickwire._identity.identity import Identity, signing_key
 from tickwire._identity.invites import Target
-from tickwire._runtime.interfaces import Role
 from tickwire._schema.values import encode_plain
 from tickwire.p2p import _datagrams as datagrams
 from tickwire.p2p import _notes as notes
@@ -29,17 +28,19 @@ from tickwire.p2p._roster import Entry, Roster, digest_of
 from tickwire.p2p._succession import Succession
 from tickwire.p2p._uplink import KEEP_ALIVE, Uplink
 from tickwire.p2p._view import View
-from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.connection import OPENING, Connection
-from tickwire_transports.credentials import Credentials
-from tickwire_transports.net.addresses import is_loopback
-from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.packet.protection import INIT
-from tickwire_transports.packet.stateless import StatelessResponder, accept_stateless_resets
-from tickwire_transports.reasons import Reason
-from tickwire_transports.rudp.responder import Responder
-from tickwire_transports.settings import Settings
-from tickwire_transports.wire import NEVER, Address, Malformed
+from tickwire_transports import (
+    NEVER,
+    OPENING,
+    Address,
+    CloseReason,
+    Connection,
+    Credentials,
+    Malformed,
+    Reason,
+    RelayAddress,
+    Settings,
+)
+from tickwire_transports.net import is_loopback
 
 _TICK = 0.1
 _OWN_PAUSE = 1.0
@@ -88,7 +89,9 @@ class Member(Role):
 
         assert core.socket is not None and core.outlet is not None
         loopback = is_loopback(core.socket.address[0])
-        self.surroundings = Surroundings(self._describe_addresses, self._open_nat, loopback)
+        self.surroundings = Surroundings(
+            self._describe_addresses, self._open_nat, loopback, core.endpoint.send_datagram
+        )
         self.settings = self._settings(rendezvous is not None)
         self.uplink: Uplink | None = None
         if rendezvous is not None:
@@ -96,24 +99,23 @@ class Member(Role):
             self.uplink = Uplink(core, rendezvous, self._uplink_settings(), self.credentials, *told)
         self._send = core.outlet
         core.outlet = self._filter
-        router = core.router
-        StatelessResponder(router, None, Responder(router, self.settings, self.credentials))
-        accept_stateless_resets(router)
-        self._answer = router.handlers[INIT]
-        router.handlers[INIT] = self._handle_init
-        router.handlers[datagrams.KIND] = self._handle_datagram
+        endpoint = core.endpoint
+        endpoint.listen(
+            ["rudp"], self.settings, self.credentials, send_resets=False, admits=self._admits
+        )
+        endpoint.set_handler(datagrams.KIND, self._handle_datagram)
 
     def _settings(self, relayed: bool) -> Settings:
         config = self.core.config
         retry = config.p2p_retry or config.retry
-        settings = setup.settings_for(config, self.core.codec.layout, notes.MAX_MEMBERS, retry)
+        settings = wiring.settings_for(config, self.core.codec.layout, notes.MAX_MEMBERS, retry)
         settings.keep_alive = min(settings.keep_alive, _LINK_KEEP_ALIVE)
         settings.packet_budget -= datagrams.RELAY_HEADER * relayed
         return settings
 
     def _uplink_settings(self) -> Settings:
         config = self.core.config
-        settings = setup.settings_for(config, self.core.codec.layout, 1, RetryPolicy())
+        settings = wiring.settings_for(config, self.core.codec.layout, 1, RetryPolicy())
         settings.channels = []
         settings.keep_alive = KEEP_ALIVE
         settings.silence_timeout = settings.interrupt_after = NEVER
@@ -223,11 +225,8 @@ class Member(Role):
         self.succession.hold_back(outgoing, addresses)
         self._send(outgoing, addresses)
 
-    def _handle_init(self, data: bytes, address: Address, now: float) -> None:
-        if self.over or datagrams.is_relayed(address) != (self.uplink is not None):
-            self.core.router.refused.unknown += 1
-        else:
-            self._answer(data, address, now)
+    def _admits(self, address: Address) -> bool:
+        return not self.over and datagrams.is_relayed(address) == (self.uplink is not None)
 
     def _handle_datagram(self, data: bytes, address: Address, now: float) -> None:
         kind = data[1]
@@ -246,20 +245,18 @@ class Member(Role):
             pass
         elif connection.state != OPENING:
             self.logins.cancel(connection)
-        elif connection.greeting is not None:
-            assert isinstance(connection, PacketConnection)
-            greeting, connection.greeting = connection.greeting, None
+        elif (greeting := connection.take_greeting()) is not None:
             try:
                 self._handle_knock(connection, notes.read_knock(greeting), now)
             except Malformed as fault:
                 connection.abort(notes.refusal_of(fault), now)
 
-    def _handle_knock(self, connection: PacketConnection, knock: notes.Knock, now: float) -> None:
+    def _handle_knock(self, connection: Connection, knock: notes.Knock, now: float) -> None:
         key, address = connection.fingerprint, connection.address
-        connection.follows = False
+        connection.pin_address()
         if not key or key == self.key:
             raise Malformed("a member showed no key of its own")
-        if datagrams.is_relayed(address) and address[3] != datagrams.seat_of(key):
+        if isinstance(address, RelayAddress) and address.peer_id != datagrams.seat_of(key):
             raise Malformed("a member's key is not the one that the rendezvous knows")
         if isinstance(knock, notes.Meet):
             self.mesh.handle_meet(connection, knock, now)
@@ -270,7 +267,7 @@ class Member(Role):
                 self.hosting.make_way(key, now)
             self.logins.handle_hello(connection, knock.hello, now)
 
-    def report(self, events: list[Event]) -> None:
+    def report(self, events: list[Handle]) -> None:
         self.view.report(events)
 
     def handle_retired(self, remote: Remote) -> None:
@@ -289,8 +286,7 @@ class Member(Role):
 
     def kick(self, remote: Remote, detail: str) -> None:
         close_reason = CloseReason(Reason.KICKED, detail)
-        remote.expel(close_reason)
-        self.core.depart(remote)
+        remote.kick(close_reason)
         link = self.mesh.links.get(remote.id)
         if self.hosting is not None and link is not None and not self.over:
             self.hosting.remove([link], close_reason, self.core.time())
@@ -304,7 +300,7 @@ class Member(Role):
         if self.over:
             self._wind_down(now)
             return
-        core.router.call_at(now + _TICK, self._tick)
+        core.endpoint.call_at(now + _TICK, self._tick)
         if self.uplink is not None:
             self.uplink.tick(now, self.awake_since)
         self._note_contact(now)
@@ -331,7 +327,7 @@ class Member(Role):
             heard_at = self.uplink.heard_at
         else:
             links = [link for link in self.mesh.all() if link.live]
-            heard_at = max((link.connection.liveness.heard_at for link in links), default=-NEVER)
+            heard_at = max((link.connection.last_heard() for link in links), default=-NEVER)
         in_contact = now - heard_at < _IN_CONTACT
         self.contact_since = min(self.contact_since, now) if in_contact else NEVER
         if self.uplink is None:
@@ -374,12 +370,12 @@ class Member(Role):
 
     def _wind_down(self, now: float) -> None:
         """The relay is needed until the last link has said goodbye."""
-        router = self.core.router
-        if all(connection.owner is self.uplink for connection in router.connections):
+        endpoint = self.core.endpoint
+        if all(connection.owner is self.uplink for connection in endpoint.connections()):
             if self.uplink is not None:
                 self.uplink.close(now)
         elif self.uplink is None or self.uplink.connected:
             self.succession.send_crowns()
-            router.call_at(now + _TICK / 10, self._wind_down)
+            endpoint.call_at(now + _TICK / 10, self._wind_down)
         else:
             self.uplink.close(now)

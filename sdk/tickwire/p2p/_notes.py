@@ -11,11 +11,7 @@ from msgspec import Meta
 
 from tickwire._schema.values import check_shape
 from tickwire.p2p._datagrams import TICKET_SIZE, VERSION
-from tickwire_transports.channels.message import CONTROL_LANE
-from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.connection import CLOSING, Connection
-from tickwire_transports.reasons import Reason
-from tickwire_transports.wire import BYTE, Malformed
+from tickwire_transports import CloseReason, Connection, Malformed, Reason
 
 MAX_MEMBERS = 64
 MAX_USER_SIZE = 4096
@@ -178,11 +174,11 @@ def read(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
 
 
 def write_greeting(note: Request | Knock) -> bytes:
-    return BYTE[VERSION] + write(note)
+    return bytes([VERSION]) + write(note)
 
 
 def _read_greeting(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
-    if not data.startswith(BYTE[VERSION]):
+    if not data.startswith(bytes([VERSION])):
         raise OtherVersion("a greeting of another version")
     return read(data[1:], decoder)
 
@@ -209,7 +205,7 @@ def read_from_member(data: bytes) -> FromMember:
 
 def backlog(connection: Connection) -> int:
     """Bytes of notes that the other end has not acknowledged."""
-    return connection.sender.lane(CONTROL_LANE).used if connection.state < CLOSING else 0
+    return connection.control_backlog()
 
 
 def tell(connection: Connection, note: Note, now: float) -> None:

@@ -12,9 +12,7 @@ from typing import NamedTuple
 from tickwire.p2p._bucket import Bucket
 from tickwire.p2p._datagrams import PING, PONG, Probe, ProbeKey, is_relayed
 from tickwire.p2p._notes import Place, Punch
-from tickwire_transports.net import addresses
-from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.wire import NEVER, Address
+from tickwire_transports import NEVER, Address, Connection, net
 
 _PINGS_IN_A_ROUND = 30  # to each candidate, one a tick
 _PINGS_FOR_BETTER = 5  # more to the LAN candidates, once a public one has answered
@@ -34,11 +32,12 @@ class Surroundings(NamedTuple):
     describe: Callable[[int], Punch | None]  # this end's addresses, for a step of the exchange
     open_nat: Callable[[Address], None]
     loopback: bool
+    send: Callable[[bytes, Address], None]
 
 
 def candidate(place: Place, loopback: bool) -> Address | None:
     """An address that another member has offered, if it is one that may be pinged."""
-    ip = addresses.literal(place[0]) if "%" not in place[0] else None
+    ip = net.literal(place[0]) if "%" not in place[0] else None
     if ip is None:
         return None
     parsed = ip_address(ip)
@@ -53,7 +52,7 @@ class Path:
 
     def __init__(
         self,
-        connection: PacketConnection,
+        connection: Connection,
         key: ProbeKey,
         relay: Address | None,
         direct: bool,
@@ -140,7 +139,7 @@ class Path:
         self._number = (self._number + 1) % 2**32
         self._unanswered[self._number] = address
         self._unanswered.pop((self._number - _REMEMBERED) % 2**32, None)
-        self._connection.router.send(self._key.write(PING, self._number), address)
+        self._surroundings.send(self._key.write(PING, self._number), address)
 
     def handle_probe(self, probe: Probe, source: Address, now: float) -> None:
         if not self._direct or is_relayed(source):
@@ -150,7 +149,7 @@ class Path:
             if address is not None:
                 self._handle_answer(address, now)
         elif probe.number > self._highest_heard - _REMEMBERED:
-            self._connection.router.send(self._key.write(PONG, probe.number), source)
+            self._surroundings.send(self._key.write(PONG, probe.number), source)
             if probe.number > self._highest_heard:
                 self._highest_heard = probe.number
                 if self._would_take(source, now):  # its NAT may have made this address just for us
@@ -179,7 +178,7 @@ class Path:
     # Staying.
 
     def _overdue_at(self) -> float:
-        return self._confirmed_at + _CHECK_EVERY + 1.5 * self._connection.rtt.smoothed + 0.15
+        return self._confirmed_at + _CHECK_EVERY + 1.5 * self._connection.path_stats().rtt + 0.15
 
     def _watch(self, now: float, relay_since: float, relay_heard_at: float) -> None:
         overdue_at = self._overdue_at()
@@ -203,4 +202,4 @@ class Path:
     def _move(self, address: Address, now: float) -> None:
         self._answers.clear()
         self._moved_at = self._confirmed_at = now
-        self._connection.move(address)
+        self._connection.migrate(address)

@@ -12,12 +12,13 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tickwire._api import setup
 from tickwire._config import Config
+from tickwire._engine import wiring
 from tickwire._engine.core import Core
+from tickwire._engine.role import Role
 from tickwire._identity.identity import Trust, resolve_identity, signing_key
 from tickwire._identity.invites import format_invite, parse_bind, parse_target
-from tickwire._runtime.interfaces import Role, Runtime
+from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
 from tickwire.p2p import _notes as notes
@@ -27,14 +28,7 @@ from tickwire.p2p._limits import Limits, Subscribers, Tally, subscriber
 from tickwire.p2p._notes import Charter, Create, Enter, Sealed, Seated
 from tickwire.p2p._registry import UNAVAILABLE, MemoryRegistry, Node, Registry, Unavailable
 from tickwire.p2p._rooms import Relay, Room, Visitor
-from tickwire_transports import backends
-from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.connection import Connection
-from tickwire_transports.credentials import Credentials
-from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.packet.protection import derive
-from tickwire_transports.reasons import Reason
-from tickwire_transports.wire import Malformed
+from tickwire_transports import CloseReason, Connection, Credentials, Malformed, Reason, derive
 
 T = TypeVar("T")
 
@@ -74,10 +68,10 @@ class Rendezvous(Role):
     def __init__(
         self,
         runtime: Runtime,
-        address: setup.HostPort,
-        identity: setup.IdentitySource = None,
+        address: wiring.HostPort,
+        identity: wiring.IdentitySource = None,
         *,
-        public: setup.HostPort | None = None,
+        public: wiring.HostPort | None = None,
         limits: Limits | None = None,
         registry: Registry | None = None,
         background: bool = True,
@@ -89,12 +83,12 @@ class Rendezvous(Role):
         key = signing_key(resolve_identity(identity))
         config = Config(silence_timeout=limits.expiry, interrupt_after=None, background=background)
         codec = Codec(layout(None), "server", config.max_message_size)
-        socket = setup.bind(runtime, *bound, True)
+        socket = wiring.bind(runtime, *bound, True)
         host, port = socket.address[:2]
         if known_as is not None:
             host, port = known_as.host, known_as.port
         elif host in ("::", "0.0.0.0"):
-            host = runtime.lan_address(False)
+            host = runtime.lan_address()
         credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
         self.node: Node = (host, port)
         self.invite = format_invite(host, port, credentials.fingerprint)
@@ -106,12 +100,12 @@ class Rendezvous(Role):
         self._rooms: dict[str, Room] = {}
         self._visitors: dict[Connection, Visitor] = {}
         self._subscribers = Subscribers(limits)
-        self._relay = Relay(core.router, limits, self.tally)
-        settings = setup.settings_for(config, codec.layout, 1, config.retry)
+        self._relay = Relay(core.endpoint, limits, self.tally)
+        settings = wiring.settings_for(config, codec.layout, 1, config.retry)
         settings.channels = []
         with core.lock:
-            self._responders = backends.answer(["rudp"], core.router, settings, credentials)
-            core.router.handlers[KIND] = self._relay.handle_datagram
+            core.endpoint.listen(["rudp"], settings, credentials)
+            core.endpoint.set_handler(KIND, self._relay.handle_datagram)
             core.start(self)
             self._sweep(core.time())
 
@@ -125,14 +119,12 @@ class Rendezvous(Role):
 
     def handle_close(self, detail: str, now: float) -> None:
         self._registry.withdraw(self.node)
-        for responder in self._responders:
-            responder.stop()
+        self.core.endpoint.stop_listening()
 
     # Arriving.
 
     def handle_opening(self, connection: Connection, now: float) -> None:
-        assert isinstance(connection, PacketConnection)
-        greeting, connection.greeting = connection.greeting, None
+        greeting = connection.take_greeting()
         if connection.close_reason is not None:
             self._handle_ending(connection, connection.close_reason, now)
         elif greeting is not None:
@@ -141,9 +133,7 @@ class Rendezvous(Role):
             except Malformed as fault:
                 self._refuse(connection, "protocol", notes.refusal_of(fault))
 
-    def _handle_request(
-        self, connection: PacketConnection, request: notes.Request, now: float
-    ) -> None:
+    def _handle_request(self, connection: Connection, request: notes.Request, now: float) -> None:
         who = subscriber(connection.address[0])
         if not connection.fingerprint:
             raise Malformed("a member showed no key")
@@ -320,7 +310,7 @@ class Rendezvous(Role):
             if room.visitors.get(visitor.seat) is visitor:
                 del room.visitors[visitor.seat]
 
-        self.core.router.call_at(now + _LAST_WORDS, vacate)
+        self.core.endpoint.call_at(now + _LAST_WORDS, vacate)
 
     def _close_if_empty(self, room: Room, now: float) -> None:
         if not room.members() and self._forget(room):
@@ -343,7 +333,7 @@ class Rendezvous(Role):
     def _sweep(self, now: float) -> None:
         if self.core.closing:
             return
-        self.core.router.call_at(now + _SWEEP_EVERY, self._sweep)
+        self.core.endpoint.call_at(now + _SWEEP_EVERY, self._sweep)
         self._registry.announce(self.node, _NODE_LEASE, self._resume(self._handle_nodes))
         for visitor in self._visitors.values():
             if now >= visitor.until:

@@ -13,9 +13,7 @@ from tickwire.p2p._bucket import Bucket
 from tickwire.p2p._datagrams import RELAY_PREFIX, TICKET_SIZE, read_relayed, seat_of
 from tickwire.p2p._limits import Limits, Tally
 from tickwire.p2p._notes import Charter, Seated
-from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.router import Router
-from tickwire_transports.wire import NEVER, Address
+from tickwire_transports import NEVER, Address, Connection, TransportEndpoint
 
 GRACE = 30.0  # for a guest to be admitted, and for a former member to finish sending
 
@@ -29,7 +27,7 @@ _LEAST_COST = 128  # small datagrams cost the relay as much work as large ones
 
 
 class Visitor:
-    def __init__(self, connection: PacketConnection, subscriber: str, now: float) -> None:
+    def __init__(self, connection: Connection, subscriber: str, now: float) -> None:
         self.connection = connection
         self.subscriber = subscriber
         self.key = connection.fingerprint
@@ -46,7 +44,7 @@ class Visitor:
 
     def present(self, now: float) -> bool:
         connection = self.connection
-        heard = now - connection.liveness.heard_at < _SILENT
+        heard = now - connection.last_heard() < _SILENT
         return heard and connection.close_reason is None and not self.leaving
 
 
@@ -90,9 +88,9 @@ class Room:
 class Relay:
     """Passes each datagram on at the size at which it came, and only between proven addresses."""
 
-    def __init__(self, router: Router, limits: Limits, tally: Tally) -> None:
+    def __init__(self, endpoint: TransportEndpoint, limits: Limits, tally: Tally) -> None:
         self.tickets: dict[bytes, Visitor] = {}
-        self._router = router
+        self._endpoint = endpoint
         self._limits = limits
         self._tally = tally
         self._quota = Bucket(limits.total_relay_rate, limits.total_relay_rate)
@@ -100,7 +98,7 @@ class Relay:
     def handle_datagram(self, data: bytes, address: Address, now: float) -> None:
         relayed = read_relayed(data)
         if relayed is None:
-            self._router.refused.malformed += 1
+            self._endpoint.refused.malformed += 1
             return
         ticket, seat, payload = relayed
         tally = self._tally
@@ -110,7 +108,7 @@ class Relay:
             return
         if address != sender.connection.address:
             tally.relay_drops["stranger"] += 1
-            sender.connection.challenge(address, now)  # it may have moved
+            sender.connection.validate_path(address, now)  # it may have moved
             return
         recipient = sender.room.visitors.get(seat)
         quota = None if recipient is None else _quota_between(sender.room, sender, recipient)
@@ -128,7 +126,7 @@ class Relay:
             tally.relayed_datagrams += 1
             tally.relayed_bytes += len(data)
             header = RELAY_PREFIX + recipient.ticket + sender.seat
-            self._router.send(header + payload, recipient.connection.address)
+            self._endpoint.send_datagram(header + payload, recipient.connection.address)
 
 
 def _explain(sender: Visitor, rate: int, shared: bool, now: float) -> None:

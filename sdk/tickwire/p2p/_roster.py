@@ -11,10 +11,14 @@ from msgspec import Meta
 
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._notes import MAX_MEMBERS, Code, Key, Note, Number, Place, SignedRoster, Size
-from tickwire_transports.close_reason import MAX_DETAIL, CloseReason
-from tickwire_transports.pins import fingerprint_of
-from tickwire_transports.reasons import Reason, printable
-from tickwire_transports.wire import Malformed
+from tickwire_transports import (
+    MAX_DETAIL,
+    CloseReason,
+    Malformed,
+    Reason,
+    fingerprint_of,
+    printable,
+)
 
 _CONTEXT = b"tickwire roster\0"
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tickwire import _checks as checks
-from tickwire._api import setup
 from tickwire._config import Config
-from tickwire._engine import greetings
+from tickwire._engine import greetings, wiring
 from tickwire._engine.core import Core
-from tickwire._engine.server import Authenticate, Logins
+from tickwire._engine.event_factory import EventFactory
+from tickwire._engine.logins import Authenticate, Logins, check_authenticate
 from tickwire._errors import ConfigError
 from tickwire._identity.invites import Target, parse_target
 from tickwire._runtime.interfaces import Runtime
@@ -18,13 +18,14 @@ from tickwire.p2p._codes import read_code
 from tickwire.p2p._datagrams import RELAY_HEADER
 from tickwire.p2p._member import Member
 from tickwire.p2p._notes import MAX_MEMBERS
-from tickwire_transports.backends import SMALLEST_PACKET_BUDGET
-from tickwire_transports.net.addresses import is_loopback
+from tickwire_transports import SMALLEST_PACKET_BUDGET
+from tickwire_transports.net import is_loopback
 
 _LEAST_BUDGET = SMALLEST_PACKET_BUDGET["rudp"] + RELAY_HEADER
 
 
 class Options(NamedTuple):
+    factory: EventFactory
     schema: Schema | None
     rendezvous: str | None
     authenticate: Authenticate | None
@@ -61,19 +62,19 @@ def _rendezvous(options: Options, config: Config) -> Target | None:
 
 
 def _start(runtime: Runtime, options: Options, begin: Callable[[Member], None]) -> Member:
-    config = setup.checked_config(options.config)
+    config = wiring.checked_config(options.config)
     codec = Codec(layout(options.schema), "client", config.max_message_size)
     relay_only = checks.flag("relay_only", options.relay_only)
-    setup.check_authenticate(options.authenticate, options.logins is not Logins)
+    check_authenticate(options.authenticate, options.logins is not Logins)
     target = _rendezvous(options, config)
     if target is None:
-        socket = setup.bind(runtime, "0.0.0.0", 0, False)
+        socket = wiring.bind(runtime, "0.0.0.0", 0, False)
         runtime.allow_broadcast(socket)
     elif is_loopback(target.host):  # nothing is opened to the network, and no firewall is woken
-        socket = setup.bind(runtime, "::1" if ":" in target.host else "127.0.0.1", 0, False)
+        socket = wiring.bind(runtime, "::1" if ":" in target.host else "127.0.0.1", 0, False)
     else:
-        socket = setup.bind(runtime, "", 0, False)
-    core = Core(runtime, socket, codec, config)
+        socket = wiring.bind(runtime, "", 0, False)
+    core = Core(runtime, socket, codec, config, options.factory)
     with core.lock:
         member = Member(core, target, relay_only, options.authenticate, options.logins)
         core.start(member)

@@ -22,9 +22,7 @@ from tickwire.p2p._hosting import Hosting
 from tickwire.p2p._links import SILENT, Link
 from tickwire.p2p._notes import Charter, SignedRoster
 from tickwire.p2p._roster import Departure, Roster, verify
-from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.reasons import Reason
-from tickwire_transports.wire import NEVER, Address, Malformed
+from tickwire_transports import NEVER, Address, CloseReason, Malformed, Reason
 
 if TYPE_CHECKING:
     from tickwire.p2p._member import Member
@@ -97,9 +95,9 @@ class Succession:
 
     def handle_crown_seen(self, link: Link) -> None:
         held = self._unaware.pop(link, [])
-        router = self._member.core.router
-        router.datagrams += held
-        router.addresses += [link.connection.address] * len(held)
+        outlet = self._member.core.outlet
+        if held and outlet is not None:
+            outlet(held, [link.connection.address] * len(held))
 
     def hold_back(self, datagrams: list[bytes], addresses: list[Address]) -> None:
         """Take out of the two lists what is for a member who has not seen the crown."""
@@ -282,4 +280,4 @@ class Succession:
                 self.handle_crown_seen(link)
             else:
                 crown = link.keys[0].write(CROWN, 0)
-                self._member.core.router.send(crown, link.connection.address)
+                self._member.core.endpoint.send_datagram(crown, link.connection.address)

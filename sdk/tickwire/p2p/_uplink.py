@@ -14,14 +14,17 @@ from tickwire._identity.invites import Target, format_invite
 from tickwire.p2p import _notes as notes
 from tickwire.p2p._datagrams import RELAY_HEADER, RELAY_PREFIX, is_relayed, read_relayed, through
 from tickwire.p2p._notes import Place, Seated
-from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.connection import Connection
-from tickwire_transports.credentials import Credentials
-from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.reasons import Reason, printable
-from tickwire_transports.rudp import initiator
-from tickwire_transports.settings import Settings
-from tickwire_transports.wire import NEVER, Address
+from tickwire_transports import (
+    NEVER,
+    Address,
+    CloseReason,
+    Connection,
+    Credentials,
+    Reason,
+    RelayAddress,
+    Settings,
+    printable,
+)
 
 KEEP_ALIVE = 1.0
 
@@ -67,12 +70,12 @@ class Uplink:
         self._settings = settings
         self._credentials = credentials
         self._request, self._seated, self._refused = request, seated, refused
-        self._relay: Address = ()
-        self._connection: PacketConnection | None = None
+        self._relay: Address = ("", 0)
+        self._connection: Connection | None = None
         self._is_seated = False
         self._asked_at = 0.0
         self._warned_at = -NEVER
-        self._attempts: list[PacketConnection] = []
+        self._attempts: list[Connection] = []
         self._untried: list[Address] = []
         self._search = 0  # counts them, so that a late answer from the resolver is ignored
         self._search_at = 0.0
@@ -99,7 +102,7 @@ class Uplink:
     def tick(self, now: float, awake_since: float) -> None:
         connection = self._connection
         if connection is not None:
-            heard_at = connection.liveness.heard_at
+            heard_at = connection.last_heard()
             if self._is_seated:
                 self.heard_at = heard_at
             if now - max(heard_at, self._asked_at, awake_since) > _GIVE_UP_AFTER:
@@ -153,8 +156,8 @@ class Uplink:
         if self._untried and now >= self._dial_at and len(self._attempts) < _MOST_ATTEMPTS:
             self._dial_at = now + _STAGGER
             address, pins = self._untried.pop(0), self.target.pins
-            router = self._core.router
-            attempt = initiator.dial(router, self._settings, address, pins, now, self._credentials)
+            endpoint = self._core.endpoint
+            attempt = endpoint.dial("rudp", self._settings, address, pins, now, self._credentials)
             attempt.owner = self
             self._attempts.append(attempt)
 
@@ -172,13 +175,11 @@ class Uplink:
         self._search_at = now + pause
 
     def handle_readable(self, connection: Connection, now: float) -> None:
-        assert isinstance(connection, PacketConnection)
         close_reason = connection.close_reason
         if connection is self._connection:
             if close_reason is not None:
                 self._handle_ending(close_reason, now)
-            elif connection.greeting is not None:
-                connection.greeting = None
+            elif connection.take_greeting() is not None:
                 connection.open()
         elif connection in self._attempts and close_reason is not None:
             self._attempts.remove(connection)
@@ -201,7 +202,7 @@ class Uplink:
         elif close_reason.code == notes.TRY_AGAIN:
             self.excuse = CloseReason(close_reason.reason, close_reason.text)
 
-    def _handle_note(self, connection: PacketConnection, data: bytes, now: float) -> None:
+    def _handle_note(self, connection: Connection, data: bytes, now: float) -> None:
         note = notes.read_from_rendezvous(data)
         if isinstance(note, notes.Elsewhere):
             self._drop(now, 0.0)
@@ -225,21 +226,21 @@ class Uplink:
         if self.seat is not None:
             header = RELAY_PREFIX + self.seat.ticket
             for place, address in enumerate(addresses):
-                if is_relayed(address):
-                    datagrams[place] = header + address[3] + datagrams[place]
+                if isinstance(address, RelayAddress):
+                    datagrams[place] = header + address.peer_id + datagrams[place]
                     addresses[place] = self._relay
-                    self._core.router.totals.bytes_sent += RELAY_HEADER
+                    self._core.endpoint.totals.bytes_sent += RELAY_HEADER
         self._send(datagrams, addresses)
 
     def unwrap(self, data: bytes, address: Address, now: float) -> None:
-        router = self._core.router
+        endpoint = self._core.endpoint
         relayed = read_relayed(data)
         if relayed is None or is_relayed(address):
-            router.refused.malformed += 1
+            endpoint.refused.malformed += 1
         elif self.seat is None or relayed[0] != self.seat.ticket:
-            router.refused.unknown += 1
+            endpoint.refused.unknown += 1
         else:
             _, seat, payload = relayed
-            router.totals.packets_received -= 1  # it is about to be counted again
-            router.totals.bytes_received -= len(payload)
-            router.handle_datagram(payload, through(self._relay, seat), now, now)
+            endpoint.totals.packets_received -= 1  # it is about to be counted again
+            endpoint.totals.bytes_received -= len(payload)
+            endpoint.handle_datagram(payload, through(self._relay, seat), now, now)

@@ -7,19 +7,11 @@ the contract promises.
 from collections import deque
 from typing import NamedTuple
 
-from tickwire._api.events import (
-    ConnectFailed,
-    Event,
-    HostChanged,
-    RouteChanged,
-    SessionEnded,
-    SessionStarted,
-)
 from tickwire._engine.core import Core
+from tickwire._engine.event_factory import Handle
 from tickwire._engine.remote import Remote
 from tickwire.p2p._links import Link
-from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.wire import NEVER
+from tickwire_transports import NEVER, CloseReason
 
 
 class _Change(NamedTuple):
@@ -92,7 +84,7 @@ class View:
         waiting = self.started and remote.paused
         return waiting and over and all(each.host is not remote for each in self._changes)
 
-    def report(self, events: list[Event]) -> None:
+    def report(self, events: list[Handle]) -> None:
         if self.ended:
             return
         core = self._core
@@ -103,7 +95,7 @@ class View:
                     remote.announce(events)
                 if not self._is_pretender(link):
                     _resume(remote)
-            events.append(SessionStarted(self.code))
+            events.append(core.factory.session_started(self.code))
         while self._changes and all(remote.finished for remote in self._changes[0].elders):
             self._show_change(self._changes.popleft(), events)
         for remote, link in self._links.items():
@@ -112,19 +104,17 @@ class View:
                 _resume(remote)
             elif self._rerouted(remote, link):
                 remote.route = "direct" if remote.route == "relay" else "relay"
-                events.append(RouteChanged(remote.peer, remote.route))
+                events.append(core.factory.route_changed(remote.peer, remote.route))
         close_reason = self.close_reason
         if close_reason is not None and not core.remotes:
             self.ended = True
             if self.started:
-                events.append(SessionEnded(close_reason.reason, close_reason.detail))
+                events.append(core.factory.session_ended(close_reason))
             else:
-                events.append(
-                    ConnectFailed(close_reason.reason, close_reason.detail, close_reason.code)
-                )
+                events.append(core.factory.connect_failed(close_reason))
             core.begin_close("", 0.0)
 
-    def _show_change(self, change: _Change, events: list[Event]) -> None:
+    def _show_change(self, change: _Change, events: list[Handle]) -> None:
         if change.host is not None:
             change.host.side = "server"
             _resume(change.host)
@@ -133,7 +123,7 @@ class View:
         else:
             return
         self.host_id = change.host_id
-        events.append(HostChanged(change.host_id))
+        events.append(self._core.factory.host_changed(change.host_id))
 
 
 def _resume(remote: Remote) -> None:

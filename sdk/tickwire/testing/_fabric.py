@@ -11,20 +11,17 @@ from collections.abc import Callable
 from functools import lru_cache
 from ipaddress import ip_network
 
-from tickwire._engine.core import Core
 from tickwire._link import Link
-from tickwire._runtime.interfaces import Driver
+from tickwire._runtime.interfaces import Drivable, Driver
 from tickwire.testing._nat import Nat
-from tickwire_transports.net import addresses
-from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket
-from tickwire_transports.net.simulator import Path
-from tickwire_transports.wire import NEVER, Address
+from tickwire_transports import NEVER, Address, net
+from tickwire_transports.net import Arrival, DatagramSocket, Path
 
 _FIRST_FREE_PORT = 49152
 _SOCKET_BUFFER = 4096  # datagrams
 _TICK = 1e-9  # the least by which time moves, so that rounding cannot keep a deadline ahead
 
-_is_loopback = lru_cache(4096)(addresses.is_loopback)
+_is_loopback = lru_cache(4096)(net.is_loopback)
 
 
 class Fabric:
@@ -150,7 +147,7 @@ class Node:
         self.broadcast = str(ip_network(_interface(ip)[:2], strict=False).broadcast_address)
 
     def deliver(self, data: bytes, source: Address, destination: Address) -> None:
-        ip, number = destination
+        ip, number = destination[0], destination[1]
         if self.online and (self.neighbours.get(ip) is self or _is_loopback(ip)):
             for port in (self.ports.get(number), *self.shared):
                 if port and port.address[1] == number and len(port.inbox) < _SOCKET_BUFFER:
@@ -160,7 +157,7 @@ class Node:
         return self.fabric.now
 
     def bind(self, host: str, port: int, serving: bool) -> VirtualSocket:
-        ip = "127.0.0.1" if host == "localhost" else addresses.literal(host or "0.0.0.0")
+        ip = "127.0.0.1" if host == "localhost" else net.literal(host or "0.0.0.0")
         wildcard = ip in ("0.0.0.0", "::")
         if ip is not None and not wildcard and not _is_loopback(ip):
             if self is self.fabric.home:
@@ -188,29 +185,29 @@ class Node:
         if self.nat is not None and self.online:
             self.nat.translate((self.ip, socket.address[1]), address, self.fabric.now)
 
-    def interfaces(self) -> list[addresses.Interface]:
+    def interfaces(self) -> list[net.Interface]:
         return [_interface(self.ip)] if self.online else []
 
-    def drive(self, core: Core) -> Driver:
+    def drive(self, core: Drivable) -> Driver:
         return VirtualDriver(self.fabric, core)
 
     def resolve(self, host: str, port: int, done: Callable[[list[Address]], None]) -> None:
-        ip = "127.0.0.1" if host == "localhost" else addresses.literal(host)
+        ip = "127.0.0.1" if host == "localhost" else net.literal(host)
         done([] if ip is None else [(ip, port)])
 
     def name(self) -> str:
         return self._name
 
-    def lan_address(self, ipv6: bool) -> str:
+    def lan_address(self) -> str:
         return self.ip
 
     def seed(self) -> int:
         return self.fabric.chance.getrandbits(32)
 
 
-def _interface(ip: str) -> addresses.Interface:
+def _interface(ip: str) -> net.Interface:
     prefix = 64 if ":" in ip else 8 if ip.startswith("10.") else 24
-    return addresses.Interface(ip, prefix, "virtual")
+    return net.Interface(ip, prefix, "virtual")
 
 
 class VirtualSocket:
@@ -236,6 +233,9 @@ class VirtualSocket:
                 ip = destination[0]
             node.fabric.carry(node, data, (ip, self.address[1]), destination)
 
+    def descriptors(self) -> list[int]:
+        return []
+
     def close(self) -> None:
         if self._node.ports.get(self.address[1]) is self:
             del self._node.ports[self.address[1]]
@@ -244,43 +244,43 @@ class VirtualSocket:
 
 
 class VirtualDriver(Driver):
-    def __init__(self, fabric: Fabric, core: Core) -> None:
+    def __init__(self, fabric: Fabric, core: Drivable) -> None:
         self._fabric = fabric
         self._core = core
         self._inbox = core.socket.inbox if isinstance(core.socket, VirtualSocket) else deque()
-        self._alarmed = False
+        self._woken = False
         fabric.drivers[self] = None
 
     def wait(self, timeout: float) -> None:
-        self._alarmed = False
-        self._fabric.run(timeout, True, lambda: self._alarmed or bool(self._inbox))
+        self._woken = False
+        self._fabric.run(timeout, True, lambda: self._woken or bool(self._inbox))
 
-    def idle(self, seconds: float) -> None:
+    def sleep(self, seconds: float) -> None:
         self._fabric.run(seconds, True, lambda: False)
 
-    def alarm(self) -> None:
-        self._alarmed = True
+    def wake(self) -> None:
+        self._woken = True
 
     def close(self) -> None:
         del self._fabric.drivers[self]
 
     def _served(self, everyone: bool) -> bool:
         core = self._core
-        return not core.sleeping and (everyone or core.config.background)
+        return not core.is_sleeping() and (everyone or core.config.background)
 
     def wanted(self, everyone: bool) -> bool:
         core = self._core
         if not self._served(everyone):
             return False
-        chores = everyone and bool(core.chores)
-        return chores or bool(self._inbox) or core.deadline() <= core.time()
+        callbacks = everyone and core.has_callbacks()
+        return callbacks or bool(self._inbox) or core.deadline() <= core.time()
 
     def serve(self, everyone: bool) -> float:
         """Do what is due, and return when more will be, on the network's clock."""
         core = self._core
         if self.wanted(everyone):
             if everyone:
-                core.run_chores()
+                core.run_callbacks()
             with core.lock:
                 core.step()
         return core.origin + core.deadline() + _TICK if self._served(everyone) else NEVER

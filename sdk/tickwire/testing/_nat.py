@@ -4,7 +4,7 @@ import random
 from typing import Generic, TypeVar
 
 from tickwire._errors import ConfigError
-from tickwire_transports.wire import NEVER, Address
+from tickwire_transports import NEVER, Address
 
 H = TypeVar("H")
 

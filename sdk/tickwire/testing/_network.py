@@ -9,7 +9,7 @@ from tickwire._errors import ConfigError
 from tickwire._link import Link
 from tickwire.testing._fabric import Fabric, Node
 from tickwire.testing._nat import MODELS, Nat
-from tickwire_transports.net import addresses
+from tickwire_transports import net
 
 T = TypeVar("T")
 
@@ -22,8 +22,8 @@ def _link(link: Link | None) -> Link | None:
 
 
 def _free_ip(fabric: Fabric, ip: object) -> str:
-    literal = addresses.literal(ip) if isinstance(ip, str) else None
-    if literal is None or addresses.is_loopback(literal):
+    literal = net.literal(ip) if isinstance(ip, str) else None
+    if literal is None or net.is_loopback(literal):
         raise checks.refusal("ip", "an IP address other than loopback", ip)
     if literal in fabric.nodes or literal in fabric.nats:
         raise ConfigError(f"Another host of this network has the ip {literal}.")

@@ -5,7 +5,7 @@ Messages are numbered as they leave the queue, so one that is dropped or replace
 
 from typing import Final
 
-from tickwire_transports.channels.ledger import SHARED_SIZE, Ledger
+from tickwire_transports.channels.ledger import Ledger
 from tickwire_transports.channels.message import (
     NO_KEY,
     NOTHING,
@@ -15,7 +15,7 @@ from tickwire_transports.channels.message import (
 )
 from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame, Transfer
 from tickwire_transports.frames import MESSAGES
-from tickwire_transports.settings import UNLIMITED, ChannelSpec
+from tickwire_transports.settings import SHARED_SIZE, UNLIMITED, ChannelSpec
 from tickwire_transports.wire import BYTE, varint
 
 _RUN_HEADER: Final = 12  # at most: kind, lane, first number, count

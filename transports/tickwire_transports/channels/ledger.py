@@ -4,9 +4,7 @@ from typing import Final, final
 
 from tickwire_transports.channels.message import OVERHEAD, Message
 from tickwire_transports.counters import Budget, Counters
-
-SHARED_SIZE: Final = 16 << 10
-"""A larger message always goes in fragments, so a broadcast holds it, and counts it, once."""
+from tickwire_transports.settings import SHARED_SIZE
 
 _MAX_UNSETTLED: Final = 1 << 18
 

@@ -26,8 +26,9 @@ _RECEIPTED: Final = 2
 class Message:
     """`tag` and, outside sequenced channels, `key` are the SDK's. A `receipt` of 0 is none."""
 
-    def __init__(self, lane: int, data: bytes, tag: int, key: int, receipt: int) -> None:
-        self.lane = lane
+    def __init__(self, channel: int, data: bytes, tag: int, key: int, receipt: int) -> None:
+        self.channel = channel
+        self.lane = channel  # of a received message, the lane that it came on
         self.data = data
         self.tag = tag
         self.key = key
@@ -37,6 +38,11 @@ class Message:
 
 
 NOTHING: Final = Message(0, b"", 0, NO_KEY, 0)
+
+
+def channel_of(lane: int) -> int:
+    """The channel whose messages the lane carries."""
+    return lane & (BULK - 1)
 
 
 def write_header(message: Message) -> bytes:
@@ -53,4 +59,6 @@ def read_header(reader: Reader, lane: int) -> Message:
     flags = reader.varint()
     key = reader.varint() if flags & _KEYED else NO_KEY
     receipt = reader.varint() if flags & _RECEIPTED else 0
-    return Message(lane, b"", flags >> 2, key, receipt)
+    message = Message(channel_of(lane), b"", flags >> 2, key, receipt)
+    message.lane = lane
+    return message

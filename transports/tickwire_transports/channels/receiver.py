@@ -13,6 +13,7 @@ from tickwire_transports.channels.message import (
     NOTHING,
     OVERHEAD,
     Message,
+    channel_of,
     read_header,
 )
 from tickwire_transports.channels.recv_channel import Reassembly, RecvChannel, Sequencer
@@ -46,6 +47,7 @@ class Receiver:
         self.inbox: list[Message] = []
         self.head = 0  # everything in `inbox` before this has been taken
         self.trimmed = 0
+        self._peeked = 0  # how many messages, of all that ever arrived, `peek_new` has passed
         self.control_messages: list[Message] = []
         self.work = 0  # frames and messages read; whoever limits that resets it
         self.open = False  # until then, only the greeting may come
@@ -86,9 +88,9 @@ class Receiver:
         channels = self._settings.channels
         if not self.open:
             raise Malformed("a message came before the login had passed")
-        if lane % BULK >= len(channels):
+        if channel_of(lane) >= len(channels):
             raise Malformed(f"there is no channel {lane}")
-        spec = channels[lane % BULK]
+        spec = channels[channel_of(lane)]
         if lane >= BULK and spec.delivery != RELIABLE_UNORDERED:
             raise Malformed(f"there is no channel {lane}")
         if not spec.reliable:
@@ -225,6 +227,11 @@ class Receiver:
         self.trimmed += self.head
         self.head = 0
         return message
+
+    def peek_new(self) -> list[Message]:
+        start = max(self.head, self._peeked - self.trimmed)
+        self._peeked = self.trimmed + len(self.inbox)
+        return self.inbox[start:]
 
     def consumed(self, message: Message, delivered: bool) -> None:
         if not self.open:

@@ -14,6 +14,7 @@ from tickwire_transports.channels.message import (
     FEEDBACK_LANE,
     OVERHEAD,
     Message,
+    channel_of,
 )
 from tickwire_transports.channels.reliable import ReliableLane
 from tickwire_transports.channels.scheduler import Scheduler
@@ -25,13 +26,13 @@ from tickwire_transports.settings import (
     DROP_OLDEST,
     RELIABLE,
     RELIABLE_UNORDERED,
+    SMALL_SIZE,
     UNLIMITED,
     ChannelSpec,
     Settings,
 )
 from tickwire_transports.wire import BYTE, NEVER, Malformed, varint
 
-_SMALL: Final = 4096  # has room reserved for it, and does not queue behind larger unordered ones
 _RESERVE: Final = 64 << 10
 _MAX_FEEDBACK_BACKLOG: Final = 1 << 20
 _MAX_FEEDBACK_FRAMES: Final = 1 << 14
@@ -46,7 +47,6 @@ class Sender:
         self.ledger = Ledger(total, counters)
         self.packets = Scheduler()
         self.streams: Scheduler | None = None  # set where streams carry the ordered lanes
-        self.max_message_size = settings.max_message_size
         self._window = 0
         self._ahead = 0
         self._lanes: list[Lane | None] = [None] * 256
@@ -54,13 +54,12 @@ class Sender:
         self._unreliable: list[UnreliableLane] = []
         self._feedback_backlog = 0
 
-    def accept_parameters(self, max_message_size: int, window: int, ahead: int) -> None:
-        self.max_message_size = min(self.max_message_size, max_message_size)
+    def accept_parameters(self, window: int, ahead: int) -> None:
         self._window = window
         self._ahead = ahead
 
     def lane_for(self, channel: int, size: int) -> Lane:
-        if size > _SMALL and self.settings.channels[channel].delivery == RELIABLE_UNORDERED:
+        if size > SMALL_SIZE and self.settings.channels[channel].delivery == RELIABLE_UNORDERED:
             channel += BULK
         return self.lane(channel)
 
@@ -81,7 +80,7 @@ class Sender:
             spec = _FEEDBACK_SPEC if number == FEEDBACK_LANE else _CONTROL_SPEC
             credit = UNLIMITED
         else:
-            spec = self.settings.channels[number % BULK]
+            spec = self.settings.channels[channel_of(number)]
             credit = self._window
         if not spec.reliable:
             return UnreliableLane(number, spec, self.ledger)
@@ -119,7 +118,9 @@ class Sender:
     def reserve_slot(self, lane: Lane, key: int) -> bool:
         """Whether the channel's capacity admits one more, after any drop that its policy allows."""
         spec = lane.spec
-        held = self.held(lane.number % BULK) if spec.delivery == RELIABLE_UNORDERED else lane.held
+        held = (
+            self.held(channel_of(lane.number)) if spec.delivery == RELIABLE_UNORDERED else lane.held
+        )
         if held < spec.capacity or (spec.sequenced and lane.replaces(key)):
             return True
         if spec.overflow != DROP_OLDEST or not isinstance(lane, UnreliableLane):
@@ -153,7 +154,7 @@ class Sender:
         if in_total and ledger.used + cost <= limit:
             return True
         reserve = min(_RESERVE, limit // 16)
-        if size <= _SMALL and lane.used + cost <= reserve:
+        if size <= SMALL_SIZE and lane.used + cost <= reserve:
             return True
         # A message as large as the buffer itself must be able to go.
         return not lane.used and ledger.used <= reserve and (in_total or total.used <= reserve)

@@ -1,7 +1,7 @@
 import socket
 from typing import final
 
-from .addresses import Address
+from tickwire_transports.address import Address
 
 @final
 class Io:

@@ -10,7 +10,10 @@ import socket
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-Address = tuple[Any, ...]
+from tickwire_transports.address import Address
+
+SockAddr = tuple[Any, ...]
+"""An address as the socket module writes it."""
 
 _MAPPED = bytes(10) + b"\xff\xff"
 _HOME_NETWORKS = [
@@ -58,7 +61,7 @@ def literal(host: str) -> str | None:
     return unpack_ip(ip.packed, scope) if ip.version == 6 and scope < 2**32 else None
 
 
-def to_sockaddr(ip: str, port: int, family: int) -> Address:
+def to_sockaddr(ip: str, port: int, family: int) -> SockAddr:
     """What a socket of `family` calls a canonical IP. Raises ValueError if it cannot reach it."""
     if ":" not in ip:
         return (ip, port) if family == socket.AF_INET else (f"::ffff:{ip}", port, 0, 0)
@@ -68,10 +71,10 @@ def to_sockaddr(ip: str, port: int, family: int) -> Address:
     return (text, port, 0, int(scope or 0))
 
 
-def from_sockaddr(sockaddr: Address) -> Address:
+def from_sockaddr(sockaddr: SockAddr) -> Address:
     """The `(ip, port)` of an address that came from the socket module."""
     if len(sockaddr) == 2:
-        return sockaddr
+        return sockaddr[0], sockaddr[1]
     packed = socket.inet_pton(socket.AF_INET6, sockaddr[0].partition("%")[0])
     return (unpack_ip(packed, sockaddr[3]), sockaddr[1])
 

@@ -1,9 +1,9 @@
-"""What an endpoint needs of a socket, real or simulated."""
+"""What an endpoint needs of a socket: a real one, a simulated one, or a wrapper of either."""
 
 from collections.abc import Callable
 from typing import Protocol
 
-from tickwire_transports.wire import Address
+from tickwire_transports.address import Address
 
 Arrival = tuple[bytes, Address, float]
 """A datagram, its source, and how many seconds ago it came."""
@@ -24,4 +24,34 @@ class DatagramSocket(Protocol):
     def send(self) -> Callable[[list[bytes], list[Address]], None]:
         """Takes parallel lists. Never blocks or raises."""
 
+    def descriptors(self) -> list[int]:
+        """What a driver must watch for reading, to know when `receive` has something."""
+
     def close(self) -> None: ...
+
+
+class SocketWrapper:
+    """A `DatagramSocket` that passes all to `inner`. Subclasses override what they change."""
+
+    def __init__(self, inner: DatagramSocket) -> None:
+        self.inner = inner
+
+    @property
+    def address(self) -> Address:
+        return self.inner.address
+
+    @property
+    def send_errors(self) -> int:
+        return self.inner.send_errors
+
+    def receive(self, limit: int) -> list[Arrival]:
+        return self.inner.receive(limit)
+
+    def send(self, datagrams: list[bytes], addresses: list[Address]) -> None:
+        self.inner.send(datagrams, addresses)
+
+    def descriptors(self) -> list[int]:
+        return self.inner.descriptors()
+
+    def close(self) -> None:
+        self.inner.close()

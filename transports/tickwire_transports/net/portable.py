@@ -10,7 +10,9 @@ import sys
 from collections.abc import Sequence
 from functools import lru_cache
 
-from .addresses import Address, from_sockaddr, literal, to_sockaddr, unpack_ip
+from tickwire_transports.address import Address
+
+from .addresses import SockAddr, from_sockaddr, literal, to_sockaddr, unpack_ip
 
 MAX_DATAGRAM = 9000
 _MAX_SKIPPED = 1024
@@ -78,7 +80,7 @@ class Io:
             except (OSError, ValueError, TypeError, OverflowError):
                 self.send_errors += 1
 
-    def _send_from(self, source: _Control, data: bytes, target: Address) -> None:
+    def _send_from(self, source: _Control, data: bytes, target: SockAddr) -> None:
         if sys.platform != "win32":
             try:
                 self._socket.sendmsg([data], [source], 0, target)
@@ -109,10 +111,10 @@ def report_destinations(sock: socket.socket) -> bool:
 
 
 @lru_cache(_CACHED_ADDRESSES)
-def _sender(sockaddr: Address, *control: _Control) -> Address:
+def _sender(sockaddr: SockAddr, *control: _Control) -> Address:
     address = from_sockaddr(sockaddr)
     local = _destination(control)
-    return address if local is None else (*address, local)
+    return address if local is None else (address[0], address[1], local)
 
 
 def _destination(control: Sequence[_Control]) -> str | None:
@@ -133,7 +135,7 @@ def _destination(control: Sequence[_Control]) -> str | None:
 
 
 @lru_cache(_CACHED_ADDRESSES)
-def _route(address: Address, family: int) -> tuple[Address, _Control | None]:
+def _route(address: Address, family: int) -> tuple[SockAddr, _Control | None]:
     """The socket module's form of `address`, and the control message that picks its source."""
     ip, port, *local = address
     target = to_sockaddr(_checked(ip), port, family)

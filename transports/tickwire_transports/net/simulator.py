@@ -7,8 +7,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket
-from tickwire_transports.wire import NEVER, Address
+from tickwire_transports.address import Address
+from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket, SocketWrapper
+from tickwire_transports.wire import NEVER
 
 _LONGEST_QUEUE = 2.0  # seconds of a bottleneck's traffic, where `max_packets` is not given
 _LEAST_HOLD = 0.02  # a reordered datagram is held for up to this, or the latency if that is more
@@ -88,30 +89,22 @@ class Path:
         return self._losing
 
 
-class SimulatedSocket:
+class SimulatedSocket(SocketWrapper):
     """Holds back, drops and repeats a port's datagrams. Both calls release what is due."""
 
     def __init__(
-        self, port: DatagramSocket, link: Conditions, seed: int | None, clock: Callable[[], float]
+        self, inner: DatagramSocket, link: Conditions, seed: int | None, clock: Callable[[], float]
     ) -> None:
+        super().__init__(inner)
         self.link = link
         self.packets = 0
         self.dropped = 0
         self.outgoing: list[tuple[float, int, bytes, Address]] = []
         self.incoming: list[tuple[float, int, bytes, Address]] = []
-        self._port = port
         self._clock = clock
         self._order = itertools.count()
         chance = random.Random(seed)
         self._out, self._in = Path(chance), Path(chance)
-
-    @property
-    def address(self) -> Address:
-        return self._port.address
-
-    @property
-    def send_errors(self) -> int:
-        return self._port.send_errors
 
     def next_release(self) -> float:
         return min((heap[0][0] for heap in (self.outgoing, self.incoming) if heap), default=NEVER)
@@ -125,16 +118,13 @@ class SimulatedSocket:
     def receive(self, limit: int) -> list[Arrival]:
         now = self._clock()
         self._release(now)
-        for data, address, age in self._port.receive(limit):
-            self.hold_incoming(data, address, now - age)
+        for data, address, age in self.inner.receive(limit):
+            self._hold(self._in, self.incoming, data, address, now - age)
         arrivals: list[Arrival] = []
         while self.incoming and self.incoming[0][0] <= now and len(arrivals) < limit:
             when, _, data, address = heapq.heappop(self.incoming)
             arrivals.append((data, address, now - when))
         return arrivals
-
-    def hold_incoming(self, data: bytes, address: Address, arrived: float) -> None:
-        self._hold(self._in, self.incoming, data, address, arrived)
 
     def _hold(
         self,
@@ -155,10 +145,10 @@ class SimulatedSocket:
         while self.outgoing and self.outgoing[0][0] <= until:
             due.append(heapq.heappop(self.outgoing))
         if due:
-            self._port.send([entry[2] for entry in due], [entry[3] for entry in due])
+            self.inner.send([entry[2] for entry in due], [entry[3] for entry in due])
 
     def close(self) -> None:
         """What is on its way out still leaves, as it would on a real path."""
         self._release(NEVER)
         self.incoming.clear()
-        self._port.close()
+        self.inner.close()

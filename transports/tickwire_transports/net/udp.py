@@ -16,8 +16,10 @@ import sys
 import time
 from collections.abc import Callable
 
+from tickwire_transports.address import Address
+
 from . import portable
-from .addresses import Address, from_sockaddr, literal, to_sockaddr
+from .addresses import from_sockaddr, literal, to_sockaddr
 
 try:
     from . import _batch
@@ -80,6 +82,19 @@ class UdpSocket:
     def fileno(self) -> int:
         """The descriptor, or -1 once closed."""
         return self.socket.fileno()
+
+    def descriptors(self) -> list[int]:
+        return [self.fileno()]
+
+    def put_back(self, data: bytes, address: Address) -> None:
+        """Have the next `receive` start with a datagram that somebody else took from the socket."""
+        later = self.receive
+
+        def receive(limit: int) -> list[tuple[bytes, Address, float]]:
+            self.receive = later
+            return [(data, address, 0.0), *later(limit)]
+
+        self.receive = receive
 
     def close(self) -> None:
         """Releases the port. From then on `receive`, `send` and `close` do nothing."""

@@ -95,6 +95,15 @@ class AckTracker:
         parts[0] = BYTE[count]
         return b"".join(parts)
 
+    def count_span(self) -> tuple[int, int]:
+        """How many numbers the ranges span, and how many of those are missing."""
+        bounds = self._bounds
+        if not bounds:
+            return 0, 0
+        arrived = sum(bounds[at + 1] - bounds[at] + 1 for at in range(0, len(bounds), 2))
+        span = bounds[-1] - bounds[0] + 1
+        return span, span - arrived
+
     def reported(self) -> None:
         self.due = NEVER
         self._unreported = 0

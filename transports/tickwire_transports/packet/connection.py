@@ -6,8 +6,11 @@ or QUIC, which stays to carry the ordered channels.
 
 from typing import Final, Protocol, final
 
+from tickwire_transports.address import Address
+from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.close_reason import CloseReason, read_goodbye, write_goodbye
-from tickwire_transports.connection import CLOSED, CLOSING, LINGERING, OPEN, OPENING, Connection
+from tickwire_transports.connection import CLOSED, CLOSING, LINGERING, OPEN, OPENING
+from tickwire_transports.counters import PathStats
 from tickwire_transports.frames import ANSWER, CHALLENGE, CLOCK, CONFIRM, GOODBYE, PING
 from tickwire_transports.packet.acks import DELAY_UNIT, read_ranges
 from tickwire_transports.packet.congestion import Congestion
@@ -19,7 +22,7 @@ from tickwire_transports.packet.transmitter import Transmitter
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import Router
 from tickwire_transports.settings import Settings
-from tickwire_transports.wire import BYTE, NEVER, Address, Malformed, Reader, varint
+from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
 _WORK_PER_STEP: Final = 1 << 16  # frames and messages, so that no peer can hold up the others
 _GOODBYES: Final = 8
@@ -39,11 +42,14 @@ class Carrier(Protocol):
 
     def transmit(self, now: float) -> float: ...
 
+    def share_keys(self) -> None:
+        """Give the other end the packet layer's keys now, although no greeting will follow."""
+
     def close(self, now: float) -> None: ...
 
 
 @final
-class PacketConnection(Connection):
+class PacketConnection(BaseConnection):
     def __init__(
         self,
         router: Router,
@@ -65,7 +71,7 @@ class PacketConnection(Connection):
         self._opens_by = NEVER if is_initiator else now + settings.connect_timeout
         self._local_id = b""
         self._opener: Opener | None = None
-        self._transmitter: Transmitter | None = None
+        self.transmitter: Transmitter | None = None
         self._clock = RemoteClock()
         self._path_check: PathCheck | None = None
         self._step = 0
@@ -78,7 +84,7 @@ class PacketConnection(Connection):
     ) -> None:
         self._local_id = local_id
         self._opener = Opener(receiving)
-        self._transmitter = Transmitter(self, self.rtt, self.congestion, Sealer(sending, remote_id))
+        self.transmitter = Transmitter(self, self.rtt, self.congestion, Sealer(sending, remote_id))
 
     def local_parameters(self, now: float) -> bytes:
         return varint(int(now * 1e6)) + (b"" if self.is_initiator else self.reset_token)
@@ -91,9 +97,15 @@ class PacketConnection(Connection):
     def remote_time(self, now: float) -> float:
         return self._clock.read(now, min(self.congestion.min_rtt, self.rtt.smoothed) / 2)
 
-    def measure(self) -> tuple[float, float, float, float]:
-        congestion = self.congestion
-        return self.rtt.smoothed, self.rtt.rttvar, congestion.loss, congestion.bandwidth.value
+    def path_stats(self) -> PathStats:
+        rtt, congestion = self.rtt, self.congestion
+        return PathStats(rtt.smoothed, rtt.rttvar, congestion.loss, congestion.bandwidth.value)
+
+    def last_heard(self) -> float:
+        return self.liveness.heard_at
+
+    def pin_address(self) -> None:
+        self.follows = False
 
     def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
         if self._step != self.router.steps:
@@ -104,7 +116,7 @@ class PacketConnection(Connection):
             return
         kind = data[0]
         opener = self._opener
-        transmitter = self._transmitter
+        transmitter = self.transmitter
         if kind < FINAL or kind > DATA + 3 or opener is None or transmitter is None:
             if self.carrier is None:
                 self.router.refused.replayed += 1
@@ -134,15 +146,15 @@ class PacketConnection(Connection):
                 )
                 ack_tracker.on_ack_eliciting(number, arrived, prompt)
             if self.state < CLOSING:
-                self.digest(now)
+                self.after_receive(now)
         except Malformed as fault:
-            self.refuse(fault, now)
+            self.protocol_error(fault, now)
         if self.receiver.flow_control.sat_on(now, silence):
             self.abort(CloseReason(Reason.TOO_SLOW), now)
         self._follow_up(transmitter, now)
         moved = self.follows and address is not self.address and address != self.address
         if moved and number == ack_tracker.highest:
-            self.challenge(address, now)
+            self.validate_path(address, now)
 
     def _hear(self, size: int, now: float) -> None:
         self.counters.packets_received += 1
@@ -153,7 +165,7 @@ class PacketConnection(Connection):
         liveness.heard_at = now
         if liveness.interrupted:
             liveness.interrupted = False
-            self.silences += 1
+            self.liveness_changes += 1
             self.mark_readable()
             self.mark_sendable()
 
@@ -213,27 +225,26 @@ class PacketConnection(Connection):
                 raise Malformed(f"a frame of unknown kind {kind}")
         return needs_ack
 
-    def challenge(self, address: Address, now: float) -> None:
-        """Move to `address` if the other end proves that it receives there."""
-        if self._transmitter is None or self.state == CLOSED:
+    def validate_path(self, address: Address, now: float) -> None:
+        if self.transmitter is None or self.state == CLOSED:
             return
         if self._path_check is None:
             self._path_check = PathCheck()
         token = self._path_check.challenge(address, now)
         if token is not None:
-            self._transmitter.send(DATA, BYTE[CHALLENGE] + token, address)
+            self.transmitter.send(DATA, BYTE[CHALLENGE] + token, address)
 
     def _handle_answer(self, token: bytes) -> None:
         address = None if self._path_check is None else self._path_check.answered(token)
         if address is not None:
-            self.move(address)
+            self.migrate(address)
 
-    def move(self, address: Address) -> None:
+    def migrate(self, address: Address) -> None:
         if address[0] != self.address[0]:
             self.congestion.restart()
         self.address = address
-        if self._transmitter is not None:
-            self._transmitter.ping = True  # its ack shows what the old path lost
+        if self.transmitter is not None:
+            self.transmitter.ping = True  # its ack shows what the old path lost
         self.mark_sendable()
 
     def handle_timer(self, now: float, late: float) -> None:
@@ -245,7 +256,7 @@ class PacketConnection(Connection):
             )
             return
         liveness = self.liveness
-        transmitter = self._transmitter
+        transmitter = self.transmitter
         if now >= liveness.ping_time():
             liveness.pinged(now)
             if transmitter is not None:
@@ -270,7 +281,7 @@ class PacketConnection(Connection):
     def _gives_up(self, now: float, pto: float) -> bool:
         liveness = self.liveness
         if liveness.falls_silent(now):
-            self.silences += 1
+            self.liveness_changes += 1
             self.mark_readable()
         if now >= self._patience_ends(pto):
             self.abort(CloseReason(Reason.MAX_RETRIES), now, False)
@@ -286,14 +297,14 @@ class PacketConnection(Connection):
 
     def transmit(self, now: float) -> float:
         if self.state < CLOSING:
-            self.prepare(now)
+            self.before_transmit(now)
         deadline = NEVER
         carrier = self.carrier
         if carrier is not None and self.state != CLOSED:
             deadline = carrier.transmit(now)
         if self.state >= CLOSING:
             return self._say_goodbye(now)
-        transmitter = self._transmitter
+        transmitter = self.transmitter
         if self.state == OPENING:
             deadline = min(deadline, self._opens_by)
         elif self.state == LINGERING:
@@ -314,15 +325,15 @@ class PacketConnection(Connection):
             return min(deadline, self.liveness.ping_time())
         return min(deadline, min(self.liveness.deadline(), self._patience_ends(pto)))
 
-    def part(self, now: float, patient: bool) -> None:
-        if patient and self._transmitter is not None:
+    def start_closing(self, now: float, await_reply: bool) -> None:
+        if await_reply and self.transmitter is not None:
             self._goodbye_at = now
             self.mark_sendable()
         else:
             self._leave(None, True, now)
 
     def _say_goodbye(self, now: float) -> float:
-        transmitter = self._transmitter
+        transmitter = self.transmitter
         if self.state == CLOSED or transmitter is None or self.close_reason is None:
             return NEVER
         if now >= self._goodbye_at:
@@ -338,7 +349,7 @@ class PacketConnection(Connection):
 
     def _leave(self, close_reason: CloseReason | None, speak: bool, now: float) -> None:
         """Go for good. Later packets are answered with `close_reason`, or this end's own."""
-        transmitter = self._transmitter
+        transmitter = self.transmitter
         close_reason = close_reason or self.close_reason
         if self.state == CLOSED or close_reason is None:
             return
@@ -351,5 +362,5 @@ class PacketConnection(Connection):
             self.router.retain_close_packet(self._local_id, close_packet)
         if self.carrier is not None:
             self.carrier.close(now)
-        self.carrier = self._opener = self._transmitter = None
-        self.vanish()
+        self.carrier = self._opener = self.transmitter = None
+        self.finish_closing()

@@ -3,7 +3,7 @@
 import os
 from typing import Final
 
-from tickwire_transports.wire import Address
+from tickwire_transports.address import Address
 
 TOKEN_SIZE: Final = 8
 

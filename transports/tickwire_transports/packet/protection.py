@@ -5,12 +5,12 @@ which changes every 2**22 packets. Numbers start just short of a key change and 
 their three bytes on the wire: both happen early in every connection, and cannot rot unnoticed.
 """
 
-import hmac
 from typing import Final, final
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from tickwire_transports.keys import derive
 from tickwire_transports.wire import BYTE
 
 INIT: Final = 4
@@ -30,10 +30,6 @@ FIRST_NUMBER: Final = (1 << 24) - 256
 
 _EPOCH_BITS: Final = 22
 _WINDOW: Final = 1 << 24
-
-
-def derive(secret: bytes, label: bytes) -> bytes:
-    return hmac.digest(secret, b"tickwire " + label, "sha256")
 
 
 @final

@@ -3,24 +3,23 @@
 import hmac
 from collections.abc import Container
 
+from tickwire_transports.address import Address
 from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.packet.protection import DATA, PACKET_OVERHEAD, RESET
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RUDP_ID_SIZE, Router
-from tickwire_transports.wire import BYTE, Address
+from tickwire_transports.wire import BYTE
 
 
 class StatelessResponder:
-    """With `credentials`, an id that is neither buried nor `pending` is answered with a reset."""
+    """With `credentials`, an id that has no close packet and is not `pending` draws a reset."""
 
-    def __init__(
-        self, router: Router, credentials: Credentials | None, pending: Container[bytes] = ()
-    ) -> None:
+    def __init__(self, router: Router) -> None:
+        self.credentials: Credentials | None = None
+        self.pending: Container[bytes] = ()  # the ids of handshakes that have not finished
         self._router = router
-        self._credentials = credentials
-        self._pending = pending
         for kind in range(DATA, DATA + 4):
             router.handlers[kind] = self._handle_data
 
@@ -28,14 +27,14 @@ class StatelessResponder:
         router = self._router
         router.refused.unknown += 1
         connection_id = data[1 : 1 + RUDP_ID_SIZE]
-        if len(data) <= PACKET_OVERHEAD or connection_id in self._pending:
+        if len(data) <= PACKET_OVERHEAD or connection_id in self.pending:
             return
         close_packet = router.close_packet(connection_id)
         if close_packet is not None:
             if len(close_packet) <= 3 * len(data):
                 router.send(close_packet, address)
-        elif self._credentials is not None:
-            router.send(BYTE[RESET] + self._credentials.reset_token(connection_id), address)
+        elif self.credentials is not None:
+            router.send(BYTE[RESET] + self.credentials.reset_token(connection_id), address)
 
 
 def accept_stateless_resets(router: Router) -> None:

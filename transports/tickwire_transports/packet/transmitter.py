@@ -2,8 +2,10 @@
 
 from typing import Final, final
 
+from tickwire_transports.address import Address
+from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.channels.sent_frames import PacketBuilder
-from tickwire_transports.connection import LINGERING, Connection
+from tickwire_transports.connection import LINGERING
 from tickwire_transports.frames import CLOCK, PING
 from tickwire_transports.packet.acks import AckTracker
 from tickwire_transports.packet.congestion import Congestion, SentPacket
@@ -11,7 +13,7 @@ from tickwire_transports.packet.protection import DATA, HAS_ACKS, PACKET_OVERHEA
 from tickwire_transports.packet.recovery import Recovery
 from tickwire_transports.packet.redundancy import MEMORY, Redundancy
 from tickwire_transports.packet.timing import RttEstimator
-from tickwire_transports.wire import BYTE, NEVER, Address, varint
+from tickwire_transports.wire import BYTE, NEVER, varint
 
 _BURST_GAP: Final = 5e-5
 _CLOCK_EVERY: Final = 1.0
@@ -23,7 +25,7 @@ _SHORT_INTERVAL: Final = 0.1
 @final
 class Transmitter:
     def __init__(
-        self, connection: Connection, rtt: RttEstimator, congestion: Congestion, sealer: Sealer
+        self, connection: BaseConnection, rtt: RttEstimator, congestion: Congestion, sealer: Sealer
     ) -> None:
         settings = connection.settings
         self.sealer = sealer
@@ -35,14 +37,14 @@ class Transmitter:
         self._connection = connection
         self._congestion = congestion
         self._redundancy = Redundancy(connection.counters)
-        self._impatient = 0 < settings.backoff.first < _SHORT_INTERVAL
+        self._imawait_reply = 0 < settings.backoff.first < _SHORT_INTERVAL
         self._next_burst = 0.0
         self._next_clock = 0.0
         self._data_sent_at = -NEVER
 
     def urgent(self, now: float) -> bool:
         """Whether every packet asks for a prompt ack."""
-        return self._impatient or now - self.recovery.last_loss < MEMORY
+        return self._imawait_reply or now - self.recovery.last_loss < MEMORY
 
     def can_piggyback_ack(self, now: float) -> bool:
         return now - self._data_sent_at < _REGULAR

@@ -10,17 +10,19 @@ from collections.abc import Callable
 from aioquic.quic import events
 from aioquic.quic.connection import QuicConnection
 
+from tickwire_transports.address import Address
+from tickwire_transports.channels.message import CONTROL_LANE
 from tickwire_transports.channels.scheduler import Turns
 from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import CLOSING, OPEN
+from tickwire_transports.keys import derive
 from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.packet.protection import derive
 from tickwire_transports.quic import tls
 from tickwire_transports.quic.controller import PACKETS_PER_CALL, Controller, installed
 from tickwire_transports.quic.streams import SECRET_SIZE, Inflows, Outflows
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RUDP_ID_SIZE
-from tickwire_transports.wire import NEVER, Address, Malformed
+from tickwire_transports.wire import BYTE, NEVER, Malformed
 
 STAND_IN = ("192.0.2.1", 443)
 
@@ -90,7 +92,7 @@ class QuicCarrier:
             connection.counters.packets_received += 1
             connection.counters.bytes_received += len(data)
             if moved and eventful:
-                connection.challenge(address, now)
+                connection.validate_path(address, now)
         else:  # aioquic has dropped it, and does not say why
             connection.router.refused.unknown += 1
 
@@ -103,7 +105,7 @@ class QuicCarrier:
                 try:
                     self._handle_event(event, now)
                 except Malformed as fault:
-                    connection.refuse(fault, now)
+                    connection.protocol_error(fault, now)
         return eventful
 
     def _handle_event(self, event: events.QuicEvent, now: float) -> None:
@@ -115,7 +117,7 @@ class QuicCarrier:
                 self._inflows.handle_data(event.stream_id, event.data, now)
                 if not self._secret and self._inflows.secret:
                     self._use_secret(self._inflows.secret)
-                connection.digest(now)
+                connection.after_receive(now)
         elif isinstance(event, events.HandshakeCompleted):
             self._handle_handshake(event, now)
         elif isinstance(event, events.ConnectionIdIssued):
@@ -124,7 +126,7 @@ class QuicCarrier:
             connection.router.unroute(event.connection_id, connection)
         elif isinstance(event, events.ConnectionTerminated):
             if event.error_code == _NO_COMMON_PROTOCOL:
-                connection.hint = CloseReason(Reason.VERSION_MISMATCH)
+                connection.refusal_hint = CloseReason(Reason.VERSION_MISMATCH)
             self._fail(f"closed with code {event.error_code:#x}", now)
         elif isinstance(
             event, (events.StreamDataReceived, events.StreamReset, events.StopSendingReceived)
@@ -165,6 +167,13 @@ class QuicCarrier:
         connection.install_keys(local_id, remote_id, derive(secret, here), derive(secret, there))
         if self._reset_token is not None:
             connection.reset_token = self._reset_token(local_id)
+
+    def share_keys(self) -> None:
+        """Open the control lane's stream, whose first bytes are the secret, and send no more."""
+        stream = self.quic.get_next_available_stream_id(is_unidirectional=True)
+        self.quic.send_stream_data(stream, BYTE[CONTROL_LANE] + self._secret)
+        self._stirred = True
+        self._connection.muted = False
 
     def handle_confirm(self, lane: int, count: int, now: float) -> None:
         if self._controller.stuck:

@@ -8,13 +8,13 @@ from aioquic.quic.connection import QuicConnection
 from aioquic.quic.packet import QuicHeader, QuicPacketType, encode_quic_retry, pull_quic_header
 from aioquic.quic.retry import QuicRetryTokenHandler
 
+from tickwire_transports.address import Address
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.quic import tls
 from tickwire_transports.quic.carrier import STAND_IN, QuicCarrier
 from tickwire_transports.router import QUIC, QUIC_ID_SIZE, Router
 from tickwire_transports.settings import Settings
-from tickwire_transports.wire import Address
 
 _EFFORT = 6.0  # a handshake, in RUDP handshakes
 _MAX_PENDING = 256  # a stranger can make aioquic hold nearly 2 MiB for each

@@ -8,10 +8,11 @@ layer, and only that counts as progress.
 from collections import deque
 from typing import Final, final
 
+from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.channels.message import CONTROL_LANE
 from tickwire_transports.channels.scheduler import Scheduler
 from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame
-from tickwire_transports.connection import OPEN, Connection
+from tickwire_transports.connection import OPEN
 from tickwire_transports.frames import CONFIRM, FRAGMENT, MESSAGES
 from tickwire_transports.packet.acks import MAX_ACK_DELAY
 from tickwire_transports.settings import RELIABLE
@@ -45,7 +46,7 @@ class Outflows:
     us, but does not let it send.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: BaseConnection) -> None:
         self.secret = b""  # follows the lane's number on the caller's greeting stream
         self.backlog = 0  # about how much aioquic holds unsent
         self.fed = 0  # frames, in all
@@ -136,7 +137,7 @@ class _Inflow:
 class Inflows:
     """All the streams from the other end."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: BaseConnection) -> None:
         self.secret = b""  # follows the lane's number on the caller's greeting stream
         self.confirm_at = NEVER
         self._connection = connection

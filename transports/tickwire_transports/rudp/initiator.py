@@ -4,6 +4,7 @@ import os
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
+from tickwire_transports.address import Address
 from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.credentials import PROOF_SIZE, Credentials, check_proof
 from tickwire_transports.packet.connection import PacketConnection
@@ -13,7 +14,7 @@ from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.rudp.init_packet import COOKIE_SIZE, VERSION, prologue, write_init
 from tickwire_transports.rudp.noise import Handshake
 from tickwire_transports.settings import Settings
-from tickwire_transports.wire import BYTE, NEVER, Address, Malformed, Reader
+from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader
 
 FIRST_WAIT = 0.2
 _LONGEST_WAIT = 0.5
@@ -95,7 +96,7 @@ class _Initiator:
                 if self._cookies <= _PROMPT_COOKIES:
                     self._say(self._packet)
             elif data[0] == REFUSE:
-                connection.hint = CloseReason(Reason.VERSION_MISMATCH)
+                connection.refusal_hint = CloseReason(Reason.VERSION_MISMATCH)
             else:
                 connection.router.refused.malformed += 1
         except Malformed:
@@ -123,6 +124,9 @@ class _Initiator:
 
     def handle_confirm(self, lane: int, count: int, now: float) -> None:
         raise Malformed("a confirmation for a stream, where there is none")
+
+    def share_keys(self) -> None:
+        """The handshake has done so."""
 
     def close(self, now: float) -> None:
         """There is nothing to release."""

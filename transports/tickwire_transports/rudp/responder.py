@@ -6,17 +6,20 @@ one. Under load, it must return a cookie before anything is computed or kept for
 
 import hmac
 import os
+from collections.abc import Callable
 from typing import NamedTuple
 
+from tickwire_transports.address import Address
 from tickwire_transports.credentials import Credentials, check_proof
+from tickwire_transports.keys import derive
 from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.packet.protection import COOKIE, FINISH, INIT, REFUSE, RESPONSE, derive
+from tickwire_transports.packet.protection import COOKIE, FINISH, INIT, REFUSE, RESPONSE
 from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.rudp.init_packet import COOKIE_SIZE, INIT_SIZE, VERSION, prologue
 from tickwire_transports.rudp.initiator import FIRST_WAIT
 from tickwire_transports.rudp.noise import KEY_SIZE, Handshake
 from tickwire_transports.settings import Settings
-from tickwire_transports.wire import BYTE, Address, Malformed, Reader
+from tickwire_transports.wire import BYTE, Malformed, Reader
 
 _COOKIE_EPOCH = 30.0
 _MOST_FAILURES = 4
@@ -36,7 +39,14 @@ class _Half(NamedTuple):
 class Responder:
     """Each finished handshake becomes a connection, which has news once it has been greeted."""
 
-    def __init__(self, router: Router, settings: Settings, credentials: Credentials) -> None:
+    def __init__(
+        self,
+        router: Router,
+        settings: Settings,
+        credentials: Credentials,
+        admits: Callable[[Address], bool] | None,
+    ) -> None:
+        self._may_begin = admits
         self._router = router
         self._settings = settings
         self._credentials = credentials
@@ -55,6 +65,9 @@ class Responder:
 
     def _handle_init(self, data: bytes, address: Address, now: float) -> None:
         router = self._router
+        if self._may_begin is not None and not self._may_begin(address):
+            router.refused.unknown += 1
+            return
         try:
             if len(data) < INIT_SIZE:
                 raise Malformed("a first packet without its padding")

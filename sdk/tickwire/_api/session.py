@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, final
 
 from tickwire import _checks as checks
 from tickwire._api import setup
+from tickwire._api.broadcasting import Broadcasts
 from tickwire._api.endpoint import Blocking, Endpoint
-from tickwire._api.group import Group, recipients
-from tickwire._api.peer import Peer
-from tickwire._api.sending import Broadcasts, Excluded
+from tickwire._api.event_factory import PUBLIC_EVENTS
+from tickwire._api.group import Group
+from tickwire._api.peer import Peer, remote_of
 from tickwire._config import Config
-from tickwire._engine.broadcast import broadcast
-from tickwire._engine.server import Authenticate
+from tickwire._engine.logins import Authenticate
+from tickwire._engine.remote import Remote
 from tickwire._errors import ConnectError, NotConnected, UsageError
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.schema import Schema
-from tickwire_transports.reasons import Reason
-from tickwire_transports.wire import NEVER
+from tickwire_transports import NEVER, Reason
 
 if TYPE_CHECKING:
     from tickwire.p2p._member import Member
@@ -34,7 +34,7 @@ class SessionBase(Endpoint, Broadcasts):
     def __repr__(self) -> str:
         if not self.connected:
             return "<Session, not connected>"
-        return f"<Session {self.code} as member {self.id}, {len(self._core.members)} peers>"
+        return f"<Session {self.code} as member {self.id}, {len(self._core.connected)} peers>"
 
     def _view(self) -> View:
         view = self._member.view
@@ -74,7 +74,7 @@ class SessionBase(Endpoint, Broadcasts):
     def peers(self) -> list[Peer]:
         """All the other members, oldest first, as a new list."""
         with self._core.lock:
-            return [remote.peer for _, remote in sorted(self._core.members.items())]
+            return [remote.peer for _, remote in sorted(self._core.connected.items())]
 
     @property
     def accepting(self) -> bool:
@@ -107,9 +107,7 @@ class SessionBase(Endpoint, Broadcasts):
             UsageError: This member is not the host, or the peer is another endpoint's.
         """
         checks.instance("detail", detail, str)
-        remote = checks.instance("peer", peer, Peer)._remote
-        if remote.core is not self._core:
-            raise UsageError("That peer is another endpoint's. Kick it from its own session.")
+        remote = remote_of(peer, self._core, "Kick it from its own session.")
         with self._core.lock:
             self._require_host("kick")
             self._member.kick(remote, detail)
@@ -131,26 +129,13 @@ class SessionBase(Endpoint, Broadcasts):
         if not self._view().is_host:
             raise UsageError(f"Only the host may {action}. Check is_host first.")
 
-    def _broadcast(
-        self,
-        message: object,
-        delivery: int,
-        channel: object,
-        key: object,
-        receipt: object,
-        exclude: Excluded,
-    ) -> int:
-        core = self._core
+    def _audience(self) -> dict[int, Remote] | None:
+        """A send to a session that has ended by itself is no mistake, and reaches nobody."""
         view = self._view()
-        encoded = core.codec.encode(message, delivery, channel, key)
-        with core.lock:
-            if (
-                view.ended
-                and view.close_reason is not None
-                and view.close_reason.reason is not Reason.CLOSED
-            ):
-                return 0
-            return broadcast(core, encoded, recipients(core.members, exclude), receipt)
+        ended_by = view.close_reason if view.ended else None
+        if ended_by is not None and ended_by.reason is not Reason.CLOSED:
+            return None
+        return self._core.connected
 
     def _conclude_start(self) -> None:
         """Finish a start that was waited for, and has settled."""
@@ -221,7 +206,7 @@ def host_session(
     from tickwire.p2p import _starting as starting  # most games never load it
 
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
-    options = starting.Options(schema, rendezvous, authenticate, relay_only, config)
+    options = starting.Options(PUBLIC_EVENTS, schema, rendezvous, authenticate, relay_only, config)
     return _opened(starting.host(runtime, options, max_members), wait)
 
 
@@ -258,5 +243,5 @@ def join_session(
     from tickwire.p2p import _starting as starting
 
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
-    options = starting.Options(schema, rendezvous, authenticate, relay_only, config)
+    options = starting.Options(PUBLIC_EVENTS, schema, rendezvous, authenticate, relay_only, config)
     return _opened(starting.join(runtime, options, code, login), wait)

@@ -2,41 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Self, final
+from typing import Self, final
 
 from tickwire import _checks as checks
 from tickwire._api import setup
 from tickwire._config import Config
+from tickwire._engine import wiring
 from tickwire._engine.core import Core
 from tickwire._runtime.interfaces import Runtime
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import Schema, layout
-
-
-@final
-@dataclass(frozen=True, slots=True)
-class Listing:
-    """A game on the local network, in its own words. Anybody there can advertise anything.
-
-    Attributes:
-        name: What it passed to `advertise`, with control characters escaped.
-        info: The plain value that it passed there.
-        invite: A server's, for `connect`. For a session, its rendezvous's, or None if it has none.
-        code: A session's, for `join_session(code, rendezvous=invite)`. None for a server.
-        players: A server's peers, or a session's members.
-        max_players: Its `max_peers` or `max_members`.
-        compatible: Whether its schema is the one that `discover` was given.
-    """
-
-    name: str
-    info: Any
-    invite: str | None
-    code: str | None
-    players: int
-    max_players: int
-    compatible: bool
+from tickwire.p2p._listing import Listing
 
 
 class DiscoveryBase:
@@ -47,7 +24,7 @@ class DiscoveryBase:
 
         config = Config()
         codec = Codec(layout(schema), "client", config.max_message_size)
-        socket = setup.bind(runtime, "0.0.0.0", 0, False)
+        socket = wiring.bind(runtime, "0.0.0.0", 0, False)
         runtime.allow_broadcast(socket)
         self._core = core = Core(runtime, socket, codec, config)
         with core.lock:

@@ -1,0 +1,62 @@
+"""What all the peers of one endpoint share. `Core` adds the running of the endpoint to it."""
+
+from collections.abc import Callable
+from threading import RLock
+from typing import Any
+
+from tickwire._config import Config
+from tickwire._engine.event_factory import EventFactory, Handle
+from tickwire._runtime.interfaces import Driver, Runtime
+from tickwire._schema.codec import Codec
+from tickwire_transports import TransportEndpoint
+
+
+class Context:
+    """With `beside`, it lives in memory next to that endpoint, and shares its lock and clock."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        codec: Codec,
+        config: Config,
+        factory: EventFactory,
+        beside: "Context | None",
+    ) -> None:
+        self.runtime = runtime
+        self.codec = codec
+        self.config = config
+        self.factory = factory
+        self.lock: Any = RLock() if beside is None else beside.lock
+        self.acquire = self.lock.acquire  # bound once, as every send calls both
+        self.release = self.lock.release
+        self._clock: Callable[[], float] = runtime.clock
+        self.origin: float = runtime.clock() if beside is None else beside.origin
+        self.driver = Driver()
+        self.events: list[Handle] = []  # for the next poll to return
+        self.closing = False
+        self.released = False  # it has closed, and has let go of its socket
+        self.endpoint = TransportEndpoint(config.total_buffer, self._wake_driver)
+
+    def time(self) -> float:
+        return self._clock() - self.origin
+
+    def emit(self, event: Handle) -> None:
+        self.events.append(event)
+        self.endpoint.wake()
+
+    def _wake_driver(self) -> None:
+        self.driver.wake()
+
+    # What a `Remote` reports about itself.
+
+    def handle_connected(self, peer_id: int) -> None:
+        """The game now sees the peer as connected."""
+        raise NotImplementedError
+
+    def handle_departed(self, peer_id: int) -> None:
+        """The game no longer sees the peer as connected."""
+        raise NotImplementedError
+
+    def handle_finished(self, peer_id: int) -> None:
+        """The peer's last event is about to be returned."""
+        raise NotImplementedError

@@ -1,0 +1,274 @@
+"""What every transport's connection shares: the channels, the greetings and the life cycle.
+
+A transport subclasses this. It carries the frames that `sender` makes, hands the frames that
+arrive to `receiver`, and calls `after_receive`.
+"""
+
+from typing import Final
+
+from tickwire_transports.address import Address
+from tickwire_transports.channels.message import CONTROL_LANE, NO_KEY, OVERHEAD, Message
+from tickwire_transports.channels.receiver import Receiver
+from tickwire_transports.channels.sender import Sender
+from tickwire_transports.close_reason import CloseReason
+from tickwire_transports.connection import (
+    CLOSED,
+    CLOSING,
+    CONTROL_IN_FLIGHT,
+    INTERRUPTED,
+    LINGERING,
+    NO_EVENT,
+    OPEN,
+    OPENING,
+    RESUMED,
+    ControlHandler,
+)
+from tickwire_transports.reasons import Reason
+from tickwire_transports.router import RoutedConnection, Router
+from tickwire_transports.settings import Settings
+from tickwire_transports.wire import NEVER, Malformed, Reader, varint
+
+_MAX_INITIATOR_GREETING: Final = 8 << 10
+_MAX_RESPONDER_GREETING: Final = 96 << 10
+_MIN_WINDOW: Final = 1 << 10
+
+
+class BaseConnection(RoutedConnection):
+    def __init__(
+        self,
+        router: Router,
+        settings: Settings,
+        transport: str,
+        address: Address,
+        is_initiator: bool,
+    ) -> None:
+        super().__init__(transport, address, is_initiator, settings.max_message_size)
+        self.router = router
+        self.settings = settings
+        self.sender = Sender(settings, router.sending, self.counters)
+        self.receiver = Receiver(
+            settings,
+            router.receiving,
+            self.counters,
+            self.sender,
+            _MAX_RESPONDER_GREETING if is_initiator else _MAX_INITIATOR_GREETING,
+        )
+        # A responder may send as soon as it has greeted, and a message may overtake the greeting.
+        self.receiver.open = is_initiator
+        self.linger_until = NEVER
+        self.liveness_changes = 0  # odd while the other end is silent
+        self._changes_reported = 0
+        self._greeting: bytes | None = None
+        self._greeted = False
+        self._handle_control: ControlHandler | None = None
+        self._goodbye_text = ""
+        self._dropped_reliable = False
+        router.add(self)
+
+    # What a transport provides, beside the methods of `RoutedConnection`.
+
+    def start_closing(self, now: float, await_reply: bool) -> None:
+        """Tell the other end of `close_reason`, and `finish_closing` when that is done."""
+        raise NotImplementedError
+
+    def local_parameters(self, now: float) -> bytes:
+        """The transport parameters that it adds to this end's greeting."""
+        return b""
+
+    def handle_parameters(self, parameters: Reader, now: float) -> None:
+        """The other end's `local_parameters`."""
+
+    # The interface of `Connection`, which documents it.
+
+    def greet(self, payload: bytes, now: float) -> None:
+        settings = self.settings
+        parameters = self.local_parameters(now)
+        numbers = (settings.max_message_size, settings.window, settings.ahead, len(parameters))
+        self.send_control(b"".join([varint(number) for number in numbers]) + parameters + payload)
+
+    def has_greeting(self) -> bool:
+        return self._greeting is not None
+
+    def take_greeting(self) -> bytes | None:
+        greeting, self._greeting = self._greeting, None
+        return greeting
+
+    def open(self) -> None:
+        self.receiver.open = True
+        if self.state == OPENING:
+            self.state = OPEN
+            self.router.handshake_limiter.leave(self)
+
+    def reserve(self, message: Message, past_capacity: bool) -> bool:
+        sender = self.sender
+        lane = sender.lane_for(message.channel, len(message.data))
+        if not past_capacity and not sender.reserve_slot(lane, message.key):
+            return False
+        return sender.reserve_bytes(lane, message)
+
+    def send(self, message: Message) -> None:
+        self.sender.lane_for(message.channel, len(message.data)).push(message)
+        self.counters.messages_sent += 1
+        self.mark_sendable()
+
+    def count_dropped(self, receipt: int) -> None:
+        self.sender.ledger.count_drop(receipt)
+        if receipt:
+            self.mark_readable()
+
+    def new_receipt(self) -> int:
+        return self.sender.ledger.new_receipt()
+
+    def poll_receipts(self) -> list[tuple[int, bool]] | None:
+        ledger = self.sender.ledger
+        outcomes = ledger.outcomes
+        if not outcomes:
+            return None
+        ledger.outcomes = []
+        return [(outcome >> 1, outcome & 1 == 1) for outcome in outcomes]
+
+    def has_messages(self) -> bool:
+        return self.receiver.waiting()
+
+    def receive(self) -> Message:
+        return self.receiver.take()
+
+    def consumed(self, message: Message, delivered: bool) -> None:
+        receiver = self.receiver
+        receiver.consumed(message, delivered)
+        if not self.sendable and receiver.owes():
+            self.mark_sendable()
+
+    def peek_new(self) -> list[Message]:
+        return self.receiver.peek_new()
+
+    def discard_received(self) -> None:
+        self.receiver.discard()
+
+    def poll_event(self) -> int:
+        unreported = self.liveness_changes - self._changes_reported
+        if not unreported:
+            return NO_EVENT
+        if self._changes_reported % 2:
+            self._changes_reported += 1
+            return RESUMED
+        whole_outages_to_skip = (unreported - 1) // 2
+        self._changes_reported += 2 * whole_outages_to_skip + 1
+        return INTERRUPTED
+
+    def mark_readable(self) -> None:
+        if not self.readable:
+            self.readable = True
+            self.router.add_readable(self)
+
+    def send_control(self, data: bytes) -> None:
+        if self.state < CLOSING:
+            self.sender.lane(CONTROL_LANE).push(Message(CONTROL_LANE, data, 0, NO_KEY, 0))
+            self.mark_sendable()
+
+    def accept_control(self, handle: ControlHandler, in_flight: int = CONTROL_IN_FLIGHT) -> None:
+        self._handle_control = handle
+        self.receiver.extend_control_credit(in_flight)
+
+    def control_backlog(self) -> int:
+        return self.sender.lane(CONTROL_LANE).used if self.state < CLOSING else 0
+
+    def close(self, text: str, linger_until: float) -> None:
+        if self.state < LINGERING:
+            self.state = LINGERING
+            self._goodbye_text = text
+        self.linger_until = min(self.linger_until, linger_until)
+        self.mark_sendable()
+
+    def abort(self, close_reason: CloseReason, now: float, await_reply: bool = True) -> None:
+        if self.end(close_reason):
+            self.start_closing(now, await_reply)
+        elif self.state == CLOSING and not await_reply:
+            self.start_closing(now, False)
+
+    def reject(self, close_reason: CloseReason, now: float) -> None:
+        self.abort(close_reason, now)
+        self.close_reason = close_reason
+        self.receiver.discard()
+        self.mark_readable()
+
+    def all_acknowledged(self) -> bool:
+        return not self._dropped_reliable and not self.sender.held_reliably()
+
+    def queued(self, channel: int) -> int:
+        return self.sender.held(channel)
+
+    def queued_bytes(self) -> int:
+        return self.sender.queued_bytes()
+
+    def is_drained(self) -> bool:
+        return not self.sender.ledger.used
+
+    def progress(self, channel: int) -> tuple[int, int] | None:
+        return self.receiver.progress(channel)
+
+    # What a transport calls.
+
+    def mark_sendable(self) -> None:
+        if not self.sendable:
+            self.sendable = True
+            self.router.add_sendable(self)
+
+    def after_receive(self, now: float) -> None:
+        """Act on the frames that `receiver` has just been given. Raises `Malformed`."""
+        receiver = self.receiver
+        while receiver.control_messages and self.state < CLOSING:
+            data = receiver.control_messages.pop(0).data
+            if not self._greeted:
+                self._handle_greeting(data, now)
+            elif self._handle_control is None:
+                raise Malformed("a second greeting")
+            else:
+                receiver.extend_control_credit(len(data) + OVERHEAD)
+                self._handle_control(data, now)
+        if self.owner is not None and (receiver.waiting() or self.sender.ledger.outcomes):
+            self.mark_readable()
+
+    def _handle_greeting(self, data: bytes, now: float) -> None:
+        self._greeted = True
+        reader = Reader(data)
+        max_message_size, window, ahead = reader.varint(), reader.varint(), reader.varint()
+        if not max_message_size or window < _MIN_WINDOW:
+            raise Malformed("limits under which no message could be sent")
+        self.max_message_size = min(self.max_message_size, max_message_size)
+        self.sender.accept_parameters(window, ahead)
+        self.handle_parameters(Reader(reader.take(reader.varint())), now)
+        self._greeting = reader.rest()
+        self.mark_readable()
+
+    def before_transmit(self, now: float) -> None:
+        """Do the channels' upkeep. It may end the connection."""
+        sender = self.sender
+        self.receiver.prepare(now)
+        sender.prepare(now)
+        if sender.ledger.outcomes:
+            self.mark_readable()
+        if sender.overwhelmed():
+            self.abort(CloseReason(Reason.TOO_SLOW), now)
+        elif self.state == LINGERING and (now >= self.linger_until or sender.settled()):
+            self.abort(CloseReason(Reason.CLOSED, self._goodbye_text), now)
+
+    def protocol_error(self, fault: Malformed, now: float) -> None:
+        self.abort(CloseReason(Reason.PROTOCOL_ERROR, f"The protocol was broken: {fault}."), now)
+
+    def end(self, close_reason: CloseReason) -> bool:
+        """Enter CLOSING and free the send queues. Returns False if that had been done."""
+        if self.state >= CLOSING:
+            return False
+        self.state = CLOSING
+        self.close_reason = close_reason
+        self._dropped_reliable = self.sender.held_reliably() > 0
+        self.sender.discard()
+        self.router.handshake_limiter.leave(self)
+        self.mark_readable()
+        return True
+
+    def finish_closing(self) -> None:
+        if self.state != CLOSED:
+            self.state = CLOSED
+            self.router.remove(self)

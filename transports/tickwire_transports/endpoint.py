@@ -1,0 +1,164 @@
+"""All the connections on one socket, as the SDK sees them. It does no I/O.
+
+The SDK runs it in steps: `handle_datagram` for each datagram that has arrived, `handle_timers`
+once, `transmit`, and then `take_datagrams` for the socket. `deadline` says when the next step is
+due if no datagram comes first.
+"""
+
+from collections.abc import Callable, Collection
+from typing import Final, final
+
+from tickwire_transports import backends
+from tickwire_transports.address import Address
+from tickwire_transports.connection import Connection
+from tickwire_transports.credentials import Credentials
+from tickwire_transports.local import connect_in_memory
+from tickwire_transports.packet.stateless import StatelessResponder, accept_stateless_resets
+from tickwire_transports.router import DatagramHandler, Router, Timer
+from tickwire_transports.settings import Settings
+
+_NOTHING_TO_SEND: Final[tuple[list[bytes], list[Address]]] = ([], [])
+
+
+@final
+class TransportEndpoint:
+    """`totals` counts every datagram, and `refused` those that were dropped, by cause.
+
+    Args:
+        total_buffer: What all connections together may hold, in each direction.
+        wake: Called once, after `wake_on_work(True)`, when there is work for a step.
+    """
+
+    def __init__(self, total_buffer: int, wake: Callable[[], None]) -> None:
+        self._router = Router(total_buffer, wake)
+        self._stateless = StatelessResponder(self._router)
+        self._responders: list[backends.Responder] = []
+        self.totals = self._router.totals
+        self.refused = self._router.refused
+
+    # Making connections.
+
+    def listen(
+        self,
+        transports: Collection[str],
+        settings: Settings,
+        credentials: Credentials,
+        *,
+        send_resets: bool = True,
+        admits: Callable[[Address], bool] | None = None,
+    ) -> None:
+        """Answer handshakes. Each new connection becomes readable when its greeting has come.
+
+        With `send_resets`, packets for an unknown connection draw a stateless reset (RFC 9000
+        10.3). `admits` chooses from which addresses an RUDP handshake may begin.
+        """
+        self._responders = backends.listen(
+            transports, self._router, settings, credentials, self._stateless, admits
+        )
+        self._stateless.credentials = credentials if send_resets else None
+
+    def stop_listening(self) -> None:
+        while self._responders:
+            self._responders.pop().stop()
+
+    def dial(
+        self,
+        transport: str,
+        settings: Settings,
+        address: Address,
+        pins: frozenset[str] | None,
+        now: float,
+        credentials: Credentials | None = None,
+    ) -> Connection:
+        """Begin to connect. The connection becomes readable once it is `secured`, or has ended.
+
+        `pins` are the fingerprints to accept, or None for any. Without `credentials`, which only
+        RUDP can show, this end is anonymous.
+        """
+        accept_stateless_resets(self._router)
+        return backends.dial(transport, self._router, settings, address, pins, now, credentials)
+
+    def dial_in_memory(self, server: "TransportEndpoint", settings: Settings) -> Connection:
+        """Connect to an endpoint that shares this one's lock and clock."""
+        return connect_in_memory(self._router, server._router, settings)
+
+    def connections(self) -> list[Connection]:
+        """All that are not yet CLOSED, as a new list."""
+        return list(self._router.connections)
+
+    def has_connections(self) -> bool:
+        return len(self._router.connections) > 0
+
+    # Datagrams and timers of the SDK's own, outside any connection.
+
+    def set_handler(self, first_byte: int, handler: DatagramHandler) -> None:
+        self._router.handlers[first_byte] = handler
+
+    def send_datagram(self, data: bytes, address: Address) -> None:
+        """It leaves with the next `take_datagrams`."""
+        self._router.send(data, address)
+
+    def call_at(self, when: float, action: Callable[[float], None]) -> Timer:
+        return self._router.call_at(when, action)
+
+    # A step.
+
+    def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
+        self._router.handle_datagram(data, address, arrived, now)
+
+    def handle_timers(self, now: float) -> None:
+        """Call it once in each step, after the datagrams that were waiting."""
+        self._router.handle_timers(now)
+
+    def has_sendable(self) -> bool:
+        return len(self._router.sendable) > 0
+
+    def transmit(self, now: float) -> None:
+        """Have each connection that has something to send make its datagrams."""
+        self._router.transmit(now)
+
+    def take_datagrams(self) -> tuple[list[bytes], list[Address]]:
+        """The datagrams to send, and the address of each. Leave empty lists as they are."""
+        router = self._router
+        if not router.datagrams:
+            return _NOTHING_TO_SEND
+        taken = router.datagrams, router.addresses
+        router.datagrams, router.addresses = [], []
+        return taken
+
+    def has_readable(self) -> bool:
+        return len(self._router.readable) > 0
+
+    def poll_readable(self) -> list[Connection]:
+        """The connections that have had something new for the SDK since the last call."""
+        return self._router.take_readable()
+
+    def deadline(self) -> float:
+        return self._router.deadline()
+
+    def paced_until(self) -> float:
+        """Until then, some connection has a deadline that cannot wait for the game's next frame."""
+        return self._router.paced_until
+
+    # Waking whoever runs the steps.
+
+    def wake_on_work(self, wanted: bool) -> None:
+        self._router.wake_wanted = wanted
+
+    def wake(self) -> None:
+        self._router.wake()
+
+    # The shared buffer, and the end.
+
+    def send_buffer_used(self) -> int:
+        return self._router.sending.used
+
+    def send_buffer_limit(self) -> int:
+        return self._router.sending.limit
+
+    def receive_buffer_used(self) -> int:
+        return self._router.receiving.used
+
+    def release(self) -> None:
+        """Let go of every handler and timer, once all connections have closed."""
+        self._router.clear()
