@@ -63,6 +63,15 @@ def loopback(transport):
 
 
 @pytest.fixture
+def arena(transport):
+    """A server with an honest player, who must be served on time whatever the others do."""
+    from proving_ground import Arena
+
+    with Arena(transport) as arena:
+        yield arena
+
+
+@pytest.fixture
 def spawn():
     """`spawn(source, *args)` runs Python in a process of its own, for a minute at most."""
     with ExitStack() as cleanup:

@@ -1,7 +1,5 @@
 """Listening, connecting, and who may come in."""
 
-import re
-
 import pytest
 
 import tickwire as tw
@@ -133,31 +131,6 @@ def test_a_failed_attempt_yields_one_event_at_the_connect_timeout(world):
     assert not client.connected
 
 
-def test_an_invite_holds_the_address_and_the_fingerprint(world):
-    server = world.listen()
-    pin = server.fingerprint
-    assert re.fullmatch("[a-z2-7]{52}", pin.lower())
-    assert server.invite() == f"tickwire://{world.hosts[server].ip}:7777#{pin}"
-    assert server.invite("game.test", 9) == f"tickwire://game.test:9#{pin}"
-    assert server.invite("::1") == f"tickwire://[::1]:7777#{pin}"
-
-
-@pytest.mark.parametrize("form", ["{}:{}".format, lambda *address: address], ids=["text", "tuple"])
-def test_a_target_may_be_a_plain_address(world, form):
-    server = world.listen()
-    target = form(world.hosts[server].ip, 7777)
-    world.check_talks(world.join(server, target, trust=server.fingerprint))
-
-
-@pytest.mark.parametrize(
-    "target",
-    ["", "127.0.0.1", "127.0.0.1:port", "127.0.0.1:70000", ("127.0.0.1", -1), "tickwire://", None],
-)
-def test_a_malformed_target_raises_at_the_call(target):
-    with World() as world, pytest.raises(tw.ConfigError):
-        world.connect(target, wait=False, trust=tw.Trust.ANY)
-
-
 def test_an_unknown_transport_raises_at_the_call():
     with World() as world:
         with pytest.raises(tw.ConfigError, match="tcp"):
@@ -207,47 +180,3 @@ def test_an_id_is_never_reused(world):
         pair.client.close()
         world.until(lambda: not server.peers)
     assert len(set(ids)) == 4
-
-
-def test_only_user_can_be_set_on_a_peer(world):
-    server, client, peer = world.pair()
-    peer.user = {"score": 3}
-    assert server.peers[0].user == {"score": 3}
-    for thing in (server, client, peer):
-        with pytest.raises(AttributeError):
-            thing.score = 3
-
-
-def test_events_are_immutable_and_match_by_position(world):
-    server, client, peer = world.pair()
-    client.send_unreliable("hello")
-    event = world.expect(server, tw.Received)
-    with pytest.raises(AttributeError):
-        event.message = "changed"
-    client.close("bye")
-    world.expect(server, tw.Disconnected)
-    match world.events(server):
-        case [tw.Connected(a), tw.Received(b, message, channel), tw.Disconnected(c, reason, text)]:
-            assert a == b == c == peer
-            assert (message, channel) == ("hello", "unreliable")
-            assert (reason, text) == (tw.Reason.CLOSED_BY_PEER, "bye")
-        case other:
-            pytest.fail(f"unexpected events: {other}")
-
-
-def test_a_connection_follows_its_client_from_address_to_address(world):
-    pair = world.pair()
-    for ip in ("10.200.0.1", "10.200.0.2", "10.200.0.1"):
-        world.hosts[pair.client].ip = ip
-        world.check_talks(pair)
-        assert pair.peer.address[0] == ip
-    assert len(world.events(pair.server, tw.Connected)) == 1
-
-
-def test_an_idle_client_is_followed_to_a_new_address(world):
-    pair = world.pair()
-    world.run(1)
-    world.hosts[pair.client].ip = "10.200.0.1"
-    pair.peer.send_reliable(b"where are you?")
-    assert world.receive(pair.client, 1, timeout=10) == [b"where are you?"]
-    assert pair.peer.address[0] == "10.200.0.1"

@@ -1,16 +1,31 @@
 """A server with one honest player, whose ticks are watched while others misbehave."""
 
 import gc
+import os
 import tracemalloc
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+from aioquic.quic.crypto import CryptoPair
+from aioquic.quic.packet import QuicPacketType
+from aioquic.quic.packet_builder import QuicPacketBuilder
 from tools.fuzz import rogue as wire
 
 import tickwire as tw
 from support import World, number_of, numbered
+from tickwire_transports import frames
+from tickwire_transports.wire import BYTE, varint
 
 LATENCY = 0.01
+
+HUGE = (1 << 62) - 1
+PLAIN = 4  # the tag of a plain value
+TYPED = 8  # and that of a schema's first type
+CHUNK = bytes(1000)
+PING = BYTE[frames.PING]
+
+CROWD = 32
+PATIENT = tw.Config(connect_timeout=2.0)
 
 
 class Arena(World):
@@ -134,3 +149,37 @@ def memory():
     finally:
         tracemalloc.stop()
         gc.unfreeze()
+
+
+def initial(token=b"", crypto_offset=0):
+    """A QUIC first packet with one byte of a ClientHello, which costs its sender nothing."""
+    destination = os.urandom(8)
+    crypto = CryptoPair()
+    crypto.setup_initial(cid=destination, is_client=True, version=1)
+    builder = QuicPacketBuilder(
+        host_cid=os.urandom(8),
+        peer_cid=destination,
+        peer_token=token,
+        version=1,
+        is_client=True,
+        max_datagram_size=1200,
+    )
+    builder.start_packet(QuicPacketType.INITIAL, crypto)
+    builder.start_frame(6).push_bytes(varint(crypto_offset) + b"\1\1")
+    return builder.flush()[0][0]
+
+
+def impostor(transport, answer):
+    """Answer each of a client's datagrams with `answer(datagram)`, and return why it failed."""
+    with World(transport, frame=0.05) as world:
+        host = world.net.host()
+        fake = wire.Stranger(host, (), 7777)
+        client = world.connect((host.ip, 7777), trust=tw.Trust.ANY, wait=False, config=PATIENT)
+
+        def failed():
+            for datagram, source, _ in fake.port.receive(64):
+                fake.server = source
+                fake.send(answer(datagram))
+            return world.events(client, tw.ConnectFailed)
+
+        return world.until(failed, 3)[0].reason

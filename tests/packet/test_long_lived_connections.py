@@ -1,8 +1,7 @@
 """Honest traffic of the kinds that run into the limits of what lies underneath."""
 
-from proving_ground import memory
-
 import tickwire as tw
+from proving_ground import memory
 from support import KIB, World, numbered
 
 

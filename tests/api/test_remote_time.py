@@ -1,52 +1,9 @@
-"""What a peer can tell a game: how far a download has come, and the other end's time."""
+"""`Peer.remote_time`: an estimate of the other end's clock."""
 
 import pytest
 
 import tickwire as tw
-from support import KIB, MODES, World, noise
-
-
-@pytest.mark.parametrize("mode", [mode for mode in MODES if mode.reliable], ids=str)
-@pytest.mark.parametrize("loss", [0.0, 0.05])
-def test_progress_climbs_while_a_large_message_arrives(world, mode, loss):
-    _, client, peer = world.pair(tw.Schema("maps", channels=[tw.Channel("maps", mode.delivery)]))
-    world.net.link = tw.Link(latency=0.01, loss=loss, duplicate=loss, bandwidth=500_000)
-    level = noise(200 * KIB)
-    assert client.server.progress("maps") is None
-    peer.send(level, channel="maps")
-    readings = []
-
-    def arrived():
-        if reading := client.server.progress("maps"):
-            readings.append(reading)
-        assert client.server.progress("reliable") is None
-        assert peer.progress("maps") is None
-        return world.messages(client)
-
-    assert world.until(arrived) == [level]
-    assert client.server.progress("maps") is None
-    received = [count for count, _ in readings]
-    (total,) = {total for _, total in readings}
-    assert total == pytest.approx(len(level), abs=16)
-    assert received == sorted(received)
-    assert len(set(received)) >= 4
-    assert 0 <= received[0] < received[-1] <= total
-
-
-def test_progress_is_none_once_the_sender_has_gone(world):
-    server, client, peer = world.pair()
-    world.net.link = tw.Link(latency=0.01, bandwidth=100_000)
-    client.send(noise(500 * KIB))
-    world.until(lambda: peer.progress("reliable"))
-    server.kick(peer)
-    world.expect(server, tw.Disconnected)
-    assert peer.progress("reliable") is None
-
-
-def test_progress_names_a_channel_that_does_not_exist(world):
-    _, _, peer = world.pair()
-    with pytest.raises(tw.Error, match="gossip"):
-        peer.progress("gossip")
+from support import World
 
 
 def late_joiner(world):
@@ -106,3 +63,21 @@ def test_remote_time_never_runs_backwards_when_the_path_changes(world):
     for clock in zip(*readings, strict=True):
         assert list(clock) == sorted(clock)
     assert clock_error(pair) < 0.3
+
+
+def test_remote_time_tracks_the_other_clock_and_never_runs_backwards(world):
+    server = world.listen()
+    world.wait(100)
+    _, client, peer = world.join(server)
+    assert server.time() - client.time() == pytest.approx(100, abs=0.02)
+    world.net.link = tw.Link(latency=0.05, jitter=0.02)
+    readings = []
+
+    def frame():
+        client.send_unreliable(b"input")
+        readings.append(client.server.remote_time())
+
+    world.run(5, frame)
+    assert readings == sorted(readings)
+    assert client.server.remote_time() == pytest.approx(server.time(), abs=0.03)
+    assert peer.remote_time() == pytest.approx(client.time(), abs=0.03)

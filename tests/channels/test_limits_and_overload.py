@@ -42,28 +42,6 @@ def test_a_receivers_lower_limit_is_enforced_at_the_senders_call(world, mode, di
     check_edges(world, mode, *pair.way(direction), 10_000)
 
 
-def test_a_broadcast_that_nobody_can_take_is_refused(world):
-    server, client, _ = world.pair(client_config=tw.Config(max_message_size=10_000))
-    with pytest.raises(tw.MessageTooLarge) as caught:
-        server.send_reliable(bytes(10_001))
-    assert caught.value.limit == 10_000
-    assert server.send_reliable(bytes(10_000)) == 1
-    assert world.receive(client, 1) == [bytes(10_000)]
-
-
-def test_one_peers_low_limit_does_not_stop_a_broadcast_to_the_others(world):
-    server = world.listen()
-    roomy = world.join(server)
-    cramped = world.join(server, config=tw.Config(max_message_size=10_000))
-    assert server.send_unreliable(bytes(10_001)) == 1
-    assert cramped.peer.stats.dropped_on_send == 1
-    assert server.send_reliable(bytes(10_001)) == 1
-    assert world.receive(roomy.client, 2) == [bytes(10_001)] * 2
-    ending = world.expect(cramped.client, tw.Disconnected)
-    assert ending.reason is tw.Reason.PROTOCOL_ERROR
-    assert "10,000" in ending.detail
-
-
 @pytest.mark.parametrize("size", [500, 40_000])
 @pytest.mark.parametrize("mode", [mode for mode in MODES if mode.complete], ids=str)
 def test_a_stalled_reader_slows_the_sender_and_loses_nothing(world, mode, size):

@@ -1,93 +1,11 @@
-"""Identities, pins, and `authenticate`."""
+"""`authenticate`: what it is given, when it runs, and what a refused client is told."""
 
 import logging
-import os
-import stat
 
 import pytest
 
 import tickwire as tw
-from support import Loopback, World, noise
-
-
-def address_of(world, server):
-    return world.hosts[server].ip, server.address[1]
-
-
-def test_an_identity_file_is_made_on_first_use_and_then_reused(world, tmp_path):
-    path = tmp_path / "server.key"
-    first = world.listen(identity=path)
-    assert list(tmp_path.iterdir()) == [path]
-    if os.name == "posix":
-        assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    second = world.listen(identity=str(path))
-    assert first.fingerprint == second.fingerprint == tw.Identity.load(path).fingerprint
-    world.check_talks(world.join(second, address_of(world, second), trust=first.fingerprint))
-
-
-def test_an_identity_survives_saving_and_each_new_one_differs(tmp_path):
-    identity = tw.Identity.generate()
-    identity.save(tmp_path / "key")
-    assert tw.Identity.load(tmp_path / "key").fingerprint == identity.fingerprint
-    with World() as world:
-        assert world.listen(identity=identity).fingerprint == identity.fingerprint
-        pins = {identity.fingerprint, world.listen().fingerprint, world.listen().fingerprint}
-    assert len(pins) == 3
-
-
-@pytest.mark.parametrize(
-    "content", [b"", b"not a key\n", noise(200)], ids=["empty", "text", "junk"]
-)
-def test_a_damaged_identity_file_is_named_and_left_alone(tmp_path, content):
-    path = tmp_path / "damaged.key"
-    path.write_bytes(content)
-    with World() as world, pytest.raises(tw.ConfigError, match=r"damaged\.key"):
-        world.listen(identity=path)
-    assert path.read_bytes() == content
-
-
-def test_a_wrong_pin_fails_at_once_and_the_login_is_never_sent(world):
-    attempts = []
-    impostor = world.listen(authenticate=attempts.append)
-    invite = impostor.invite().replace(impostor.fingerprint, tw.Identity.generate().fingerprint)
-    start = world.time()
-    assert world.refusal(invite, login="password").reason is tw.Reason.UNTRUSTED
-    assert world.time() - start < 1
-    world.run(2)
-    assert attempts == []
-    assert world.events(impostor) == []
-
-
-def test_trust_takes_one_fingerprint_several_or_any(world):
-    server = world.listen()
-    address = address_of(world, server)
-    others = [tw.Identity.generate().fingerprint for _ in range(2)]
-    pin = server.fingerprint
-    for trust in (pin, pin.swapcase(), [*others, pin], tw.Trust.ANY):
-        assert world.join(server, address, trust=trust).client.connected
-    assert world.refusal(address, trust=others).reason is tw.Reason.UNTRUSTED
-
-
-def test_a_remote_target_without_a_pin_raises_and_lists_the_choices(world):
-    server = world.listen()
-    with pytest.raises(tw.ConfigError) as caught:
-        world.connect(address_of(world, server))
-    for choice in ("invite", "fingerprint", "Trust.ANY"):
-        assert choice in str(caught.value)
-    world.run(0.1)
-    assert server.stats.packets_received == 0
-
-
-@pytest.mark.parametrize("trust", ["not a fingerprint", "", [], 7])
-def test_trust_that_pins_nothing_raises(trust):
-    with World() as world, pytest.raises(tw.ConfigError):
-        world.connect(address_of(world, world.listen()), trust=trust)
-
-
-def test_a_loopback_target_needs_no_pin(transport):
-    with Loopback(transport) as loopback:
-        server = loopback.listen()
-        loopback.check_talks(loopback.join(server, server.address))
+from support import World, noise
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Over QUIC, the version is the ALPN. tests/robustness has the same for RUDP's REFUSE."""
+"""Over QUIC, the version is the ALPN. tests/rudp has the same for RUDP's REFUSE."""
 
 import pytest
 

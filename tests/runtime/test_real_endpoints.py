@@ -1,5 +1,6 @@
-"""Real sockets, threads and processes, and the service thread in virtual time."""
+"""Blocking endpoints on real sockets, with real threads and processes."""
 
+import errno
 import socket
 import threading
 import time
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tickwire as tw
-from support import KIB, MODES, noise, require_ipv6
+from support import KIB, MODES, Loopback, noise, require_ipv6
 
 
 def test_every_mode_crosses_real_sockets(loopback):
@@ -150,52 +151,6 @@ def test_a_poll_inside_a_poll_raises(world):
     assert world.expect(server, tw.Connected).peer.user == "refused"
 
 
-def test_the_service_thread_sends_and_acknowledges_for_a_game_that_is_not_polling(loopback):
-    server, client, _ = loopback.pair()
-    with loopback.unpolled(server, client):
-        client.send_reliable(noise(100 * KIB))
-        loopback.until(lambda: client.server.queued("reliable") == 0)
-    assert loopback.receive(server, 1) == [noise(100 * KIB)]
-
-
-def test_the_service_thread_sends_within_about_ten_milliseconds(world):
-    server, client, _ = world.pair()
-    world.frame = 0.001
-    with world.unpolled(client):
-        world.run(0.5)
-        client.send_unreliable("queued")
-        assert world.receive(server, 1, timeout=0.01 + 0.02) == ["queued"]
-
-
-def test_without_the_service_thread_nothing_leaves_before_flush(world):
-    server, client, _ = world.pair(config=tw.Config(background=False))
-    with world.unpolled(client):
-        client.send_reliable("queued")
-        world.run(0.5)
-        assert world.messages(server) == []
-        client.flush()
-        assert world.receive(server, 1, timeout=0.1) == ["queued"]
-
-
-def test_one_service_thread_runs_only_while_an_endpoint_wants_it(spawn):
-    child = spawn("""
-        import threading
-        import tickwire as tw
-
-        def service():
-            return [t for t in threading.enumerate() if t.name == "tickwire-service"]
-
-        with tw.listen("127.0.0.1:0", config=tw.Config(background=False)):
-            print(threading.active_count())
-        with tw.listen("127.0.0.1:0") as server, tw.connect(server.invite()):
-            threads = service()
-            print([thread.daemon for thread in threads])
-        threads[0].join(20)
-        print(service())
-    """)
-    assert child.stdout.read().split() == ["1", "[True]", "[]"]
-
-
 def test_an_endpoint_left_open_says_goodbye_at_interpreter_exit(loopback, spawn):
     server = loopback.listen()
     child = spawn(
@@ -218,3 +173,13 @@ def test_an_endpoint_left_open_says_goodbye_at_interpreter_exit(loopback, spawn)
 def test_a_malformed_listening_address_raises(address):
     with pytest.raises(tw.ConfigError):
         tw.listen(address)
+
+
+def test_a_taken_port_is_named():
+    with Loopback() as loopback:
+        address = loopback.listen().address
+        with pytest.raises(tw.ListenError, match=str(address[1])) as caught:
+            loopback.listen(address)
+    assert isinstance(caught.value, OSError)
+    assert isinstance(caught.value, tw.Error)
+    assert caught.value.errno == errno.EADDRINUSE

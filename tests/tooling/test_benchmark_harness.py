@@ -2,14 +2,12 @@ import os
 import shlex
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 if sys.platform != "linux":
     pytest.skip("the benchmarks run on Linux", allow_module_level=True)
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from benchmarks import __main__ as command
 from benchmarks import figures, plan, relay, report, runner, targets, workloads

@@ -1,11 +1,11 @@
-"""Flow control, buffer limits, and broadcasts."""
+"""Flow control and buffer limits."""
 
 from collections import deque
 
 import pytest
 
 import tickwire as tw
-from support import KIB, MIB, MODES, RELIABLE, RELIABLE_UNORDERED, noise, numbered, offer, tight
+from support import KIB, MIB, RELIABLE, RELIABLE_UNORDERED, noise, numbered, offer, tight
 
 complete_modes = pytest.mark.parametrize("mode", [RELIABLE, RELIABLE_UNORDERED], ids=str)
 
@@ -123,55 +123,3 @@ def test_a_flooding_peer_does_not_crowd_out_a_quiet_one(world):
     quiet.client.send_reliable(b"quiet")
     world.wait(0.1)
     assert b"quiet" in [event.message for event in server.poll()]
-
-
-@pytest.mark.parametrize("mode", MODES, ids=str)
-def test_a_broadcast_reaches_every_peer_but_the_excluded(world, mode):
-    server = world.listen()
-    assert mode.send(server, "to nobody") == 0
-    a, b, c = world.join(server), world.join(server, transport="rudp"), world.join(server)
-    assert mode.send(server, "all") == 3
-    assert mode.send(server, "not a", exclude=a.peer) == 2
-    assert mode.send(server, "only c", exclude=[a.peer, b.peer]) == 1
-    assert mode.send(server, "only b", exclude={a.peer, c.peer}) == 1
-    assert mode.send(server, "none", exclude=server.peers) == 0
-    world.run(0.5)
-    assert world.messages(a.client) == ["all"]
-    assert sorted(world.messages(b.client)) == ["all", "not a", "only b"]
-    assert sorted(world.messages(c.client)) == ["all", "not a", "only c"]
-
-
-def test_broadcasts_and_direct_sends_share_one_order(world):
-    server, client, peer = world.pair()
-    world.net.link = tw.Link(latency=0.02, loss=0.1)
-    sent = [numbered(n, 5000 if n % 20 == 0 else 10) for n in range(60)]
-    for n, message in enumerate(sent):
-        (server if n % 3 else peer).send_reliable(message)
-    assert world.receive(client, 60) == sent
-
-
-def test_a_broadcast_past_a_channels_capacity_waits_and_skips_nobody(world):
-    server, client, _ = world.pair()
-    sent = [numbered(n) for n in range(34_000)]
-    assert {server.send_reliable(message) for message in sent} == {1}
-    assert world.receive(client, len(sent)) == sent
-
-
-def test_a_broadcast_counts_once_against_the_total_buffer(world):
-    server = world.listen(config=tight(total_buffer=2 * MIB))
-    for _ in range(8):
-        world.join(server)
-    assert [server.send_reliable(noise(60_000, n)) for n in range(6)] == [8] * 6
-
-
-def test_a_peer_that_cannot_keep_up_with_broadcasts_is_dropped_alone(world):
-    server = world.listen(config=tight())
-    healthy, stuck = world.join(server), world.join(server)
-    world.hosts[stuck.client].online = False
-    sent = [numbered(n, 8 * KIB) for n in range(80)]
-    for message in sent:
-        server.send_reliable(message)
-        world.run(0.03)
-    assert world.receive(healthy.client, len(sent)) == sent
-    [gone] = world.events(server, tw.Disconnected)
-    assert (gone.peer, gone.reason) == (stuck.peer, tw.Reason.TOO_SLOW)

@@ -11,7 +11,7 @@ import pytest
 
 pytestmark = pytest.mark.once
 
-SAMPLE = Path(__file__).parent / "features" / "typed_game.py"
+SAMPLE = Path(__file__).with_name("typed_game.py")
 
 
 @pytest.fixture

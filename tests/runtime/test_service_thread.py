@@ -1,63 +1,55 @@
-"""A client whose address changes, and a game that stops polling."""
-
-import socket
+"""The service thread keeps connections going while the game is not polling."""
 
 import pytest
 
 import tickwire as tw
-from relay import Relay
-from support import Loopback, numbered
+from support import KIB, Loopback, noise
 
 
-def trade(loop, pair, moves):
-    """Keep up two-way traffic while each of `moves` changes the client's address."""
-    sent = []
-
-    def exchange():
-        sent.append(numbered(len(sent), 100))
-        for sender in (pair.client, pair.peer):
-            sender.send_reliable(sent[-1])
-            sender.send_unreliable(str(pair.peer.address))
-
-    def resumed(old):
-        exchange()
-        new = pair.peer.address
-        heard = (loop.messages(end, "unreliable")[-1:] for end in (pair.server, pair.client))
-        return new != old and all(last == [str(new)] for last in heard)
-
-    for move in moves:
-        loop.run(0.2, exchange)
-        old = pair.peer.address
-        move()
-        loop.until(lambda old=old: resumed(old))
-    for endpoint in (pair.server, pair.client):
-        loop.until(lambda end=endpoint: len(loop.messages(end, "reliable")) >= len(sent))
-        assert loop.messages(endpoint, "reliable") == sent
-        assert len(loop.events(endpoint, tw.Connected | tw.Disconnected)) == 1
-    assert {event.peer for event in loop.events(pair.server)} == {pair.peer}
+def test_the_service_thread_sends_and_acknowledges_for_a_game_that_is_not_polling(loopback):
+    server, client, _ = loopback.pair()
+    with loopback.unpolled(server, client):
+        client.send_reliable(noise(100 * KIB))
+        loopback.until(lambda: client.server.queued("reliable") == 0)
+    assert loopback.receive(server, 1) == [noise(100 * KIB)]
 
 
-def test_a_nat_may_change_the_port_and_then_the_address(loopback):
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        try:
-            probe.bind(("127.0.0.2", 0))
-        except OSError:
-            pytest.skip("needs a second loopback address")
-    loopback.frame = 0.01
-    server = loopback.listen()
-    with Relay(server.address) as relay:
-        pair = loopback.join(server, server.invite(*relay.address))
-        trade(loopback, pair, [relay.rebind, lambda: relay.rebind("127.0.0.2")])
-        assert pair.peer.address[0] == "127.0.0.2"
+def test_the_service_thread_sends_within_about_ten_milliseconds(world):
+    server, client, _ = world.pair()
+    world.frame = 0.001
+    with world.unpolled(client):
+        world.run(0.5)
+        client.send_unreliable("queued")
+        assert world.receive(server, 1, timeout=0.01 + 0.02) == ["queued"]
 
 
-def test_a_client_may_change_networks_on_a_lossy_path(world):
-    pair = world.pair()
-    world.net.link = tw.Link(latency=0.03, jitter=0.01, loss=0.1, duplicate=0.05, reorder=0.1)
-    host = world.hosts[pair.client]
-    ips = ["10.200.0.1", "10.200.0.2", "10.200.0.3"]
-    trade(world, pair, [lambda ip=ip: setattr(host, "ip", ip) for ip in ips])
-    assert pair.peer.address[0] == ips[-1]
+def test_without_the_service_thread_nothing_leaves_before_flush(world):
+    server, client, _ = world.pair(config=tw.Config(background=False))
+    with world.unpolled(client):
+        client.send_reliable("queued")
+        world.run(0.5)
+        assert world.messages(server) == []
+        client.flush()
+        assert world.receive(server, 1, timeout=0.1) == ["queued"]
+
+
+def test_one_service_thread_runs_only_while_an_endpoint_wants_it(spawn):
+    child = spawn("""
+        import threading
+        import tickwire as tw
+
+        def service():
+            return [t for t in threading.enumerate() if t.name == "tickwire-service"]
+
+        with tw.listen("127.0.0.1:0", config=tw.Config(background=False)):
+            print(threading.active_count())
+        with tw.listen("127.0.0.1:0") as server, tw.connect(server.invite()):
+            threads = service()
+            print([thread.daemon for thread in threads])
+        threads[0].join(20)
+        print(service())
+    """)
+    assert child.stdout.read().split() == ["1", "[True]", "[]"]
 
 
 def test_a_game_that_stops_polling_for_three_timeouts_stays_connected(world, direction):
