@@ -5,14 +5,17 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
 import tickwire as tw
-from support import MODES, Loopback
-from tickwire_transports import net
+from support import MODES, Loopback, World
+from tickwire_transports import Connection, net
+
+HANDSHAKES = ("tickwire_transports.rudp.", "tickwire_transports.quic.")
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
 
@@ -143,34 +146,86 @@ def test_a_signal_handler_may_close_an_endpoint_whose_poll_is_waiting(loopback):
     assert loopback.expect(client, tw.Disconnected).reason is tw.Reason.CLOSED_BY_PEER
 
 
-@pytest.mark.parametrize("interrupted", ["PacketConnection.transmit", "ServerRole.handle_opening"])
-def test_ctrl_c_in_the_middle_of_a_poll_strands_no_connection(world, interrupted):
-    """Only interpreted code can be interrupted between any two lines, so a tracer stands in."""
-    server = world.listen(config=tw.Config(background=False))
-    pairs = [world.join(server) for _ in range(3)]
-    newcomers = [world.connect(server, wait=False) for _ in range(3)]
-    server.send_unreliable(b"stir")
+def starts_on_a_connection(frame):
+    """True for a call with which an endpoint turns to one of its connections.
 
-    def interrupt(frame, event, argument):
-        if frame.f_code.co_qualname == interrupted:
+    The calls inside that one do not count, nor do those of a handshake, which builds a connection.
+    """
+
+    def takes_a_connection(frame):
+        arguments = frame.f_code.co_varnames[: frame.f_code.co_argcount]
+        return any(isinstance(frame.f_locals.get(name), Connection) for name in arguments)
+
+    return takes_a_connection(frame) and not any(
+        takes_a_connection(caller) or caller.f_globals["__name__"].startswith(HANDSHAKES)
+        for caller, _ in traceback.walk_stack(frame.f_back)
+    )
+
+
+def busy_polls(transport, on_call):
+    """Poll a server with three players and three newcomers, and check that all six are served.
+
+    `on_call(frame)` may raise where a signal could. Returns how many polls were interrupted.
+    """
+    interruptions, tracer = 0, sys.gettrace()
+    with World(transport, tw.Link(latency=0.01)) as world:
+        server = world.listen(config=tw.Config(background=False))
+        pairs = [world.join(server) for _ in range(3)]
+        newcomers = [world.connect(server, wait=False) for _ in range(3)]
+        server.send_unreliable(b"stir")
+        with world.unpolled(server):
+            for _ in range(8):
+                sys.settrace(lambda frame, *_: on_call(frame))
+                try:
+                    world.poll(server)
+                except KeyboardInterrupt:
+                    interruptions += 1
+                finally:
+                    sys.settrace(tracer)
+                world.step()
+        world.until(lambda: all(client.connected for client in newcomers), 2)
+        assert len(server.peers) == 6
+        for pair in pairs:
+            world.check_talks(pair)
+    return interruptions
+
+
+def test_ctrl_c_between_two_connections_of_a_poll_strands_none(transport):
+    """A first run finds the places. A signal cannot land in compiled code, which has fewer."""
+    places = {}
+
+    def note(frame):
+        if starts_on_a_connection(frame):
+            places[frame.f_code] = None
+
+    def interrupt(frame):
+        if frame.f_code in pending and starts_on_a_connection(frame):
+            pending.clear()
             raise KeyboardInterrupt
 
-    tracer = sys.gettrace()
-    for _ in range(20):
-        sys.settrace(interrupt)
-        try:
-            world.poll(server)
-        except KeyboardInterrupt:
-            break
-        finally:
-            sys.settrace(tracer)
-        with world.unpolled(server):
-            world.step()
-    else:
-        pytest.skip("compiled code is not interrupted there")
-    for pair in pairs:
-        world.check_talks(pair)
-    world.until(lambda: sum(client.connected for client in newcomers) >= 2, 2)
+    busy_polls(transport, note)
+    assert places
+    for place in places:
+        pending = [place]
+        assert busy_polls(transport, interrupt) == 1, place
+
+
+def test_ctrl_c_in_authenticate_leaves_that_login_for_the_next_poll(world):
+    logins = []
+
+    def authenticate(attempt):
+        logins.append(attempt.login)
+        if len(logins) == 1:
+            raise KeyboardInterrupt
+        return attempt.login
+
+    server = world.listen(authenticate=authenticate)
+    newcomers = [world.connect(server, login=name, wait=False) for name in "abc"]
+    with pytest.raises(KeyboardInterrupt):
+        world.run(1)
+    world.until(lambda: all(client.connected for client in newcomers), 1)
+    assert sorted(peer.user for peer in server.peers) == ["a", "b", "c"]
+    assert len(logins) == 4
 
 
 def test_a_fault_in_the_service_thread_is_raised_by_the_next_poll(monkeypatch):
@@ -244,22 +299,30 @@ def test_exit_is_prompt_while_threads_poll_and_send_to_a_peer_that_is_silent(spa
 
 @posix
 @pytest.mark.parametrize(
-    "deed", ["pass", "client.close(linger=50)", "client.send(1); client.flush()"]
+    ("deed", "outcome"),
+    [
+        ("pass", "done"),
+        ("client.close(linger=50)", "done"),
+        ("client.send(1); client.flush()", "NotConnected"),
+    ],
 )
-def test_a_forked_child_never_speaks_with_its_parents_keys(spawn, deed):
+def test_a_forked_child_never_speaks_with_its_parents_keys(spawn, deed, outcome):
     with Loopback() as loopback:
         server = loopback.listen()
         child = spawn(
             """
-            import contextlib, os, sys, time, warnings
+            import os, sys, time, warnings
             import tickwire as tw
 
             warnings.simplefilter("ignore")
             client = tw.connect(sys.argv[1])
             time.sleep(0.15)  # the service thread is now watching the socket
             if not os.fork():
-                with contextlib.suppress(tw.Error):
+                try:
                     exec(sys.argv[2])
+                    print("done")
+                except tw.NotConnected:
+                    print("NotConnected")
                 with tw.listen("127.0.0.1:0") as own, tw.connect(own.invite()):
                     sys.exit(0)
             client.send_reliable(os.wait()[1])
@@ -269,6 +332,7 @@ def test_a_forked_child_never_speaks_with_its_parents_keys(spawn, deed):
             deed,
         )
         assert loopback.receive(server, 1, timeout=10) == [0]
+        assert child.stdout.readline().strip() == outcome
         (peer,) = server.peers
         peer.send_reliable(b"for the parent's service thread")
         loopback.until(lambda: not peer.queued("reliable"), 3)

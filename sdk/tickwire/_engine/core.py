@@ -183,7 +183,11 @@ class Core(Context):
             connection = self._opening.popleft()
             if isinstance(connection.owner, Remote):  # admitted since it became readable
                 continue
-            self.role.handle_opening(connection, now)
+            try:
+                self.role.handle_opening(connection, now)
+            except KeyboardInterrupt:  # the next step tries again
+                self._opening.appendleft(connection)
+                raise
             if connection.close_reason is not None and connection.owner is None:
                 connection.discard_received()
 
@@ -405,6 +409,8 @@ class Core(Context):
         self.polling = False
         self.sleeper = None
         self.wake_on_work(False)
+        for remote in list(self.remotes.values()):  # so that a send raises, and is not lost unseen
+            remote.close("", 0.0)
         if self.socket is not None:
             self.socket.close()
 

@@ -116,6 +116,10 @@ class Logins:
                 raise UsageError("An async authenticate needs tickwire.aio.")
         except Exception as error:
             self.decide(connection, None, refusal_for(error))
+        except KeyboardInterrupt:  # the next poll tries again
+            with self._core.lock:
+                self.begin(connection, attempt)
+            raise
         else:
             self.decide(connection, user)
 
