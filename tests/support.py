@@ -100,12 +100,14 @@ def check_sentence(detail):
     assert detail.endswith("."), detail
 
 
-def require_ipv6():
+def can_bind(ip):
+    family = socket.AF_INET6 if ":" in ip else socket.AF_INET
     try:
-        with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as probe:
-            probe.bind(("::1", 0))
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            probe.bind((ip, 0))
     except OSError:
-        pytest.skip("needs IPv6 on loopback")
+        return False
+    return True
 
 
 class Pair(NamedTuple):

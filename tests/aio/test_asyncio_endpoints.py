@@ -150,7 +150,7 @@ async def test_a_stuck_login_is_cancelled_at_the_connect_timeout(transport):
     ):
         await asyncio.wait_for(cancelled.wait(), PATIENCE)
         [outcome] = await take(client, object)
-        assert isinstance(outcome, tw.ConnectFailed)
+        assert (type(outcome), outcome.reason) == (tw.ConnectFailed, tw.Reason.TIMEOUT)
         assert server.peers == []
 
 

@@ -93,7 +93,7 @@ async def test_ticks_end_after_the_last_event_of_a_closed_endpoint(aio_pair):
 @pytest.mark.parametrize("hz", [0, -60, float("nan"), "60"])
 async def test_a_senseless_tick_rate_is_refused(hz):
     async with asyncio.timeout(20), aio.listen("127.0.0.1:0") as server:
-        with pytest.raises(tw.Error, match="hz"):
+        with pytest.raises(tw.ConfigError, match="hz"):
             await anext(aiter(server.ticks(hz)))
 
 
@@ -138,7 +138,7 @@ async def test_drain_waits_while_nothing_is_acknowledged_and_ends_with_the_peer(
 
 async def test_drain_names_a_channel_that_does_not_exist(aio_pair):
     async with aio_pair() as (_, _, peer):
-        with pytest.raises(tw.Error, match="gossip"):
+        with pytest.raises(tw.WrongChannel, match="gossip"):
             await peer.drain("gossip")
 
 

@@ -101,7 +101,7 @@ async def test_a_refusal_raises_at_the_await(aio_pair):
 
 async def test_a_timeout_raises_at_the_await(aio_pair):
     async with aio_pair() as (_, client, _):
-        with pytest.raises(tw.RequestError):
+        with pytest.raises(tw.RequestError, match="timed out"):
             await client.request("anyone?", timeout=0.02)
         assert client.connected
 
@@ -115,7 +115,7 @@ async def test_a_disconnect_raises_at_the_await(aio_pair, ending):
             server.kick(peer)
         else:
             await client.close()
-        with pytest.raises(tw.RequestError):
+        with pytest.raises(tw.RequestError, match="disconnected"):
             await waiting
 
 

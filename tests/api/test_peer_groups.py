@@ -104,7 +104,7 @@ def test_a_peer_that_has_gone_does_not_join_a_group(world):
 def test_a_group_refuses_another_servers_peer(world):
     ours, theirs = world.pair(), world.pair()
     group = ours.server.group()
-    with pytest.raises(tw.Error):
+    with pytest.raises(tw.UsageError):
         group.add(theirs.peer)
     assert len(group) == 0
 

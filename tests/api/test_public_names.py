@@ -140,7 +140,8 @@ def test_nothing_else_shows_in_the_top_package():
     assert shown == EXPORTS[tw]
 
 
-def test_the_version_is_the_distributions():
+def test_the_version_is_the_distributions(needs):
+    needs(list(metadata.distributions(name="tickwire")), "tickwire to be installed")
     assert tw.__version__ == metadata.version("tickwire")
 
 

@@ -1,7 +1,6 @@
 """A peer that holds real keys breaks the rules. The arena checks an honest player's ticks."""
 
 import itertools
-from contextlib import suppress
 
 import pytest
 
@@ -189,13 +188,14 @@ def test_withholding_one_ack_does_not_make_the_sender_remember_all_that_follows(
         rogue = arena.rogue(window=HUGE)
         rogue.acknowledges = lambda body: b"withheld" not in body
         rogue.peer.send_reliable_unordered(b"withheld".ljust(1100))
-        sent = 0
-        with suppress(tw.QueueFull):
-            while rogue.peer.connected and sent < 100_000:
-                sent += sum(rogue.peer.send_reliable_unordered(b"") for _ in range(10_000))
+        with pytest.raises(tw.QueueFull):
+            for _ in range(10):
+                for _ in range(10_000):
+                    assert rogue.peer.send_reliable_unordered(b"") == 1
                 arena.step()
         arena.run(0.5)
-        assert not rogue.peer.connected or rogue.peer.queued("reliable_unordered") > 1000
+        assert rogue.peer.connected
+        assert rogue.peer.queued("reliable_unordered") == 32_768
 
 
 def test_a_peer_that_never_reads_costs_its_send_buffer_and_no_more(transport):

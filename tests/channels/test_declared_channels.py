@@ -111,7 +111,7 @@ def test_a_reliable_broadcast_waits_past_the_capacity(world, mode):
 
 def test_queued_names_a_channel_that_does_not_exist(world):
     _, _, peer = world.pair(schema(RELIABLE))
-    with pytest.raises(tw.Error, match="gossip"):
+    with pytest.raises(tw.WrongChannel, match="gossip"):
         peer.queued("gossip")
 
 

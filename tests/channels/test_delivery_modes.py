@@ -171,7 +171,7 @@ def test_an_endless_supply_of_keys_keeps_working(world, mode):
 @keyed_modes
 def test_a_key_that_is_no_int_is_refused_at_the_call(world, mode):
     server, client, _ = world.pair()
-    with pytest.raises((tw.Error, TypeError), match="key"):
+    with pytest.raises(tw.UnknownMessage, match="key"):
         mode.send(client, b"refused", key="hero")
     mode.send(client, b"accepted", key=7)
     world.run(0.5)

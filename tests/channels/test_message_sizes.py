@@ -88,7 +88,7 @@ def test_the_limit_applies_to_the_encoded_size(world):
     _, client, _ = world.pair()
     with pytest.raises(tw.MessageTooLarge) as caught:
         client.send_unreliable("é" * 40_000)
-    assert caught.value.size >= 80_000
+    assert caught.value.size == 80_005  # UTF-8, after a header of five bytes
 
 
 @pytest.mark.parametrize("mode", [mode for mode in MODES if mode.reliable], ids=str)

@@ -43,7 +43,7 @@ def test_progress_climbs_while_a_large_message_arrives(world, mode, loss):
     assert client.server.progress("maps") is None
     received = [count for count, _ in readings]
     (total,) = {total for _, total in readings}
-    assert total == pytest.approx(len(level), abs=16)
+    assert total == len(level)
     assert received == sorted(received)
     assert len(set(received)) >= 4
     assert 0 <= received[0] < received[-1] <= total
@@ -61,5 +61,5 @@ def test_progress_is_none_once_the_sender_has_gone(world):
 
 def test_progress_names_a_channel_that_does_not_exist(world):
     _, _, peer = world.pair()
-    with pytest.raises(tw.Error, match="gossip"):
+    with pytest.raises(tw.WrongChannel, match="gossip"):
         peer.progress("gossip")

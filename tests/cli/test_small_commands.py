@@ -48,9 +48,15 @@ def test_a_mistake_is_explained_and_exits_with_2(arguments, said):
     assert "\x1b" not in result.err
 
 
+def is_extension(module):
+    return module.__file__.endswith((".so", ".pyd"))
+
+
 def test_the_doctor_names_the_build_and_tries_both_transports():
     result = tickwire("doctor", "--json")
-    compiled = not sys.modules["tickwire._engine.core"].__file__.endswith(".py")
+    compiled = any(
+        name.startswith("tickwire.") and is_extension(each) for name, each in sys.modules.items()
+    )
     assert result.code == 0
     assert result.json["build"] == ("compiled" if compiled else "interpreted")
     assert result.json["paths"]["compiled core"]["in_use"] == compiled

@@ -104,7 +104,7 @@ def test_both_ends_may_close_at_once(world):
     world.run(6)
     for endpoint in (server, client):
         [goodbye] = world.events(endpoint, tw.Disconnected)
-        assert goodbye.reason in (tw.Reason.CLOSED, tw.Reason.CLOSED_BY_PEER)
+        assert goodbye.reason is tw.Reason.CLOSED
         assert world.kinds(endpoint)[-1] is tw.Disconnected
 
 
@@ -186,9 +186,7 @@ def test_the_other_ends_words_cannot_steer_a_terminal(world):
     server, client, _ = world.pair()
     client.close("bye\x1b[2J\nnext line, café")
     detail = world.expect(server, tw.Disconnected).detail
-    assert detail.isprintable()
-    assert detail.startswith("bye")
-    assert detail.endswith("café")
+    assert detail == r"bye\x1b[2J\nnext line, café"
 
 
 def test_a_very_long_farewell_does_not_stop_the_goodbye(world):
@@ -196,7 +194,7 @@ def test_a_very_long_farewell_does_not_stop_the_goodbye(world):
     server.kick(peer, "é" * 5000)
     goodbye = world.expect(client, tw.Disconnected, timeout=1)
     assert goodbye.reason is tw.Reason.KICKED
-    assert goodbye.detail.startswith("é" * 20)
+    assert goodbye.detail == "é" * 256  # 512 bytes
 
 
 def test_disconnecting_a_peer_that_has_gone_does_not_make_sends_raise(world):

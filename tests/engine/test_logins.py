@@ -31,9 +31,8 @@ def test_authenticate_sees_the_login_and_names_the_user(world, login):
 
 @pytest.mark.parametrize("login", [bytes(4097), object()], ids=["too large", "not encodable"])
 def test_a_login_that_cannot_go_raises_at_the_call(world, login):
-    with pytest.raises(tw.Error) as caught:
+    with pytest.raises(tw.ConfigError, match="login"):
         world.connect(world.listen(), login=login, wait=False)
-    assert "login" in str(caught.value).lower()
 
 
 def test_reject_carries_its_detail_and_code_to_the_client(world):

@@ -1,7 +1,5 @@
 """Requests on blocking endpoints: each ends in exactly one `RequestFinished`."""
 
-from contextlib import suppress
-
 import msgspec
 import pytest
 
@@ -67,7 +65,7 @@ def test_an_invalid_request_never_reaches_the_game(world):
     only_finish(world, client, call)
     assert world.kinds(server) == [tw.Connected, tw.Disconnected]
     assert world.expect(server, tw.Disconnected).reason is tw.Reason.PROTOCOL_ERROR
-    with pytest.raises(tw.RequestError):
+    with pytest.raises(tw.RequestError, match="disconnected"):
         call.result()
 
 
@@ -77,7 +75,7 @@ def test_an_invalid_reply_fails_the_call(world):
     world.expect(server, tw.Requested).call.reply(Price("plenty"))
     only_finish(world, client, call)
     assert world.expect(client, tw.Disconnected).reason is tw.Reason.PROTOCOL_ERROR
-    with pytest.raises(tw.RequestError):
+    with pytest.raises(tw.RequestError, match="disconnected"):
         call.result()
 
 
@@ -111,7 +109,7 @@ def test_an_unanswered_request_times_out_and_a_late_reply_changes_nothing(world,
     assert world.times(client, tw.RequestFinished) == [pytest.approx(start + seconds, abs=0.03)]
     world.expect(server, tw.Requested).call.reply("too late")
     only_finish(world, client, call)
-    with pytest.raises(tw.RequestError):
+    with pytest.raises(tw.RequestError, match="timed out"):
         call.result()
     assert client.connected
 
@@ -135,7 +133,7 @@ def test_a_disconnect_finishes_an_open_request_first(world, ending):
         (server if ending == "server closes" else client).close()
     only_finish(world, client, call)
     assert world.kinds(client) == [tw.Connected, tw.RequestFinished, tw.Disconnected]
-    with pytest.raises(tw.RequestError):
+    with pytest.raises(tw.RequestError, match="disconnected"):
         call.result()
 
 
@@ -148,7 +146,7 @@ def test_a_player_who_has_left_makes_neither_reply_nor_request_raise(world):
     request.call.reply("nobody hears this")
     call = peer.request("still there?")
     only_finish(world, server, call)
-    with pytest.raises(tw.RequestError):
+    with pytest.raises(tw.RequestError, match="disconnected"):
         call.result()
 
 
@@ -157,7 +155,7 @@ def test_only_the_first_answer_counts(world):
     call = client.request("rope")
     answer = world.expect(server, tw.Requested).call
     answer.reply("first")
-    with suppress(tw.UsageError):
+    with pytest.raises(tw.UsageError, match="has been answered"):
         answer.fail("second")
     only_finish(world, client, call)
     assert call.result() == "first"
@@ -167,7 +165,7 @@ def test_only_the_first_answer_counts(world):
 def test_a_result_asked_for_too_early_is_an_error_that_spoils_nothing(world):
     server, client, _ = world.pair()
     call = client.request("rope")
-    with pytest.raises(tw.Error):
+    with pytest.raises(tw.UsageError, match="has not finished"):
         call.result()
     world.expect(server, tw.Requested).call.reply(3)
     only_finish(world, client, call)

@@ -126,8 +126,9 @@ def test_a_full_memory_refuses_newcomers_and_forgets_nothing_early(clock):
 
 def test_refused_tokens_take_no_memory_and_spoil_no_id(clock):
     tokens = checker(capacity=1)
-    for token in (signed(aud=ELSEWHERE), signed(exp=START + 999), signed()[:-8] + "A" * 8):
-        assert isinstance(verdict(tokens, token), TokenRefusal)
+    assert verdict(tokens, signed(aud=ELSEWHERE)) == TokenRefusal.FOREIGN
+    assert verdict(tokens, signed(exp=START + 999)) == TokenRefusal.INVALID
+    assert verdict(tokens, signed()[:-8] + "A" * 8) == TokenRefusal.INVALID
     assert verdict(tokens, signed()) == "p"
 
 

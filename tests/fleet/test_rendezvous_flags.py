@@ -34,7 +34,7 @@ def test_the_metrics_follow_a_session_and_are_those_in_the_manual(cluster):
     [node] = cluster.start_nodes(1, "--max-sessions", 1)
     before = node.scrape()
     host, *guests = cluster.gather(3, node, relay_only=True)
-    with pytest.raises(tw.ConnectError):
+    with pytest.raises(tw.ConnectError, match="FULL"):
         cluster.found(node)
     host.send(bytes(50_000))
     cluster.until(lambda: all(bytes(50_000) in cluster.messages(guest) for guest in guests))

@@ -19,7 +19,10 @@ with tw.listen("127.0.0.1:0") as server:
 report = {
     "frozen": getattr(sys, "frozen", False),
     "heard": heard,
-    "compiled": sys.modules["tickwire._engine.core"].__file__.endswith((".so", ".pyd")),
+    "compiled": any(
+        name.startswith("tickwire.") and module.__file__.endswith((".so", ".pyd"))
+        for name, module in sys.modules.items()
+    ),
     "batching": not udp.why_portable(),
 }
 print(json.dumps(report))

@@ -204,7 +204,8 @@ def test_the_wheel_holds_the_typed_packages_and_nothing_else(workshop):
 def test_a_compiler_that_fails_late_leaves_no_half_built_extension(workshop):
     names = names_in(workshop.fallback_wheel)
     assert ".so\n" in (workshop.folder / "failing-cc.log").read_text()
-    assert "tickwire/_engine/core.py" in names
+    sources = workshop.git("ls-files", "sdk/*.py", "transports/*.py").split()
+    assert names >= {source.partition("/")[2] for source in sources} > set()
     assert not [name for name in names if name.endswith(EXTENSIONS)]
 
 

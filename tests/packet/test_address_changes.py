@@ -1,12 +1,8 @@
 """A connection follows a client whose address changes."""
 
-import socket
-
-import pytest
-
 import tickwire as tw
 from relay import Relay
-from support import numbered
+from support import can_bind, numbered
 
 
 def trade(loop, pair, moves):
@@ -37,12 +33,8 @@ def trade(loop, pair, moves):
     assert {event.peer for event in loop.events(pair.server)} == {pair.peer}
 
 
-def test_a_nat_may_change_the_port_and_then_the_address(loopback):
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        try:
-            probe.bind(("127.0.0.2", 0))
-        except OSError:
-            pytest.skip("needs a second loopback address")
+def test_a_nat_may_change_the_port_and_then_the_address(loopback, needs):
+    needs(can_bind("127.0.0.2"), "a second loopback address")
     loopback.frame = 0.01
     server = loopback.listen()
     with Relay(server.address) as relay:

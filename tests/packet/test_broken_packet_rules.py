@@ -27,10 +27,13 @@ def test_acknowledging_what_was_not_sent_ends_the_connection(arena, block):
 
 def test_a_packet_of_challenges_draws_one_answer(arena):
     rogue = arena.secured()
-    before = arena.server.stats.packets_sent
+    before, bodies = arena.server.stats.packets_sent, []
+    rogue.acknowledges = bodies.append
     rogue.say((BYTE[frames.CHALLENGE] + bytes(8)) * 900)
     arena.step()
     assert arena.server.stats.packets_sent - before < 10
+    assert arena.until(lambda: rogue.close_reason, 0.2).reason is tw.Reason.PROTOCOL_ERROR
+    assert bodies.count(BYTE[frames.ANSWER] + bytes(8)) == 1
 
 
 def test_scattered_packet_numbers_and_ack_ranges_take_bounded_memory(arena):

@@ -19,6 +19,12 @@ def asks_for_proof(datagram):
     return datagram[0] == protection.COOKIE or datagram[0] & 0xF0 == 0xF0
 
 
+def check_turned_away(stranger, transport):
+    """RUDP answers a bad proof by asking for a new one. QUIC drops a packet with a bad token."""
+    answers = {asks_for_proof(answer) for answer in stranger.receive()}
+    assert answers == {"rudp": {True}, "quic": set()}[transport]
+
+
 def flood(arena, count, proof=b""):
     """First packets from addresses that never answer, as forged ones would not."""
     strangers = [arena.stranger() for _ in range(count)]
@@ -57,7 +63,7 @@ def test_a_made_up_proof_of_address_starts_no_handshake(transport):
     with Arena(transport) as arena:
         crowd(arena)
         for stranger in flood(arena, 20, proof=bytes(COOKIE_SIZE)):
-            assert all(asks_for_proof(answer) for answer in stranger.receive())
+            check_turned_away(stranger, transport)
 
 
 def test_a_proof_of_address_is_no_good_from_another_address(transport):
@@ -69,7 +75,7 @@ def test_a_proof_of_address_is_no_good_from_another_address(transport):
         owner.pump()
         arena.step()
         assert thief.sent
-        assert all(asks_for_proof(answer) for answer in thief.receive())
+        check_turned_away(thief, transport)
 
 
 def test_one_address_may_have_only_so_many_logins_pending(transport):
@@ -100,8 +106,11 @@ def test_no_datagram_of_any_kind_or_size_is_amplified(transport):
             for kind in range(256):
                 stranger.send(BYTE[kind] + os.urandom(size - 1))
         arena.step()
-        for size, stranger in strangers.items():
-            assert all(len(answer) < size for answer in stranger.receive())
+        answers = [
+            (len(answer), size) for size, each in strangers.items() for answer in each.receive()
+        ]
+        assert answers, "some of them must draw a reset"
+        assert all(answered < size for answered, size in answers)
 
 
 def test_a_replayed_session_logs_nobody_in_and_delivers_nothing(transport):

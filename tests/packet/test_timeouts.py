@@ -74,7 +74,7 @@ def test_a_measured_interval_counts_as_at_least_a_tenth_of_a_second(world):
     client.send_reliable(b"into the void")
     reason, after = ending(world, client)
     assert reason is tw.Reason.MAX_RETRIES
-    assert 0.1 + 0.2 + 0.4 + 0.8 - 0.02 <= after <= 4
+    assert after == pytest.approx(0.1 + 0.2 + 0.4 + 0.8, abs=0.02)
 
 
 def test_progress_resets_the_retry_count(world):

@@ -75,7 +75,8 @@ def test_confirming_stream_data_that_never_left_does_not_empty_the_queue_for_eve
             if count % 25 == 0:
                 arena.step()
         assert count > 500
-        assert not rogue.peer.connected or rogue.peer.queued("reliable") > 100
+        assert arena.expel(rogue, within=0.1) is tw.Reason.PROTOCOL_ERROR
+        assert "more than was sent" in arena.events(arena.server, tw.Disconnected)[-1].detail
 
 
 def test_confirming_past_a_hole_in_a_stream_ends_the_connection():

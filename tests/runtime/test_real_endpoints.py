@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tickwire as tw
-from support import KIB, MODES, Loopback, noise, require_ipv6
+from support import KIB, MODES, Loopback, can_bind, noise
 
 
 def test_every_mode_crosses_real_sockets(loopback):
@@ -25,8 +25,8 @@ def test_every_mode_crosses_real_sockets(loopback):
     assert loopback.receive(server, 6)[-1] == noise(500 * KIB)
 
 
-def test_ipv6_works(loopback):
-    require_ipv6()
+def test_ipv6_works(loopback, needs):
+    needs(can_bind("::1"), "IPv6 on loopback")
     server = loopback.listen("[::1]:0")
     assert server.invite().startswith(f"tickwire://[::1]:{server.address[1]}#")
     pair = loopback.join(server)
@@ -35,8 +35,8 @@ def test_ipv6_works(loopback):
     assert pair.peer.address == ("::1", pair.peer.address[1])
 
 
-def test_a_bare_port_serves_ipv4_and_ipv6(loopback):
-    require_ipv6()
+def test_a_bare_port_serves_ipv4_and_ipv6(loopback, needs):
+    needs(can_bind("::1"), "IPv6 on loopback")
     server = loopback.listen(":0")
     for ip in ("127.0.0.1", "::1"):
         pair = loopback.join(server, server.invite(ip))

@@ -10,7 +10,7 @@ import pytest
 
 import tickwire as tw
 from relay import Relay
-from support import RELIABLE, numbered, require_ipv6
+from support import RELIABLE, can_bind, numbered
 
 
 @pytest.fixture
@@ -115,8 +115,10 @@ def resolve_to(monkeypatch, *ips):
 
 
 @pytest.mark.parametrize(("dead", "live"), [("::1", "127.0.0.1"), ("127.0.0.1", "::1")])
-def test_a_name_whose_first_address_is_dead_still_connects(loopback, monkeypatch, dead, live):
-    require_ipv6()
+def test_a_name_whose_first_address_is_dead_still_connects(
+    loopback, monkeypatch, dead, live, needs
+):
+    needs(can_bind("::1"), "IPv6 on loopback")
     resolve_to(monkeypatch, dead, live)
     family = socket.AF_INET6 if ":" in dead else socket.AF_INET
     for _ in range(20):  # find a port that is free in both families

@@ -111,7 +111,7 @@ def test_a_pipeline_sees_only_its_own_channel(world):
     world.receive(server, 1)
     assert tap_of(client.server).sent == tap_of(peer).received == []
     assert list(peer.stages("reliable")) == []
-    with pytest.raises(tw.Error, match="gossip"):
+    with pytest.raises(tw.WrongChannel, match="gossip"):
         peer.stages("gossip")
 
 

@@ -222,14 +222,12 @@ def test_a_late_message_is_stale_only_against_its_own_key(world):
     world.net.link = tw.Link(latency=0.001)
     peer.send(Position(1, 1.0))
     world.run(0.3)
-    arrived = world.messages(client)
-    assert Position(2, 0.0) in arrived
-    assert [message for message in arrived if message.id == 1][-1] == Position(1, 1.0)
+    assert world.messages(client) == [Position(1, 1.0), Position(2, 0.0)]
 
 
 def test_a_key_field_that_holds_no_int_is_refused_at_the_call(world):
     _, _, peer = world.pair(GAME)
-    with pytest.raises(tw.Error, match=r"key|id"):
+    with pytest.raises(tw.UnknownMessage, match="key"):
         peer.send(Position("seven", 0.0))
     assert peer.queued("state") == 0
 
