@@ -8,6 +8,7 @@ import threading
 import time
 
 import pytest
+from net_support import only_c
 
 from tickwire_transports.net.waiter import Bell, Waiter
 
@@ -17,7 +18,7 @@ unix = pytest.mark.skipif(sys.platform == "win32", reason="needs Unix signals an
 
 @pytest.fixture
 def waiter(path):
-    with contextlib.closing(Waiter(None)) as waiter:
+    with contextlib.closing(Waiter([])) as waiter:
         yield waiter
 
 
@@ -60,7 +61,7 @@ def test_another_thread_ends_a_wait(waiter, timeout):
 def test_closing_ends_a_wait_and_later_calls_do_nothing(waiter):
     with soon(waiter.close):
         assert slept(waiter, LONG) < LONG / 2
-    with contextlib.closing(Waiter(None)) as heir:
+    with contextlib.closing(Waiter([])) as heir:
         waiter.wake()
         waiter.close()
         assert slept(waiter, LONG) < LONG / 2
@@ -69,11 +70,28 @@ def test_closing_ends_a_wait_and_later_calls_do_nothing(waiter):
 
 def test_a_datagram_ends_every_wait_until_it_is_read(bind):
     sock = bind()
-    with contextlib.closing(Waiter(sock.fileno())) as waiter:
+    with contextlib.closing(Waiter(sock.descriptors())) as waiter:
         with soon(sock.send, [b"x"], [sock.address]):
             assert slept(waiter, LONG) + slept(waiter, LONG) < LONG / 2
         assert len(sock.receive(8)) == 1
         assert slept(waiter, 0.04) >= 0.02
+
+
+def test_any_of_several_descriptors_ends_a_wait(bind):
+    sockets = [bind() for _ in range(3)]
+    with contextlib.closing(Waiter([sock.fileno() for sock in sockets])) as waiter:
+        for sock in sockets:
+            with soon(sock.send, [b"x"], [sock.address]):
+                assert slept(waiter, LONG) < LONG / 2
+            assert len(sock.receive(8)) == 1
+            assert slept(waiter, 0.04) >= 0.02
+
+
+@only_c
+@pytest.mark.parametrize("descriptors", [None, [0, "1"], [0, -1]])
+def test_only_a_list_of_descriptors_is_accepted(path, descriptors):
+    with pytest.raises((TypeError, ValueError)):
+        Waiter(descriptors)
 
 
 @unix
@@ -90,7 +108,7 @@ def test_a_descriptor_above_1024_works(bind):
         stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
         high = fcntl.fcntl(sock.fileno(), fcntl.F_DUPFD, 1500)
         stack.callback(os.close, high)
-        waiter = stack.enter_context(contextlib.closing(Waiter(high)))
+        waiter = stack.enter_context(contextlib.closing(Waiter([high])))
         waiter.wake()
         assert slept(waiter, LONG) < LONG / 2
         assert slept(waiter, 0.04) >= 0.02
@@ -131,7 +149,7 @@ def test_a_harmless_signal_does_not_end_a_wait(waiter):
 def test_on_windows_ctrl_c_is_noticed_though_it_interrupts_no_system_call(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
-        waiter = Waiter(None)
+        waiter = Waiter([])
     with contextlib.closing(waiter), handling(signal.SIGINT, signal.default_int_handler):
         assert slept(waiter, 0.15) >= 0.13
         start = time.monotonic()

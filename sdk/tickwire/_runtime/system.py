@@ -73,10 +73,6 @@ class System:
         return None
 
 
-def descriptor(core: Drivable) -> int | None:
-    return next(iter(core.descriptors()), None)
-
-
 def _close_all() -> None:
     """Close every endpoint side by side, so that together they take under a second."""
     end = time.monotonic() + _EXIT_LIMIT

@@ -17,7 +17,7 @@ import threading
 import time
 
 from tickwire._runtime.interfaces import Drivable, Driver
-from tickwire._runtime.system import System, descriptor, open_cores
+from tickwire._runtime.system import System, open_cores
 from tickwire_transports import NEVER
 from tickwire_transports.net import Bell, Waiter
 
@@ -26,7 +26,7 @@ _SHORTEST_SLEEP = 0.002
 _STEP_AFTER = 0.045  # a little over a frame at 30 Hz
 _PARK_AFTER = 0.1
 _LONGEST_SLEEP = 60.0
-_MOST_PARKED = 500 if sys.platform == "win32" else 1 << 30  # select() takes 512 sockets there
+_MAX_WATCHED = 500 if sys.platform == "win32" else 1 << 30  # select() takes 512 sockets there
 
 _log = logging.getLogger("tickwire")
 
@@ -34,10 +34,10 @@ _log = logging.getLogger("tickwire")
 class _ThreadDriver(Driver):
     def __init__(self, core: Drivable) -> None:
         self.core = core
-        self.fileno = descriptor(core)
+        self.descriptors = core.descriptors()
         self.wake_at = NEVER  # while parked, on the machine's clock
         self.sendable_since = NEVER
-        self._waiter = Waiter(self.fileno)
+        self._waiter = Waiter(self.descriptors)
         self.wait = self._waiter.wait  # type: ignore[method-assign,assignment]
         self._service = _Service.join(self) if core.config.background else None
         open_cores.add(core)
@@ -106,17 +106,18 @@ class _Service:
     def _unpark(self, driver: _ThreadDriver) -> None:
         self._parked.remove(driver)
         driver.wake_at = NEVER
-        if driver.fileno is not None:
-            self._selector.unregister(driver.fileno)
+        for descriptor in driver.descriptors:
+            self._selector.unregister(descriptor)
 
     def _park(self, driver: _ThreadDriver) -> None:
         core = driver.core
         with self._lock:
-            if driver in self._attended and len(self._parked) < _MOST_PARKED:
+            watched = len(self._selector.get_map()) + len(driver.descriptors)
+            if driver in self._attended and watched <= _MAX_WATCHED:
                 self._attended.remove(driver)
                 self._parked.add(driver)
-                if driver.fileno is not None:
-                    self._selector.register(driver.fileno, selectors.EVENT_READ, driver)
+                for descriptor in driver.descriptors:
+                    self._selector.register(descriptor, selectors.EVENT_READ, driver)
             if driver in self._parked:
                 core.wake_on_work(True)
                 wake_at = core.origin + core.deadline()

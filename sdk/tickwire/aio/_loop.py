@@ -9,11 +9,9 @@ from tickwire._engine.core import Core
 from tickwire._engine.logins import Attempt, Authenticate, LoginHandler, Logins, refusal_for
 from tickwire._errors import UsageError
 from tickwire._runtime.interfaces import Drivable, Driver
-from tickwire._runtime.system import System, descriptor, open_cores
+from tickwire._runtime.system import System, open_cores
+from tickwire.aio._readers import watch
 from tickwire_transports import NEVER, Connection
-from tickwire_transports.net import MAX_DATAGRAM, UdpSocket, from_sockaddr
-
-_LARGEST_DATAGRAM = 65_536
 
 
 class LoopRuntime(System):
@@ -34,34 +32,14 @@ class _LoopDriver(Driver):
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = NEVER
         self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
-        self._fileno = descriptor(core)
-        self._reader: asyncio.Task[None] | None = None
-        if self._fileno is not None and isinstance(core.socket, UdpSocket):
-            try:
-                loop.add_reader(self._fileno, self._run)
-            except NotImplementedError:
-                self._fileno = None
-                self._reader = loop.create_task(self._read(core.socket))
+        self._readers = watch(loop, core, self._run, self._fail)
         open_cores.add(core)
         self.wake()
 
-    async def _read(self, port: UdpSocket) -> None:
-        """Windows' default loop cannot watch a socket. It can only take a datagram from it."""
-        while not self._core.released:
-            try:
-                data, source = await self._loop.sock_recvfrom(port.socket, _LARGEST_DATAGRAM)
-            except OSError:  # Windows reports here that an earlier send found no listener
-                await asyncio.sleep(0)
-                continue
-            try:
-                if source is not None and len(data) <= MAX_DATAGRAM:
-                    with self._core.lock:
-                        port.put_back(data, from_sockaddr(source))
-                self._run()
-            except Exception as error:  # it surfaces where the game takes events
-                self._core.failure = error
-                self.wake()
-            await asyncio.sleep(0)
+    def _fail(self, error: Exception) -> None:
+        """The game gets the error when it next asks for events."""
+        self._core.failure = error
+        self.wake()
 
     def wait(self, timeout: float) -> None:
         raise UsageError("A poll that waits would block the event loop. Use `async for` instead.")
@@ -118,13 +96,11 @@ class _LoopDriver(Driver):
 
     def close(self) -> None:
         open_cores.discard(self._core)
+        self._readers.close()
         if self._loop.is_closed():
             return
-        if self._fileno is not None:
-            self._loop.remove_reader(self._fileno)
-        for pending in (self._timer, self._reader):
-            if pending is not None:
-                pending.cancel()
+        if self._timer is not None:
+            self._timer.cancel()
         self.wake()  # for whoever awaits the end
 
 

@@ -13,7 +13,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import tickwire as tw
-from tickwire._runtime.system import descriptor
 from tickwire.cli import usercode
 from tickwire.cli.figures import Samples
 
@@ -50,7 +49,7 @@ class Tally:
 @dataclass
 class _Bot:
     client: tw.Client
-    fileno: int
+    descriptors: list[int]
     events: list[tw.Event] = field(default_factory=list)
     counted: dict[str, int] = field(default_factory=dict)
     peer: tw.Peer | None = None
@@ -114,9 +113,7 @@ class Swarm:
 
     def _start(self, number: int) -> _Bot:
         client = self._dial(number)
-        fileno = descriptor(client._core)
-        assert fileno is not None
-        bot = self._bots[number] = _Bot(client, fileno)
+        bot = self._bots[number] = _Bot(client, client._core.descriptors())
         return bot
 
     def _read(self, timeout: float) -> None:
@@ -144,10 +141,11 @@ class Swarm:
                         tally.failures[reason] += 1
                         tally.details.setdefault(reason, detail)
         watch = not bot.gone and not bot.client._core.released and len(bot.events) < _MOST_EVENTS
-        if watch and not bot.watched:
-            self._selector.register(bot.fileno, selectors.EVENT_READ, bot)
-        elif bot.watched and not watch:
-            self._selector.unregister(bot.fileno)
+        for descriptor in bot.descriptors:
+            if watch and not bot.watched:
+                self._selector.register(descriptor, selectors.EVENT_READ, bot)
+            elif bot.watched and not watch:
+                self._selector.unregister(descriptor)
         bot.watched = watch
 
     def _tick(self, bot: _Bot, now: float) -> None:

@@ -497,8 +497,10 @@ static PyTypeObject IoType = {
 
 typedef struct {
     PyObject_HEAD
-    int fd, bell; /* -1 for none */
-    int sleepers; /* the bell stays open while a thread polls it */
+    int bell;               /* an eventfd, or -1 once released */
+    int sleepers;           /* the bell stays open while a thread polls it */
+    struct pollfd *watched; /* the bell, then the caller's descriptors */
+    nfds_t count;
     bool closed;
 } Waiter;
 
@@ -514,20 +516,21 @@ static PyObject *waiter_wait(PyObject *object, PyObject *timeout) {
     if (left == -1 && PyErr_Occurred()) return NULL;
     double deadline = now(CLOCK_MONOTONIC) + left;
     while (!self->closed) {
-        struct pollfd watched[] = {{self->bell, POLLIN, 0}, {self->fd, POLLIN, 0}};
         struct timespec span = {0};
         bool forever = left > 1e9;
         if (left > 0 && !forever)
             span = (struct timespec){(time_t)left, (long)((left - (double)(time_t)left) * 1e9)};
+        int ready;
         bool interrupted;
         self->sleepers++;
         Py_BEGIN_ALLOW_THREADS
-        interrupted = ppoll(watched, 2, forever ? NULL : &span, NULL) < 0 && errno == EINTR;
+        ready = ppoll(self->watched, self->count, forever ? NULL : &span, NULL);
+        interrupted = ready < 0 && errno == EINTR;
         Py_END_ALLOW_THREADS
         self->sleepers--;
         if (self->closed)
             release_bell(self);
-        else if (watched[0].revents)
+        else if (ready > 0 && self->watched[0].revents)
             eventfd_read(self->bell, &(eventfd_t){0});
         /* Also a signal that another thread took: a compiled caller would never run its handler. */
         if (PyErr_CheckSignals() < 0) return NULL;
@@ -548,23 +551,40 @@ static PyObject *waiter_close(PyObject *self, PyObject *nothing) {
     return waiter_wake(self, nothing);
 }
 
-static PyObject *waiter_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *fileno;
-    int fd = -1;
-    if (!PyArg_ParseTuple(args, "O:Waiter", &fileno)) return NULL;
-    if (fileno != Py_None && (fd = PyObject_AsFileDescriptor(fileno)) < 0) return NULL;
-    Waiter *self = (Waiter *)type->tp_alloc(type, 0);
-    if (!self) return NULL;
-    self->fd = fd;
+/* Fills in a new waiter. Returns false with an exception set. */
+static bool watch(Waiter *self, PyObject *descriptors) {
+    Py_ssize_t count = PyTuple_GET_SIZE(descriptors);
     if ((self->bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0) {
         PyErr_SetFromErrno(PyExc_OSError);
-        Py_CLEAR(self);
+        return false;
     }
+    if (!(self->watched = PyMem_Calloc((size_t)count + 1, sizeof *self->watched))) {
+        PyErr_NoMemory();
+        return false;
+    }
+    self->watched[self->count++] = (struct pollfd){self->bell, POLLIN, 0};
+    for (Py_ssize_t i = 0; i < count; i++) {
+        int fd = PyObject_AsFileDescriptor(PyTuple_GET_ITEM(descriptors, i));
+        if (fd < 0) return false;
+        self->watched[self->count++] = (struct pollfd){fd, POLLIN, 0};
+    }
+    return true;
+}
+
+static PyObject *waiter_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    PyObject *given;
+    if (!PyArg_ParseTuple(args, "O:Waiter", &given)) return NULL;
+    PyObject *descriptors = PySequence_Tuple(given);
+    if (!descriptors) return NULL;
+    Waiter *self = (Waiter *)type->tp_alloc(type, 0);
+    if (self && !watch(self, descriptors)) Py_CLEAR(self);
+    Py_DECREF(descriptors);
     return (PyObject *)self;
 }
 
 static void waiter_dealloc(PyObject *self) {
     release_bell((Waiter *)self);
+    PyMem_Free(((Waiter *)self)->watched);
     Py_TYPE(self)->tp_free(self);
 }
 

@@ -25,7 +25,10 @@ class DatagramSocket(Protocol):
         """Takes parallel lists. Never blocks or raises."""
 
     def descriptors(self) -> list[int]:
-        """What a driver must watch for reading, to know when `receive` has something."""
+        """What a driver must watch for reading, to know when `receive` has something.
+
+        A driver asks once, when it starts. A wrapper with a socket of its own adds it here.
+        """
 
     def close(self) -> None: ...
 

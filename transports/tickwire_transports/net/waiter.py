@@ -83,25 +83,25 @@ class Bell:
 
 
 class Waiter:
-    """Lets one thread at a time sleep on a socket's descriptor, or on none.
+    """Lets one thread at a time sleep on any number of descriptors.
 
-    `wait(timeout)` blocks until the socket is readable, `wake()` is called, or `timeout` seconds
+    `wait(timeout)` blocks until one of them is readable, `wake()` is called, or `timeout` seconds
     pass (None for no limit); it raises only what a signal handler raises. `wake()` and `close()`
     may come from any thread. `close()` ends a wait in progress, and later calls do nothing. Close
-    the waiter before its socket.
+    the waiter before its descriptors.
     """
 
-    def __init__(self, fileno: int | None) -> None:
-        inner = _PortableWaiter(fileno) if why_portable() else _batch.Waiter(fileno)
+    def __init__(self, descriptors: list[int]) -> None:
+        inner = _PortableWaiter(descriptors) if why_portable() else _batch.Waiter(descriptors)
         self.wait: Callable[[float | None], None] = inner.wait
         self.wake: Callable[[], None] = inner.wake
         self.close: Callable[[], None] = inner.close
 
 
 class _PortableWaiter:
-    def __init__(self, fileno: int | None) -> None:
+    def __init__(self, descriptors: list[int]) -> None:
         self._bell = Bell()
-        self._watched = [self._bell.fileno()] + ([] if fileno is None else [fileno])
+        self._watched = [self._bell.fileno(), *descriptors]
         self._waiting = threading.RLock()
         self._closed = False
         # Ctrl-C does not interrupt select on Windows: it is noticed between two short sleeps.
