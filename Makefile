@@ -11,26 +11,33 @@ TEST_NEEDS := $(VENV)/extra-dev+examples+fleet
 # The tests start many processes, which are slow without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-compiled test-interpreted test-system lint docs bench soak fuzz clean
+.PHONY: demo test test-slow test-interpreted test-system test-setup wheel
+.PHONY: lint docs bench soak fuzz clean
 .PRECIOUS: $(VENV)/extra-%
 
 demo: $(VENV)/installed
 	$(BIN)/tickwire demo
 
-# The interpreted run needs no build, so it goes beside it.
-test: $(TEST_NEEDS)
-	@$(MAKE) --no-print-directory -j2 test-interpreted $(VENV)/installed
-	@$(MAKE) --no-print-directory test-compiled
+test: test-setup
+	$(PYTEST) -m 'not system and not slow'
 
-test-compiled: $(TEST_NEEDS) $(VENV)/installed
-	$(PYTEST) -m 'not system'
+test-slow: test-setup
+	$(PYTEST) -m 'slow and not system'
 
+# Runs the source as it is, so it needs no build.
 test-interpreted: $(TEST_NEEDS)
 	PYTHONPATH=$(CURDIR)/sdk:$(CURDIR)/transports $(PYTEST) -m 'not system and not once'
 
-# Installs, network namespaces, Redis. What this machine lacks is skipped, with the reason.
-test-system: $(TEST_NEEDS) $(VENV)/installed
+# Installs, past releases, network namespaces, Redis. What this machine lacks is skipped.
+test-system: test-setup
 	$(BIN)/python -m pytest -q -n 3 --dist loadfile -m system
+
+# Compiling uses one core, so the test tools are installed meanwhile.
+test-setup:
+	@$(MAKE) --no-print-directory -s -j2 wheel $(TEST_NEEDS)
+	@$(MAKE) --no-print-directory -s $(VENV)/installed
+
+wheel: $(VENV)/built
 
 lint: $(TEST_NEEDS)
 	$(BIN)/ruff check .
@@ -63,10 +70,16 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed: $(SOURCES) | $(BIN)/python
+$(VENV)/built: $(SOURCES) | $(BIN)/python
 	@echo "Building tickwire. Compiling takes about a minute."
-	@rm -rf build
-	$(PIP) install .
+	@rm -rf build $(VENV)/wheel
+	$(PIP) wheel --no-deps --wheel-dir $(VENV)/wheel .
+	@touch $@
+
+# The first command replaces an older build of the same version. The second adds the dependencies.
+$(VENV)/installed: $(VENV)/built
+	$(PIP) install --force-reinstall --no-deps $(VENV)/wheel/*.whl
+	$(PIP) install $(VENV)/wheel/*.whl
 	@touch $@
 
 # The dependencies and the extras named after the dash, without building the package itself.

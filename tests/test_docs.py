@@ -116,6 +116,7 @@ def test_the_readmes_client_is_answered_by_its_server(tmp_path):
         assert run(tmp_path, "client.py", read_line()) == "{'you said': 'hello'}\n"
 
 
+@pytest.mark.slow
 def test_the_tutorials_game_can_be_played(tmp_path):
     with serving(TUTORIAL, tmp_path, ["messages.py", "server.py", "client.py"]) as read_line:
         assert "You: 1  Best: 1" in run(tmp_path, "-c", PLAYER, read_line())

@@ -33,10 +33,12 @@ def test_the_package_is_marked_as_typed(package):
     assert resources.files(package).joinpath("py.typed").is_file()
 
 
+@pytest.mark.slow
 def test_match_narrows_events_under_mypy(project):
     check(project, sys.executable, "-m", "mypy", "--strict", "--config-file=")
 
 
+@pytest.mark.slow
 def test_match_narrows_events_under_pyright(project, needs):
     pyright = shutil.which("pyright")
     needs(pyright, "pyright on PATH")

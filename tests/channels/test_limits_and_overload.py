@@ -70,6 +70,7 @@ def flood(peer):
             peer.send_reliable(numbered(n, 20_000))
 
 
+@pytest.mark.slow
 def test_a_flood_into_a_narrow_path_is_refused_at_the_send_buffer(world):
     _, client, peer = world.pair()
     world.hosts[client].link = tw.Link(**NARROW)
@@ -85,6 +86,7 @@ def test_a_flood_into_a_narrow_path_is_refused_at_the_send_buffer(world):
     assert client.connected and peer.connected
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_memory_returns_to_its_baseline_after_each_flood(world):
     server = world.listen(config=tight(send_buffer=MIB, total_buffer=4 * MIB))

@@ -52,6 +52,7 @@ def test_sizes_around_one_packet_arrive_whole(world, mode):
     assert set(world.messages(server)) >= set(sent[-1:] if mode.keyed else sent)
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_32_mib_go_reliably(world):
     server, client, _ = world.pair()

@@ -25,6 +25,7 @@ def test_ping_needs_no_schema_or_login_and_the_game_sees_nothing():
         assert figures["rtt"]["min"] > 0
 
 
+@pytest.mark.slow
 def test_ping_measures_a_bad_link(transport):
     link = tw.Link(latency=0.01, jitter=0.004, loss=0.15, seed=1)
     with game(config=tw.Config(simulate=link)) as (server, _):

@@ -27,6 +27,7 @@ def rate_over(world, receivers, seconds, each_frame):
     return [(new - old) * 8 * KIB / seconds for old, new in zip(before, after, strict=True)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", [0, 0.05])
 def test_a_download_fills_a_bottleneck_despite_random_loss(world, loss):
     world.net.link = tw.Link(latency=0.025)
@@ -38,6 +39,7 @@ def test_a_download_fills_a_bottleneck_despite_random_loss(world, loss):
     assert peer.stats.bandwidth == pytest.approx(400_000, rel=0.4)
 
 
+@pytest.mark.slow
 def test_a_download_does_not_bloat_the_queue_that_game_state_waits_in(world):
     world.net.link = tw.Link(latency=0.025)
     _, client, peer = world.pair()
@@ -52,6 +54,7 @@ def test_a_download_does_not_bloat_the_queue_that_game_state_waits_in(world):
     assert delays[284] < 0.025 + 0.1
 
 
+@pytest.mark.slow
 def test_a_download_adapts_when_the_path_narrows_and_widens(world):
     _, client, peer = world.pair()
     for bandwidth in (200_000, 50_000, 200_000):

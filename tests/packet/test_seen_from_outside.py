@@ -3,6 +3,8 @@
 import random
 import time
 
+import pytest
+
 import tickwire as tw
 from relay import Relay
 from support import MODES, Loopback, check_promise, noise, numbered
@@ -129,6 +131,7 @@ def test_stray_datagrams_are_counted_and_harmless(loopback):
         check_unharmed(loopback, pair)
 
 
+@pytest.mark.slow
 def test_an_unvalidated_address_gets_at_most_three_times_what_it_sent(loopback):
     server = loopback.listen()
     with Relay(server.address) as relay:
@@ -167,6 +170,7 @@ def test_a_new_address_gets_at_most_three_times_what_it_sent_until_it_answers(lo
         assert pair.peer.address != old_address
 
 
+@pytest.mark.slow
 def test_a_dead_path_gives_max_retries_no_sooner_than_the_policy_says():
     config = tw.Config(retry=tw.RetryPolicy(0.3, 1.0, 5))
     with Loopback(frame=0.01) as loopback:

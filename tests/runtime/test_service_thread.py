@@ -93,6 +93,7 @@ STALLER = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stall", ["asleep", "computing"])
 def test_the_service_thread_carries_a_stalled_process(spawn, stall):
     """The other process is a server and a client, on both transports, all stalled at once."""

@@ -43,6 +43,7 @@ def port_of(sock):
     return sock.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_port_unreachable_as_a_receive_error_harms_nobody(intercept, loopback):
     dead_ports, bounces, reported = set(), [], []
 
@@ -76,6 +77,7 @@ def test_port_unreachable_as_a_receive_error_harms_nobody(intercept, loopback):
     loopback.check_talks(newcomer)
 
 
+@pytest.mark.slow
 def test_connections_outlive_two_seconds_of_failing_sends(intercept, loopback):
     failing, failures = {}, Counter()
 
