@@ -34,9 +34,9 @@ from tickwire._identity.invites import parse_target
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._limits import Limits
-from tickwire.p2p._uplink import KEEP_ALIVE
+from tickwire.p2p.rendezvous._client import KEEP_ALIVE
+from tickwire.p2p.rendezvous._limits import Limits
+from tickwire.p2p.wire import _messages as notes
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
 

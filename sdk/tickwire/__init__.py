@@ -45,7 +45,7 @@ from tickwire._identity.identity import Identity, Trust
 from tickwire._link import Link
 from tickwire._schema.pipeline import Compress, Stage
 from tickwire._schema.schema import Channel, Delivery, MessageType, Overflow, Schema
-from tickwire.p2p._listing import Listing
+from tickwire.p2p.lan._listing import Listing
 from tickwire_transports import Reason
 
 __version__ = "0.1.0"

@@ -15,7 +15,7 @@ import pytest
 from fleet_processes import PASSWORD, QUOTED_PASSWORD, wait_for
 
 from tickwire.fleet._redis_registry import RedisRegistry
-from tickwire.p2p._registry import UNAVAILABLE, MemoryRegistry
+from tickwire.p2p.rendezvous._registry import UNAVAILABLE, MemoryRegistry
 
 pytestmark = pytest.mark.once
 system = pytest.mark.system

@@ -3,8 +3,8 @@
 import tickwire as tw
 from support import World
 from tickwire._api.setup import runtime_of
-from tickwire.p2p._limits import Limits
-from tickwire.p2p._rendezvous import Rendezvous
+from tickwire.p2p.rendezvous._limits import Limits
+from tickwire.p2p.rendezvous._node import Rendezvous
 
 NATS = ["full-cone", "restricted", "port-restricted", "symmetric"]
 CUT = tw.Link(loss=1.0)

@@ -18,12 +18,12 @@ from tickwire._identity.identity import signing_key
 from tickwire._identity.invites import parse_target
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
-from tickwire.p2p import _datagrams as datagrams
-from tickwire.p2p import _lan as lan_wire
-from tickwire.p2p import _notes as notes
-from tickwire.p2p import _roster as rosters
-from tickwire.p2p._paths import candidate
-from tickwire.p2p._uplink import Uplink
+from tickwire.p2p.lan import _beacon as lan_wire
+from tickwire.p2p.rendezvous._client import Uplink
+from tickwire.p2p.rendezvous._punching import candidate
+from tickwire.p2p.wire import _datagrams as datagrams
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire import _roster as rosters
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.wire import Malformed
 
@@ -231,7 +231,7 @@ def sign_with_host_as(monkeypatch, **changes):
         entries = [replace(roster.host, **changes), *roster.entries[1:]]
         return rosters.sign(replace(roster, entries=entries), identity)
 
-    monkeypatch.setattr("tickwire.p2p._hosting.sign", sign)
+    monkeypatch.setattr("tickwire.p2p.member._hosting.sign", sign)
 
 
 def test_a_host_cannot_take_another_id(party, monkeypatch):

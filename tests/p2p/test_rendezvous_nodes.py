@@ -5,7 +5,7 @@ from p2p_support import Party
 
 import tickwire as tw
 from support import KIB, RELIABLE, check_sentence, numbered
-from tickwire.p2p._registry import UNAVAILABLE, MemoryRegistry
+from tickwire.p2p.rendezvous._registry import UNAVAILABLE, MemoryRegistry
 
 
 class DistantRegistry:

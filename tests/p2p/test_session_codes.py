@@ -5,7 +5,7 @@ import re
 import pytest
 
 import tickwire as tw
-from tickwire.p2p._codes import new_code, read_code
+from tickwire.p2p.wire._codes import new_code, read_code
 
 PASTES = [
     str.lower,

@@ -6,12 +6,12 @@ from tools.fuzz.target import Target, check_text, script, steps_of
 
 import tickwire as tw
 from tickwire._engine.core import Core
-from tickwire.p2p import _datagrams as datagrams
-from tickwire.p2p import _lan as lan
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._browsing import listing_of
-from tickwire.p2p._codes import read_code
-from tickwire.p2p._roster import Departure, Entry, Roster, read_roster
+from tickwire.p2p.lan import _beacon as lan
+from tickwire.p2p.lan._browser import listing_of
+from tickwire.p2p.wire import _datagrams as datagrams
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire._codes import read_code
+from tickwire.p2p.wire._roster import Departure, Entry, Roster, read_roster
 from tickwire.testing import Network
 from tickwire_transports.wire import Malformed
 

@@ -10,8 +10,8 @@ def main() -> None:
     with atheris.instrument_imports(include=["tickwire", "tickwire_transports"]):
         from tools.fuzz.catalogue import TARGETS
 
-        import tickwire.p2p._member
-        import tickwire.p2p._rendezvous  # noqa: F401
+        import tickwire.p2p.member._member
+        import tickwire.p2p.rendezvous._node  # noqa: F401
         import tickwire_transports.quic.endpoints  # noqa: F401
 
     atheris.Setup([sys.argv[0], *sys.argv[2:]], TARGETS[sys.argv[1]].run)

@@ -13,14 +13,14 @@ from tickwire._runtime.interfaces import Runtime
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import Schema, layout
-from tickwire.p2p._listing import Listing
+from tickwire.p2p.lan._listing import Listing
 
 
 class DiscoveryBase:
     __slots__ = ("_browser", "_core")
 
     def __init__(self, runtime: Runtime, schema: Schema | None) -> None:
-        from tickwire.p2p._browsing import Browser  # most games never load it
+        from tickwire.p2p.lan._browser import Browser  # most games never load it
 
         config = Config()
         codec = Codec(layout(schema), "client", config.max_message_size)

@@ -20,8 +20,8 @@ from tickwire._schema.schema import Schema
 from tickwire_transports import NEVER, Reason
 
 if TYPE_CHECKING:
-    from tickwire.p2p._member import Member
-    from tickwire.p2p._view import View
+    from tickwire.p2p.member._member import Member
+    from tickwire.p2p.member._view import View
 
 
 class SessionBase(Endpoint, Broadcasts):

@@ -29,7 +29,7 @@ from tickwire._schema.schema import Schema, layout
 from tickwire_transports import SMALLEST_PACKET_BUDGET, Credentials
 
 if TYPE_CHECKING:
-    from tickwire.p2p._lan import Beacon
+    from tickwire.p2p.lan._beacon import Beacon
 
 Trusted: TypeAlias = str | Iterable[str] | Trust | None
 Simulated: TypeAlias = SimulatedHost | None
@@ -102,7 +102,7 @@ class Listening:
         self.core.start(self.role)
 
     def advertise(self, name: object, info: object) -> None:
-        from tickwire.p2p._lan import Beacon, Game  # most games never load it
+        from tickwire.p2p.lan._beacon import Beacon, Game  # most games never load it
 
         def describe() -> Game:
             return Game(self.fingerprint, len(self.core.connected), self.role.max_peers)

@@ -13,10 +13,10 @@ from tickwire._errors import UsageError
 from tickwire._schema.schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
 from tickwire.aio._loop import ConcurrentLogins, LoopRuntime
-from tickwire.p2p._listing import Listing
+from tickwire.p2p.lan._listing import Listing
 
 if TYPE_CHECKING:
-    from tickwire.p2p._member import Member
+    from tickwire.p2p.member._member import Member
 
 
 @final

@@ -14,8 +14,8 @@ from tickwire._identity.identity import resolve_identity
 from tickwire._identity.invites import parse_bind
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire.cli import terminal
-from tickwire.p2p._limits import Limits
-from tickwire.p2p._rendezvous import Rendezvous
+from tickwire.p2p.rendezvous._limits import Limits
+from tickwire.p2p.rendezvous._node import Rendezvous
 
 _DEFAULT = Limits()
 _LOOK_UP_EVERY = 0.2  # to see whether a signal has come

@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tickwire.fleet._redis_store import PATIENCE, Command, Store
-from tickwire.p2p._notes import Place
-from tickwire.p2p._registry import UNAVAILABLE, Node, Unavailable
+from tickwire.p2p.rendezvous._registry import UNAVAILABLE, Node, Unavailable
+from tickwire.p2p.wire._messages import Place
 
 _BATCH = 256  # which holds Redis, and then the relay, for a millisecond or two
 _MOST_WAITING = 100_000  # every session's claim comes at once after an outage

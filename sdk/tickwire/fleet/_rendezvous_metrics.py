@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from tickwire._api.stats import endpoint_stats
 from tickwire._errors import ListenError
 from tickwire.fleet._families import Families
-from tickwire.p2p._rendezvous import Rendezvous
+from tickwire.p2p.rendezvous._node import Rendezvous
 
 
 class _NodeCollector(Collector):

@@ -14,10 +14,10 @@ from tickwire._identity.invites import Target, parse_target
 from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import Schema, layout
-from tickwire.p2p._codes import read_code
-from tickwire.p2p._datagrams import RELAY_HEADER
-from tickwire.p2p._member import Member
-from tickwire.p2p._notes import MAX_MEMBERS
+from tickwire.p2p.member._member import Member
+from tickwire.p2p.wire._codes import read_code
+from tickwire.p2p.wire._datagrams import RELAY_HEADER
+from tickwire.p2p.wire._messages import MAX_MEMBERS
 from tickwire_transports import SMALLEST_PACKET_BUDGET
 from tickwire_transports.net import is_loopback
 

@@ -168,7 +168,7 @@ class Network:
         It is the server that `tickwire rendezvous` runs, with the default limits.
         """
         if not self._rendezvous:
-            from tickwire.p2p._rendezvous import Rendezvous  # most games never load it
+            from tickwire.p2p.rendezvous._node import Rendezvous  # most games never load it
 
             self._rendezvous = Rendezvous(self.host()._runtime, ("", _RENDEZVOUS_PORT)).invite
         return self._rendezvous

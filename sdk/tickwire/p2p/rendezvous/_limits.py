@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from ipaddress import ip_network
 
 from tickwire import _checks as checks
-from tickwire.p2p._bucket import Bucket
-from tickwire.p2p._notes import MAX_MEMBERS
+from tickwire.p2p.rendezvous._token_bucket import Bucket
+from tickwire.p2p.wire._messages import MAX_MEMBERS
 
 _MOST_GUESSERS = 1 << 16
 

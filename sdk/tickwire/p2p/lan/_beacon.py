@@ -18,10 +18,10 @@ from tickwire import _checks as checks
 from tickwire._engine.core import Core
 from tickwire._errors import ConfigError, ListenError, UnknownMessage
 from tickwire._schema.values import encode_plain
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._adapters import Adapters
-from tickwire.p2p._datagrams import ANSWER, KIND, QUERY, VERSION
-from tickwire.p2p._notes import Code, Key, Note, Number
+from tickwire.p2p.lan._local_network import Adapters
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire._datagrams import ANSWER, KIND, QUERY, VERSION
+from tickwire.p2p.wire._messages import Code, Key, Note, Number
 from tickwire_transports import NEVER, Address, Malformed
 from tickwire_transports.net import DatagramSocket
 

@@ -8,11 +8,11 @@ import os
 
 from msgspec.structs import replace
 
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._bucket import Bucket
-from tickwire.p2p._datagrams import RELAY_PREFIX, TICKET_SIZE, read_relayed, seat_of
-from tickwire.p2p._limits import Limits, Tally
-from tickwire.p2p._notes import Charter, Seated
+from tickwire.p2p.rendezvous._limits import Limits, Tally
+from tickwire.p2p.rendezvous._token_bucket import Bucket
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire._datagrams import RELAY_PREFIX, TICKET_SIZE, read_relayed, seat_of
+from tickwire.p2p.wire._messages import Charter, Seated
 from tickwire_transports import NEVER, Address, Connection, TransportEndpoint
 
 GRACE = 30.0  # for a guest to be admitted, and for a former member to finish sending

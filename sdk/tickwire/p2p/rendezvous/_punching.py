@@ -9,9 +9,9 @@ from collections.abc import Callable
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from tickwire.p2p._bucket import Bucket
-from tickwire.p2p._datagrams import PING, PONG, Probe, ProbeKey, is_relayed
-from tickwire.p2p._notes import Place, Punch
+from tickwire.p2p.rendezvous._token_bucket import Bucket
+from tickwire.p2p.wire._datagrams import PING, PONG, Probe, ProbeKey, is_relayed
+from tickwire.p2p.wire._messages import Place, Punch
 from tickwire_transports import NEVER, Address, Connection, net
 
 _PINGS_IN_A_ROUND = 30  # to each candidate, one a tick

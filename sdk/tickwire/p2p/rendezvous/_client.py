@@ -11,9 +11,15 @@ from functools import partial
 
 from tickwire._engine.core import Core
 from tickwire._identity.invites import Target, format_invite
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._datagrams import RELAY_HEADER, RELAY_PREFIX, is_relayed, read_relayed, through
-from tickwire.p2p._notes import Place, Seated
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire._datagrams import (
+    RELAY_HEADER,
+    RELAY_PREFIX,
+    is_relayed,
+    read_relayed,
+    through,
+)
+from tickwire.p2p.wire._messages import Place, Seated
 from tickwire_transports import (
     NEVER,
     Address,

@@ -16,16 +16,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._datagrams import CROWN, KIND
-from tickwire.p2p._hosting import Hosting
-from tickwire.p2p._links import SILENT, Link
-from tickwire.p2p._notes import Charter, SignedRoster
-from tickwire.p2p._roster import Departure, Roster, verify
+from tickwire.p2p.member._hosting import Hosting
+from tickwire.p2p.member._mesh import SILENT, Link
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire._datagrams import CROWN, KIND
+from tickwire.p2p.wire._messages import Charter, SignedRoster
+from tickwire.p2p.wire._roster import Departure, Roster, verify
 from tickwire_transports import NEVER, Address, CloseReason, Malformed, Reason
 
 if TYPE_CHECKING:
-    from tickwire.p2p._member import Member
+    from tickwire.p2p.member._member import Member
 
 _SETTLING = 1.5  # after this end's own blackout, the others may take this long to be heard again
 _REPORT_EVERY = 0.3

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from tickwire._schema.values import check_shape
-from tickwire.p2p._datagrams import TICKET_SIZE, VERSION
+from tickwire.p2p.wire._datagrams import TICKET_SIZE, VERSION
 from tickwire_transports import CloseReason, Connection, Malformed, Reason
 
 MAX_MEMBERS = 64

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 
 from tickwire._engine import greetings
 from tickwire._schema.outline import differences
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._datagrams import seat_of
-from tickwire.p2p._lan import Finder
-from tickwire.p2p._links import Link
-from tickwire.p2p._notes import Admitted, Charter
-from tickwire.p2p._roster import digest_of, verify
+from tickwire.p2p.lan._beacon import Finder
+from tickwire.p2p.member._mesh import Link
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire._datagrams import seat_of
+from tickwire.p2p.wire._messages import Admitted, Charter
+from tickwire.p2p.wire._roster import digest_of, verify
 from tickwire_transports import NEVER, SENTENCES, Address, CloseReason, Malformed, Reason
 
 if TYPE_CHECKING:
-    from tickwire.p2p._member import Member
+    from tickwire.p2p.member._member import Member
 
 _LAN_PATIENCE = 4.5  # longer than a succession, during which nobody answers for the code
 _PASSING = (Reason.CLOSED_BY_PEER, Reason.TIMEOUT, Reason.MAX_RETRIES)

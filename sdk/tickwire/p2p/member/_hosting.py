@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from tickwire._engine.logins import LoginHandler
 from tickwire._errors import UnknownMessage
 from tickwire._schema.values import encode_plain
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._links import SILENT, Link
-from tickwire.p2p._notes import MAX_MEMBERS, MAX_USER_SIZE
-from tickwire.p2p._roster import Departure, Entry, Roster, digest_of, sign
+from tickwire.p2p.member._mesh import SILENT, Link
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire._messages import MAX_MEMBERS, MAX_USER_SIZE
+from tickwire.p2p.wire._roster import Departure, Entry, Roster, digest_of, sign
 from tickwire_transports import CloseReason, Connection, Reason, printable
 
 if TYPE_CHECKING:
-    from tickwire.p2p._member import Member
+    from tickwire.p2p.member._member import Member
 
 _CLOSED_DOOR = CloseReason(Reason.REJECTED, "The host is not accepting players.")
 _UNGUARDED = CloseReason(Reason.REJECTED, "The game has a new host, who cannot check logins.")

@@ -3,7 +3,7 @@
 from ipaddress import IPv4Network, ip_address
 
 from tickwire._engine.core import Core
-from tickwire.p2p._notes import Place
+from tickwire.p2p.wire._messages import Place
 from tickwire_transports import NEVER
 from tickwire_transports.net import Interface, is_loopback
 

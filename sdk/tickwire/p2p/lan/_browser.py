@@ -7,10 +7,10 @@ from tickwire._engine.role import Role
 from tickwire._errors import ConfigError
 from tickwire._identity.invites import format_invite, parse_target
 from tickwire._schema.values import decode_plain
-from tickwire.p2p._adapters import Adapters
-from tickwire.p2p._datagrams import KIND
-from tickwire.p2p._lan import NONCE_SIZE, PORT, Advert, Query, read_answer, write_query
-from tickwire.p2p._listing import Listing
+from tickwire.p2p.lan._beacon import NONCE_SIZE, PORT, Advert, Query, read_answer, write_query
+from tickwire.p2p.lan._listing import Listing
+from tickwire.p2p.lan._local_network import Adapters
+from tickwire.p2p.wire._datagrams import KIND
 from tickwire_transports import Address, printable
 
 _ASK_EVERY = 0.5

@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING
 from tickwire._engine import greetings
 from tickwire._engine.remote import Remote
 from tickwire._schema.values import decode_plain
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._datagrams import (
+from tickwire.p2p.rendezvous._punching import Path, candidate
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire._datagrams import (
     CROWN,
     CROWN_SEEN,
     ProbeKey,
@@ -24,9 +25,8 @@ from tickwire.p2p._datagrams import (
     read_probe,
     seat_of,
 )
-from tickwire.p2p._notes import Card, Meet
-from tickwire.p2p._paths import Path, candidate
-from tickwire.p2p._roster import Departure, Entry, Roster, digest_of
+from tickwire.p2p.wire._messages import Card, Meet
+from tickwire.p2p.wire._roster import Departure, Entry, Roster, digest_of
 from tickwire_transports import (
     LINGERING,
     NEVER,
@@ -40,7 +40,7 @@ from tickwire_transports import (
 from tickwire_transports.net import is_loopback
 
 if TYPE_CHECKING:
-    from tickwire.p2p._member import Member
+    from tickwire.p2p.member._member import Member
 
 SILENT = 3.0  # a member who has not been heard for this long is taken to be gone
 

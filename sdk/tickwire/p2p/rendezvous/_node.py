@@ -21,13 +21,19 @@ from tickwire._identity.invites import format_invite, parse_bind, parse_target
 from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._codes import new_code
-from tickwire.p2p._datagrams import KIND
-from tickwire.p2p._limits import Limits, Subscribers, Tally, subscriber
-from tickwire.p2p._notes import Charter, Create, Enter, Sealed, Seated
-from tickwire.p2p._registry import UNAVAILABLE, MemoryRegistry, Node, Registry, Unavailable
-from tickwire.p2p._rooms import Relay, Room, Visitor
+from tickwire.p2p.rendezvous._limits import Limits, Subscribers, Tally, subscriber
+from tickwire.p2p.rendezvous._registry import (
+    UNAVAILABLE,
+    MemoryRegistry,
+    Node,
+    Registry,
+    Unavailable,
+)
+from tickwire.p2p.rendezvous._rooms import Relay, Room, Visitor
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire._codes import new_code
+from tickwire.p2p.wire._datagrams import KIND
+from tickwire.p2p.wire._messages import Charter, Create, Enter, Sealed, Seated
 from tickwire_transports import CloseReason, Connection, Credentials, Malformed, Reason, derive
 
 T = TypeVar("T")

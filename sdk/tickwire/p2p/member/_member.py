@@ -14,20 +14,20 @@ from tickwire._engine.role import Role
 from tickwire._identity.identity import Identity, signing_key
 from tickwire._identity.invites import Target
 from tickwire._schema.values import encode_plain
-from tickwire.p2p import _datagrams as datagrams
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._adapters import Adapters
-from tickwire.p2p._codes import new_code
-from tickwire.p2p._hosting import Door, Hosting
-from tickwire.p2p._joining import Joining
-from tickwire.p2p._lan import Beacon, Game
-from tickwire.p2p._links import Link, Mesh
-from tickwire.p2p._notes import Charter, Punch, Sealed, Seated
-from tickwire.p2p._paths import Surroundings
-from tickwire.p2p._roster import Entry, Roster, digest_of
-from tickwire.p2p._succession import Succession
-from tickwire.p2p._uplink import KEEP_ALIVE, Uplink
-from tickwire.p2p._view import View
+from tickwire.p2p.lan._beacon import Beacon, Game
+from tickwire.p2p.lan._local_network import Adapters
+from tickwire.p2p.member._following import Succession
+from tickwire.p2p.member._hosting import Door, Hosting
+from tickwire.p2p.member._joining import Joining
+from tickwire.p2p.member._mesh import Link, Mesh
+from tickwire.p2p.member._view import View
+from tickwire.p2p.rendezvous._client import KEEP_ALIVE, Uplink
+from tickwire.p2p.rendezvous._punching import Surroundings
+from tickwire.p2p.wire import _datagrams as datagrams
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire._codes import new_code
+from tickwire.p2p.wire._messages import Charter, Punch, Sealed, Seated
+from tickwire.p2p.wire._roster import Entry, Roster, digest_of
 from tickwire_transports import (
     NEVER,
     OPENING,

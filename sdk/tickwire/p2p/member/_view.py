@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tickwire._engine.core import Core
 from tickwire._engine.event_factory import Handle
 from tickwire._engine.remote import Remote
-from tickwire.p2p._links import Link
+from tickwire.p2p.member._mesh import Link
 from tickwire_transports import NEVER, CloseReason
 
 

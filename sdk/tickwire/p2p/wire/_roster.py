@@ -9,8 +9,17 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from msgspec import Meta
 
-from tickwire.p2p import _notes as notes
-from tickwire.p2p._notes import MAX_MEMBERS, Code, Key, Note, Number, Place, SignedRoster, Size
+from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire._messages import (
+    MAX_MEMBERS,
+    Code,
+    Key,
+    Note,
+    Number,
+    Place,
+    SignedRoster,
+    Size,
+)
 from tickwire_transports import (
     MAX_DETAIL,
     CloseReason,

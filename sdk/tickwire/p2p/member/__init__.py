@@ -1,0 +1,1 @@
+"""One member of a session: its states, its mesh of connections, and the election of a host."""
