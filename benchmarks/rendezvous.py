@@ -36,7 +36,7 @@ from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
 from tickwire.p2p.rendezvous._client import KEEP_ALIVE
 from tickwire.p2p.rendezvous._limits import Limits
-from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire import _messages as messages
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
 
@@ -136,8 +136,8 @@ class Crowd(Role):
         self._settings = wiring.settings_for(config, codec.layout, 1, config.retry)
         self._settings.channels = []
         self._settings.keep_alive = KEEP_ALIVE
-        self._requests: dict[Connection, notes.Request] = {}
-        self.unseated: set[Connection] = set()
+        self._requests: dict[Connection, messages.Request] = {}
+        self.unregistered: set[Connection] = set()
         self.core.start(self)
 
     def gather(self, invite: str) -> None:
@@ -145,24 +145,28 @@ class Crowd(Role):
         target = parse_target(invite, None)
         members = [Credentials(signing_key(tw.Identity.generate())) for _ in range(SIZE)]
 
-        def dial(member: Credentials, request: notes.Request) -> None:
+        def dial(member: Credentials, request: messages.Request) -> None:
             address, now = (target.host, target.port), self.core.time()
             link = self.core.endpoint.dial(
                 "rudp", self._settings, address, target.pins, now, member
             )
-            link.accept_control(partial(seated, link, isinstance(request, notes.Create)))
+            link.accept_control(
+                partial(registered, link, isinstance(request, messages.CreateSession))
+            )
             self._requests[link] = request
-            self.unseated.add(link)
+            self.unregistered.add(link)
 
-        def seated(link: Connection, hosts: bool, data: bytes, now: float) -> None:
-            note = notes.read_from_rendezvous(data)
-            if link in self.unseated and hosts and isinstance(note, notes.Seated):
-                notes.tell(link, notes.Members(1, [each.fingerprint for each in members]), now)
+        def registered(link: Connection, hosts: bool, data: bytes, now: float) -> None:
+            message = messages.read_from_rendezvous(data)
+            if link in self.unregistered and hosts and isinstance(message, messages.Registered):
+                messages.send(
+                    link, messages.MemberList(1, [each.fingerprint for each in members]), now
+                )
                 for member in members[1:]:
-                    dial(member, notes.Enter(note.sealed.charter.code, None))
-            self.unseated.discard(link)
+                    dial(member, messages.EnterSession(message.sealed.record.code, None))
+            self.unregistered.discard(link)
 
-        dial(members[0], notes.Create(SIZE))
+        dial(members[0], messages.CreateSession(SIZE))
 
     def handle_opening(self, connection: Connection, now: float) -> None:
         if connection.close_reason is not None and not self.core.closing:
@@ -170,7 +174,7 @@ class Crowd(Role):
         if connection.take_greeting() is not None:
             connection.open()
         elif connection.secured and connection in self._requests:
-            connection.greet(notes.write_greeting(self._requests.pop(connection)), now)
+            connection.greet(messages.write_greeting(self._requests.pop(connection)), now)
 
     def close(self) -> None:
         with self.core.lock:
@@ -185,9 +189,9 @@ def hold(nodes: list[Node], load: Load) -> list[tuple[float, float]]:
     try:
         empty = [node.read() for node in nodes]
         for node in nodes * load.held:
-            run_until(lambda: len(crowd.unseated) < _AT_ONCE // (SIZE - 1), step, "seating")
+            run_until(lambda: len(crowd.unregistered) < _AT_ONCE // (SIZE - 1), step, "seating")
             crowd.gather(node.invite)
-        run_until(lambda: not crowd.unseated, step, "seating")
+        run_until(lambda: not crowd.unregistered, step, "seating")
         crowd.core.poll(1.0)
         full = [node.read() for node in nodes]
         crowd.core.poll(load.hold_for)

@@ -19,10 +19,10 @@ from tickwire._identity.invites import parse_target
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
 from tickwire.p2p.lan import _beacon as lan_wire
-from tickwire.p2p.rendezvous._client import Uplink
+from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.rendezvous._punching import candidate
 from tickwire.p2p.wire import _datagrams as datagrams
-from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire import _roster as rosters
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.wire import Malformed
@@ -31,21 +31,25 @@ IDENTITY = tw.Identity.generate()
 KEY, CODE, NONCE = IDENTITY.fingerprint, "K7QM-4XPD", bytes(8)
 ROSTER = rosters.Roster(CODE, 1, 4, 0, False, True, [rosters.Entry(0, KEY, b"", None)], [])
 SIGNED = rosters.sign(ROSTER, signing_key(IDENTITY))
-SEALED = notes.Sealed(notes.Charter(CODE, 4, 0, 0, [KEY]), bytes(32))
+SEALED = messages.SealedRecord(messages.SessionRecord(CODE, 4, 0, 0, [KEY]), bytes(32))
 ADVERT = lan_wire.Advert(KEY, "name", b"\xc0", "schema", 1, 2, CODE, None)
 
 # Each parser, and something that it accepts.
 PARSERS = {
-    notes.read_request: notes.write_greeting(notes.Enter(CODE, SEALED)),
-    notes.read_knock: notes.write_greeting(notes.Join(CODE, b"hello")),
-    notes.read_to_rendezvous: notes.write(notes.Members(1, [KEY])),
-    notes.read_from_rendezvous: notes.write(notes.Seated(bytes(6), ("a", 1), [("b", 2)], SEALED)),
-    notes.read_from_member: notes.write(notes.Admitted(b"\xc0", SIGNED)),
+    messages.read_request: messages.write_greeting(messages.EnterSession(CODE, SEALED)),
+    messages.read_member_greeting: messages.write_greeting(messages.JoinRequest(CODE, b"hello")),
+    messages.read_to_rendezvous: messages.write(messages.MemberList(1, [KEY])),
+    messages.read_from_rendezvous: messages.write(
+        messages.Registered(bytes(6), ("a", 1), [("b", 2)], SEALED)
+    ),
+    messages.read_from_member: messages.write(messages.Admitted(b"\xc0", SIGNED)),
     rosters.read_roster: SIGNED.body,
     datagrams.read_relayed: datagrams.RELAY_PREFIX + bytes(30),
     datagrams.read_probe: datagrams.ProbeKey(b"a", b"b").write(datagrams.PING, 1),
     lan_wire.read_query: lan_wire.write_query(lan_wire.Query(NONCE, b"")),
-    lambda data: lan_wire.read_answer(data, NONCE): b"\x0a\x08\x01" + NONCE + notes.write(ADVERT),
+    lambda data: lan_wire.read_answer(data, NONCE): b"\x0a\x08\x01"
+    + NONCE
+    + messages.write(ADVERT),
 }
 
 
@@ -66,7 +70,7 @@ def test_a_roster_counts_only_as_its_host_signed_it():
     other = tw.Identity.generate()
     twice = replace(ROSTER, last_id=1, entries=[*ROSTER.entries, rosters.Entry(1, KEY, b"", None)])
     for signed, key, code in [
-        (replace(SIGNED, body=notes.write(replace(ROSTER, size=5))), KEY, CODE),
+        (replace(SIGNED, body=messages.write(replace(ROSTER, size=5))), KEY, CODE),
         (rosters.sign(ROSTER, signing_key(other)), KEY, CODE),
         (rosters.sign(ROSTER, signing_key(other)), other.fingerprint, CODE),
         (rosters.sign(twice, signing_key(IDENTITY)), KEY, CODE),
@@ -101,28 +105,28 @@ class Stranger(Role):
         self.settings = settings_for(config, codec.layout, 1, config.retry)
         self.credentials = Credentials(signing_key(tw.Identity.generate()))
         self.key = self.credentials.fingerprint
-        self.uplink = None
+        self.rendezvous = None
         self.core.start(self)
         if request is not None:
-            self.uplink = Uplink(
+            self.rendezvous = RendezvousClient(
                 self.core,
                 parse_target(party.invite, None),
                 self.settings,
                 self.credentials,
                 lambda: request(self),
-                lambda seated, now: self.seats.append(seated),
+                lambda registered, now: self.seats.append(registered),
                 lambda ending, now: self.refusals.append(ending),
             )
-            self.core.endpoint.set_handler(datagrams.KIND, self.uplink.unwrap)
-            self.uplink.tick(0.0, 0.0)
+            self.core.endpoint.set_handler(datagrams.KIND, self.rendezvous.unwrap)
+            self.rendezvous.tick(0.0, 0.0)
             party.until(lambda: self.seats or self.refusals)
 
     def handle_opening(self, connection, now):
-        if self.uplink is not None and connection.owner is self.uplink:
-            self.uplink.handle_readable(connection, now)
+        if self.rendezvous is not None and connection.owner is self.rendezvous:
+            self.rendezvous.handle_readable(connection, now)
 
-    def tell(self, note):
-        self.uplink.tell(note, self.core.time())
+    def send(self, message):
+        self.rendezvous.send(message, self.core.time())
         self.party.run(0.2)
 
     def knock(self, address, greeting):
@@ -137,23 +141,27 @@ class Stranger(Role):
         return connection
 
     def address_of(self, place):
-        return self.uplink.address_of(datagrams.seat_of(self.seats[-1].sealed.charter.keys[place]))
+        return self.rendezvous.address_of(
+            datagrams.relay_id_of(self.seats[-1].sealed.record.keys[place])
+        )
 
 
 def guest_of(party, member):
-    return Stranger(party, lambda stranger: notes.Enter(member.code, None))
+    return Stranger(party, lambda stranger: messages.EnterSession(member.code, None))
 
 
 def test_a_guest_cannot_change_the_session_or_reach_any_member_but_the_host(party):
     node = party.start_node()
     host, member = party.gather(2)
     guest = guest_of(party, host)
-    charter = guest.seats[0].sealed.charter
-    guest.tell(notes.Members(99, [guest.key]))
-    guest.tell(notes.HostLost(0))
-    assert not guest.knock(guest.address_of(1), notes.write_greeting(notes.Meet(0, 1))).secured
-    assert guest.seats[-1].sealed.charter == charter
-    assert node.tally.relay_drops["no_recipient"] > 0
+    record = guest.seats[0].sealed.record
+    guest.send(messages.MemberList(99, [guest.key]))
+    guest.send(messages.HostLost(0))
+    assert not guest.knock(
+        guest.address_of(1), messages.write_greeting(messages.MeshRequest(0, 1))
+    ).secured
+    assert guest.seats[-1].sealed.record == record
+    assert node.stats.relay_drops["no_recipient"] > 0
     party.check_mesh_talks([host, member])
 
 
@@ -161,7 +169,7 @@ def test_a_guest_is_not_kept_for_long(party):
     node = party.start_node()
     guest_of(party, party.found())
     party.net.advance(32)
-    assert node.tally.connections == 1
+    assert node.stats.connections == 1
 
 
 def test_a_forged_or_borrowed_charter_brings_no_session_back(party):
@@ -171,13 +179,13 @@ def test_a_forged_or_borrowed_charter_brings_no_session_back(party):
     host.close()
 
     def forged(stranger):
-        return notes.Enter(
-            host.code, replace(sealed, charter=replace(sealed.charter, keys=[stranger.key]))
+        return messages.EnterSession(
+            host.code, replace(sealed, record=replace(sealed.record, keys=[stranger.key]))
         )
 
-    for request in (forged, lambda stranger: notes.Enter(host.code, sealed)):
+    for request in (forged, lambda stranger: messages.EnterSession(host.code, sealed)):
         assert Stranger(party, request).refusals[0].reason is tw.Reason.NOT_FOUND
-    assert node.tally.sessions == 0
+    assert node.stats.sessions == 0
 
 
 def test_a_flood_of_notes_ends_only_its_sender(party):
@@ -185,7 +193,7 @@ def test_a_flood_of_notes_ends_only_its_sender(party):
     members = party.gather(2, relay_only=True)
     flooder = guest_of(party, members[0])
     for _ in range(600):
-        flooder.uplink.tell(notes.HostLost(0), flooder.core.time())
+        flooder.rendezvous.send(messages.HostLost(0), flooder.core.time())
     assert party.until(lambda: flooder.refusals)[0].reason is tw.Reason.PROTOCOL_ERROR
     party.check_mesh_talks(members)
 
@@ -193,8 +201,11 @@ def test_a_flood_of_notes_ends_only_its_sender(party):
 @pytest.mark.parametrize(
     ("greeting", "reason"),
     [
-        (notes.write_greeting(notes.Meet(0, 1)), tw.Reason.REJECTED),
-        (notes.write_greeting(notes.Join(CODE, write(hello("", None)))), tw.Reason.NOT_FOUND),
+        (messages.write_greeting(messages.MeshRequest(0, 1)), tw.Reason.REJECTED),
+        (
+            messages.write_greeting(messages.JoinRequest(CODE, write(hello("", None)))),
+            tw.Reason.NOT_FOUND,
+        ),
         (b"\x02from a later version", tw.Reason.VERSION_MISMATCH),
         (b"\x01\xc1", tw.Reason.PROTOCOL_ERROR),
     ],
@@ -218,10 +229,12 @@ def test_a_joiner_cannot_show_a_user_that_the_host_did_not_give_it(party):
     party.start_node()
     host = party.found(authenticate=lambda attempt: "guest")
     guest = guest_of(party, host)
-    join = notes.Join(host.code, write(hello(layout(None).fingerprint, None)))
-    connection = guest.knock(guest.address_of(0), notes.write_greeting(join))
+    join = messages.JoinRequest(host.code, write(hello(layout(None).fingerprint, None)))
+    connection = guest.knock(guest.address_of(0), messages.write_greeting(join))
     assert connection.has_greeting()
-    notes.tell(connection, notes.Card(b"\xa5admin", bytes(16), False), guest.core.time())
+    messages.send(
+        connection, messages.MemberInfo(b"\xa5admin", bytes(16), False), guest.core.time()
+    )
     assert party.until(lambda: connection.close_reason).reason is tw.Reason.PROTOCOL_ERROR
     assert party.kinds(host) == [tw.SessionStarted]
 

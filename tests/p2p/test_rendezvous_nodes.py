@@ -58,9 +58,9 @@ def test_each_limit_refuses_in_words_and_is_counted(party):
     for error in errors:
         assert error.reason is tw.Reason.FULL
         check_sentence(error.detail)
-    counted = {cause: count for cause, count in node.tally.refusals.items() if count}
+    counted = {cause: count for cause, count in node.stats.refusals.items() if count}
     assert counted == {"members": 2, "sessions": 1, "address": 1}
-    assert (node.tally.sessions, node.tally.connections, node.tally.joins) == (1, 3, 2)
+    assert (node.stats.sessions, node.stats.connections, node.stats.joins) == (1, 3, 2)
 
 
 def test_guessing_is_limited_for_the_guesser_alone_and_not_for_ever(party):
@@ -79,11 +79,11 @@ def test_guessing_is_limited_for_the_guesser_alone_and_not_for_ever(party):
 def test_the_relay_keeps_to_its_quota_and_reliable_data_still_arrives(party, limit, caplog):
     node = party.start_node(**{limit: 50 * KIB})
     host, guest = party.gather(2, relay_only=True)
-    began, before = party.time(), node.tally.relayed_bytes
+    began, before = party.time(), node.stats.relayed_bytes
     host.send(bytes(200 * KIB))
     assert party.receive(guest, 1, timeout=10) == [bytes(200 * KIB)]
-    assert node.tally.relayed_bytes - before <= 50 * KIB * (1 + party.time() - began)
-    assert node.tally.relay_drops["quota"] > 0
+    assert node.stats.relayed_bytes - before <= 50 * KIB * (1 + party.time() - began)
+    assert node.stats.relay_drops["quota"] > 0
     assert 1 <= len(caplog.messages) <= 2  # once for each member
     for warning in caplog.messages:
         assert "51,200 bytes a second" in warning
@@ -93,9 +93,9 @@ def test_the_relay_keeps_to_its_quota_and_reliable_data_still_arrives(party, lim
 def test_a_direct_session_costs_the_relay_nothing(party):
     node = party.start_node()
     members = party.gather(3)
-    before = node.tally.relayed_datagrams
+    before = node.stats.relayed_datagrams
     party.stream(RELIABLE, members[1], [numbered(number) for number in range(100)])
-    assert node.tally.relayed_datagrams == before > 0
+    assert node.stats.relayed_datagrams == before > 0
 
 
 def test_a_session_whose_members_are_all_silent_expires(party):
@@ -104,7 +104,7 @@ def test_a_session_whose_members_are_all_silent_expires(party):
     for member in members:
         party.crash(member)
     party.net.advance(6)
-    assert (node.tally.sessions, node.tally.connections) == (0, 0)
+    assert (node.stats.sessions, node.stats.connections) == (0, 0)
     assert party.turned_away(members[0].code).reason is tw.Reason.NOT_FOUND
 
 
@@ -118,10 +118,10 @@ def test_a_restart_leaves_direct_links_alone_and_the_code_works_again(party, sto
     node.close() if stop == "cleanly" else party.kill_node(node)
     party.run(away)
     node = party.start_node(party.hosts[node])
-    party.until(lambda: node.tally.connections == 3, 3)
+    party.until(lambda: node.stats.connections == 3, 3)
     party.run(4)
     assert [party.events(member) for member in members] == [[], [], []]
-    assert (node.tally.sessions_restored, node.tally.migrations) == (1, 0)
+    assert (node.stats.sessions_restored, node.stats.migrations) == (1, 0)
     party.check_mesh_talks([*members, party.enter(members[0])])
 
 
@@ -161,7 +161,7 @@ def test_a_node_with_another_identity_is_not_followed(party):
     party.identity = tw.Identity.generate()
     impostor = party.start_node(party.kill_node(node))
     party.run(8)
-    assert impostor.tally.connections == 0
+    assert impostor.stats.connections == 0
     party.check_mesh_talks(members)
 
 
@@ -170,8 +170,8 @@ def test_a_code_made_on_one_node_is_joined_through_another(party):
     host = party.found(rendezvous=first.invite)
     guest = party.enter(host, rendezvous=second.invite, relay_only=True)
     party.check_mesh_talks([host, guest])
-    assert (first.tally.connections, second.tally.connections) == (2, 0)
-    assert second.tally.redirects == 1
+    assert (first.stats.connections, second.stats.connections) == (2, 0)
+    assert second.stats.redirects == 1
     assert party.turned_away("ZZZZ-ZZZZ", rendezvous=second.invite).reason is tw.Reason.NOT_FOUND
 
 
@@ -201,7 +201,7 @@ def test_members_who_fail_over_to_different_nodes_end_up_on_one():
         party.kill_node(first)
         party.check_mesh_talks(members)
         party.run(1)
-        assert sorted(node.tally.connections for node in others) == [0, 2]
+        assert sorted(node.stats.connections for node in others) == [0, 2]
 
 
 def test_while_the_registry_is_away_games_go_on_and_new_ones_are_refused(party):
@@ -219,7 +219,7 @@ def test_while_the_registry_is_away_games_go_on_and_new_ones_are_refused(party):
         assert refusal.reason is tw.Reason.REJECTED
         check_sentence(refusal.detail)
     party.run(2)
-    assert not first.tally.registry_available
+    assert not first.stats.registry_available
     neighbour = party.enter(host)
     host.close()
     party.hosted_by(guest, [guest, neighbour], timeout=1)

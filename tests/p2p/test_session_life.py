@@ -279,7 +279,7 @@ def test_a_crowd_joins_at_once_within_the_relays_quota_and_changes_hosts(party):
     host = party.found(max_members=32)
     others = [party.enter(host, wait=False) for _ in range(31)]
     party.meshed([host, *others], timeout=2)
-    assert node.tally.relay_drops["quota"] == 0
+    assert node.stats.relay_drops["quota"] == 0
     assert party.turned_away(host).reason is tw.Reason.FULL
     host.close(wait=False)
     party.hosted_by(min(others, key=lambda member: member.id), others, timeout=1)

@@ -9,7 +9,7 @@ from tickwire._engine.core import Core
 from tickwire.p2p.lan import _beacon as lan
 from tickwire.p2p.lan._browser import listing_of
 from tickwire.p2p.wire import _datagrams as datagrams
-from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._codes import read_code
 from tickwire.p2p.wire._roster import Departure, Entry, Roster, read_roster
 from tickwire.testing import Network
@@ -17,10 +17,10 @@ from tickwire_transports.wire import Malformed
 
 _CODE = "K7QM-4XPD"
 _KEYS = ["a" * 52, "b" * 52]
-_PLACE = ("10.0.0.9", 7777)
+_ADDRESS = ("10.0.0.9", 7777)
 _NONCE = bytes(lan.NONCE_SIZE)
-_CHARTER = notes.Sealed(notes.Charter(_CODE, 4, 1, 9, _KEYS), bytes(32))
-_ROSTER = notes.write(
+_SEALED = messages.SealedRecord(messages.SessionRecord(_CODE, 4, 1, 9, _KEYS), bytes(32))
+_ROSTER = messages.write(
     Roster(
         _CODE,
         9,
@@ -28,27 +28,27 @@ _ROSTER = notes.write(
         3,
         False,
         True,
-        [Entry(index, key, bytes(32), _PLACE) for index, key in enumerate(_KEYS)],
+        [Entry(index, key, bytes(32), _ADDRESS) for index, key in enumerate(_KEYS)],
         [Departure(2, tw.Reason.KICKED, "gone")],
     )
 )
-_SIGNED = notes.SignedRoster(_ROSTER, bytes(32), bytes(64))
-_GREETINGS: list[notes.Request | notes.Knock] = [
-    notes.Create(4),
-    notes.Enter(_CODE, _CHARTER),
-    notes.Join(_CODE, b"\x93\xa0\xc4\0\xc2"),
-    notes.Meet(1, 2),
+_SIGNED = messages.SignedRoster(_ROSTER, bytes(32), bytes(64))
+_GREETINGS: list[messages.Request | messages.MemberGreeting] = [
+    messages.CreateSession(4),
+    messages.EnterSession(_CODE, _SEALED),
+    messages.JoinRequest(_CODE, b"\x93\xa0\xc4\0\xc2"),
+    messages.MeshRequest(1, 2),
 ]
-_NOTES = [
-    notes.Members(9, _KEYS),
-    notes.HostLost(0),
-    notes.Leaving(),
-    notes.Seated(bytes(datagrams.TICKET_SIZE), _PLACE, [_PLACE], _CHARTER),
-    notes.Elsewhere(_PLACE),
+_MESSAGES = [
+    messages.MemberList(9, _KEYS),
+    messages.HostLost(0),
+    messages.Leaving(),
+    messages.Registered(bytes(datagrams.RELAY_TOKEN_SIZE), _ADDRESS, [_ADDRESS], _SEALED),
+    messages.Redirect(_ADDRESS),
     _SIGNED,
-    notes.Admitted(b"\xc0", _SIGNED),
-    notes.Card(b"\xc0", bytes(notes.SECRET_SIZE), False),
-    *(notes.Punch(step, _PLACE, [_PLACE, ("::1", 1)]) for step in range(3)),
+    messages.Admitted(b"\xc0", _SIGNED),
+    messages.MemberInfo(b"\xc0", bytes(messages.SECRET_SIZE), False),
+    *(messages.Punch(step, _ADDRESS, [_ADDRESS, ("::1", 1)]) for step in range(3)),
 ]
 
 
@@ -61,30 +61,30 @@ def _code(data: bytes) -> None:
         assert read_code(code) == code
 
 
-def _notes(data: bytes) -> None:
+def _messages(data: bytes) -> None:
     for read in (
-        notes.read_request,
-        notes.read_knock,
-        notes.read_to_rendezvous,
-        notes.read_from_rendezvous,
-        notes.read_from_member,
+        messages.read_request,
+        messages.read_member_greeting,
+        messages.read_to_rendezvous,
+        messages.read_from_rendezvous,
+        messages.read_from_member,
         read_roster,
     ):
         with contextlib.suppress(Malformed):
             read(data)
 
 
-def _note_seeds() -> list[bytes]:
-    return [*map(notes.write_greeting, _GREETINGS), *map(notes.write, _NOTES), _ROSTER]
+def _message_seeds() -> list[bytes]:
+    return [*map(messages.write_greeting, _GREETINGS), *map(messages.write, _MESSAGES), _ROSTER]
 
 
 def _datagram(data: bytes) -> None:
     datagrams.read_relayed(data)
     lan.read_query(data)
     if (probe := datagrams.read_probe(data)) is not None:
-        datagrams.ProbeKey(b"one", b"other").wrote(probe, data)
+        datagrams.ProbeKey(b"one", b"other").verify(probe, data)
     answer = lan.read_answer(data, _NONCE)
-    if isinstance(answer, lan.Advert) and (listing := listing_of(answer, _PLACE, "")) is not None:
+    if isinstance(answer, lan.Advert) and (listing := listing_of(answer, _ADDRESS, "")) is not None:
         check_text(f"{listing.name} {listing.invite} {listing.code}")
 
 
@@ -97,7 +97,7 @@ def _datagram_seeds() -> list[bytes]:
     ]
     header = bytes([datagrams.KIND, datagrams.ANSWER, datagrams.VERSION]) + _NONCE
     return [
-        *(header + notes.write(answer) for answer in answers),
+        *(header + messages.write(answer) for answer in answers),
         lan.write_query(lan.Query(_NONCE, bytes(16))),
         datagrams.RELAY_PREFIX + bytes(40),
         datagrams.ProbeKey(b"one", b"other").write(datagrams.PING, 1),
@@ -123,10 +123,10 @@ def _session(data: bytes) -> None:
                 check_text(event.detail)
 
     for step in steps_of(data):
-        note = step[1:]
+        message = step[1:]
         for stand_in, value in zip([_CODE, *_KEYS], real, strict=False):
-            note = note.replace(stand_in.encode(), value.encode())
-        connections[step[0] % len(connections)].send_control(note)
+            message = message.replace(stand_in.encode(), value.encode())
+        connections[step[0] % len(connections)].send_control(message)
         turn(0.3 if step[0] & 128 else 0.005)
     turn(1.0)
     for session in (host, member):
@@ -135,12 +135,16 @@ def _session(data: bytes) -> None:
 
 
 def _session_seeds() -> list[bytes]:
-    return [script(bytes([speaker]) + notes.write(note)) for note in _NOTES for speaker in range(6)]
+    return [
+        script(bytes([speaker]) + messages.write(message))
+        for message in _MESSAGES
+        for speaker in range(6)
+    ]
 
 
 TARGETS = {
     "codes": Target(_code, lambda: [b"k7qm 4xpd", "\uff2b7Q\u041c-4XPO".encode(), b"a://b"]),
-    "p2p-notes": Target(_notes, _note_seeds),
+    "p2p-notes": Target(_messages, _message_seeds),
     "p2p-datagrams": Target(_datagram, _datagram_seeds),
     "p2p-session": Target(_session, _session_seeds, 5),
 }

@@ -141,7 +141,7 @@ def _serve(node: Rendezvous, lasting: bool) -> bool:
     finally:
         node.close()
         signal.signal(signal.SIGTERM, previous)
-    tally = node.tally
-    done = f"Sessions: {tally.sessions_created:,}. Bytes relayed: {tally.relayed_bytes:,}."
+    stats = node.stats
+    done = f"Sessions: {stats.sessions_created:,}. Bytes relayed: {stats.relayed_bytes:,}."
     terminal.say(f"Stopped. {done}", stderr=True)
     return interrupted.is_set()

@@ -21,7 +21,7 @@ import msgspec
 
 from tickwire.fleet._redis_store import PATIENCE, Command, Store
 from tickwire.p2p.rendezvous._registry import UNAVAILABLE, Node, Unavailable
-from tickwire.p2p.wire._messages import Place
+from tickwire.p2p.wire._messages import WireAddress
 
 _BATCH = 256  # which holds Redis, and then the relay, for a millisecond or two
 _MOST_WAITING = 100_000  # every session's claim comes at once after an outage
@@ -30,7 +30,7 @@ _REFILLING = 5.0  # a node takes up to 3 s to begin its claims
 
 _log = logging.getLogger("tickwire")
 _write_node = msgspec.json.encode
-_nodes: msgspec.json.Decoder[Node] = msgspec.json.Decoder(Place)
+_nodes: msgspec.json.Decoder[Node] = msgspec.json.Decoder(WireAddress)
 
 
 class _Call(NamedTuple):

@@ -19,27 +19,27 @@ class _NodeCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         node, out = self._node, Families("tickwire_rendezvous")
-        tally, limits = node.tally, node.limits
-        out.gauge("sessions", "Sessions on this node.", tally.sessions)
+        stats, limits = node.stats, node.limits
+        out.gauge("sessions", "Sessions on this node.", stats.sessions)
         out.gauge("max_sessions", "The most sessions that it takes.", limits.max_sessions)
-        out.gauge("connections", "Players on this node.", tally.connections)
+        out.gauge("connections", "Players on this node.", stats.connections)
         out.gauge("max_connections", "The most players that it takes.", limits.max_connections)
         out.gauge("nodes", "Live nodes that it last knew of, with itself.", len(node._nodes))
-        out.gauge("registry_available", "0 while Redis is away.", tally.registry_available)
-        out.counter("created_sessions", "Codes given out.", tally.sessions_created)
-        out.counter("restored_sessions", "Sessions taken over.", tally.sessions_restored)
-        out.counter("joins", "Newcomers introduced to a host.", tally.joins)
-        out.counter("redirects", "Players sent to another node.", tally.redirects)
-        out.counter("migrations", "New hosts appointed.", tally.migrations)
-        out.counter("relayed_packets", "Datagrams passed on.", tally.relayed_datagrams)
-        out.counter("relayed_bytes", "UDP payload passed on.", tally.relayed_bytes)
-        for cause, count in tally.refusals.items():
+        out.gauge("registry_available", "0 while Redis is away.", stats.registry_available)
+        out.counter("created_sessions", "Codes given out.", stats.sessions_created)
+        out.counter("restored_sessions", "Sessions taken over.", stats.sessions_restored)
+        out.counter("joins", "Newcomers introduced to a host.", stats.joins)
+        out.counter("redirects", "Players sent to another node.", stats.redirects)
+        out.counter("migrations", "New hosts appointed.", stats.migrations)
+        out.counter("relayed_packets", "Datagrams passed on.", stats.relayed_datagrams)
+        out.counter("relayed_bytes", "UDP payload passed on.", stats.relayed_bytes)
+        for cause, count in stats.refusals.items():
             out.counter("refusals", "Players turned away.", count, cause=cause)
-        for cause, count in tally.relay_drops.items():
+        for cause, count in stats.relay_drops.items():
             out.counter("relay_drops", "Datagrams not passed on.", count, cause=cause)
         with node.core.lock:
-            stats = endpoint_stats(node.core)
-        out.traffic(stats)
+            totals = endpoint_stats(node.core)
+        out.traffic(totals)
         return iter(out)
 
 

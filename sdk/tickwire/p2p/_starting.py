@@ -21,7 +21,7 @@ from tickwire.p2p.wire._messages import MAX_MEMBERS
 from tickwire_transports import SMALLEST_PACKET_BUDGET
 from tickwire_transports.net import is_loopback
 
-_LEAST_BUDGET = SMALLEST_PACKET_BUDGET["rudp"] + RELAY_HEADER
+_MIN_PACKET_BUDGET = SMALLEST_PACKET_BUDGET["rudp"] + RELAY_HEADER
 
 
 class Options(NamedTuple):
@@ -50,8 +50,10 @@ def _rendezvous(options: Options, config: Config) -> Target | None:
         if options.relay_only:
             raise ConfigError("relay_only needs a relay. Pass rendezvous=, or leave it out.")
         return None
-    if config.packet_budget < _LEAST_BUDGET:
-        raise ConfigError(f"A relayed session needs a packet_budget of {_LEAST_BUDGET} or more.")
+    if config.packet_budget < _MIN_PACKET_BUDGET:
+        raise ConfigError(
+            f"A relayed session needs a packet_budget of {_MIN_PACKET_BUDGET} or more."
+        )
     try:
         return parse_target(options.rendezvous, None)
     except ConfigError as error:

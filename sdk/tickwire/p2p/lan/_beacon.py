@@ -18,10 +18,10 @@ from tickwire import _checks as checks
 from tickwire._engine.core import Core
 from tickwire._errors import ConfigError, ListenError, UnknownMessage
 from tickwire._schema.values import encode_plain
-from tickwire.p2p.lan._local_network import Adapters
-from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.lan._local_network import LocalNetwork
+from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._datagrams import ANSWER, KIND, QUERY, VERSION
-from tickwire.p2p.wire._messages import Code, Key, Note, Number
+from tickwire.p2p.wire._messages import Code, Key, Number, WireStruct
 from tickwire_transports import NEVER, Address, Malformed
 from tickwire_transports.net import DatagramSocket
 
@@ -54,12 +54,12 @@ class Query(NamedTuple):
     wanted: bytes  # the digest of a code, or empty for every game that is advertised
 
 
-class Found(Note, tag=1, frozen=True):
+class Found(WireStruct, tag=1, frozen=True):
     key: Key
     proof: bytes  # that the host knows the code
 
 
-class Advert(Note, tag=2, frozen=True):
+class Advert(WireStruct, tag=2, frozen=True):
     key: Key
     name: Annotated[str, Meta(max_length=checks.MAX_NAME)]
     info: Annotated[bytes, Meta(max_length=MAX_INFO_SIZE)]
@@ -89,7 +89,7 @@ def read_answer(data: bytes, nonce: bytes) -> Found | Advert | None:
     if not data.startswith(bytes([KIND, ANSWER, VERSION]) + nonce):
         return None
     try:
-        return notes.read(data[_HEADER:], _answers)
+        return messages.read(data[_HEADER:], _answers)
     except Malformed:
         return None
 
@@ -108,7 +108,7 @@ class Beacon:
         self._advert: tuple[str, bytes] | None = None
         self._needed = False  # for joining by code, whether or not anything is advertised
         self._tried_at = -NEVER
-        self._adapters = Adapters(core)
+        self._network = LocalNetwork(core)
         self._instance = os.urandom(NONCE_SIZE)
 
     def advertise(self, name: object, info: object) -> None:
@@ -169,7 +169,7 @@ class Beacon:
 
     def _handle_query(self, data: bytes, address: Address) -> None:
         query, game = read_query(data), self._describe()
-        if query is None or game is None or not self._adapters.is_near(address[0]):
+        if query is None or game is None or not self._network.is_local(address[0]):
             return
         answer: Found | Advert
         if not query.wanted and self._advert is not None:
@@ -183,16 +183,16 @@ class Beacon:
             answer = Found(game.key, _digest(game.code, query.nonce + game.key.encode()))
         else:
             return
-        reply = bytes([KIND, ANSWER, VERSION]) + query.nonce + notes.write(answer)
+        reply = bytes([KIND, ANSWER, VERSION]) + query.nonce + messages.write(answer)
         if len(reply) <= _LARGEST_ANSWER:
             self._core.endpoint.send_datagram(reply, address[:2])
 
 
-class Finder:
+class HostFinder:
     """Looks for the host of a code, and calls `found` with its address and key."""
 
     def __init__(self, core: Core, code: str, found: Callable[[Address, str, float], None]) -> None:
-        self._adapters = Adapters(core)
+        self._network = LocalNetwork(core)
         self._code = code
         self._found = found
         self._nonce = os.urandom(NONCE_SIZE)
@@ -202,7 +202,7 @@ class Finder:
         if now - self._asked_at >= _ASK_EVERY:
             self._asked_at = now
             query = Query(self._nonce, _digest(self._code, self._nonce))
-            self._adapters.broadcast(write_query(query), PORT)
+            self._network.broadcast(write_query(query), PORT)
 
     def handle_answer(self, data: bytes, address: Address, now: float) -> None:
         answer = read_answer(data, self._nonce)

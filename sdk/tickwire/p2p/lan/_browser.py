@@ -9,13 +9,13 @@ from tickwire._identity.invites import format_invite, parse_target
 from tickwire._schema.values import decode_plain
 from tickwire.p2p.lan._beacon import NONCE_SIZE, PORT, Advert, Query, read_answer, write_query
 from tickwire.p2p.lan._listing import Listing
-from tickwire.p2p.lan._local_network import Adapters
+from tickwire.p2p.lan._local_network import LocalNetwork
 from tickwire.p2p.wire._datagrams import KIND
 from tickwire_transports import Address, printable
 
 _ASK_EVERY = 0.5
 _REMEMBER_FOR = 3.0
-_MOST_LISTINGS = 1024
+_MAX_LISTINGS = 1024
 
 
 def listing_of(advert: Advert, source: Address, schema: str) -> Listing | None:
@@ -36,7 +36,7 @@ def listing_of(advert: Advert, source: Address, schema: str) -> Listing | None:
 class Browser(Role):
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._adapters = Adapters(core)
+        self._network = LocalNetwork(core)
         self._nonce = os.urandom(NONCE_SIZE)
         self._heard: dict[str | bytes, tuple[Listing, Address, float]] = {}
         core.endpoint.set_handler(KIND, self._handle_answer)
@@ -50,7 +50,7 @@ class Browser(Role):
     def _ask(self, now: float) -> None:
         if not self._core.closing:
             self.listings()
-            self._adapters.broadcast(write_query(Query(self._nonce, b"")), PORT)
+            self._network.broadcast(write_query(Query(self._nonce, b"")), PORT)
             self._core.endpoint.call_at(now + _ASK_EVERY, self._ask)
 
     def _handle_answer(self, data: bytes, address: Address, now: float) -> None:
@@ -62,7 +62,7 @@ class Browser(Role):
             advert.code or advert.instance or advert.key
         )  # one game may answer on several subnets
         known = self._heard.get(name)
-        if known is None and len(self._heard) >= _MOST_LISTINGS:
+        if known is None and len(self._heard) >= _MAX_LISTINGS:
             return
         if known is not None and known[1] != address and now - known[2] < 2 * _ASK_EVERY:
             return

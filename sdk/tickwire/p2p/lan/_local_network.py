@@ -3,7 +3,7 @@
 from ipaddress import IPv4Network, ip_address
 
 from tickwire._engine.core import Core
-from tickwire.p2p.wire._messages import Place
+from tickwire.p2p.wire._messages import WireAddress
 from tickwire_transports import NEVER
 from tickwire_transports.net import Interface, is_loopback
 
@@ -11,7 +11,7 @@ _FRESH_FOR = 0.5  # asking the system is slow on Windows
 _FAILING_FOR = 1.0
 
 
-class Adapters:
+class LocalNetwork:
     def __init__(self, core: Core) -> None:
         assert core.socket is not None
         self._core = core
@@ -21,7 +21,7 @@ class Adapters:
         self._send_errors = 0
         self._failed_at = -NEVER
 
-    def _outward(self) -> list[Interface]:
+    def _external(self) -> list[Interface]:
         now = self._core.time()
         if now - self._listed_at >= _FRESH_FOR:
             found = self._core.runtime.interfaces()
@@ -30,22 +30,22 @@ class Adapters:
         return self._interfaces
 
     def _subnets(self) -> list[IPv4Network]:
-        ipv4 = [each for each in self._outward() if ":" not in each.ip]
+        ipv4 = [each for each in self._external() if ":" not in each.ip]
         return list(dict.fromkeys(IPv4Network(each[:2], strict=False) for each in ipv4))
 
-    def places(self) -> list[Place]:
+    def places(self) -> list[WireAddress]:
         """Where a neighbour might reach this endpoint, IPv4 first."""
         bound, port = self._socket.address[:2]
         if is_loopback(bound):
             return []
-        ips = [each.ip for each in self._outward() if bound == "::" or ":" not in each.ip]
+        ips = [each.ip for each in self._external() if bound == "::" or ":" not in each.ip]
         usable = [ip for ip in ips if "%" not in ip and not ip_address(ip).is_link_local]
         return [(ip, port) for ip in sorted(usable, key=lambda ip: ":" in ip)]
 
-    def is_near(self, ip: str) -> bool:
+    def is_local(self, ip: str) -> bool:
         """Whether `ip` is on a local subnet; for an endpoint on loopback, on this machine."""
         if is_loopback(ip) or is_loopback(self._socket.address[0]):
-            return is_loopback(ip) or any(each.ip == ip for each in self._outward())
+            return is_loopback(ip) or any(each.ip == ip for each in self._external())
         return any(ip_address(ip) in subnet for subnet in self._subnets())
 
     def can_reach(self, ips: list[str]) -> bool:

@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tickwire.p2p.member._hosting import Hosting
-from tickwire.p2p.member._mesh import SILENT, Link
-from tickwire.p2p.wire import _messages as notes
-from tickwire.p2p.wire._datagrams import CROWN, KIND
-from tickwire.p2p.wire._messages import Charter, SignedRoster
+from tickwire.p2p.member._mesh import SILENT, Neighbour
+from tickwire.p2p.wire import _messages as messages
+from tickwire.p2p.wire._datagrams import HOST_CLAIM, KIND
+from tickwire.p2p.wire._messages import SessionRecord, SignedRoster
 from tickwire.p2p.wire._roster import Departure, Roster, verify
 from tickwire_transports import NEVER, Address, CloseReason, Malformed, Reason
 
@@ -50,16 +50,18 @@ class Succession:
         self._dropped_at = NEVER
         self._left_at = NEVER
         self._hostless_since = NEVER
-        self._unaware: dict[Link, list[bytes]] = {}  # of the crown, with the datagrams held for it
+        self._unaware: dict[
+            Neighbour, list[bytes]
+        ] = {}  # of the crown, with the datagrams held for it
 
     # What comes in.
 
-    def handle_charter(self, charter: Charter, now: float) -> None:
+    def handle_charter(self, record: SessionRecord, now: float) -> None:
         member = self._member
-        listed = member.key in charter.keys
-        if member.hosting is not None and charter.keys[0] == member.key:
-            self._term = charter.term
-        elif member.hosting is not None and charter.term > self._term:
+        listed = member.key in record.keys
+        if member.hosting is not None and record.keys[0] == member.key:
+            self._term = record.term
+        elif member.hosting is not None and record.term > self._term:
             member.end(_DEPOSED, now)
         elif self._was_listed and not listed:
             self._dropped_at = min(self._dropped_at, now)
@@ -67,18 +69,18 @@ class Succession:
         if not member.over:
             self.tick(now)
 
-    def handle_roster(self, link: Link, signed: SignedRoster, now: float) -> None:
+    def handle_roster(self, neighbour: Neighbour, signed: SignedRoster, now: float) -> None:
         member = self._member
-        roster = verify(signed, link.connection.fingerprint, member.code)
-        if member.roster is None or link.struck_off_at != NEVER or member.over:
+        roster = verify(signed, neighbour.connection.fingerprint, member.code)
+        if member.roster is None or neighbour.struck_off_at != NEVER or member.over:
             return
-        if roster.host.id != link.id:
+        if roster.host.id != neighbour.id:
             raise Malformed("a roster gives its host another id")
-        if link.id == member.roster.host.id:
+        if neighbour.id == member.roster.host.id:
             self._follow(roster, now)
         else:
-            self.handle_crown(link, now)
-            link.offer = roster
+            self.handle_crown(neighbour, now)
+            neighbour.offer = roster
             if member.joining is None:
                 self.tick(now)
 
@@ -88,22 +90,22 @@ class Succession:
         else:
             self._member.follow(roster, now)
 
-    def handle_crown(self, link: Link, now: float) -> None:
-        if link.crowned_at == NEVER:
-            link.crowned_at = now
-            self._member.view.withhold(link)
+    def handle_crown(self, neighbour: Neighbour, now: float) -> None:
+        if neighbour.crowned_at == NEVER:
+            neighbour.crowned_at = now
+            self._member.view.withhold(neighbour)
 
-    def handle_crown_seen(self, link: Link) -> None:
-        held = self._unaware.pop(link, [])
+    def handle_crown_seen(self, neighbour: Neighbour) -> None:
+        held = self._unaware.pop(neighbour, [])
         outlet = self._member.core.outlet
         if held and outlet is not None:
-            outlet(held, [link.connection.address] * len(held))
+            outlet(held, [neighbour.connection.address] * len(held))
 
     def hold_back(self, datagrams: list[bytes], addresses: list[Address]) -> None:
         """Take out of the two lists what is for a member who has not seen the crown."""
         if not self._unaware or not self._member.view.is_host:
             return
-        holds = {link.connection.address: held for link, held in self._unaware.items()}
+        holds = {neighbour.connection.address: held for neighbour, held in self._unaware.items()}
         for place in reversed(range(len(datagrams))):
             if addresses[place] not in holds or datagrams[place][0] == KIND:
                 continue
@@ -117,37 +119,37 @@ class Succession:
         member = self._member
         roster = member.roster
         assert roster is not None
-        for link in list(member.mesh.links.values()):
-            if now - link.crowned_at > _LONGEST_INTERREGNUM and link.id != roster.host.id:
-                member.mesh.drop(link, _USURPER, now)
+        for neighbour in list(member.mesh.neighbours.values()):
+            if now - neighbour.crowned_at > _LONGEST_INTERREGNUM and neighbour.id != roster.host.id:
+                member.mesh.drop(neighbour, _USURPER, now)
         if member.hosting is not None:
             self.send_crowns()
-            if member.charter is not None and member.charter.keys[0] != member.key:
+            if member.record is not None and member.record.keys[0] != member.key:
                 self.report_loss(now)  # it took over while the rendezvous was away
             return
-        host = member.mesh.links[roster.host.id]
+        host = member.mesh.neighbours[roster.host.id]
         if not self._accept_offer(roster, host, now) and not self._is_out(host, now):
             self._consider_succeeding(roster, host, now)
 
     def report_loss(self, now: float) -> None:
         member = self._member
         due = now - self._reported_at >= _REPORT_EVERY
-        if member.uplink is not None and member.charter is not None and due:
+        if member.rendezvous is not None and member.record is not None and due:
             self._reported_at = now
-            member.uplink.tell(notes.HostLost(member.charter.term), now)
+            member.rendezvous.send(messages.HostLost(member.record.term), now)
 
-    def _accept_offer(self, roster: Roster, host: Link, now: float) -> bool:
+    def _accept_offer(self, roster: Roster, host: Neighbour, now: float) -> bool:
         member = self._member
-        for link in member.mesh.links.values():
-            offer = link.offer
-            if offer is None or not link.live or link.struck_off_at != NEVER:
+        for neighbour in member.mesh.neighbours.values():
+            offer = neighbour.offer
+            if offer is None or not neighbour.live or neighbour.struck_off_at != NEVER:
                 continue
-            charter = member.charter
-            appointed = charter is not None and charter.keys[0] == offer.host.key
+            record = member.record
+            appointed = record is not None and record.keys[0] == offer.host.key
             missed = member.mesh.silence(host, now) >= _SETTLING or member.mesh.is_gone(host, now)
             vacant = missed and (host.left or not self._has_arbiter())
-            if appointed or (vacant and not self._hears_elder(roster, link, now)):
-                link.offer = None
+            if appointed or (vacant and not self._hears_elder(roster, neighbour, now)):
+                neighbour.offer = None
                 self._dropped_at = self._hostless_since = self._left_at = NEVER
                 if offer.find(member.id) is None:
                     member.end(_DROPPED, now)
@@ -156,15 +158,18 @@ class Succession:
                 return True
         return False
 
-    def _hears_elder(self, roster: Roster, claimant: Link, now: float) -> bool:
+    def _hears_elder(self, roster: Roster, claimant: Neighbour, now: float) -> bool:
         """Somebody with a better claim is still there, although the claimant has lost it."""
         mesh = self._member.mesh
-        elders = [mesh.links.get(each.id) for each in roster.entries[1:] if each.id < claimant.id]
+        elders = [
+            mesh.neighbours.get(each.id) for each in roster.entries[1:] if each.id < claimant.id
+        ]
         return any(
-            link is not None and link.live and not mesh.is_gone(link, now) for link in elders
+            neighbour is not None and neighbour.live and not mesh.is_gone(neighbour, now)
+            for neighbour in elders
         )
 
-    def _is_out(self, host: Link, now: float) -> bool:
+    def _is_out(self, host: Neighbour, now: float) -> bool:
         """End the session for this member, if the host has put it out."""
         member = self._member
         close_reason = host.connection.close_reason
@@ -186,10 +191,10 @@ class Succession:
         self._hostless_since = min(self._hostless_since, now)
         return member.over
 
-    def _consider_succeeding(self, roster: Roster, host: Link, now: float) -> None:
+    def _consider_succeeding(self, roster: Roster, host: Neighbour, now: float) -> None:
         member = self._member
         mesh = member.mesh
-        if member.charter is not None and member.charter.keys[0] == member.key:
+        if member.record is not None and member.record.keys[0] == member.key:
             self._appointed_at = min(self._appointed_at, now)
             if mesh.is_gone(host, now) or now - self._appointed_at >= _LAST_WORD:
                 self._take_over(roster, host, now)
@@ -202,25 +207,27 @@ class Succession:
             if host.left or now - member.contact_since >= _SETTLING:
                 self.report_loss(now)
             return
-        older = [mesh.links.get(entry.id) for entry in roster.entries if entry.id < member.id]
-        if all(link is None or mesh.is_gone(link, now) for link in older) and (
+        older = [mesh.neighbours.get(entry.id) for entry in roster.entries if entry.id < member.id]
+        if all(neighbour is None or mesh.is_gone(neighbour, now) for neighbour in older) and (
             host.left or self._is_hosts_fault(roster, host, now)
         ):
             self._take_over(roster, host, now)
 
     def _has_arbiter(self) -> bool:
-        uplink = self._member.uplink
-        return uplink is not None and uplink.connected and self._member.contact_since != NEVER
+        rendezvous = self._member.rendezvous
+        return (
+            rendezvous is not None and rendezvous.connected and self._member.contact_since != NEVER
+        )
 
     def _is_ignored(self, now: float) -> bool:
         """The rendezvous has not been heard since the host's goodbye, although it was told."""
-        uplink = self._member.uplink
-        unheard = uplink is not None and uplink.heard_at <= self._left_at
+        rendezvous = self._member.rendezvous
+        unheard = rendezvous is not None and rendezvous.heard_at <= self._left_at
         return unheard and now - self._left_at >= _LAST_WORD
 
-    def _is_hosts_fault(self, roster: Roster, host: Link, now: float) -> bool:
+    def _is_hosts_fault(self, roster: Roster, host: Neighbour, now: float) -> bool:
         member = self._member
-        if member.uplink is not None:
+        if member.rendezvous is not None:
             return host.connection.close_reason is not None and self._has_majority(now)
         if len(roster.entries) == 2:  # there is nobody else to ask
             return now - member.online_since >= SILENT
@@ -229,55 +236,69 @@ class Succession:
     def _has_majority(self, now: float) -> bool:
         member = self._member
         assert member.roster is not None
-        if member.uplink is None and len(member.roster.entries) == 2:
+        if member.rendezvous is None and len(member.roster.entries) == 2:
             return member.online_since != NEVER
-        heard = [link for link in member.mesh.links.values() if not member.mesh.is_gone(link, now)]
+        heard = [
+            neighbour
+            for neighbour in member.mesh.neighbours.values()
+            if not member.mesh.is_gone(neighbour, now)
+        ]
         return 2 * (len(heard) + 1) > len(member.roster.entries)
 
-    def is_cut_off(self, ended: list[Link], now: float) -> bool:
+    def is_cut_off(self, ended: list[Neighbour], now: float) -> bool:
         """Whether these links of the host's have ended because it has lost the network."""
         member = self._member
         silent = all(
-            link.connection.close_reason is not None
-            and link.connection.close_reason.reason in _SILENCES
-            and member.mesh.silence(link, now) >= _SETTLING
-            for link in ended
+            neighbour.connection.close_reason is not None
+            and neighbour.connection.close_reason.reason in _SILENCES
+            and member.mesh.silence(neighbour, now) >= _SETTLING
+            for neighbour in ended
         )
-        if not silent or any(not member.mesh.is_gone(link, now) for link in member.mesh.all()):
+        if not silent or any(
+            not member.mesh.is_gone(neighbour, now) for neighbour in member.mesh.all()
+        ):
             return False
-        return (member.online_since if member.uplink is None else member.contact_since) == NEVER
+        return (member.online_since if member.rendezvous is None else member.contact_since) == NEVER
 
     # Taking over.
 
-    def _take_over(self, roster: Roster, host: Link, now: float) -> None:
+    def _take_over(self, roster: Roster, host: Neighbour, now: float) -> None:
         member = self._member
-        links = member.mesh.links
+        neighbours = member.mesh.neighbours
         entries, departures = [], []
         for entry in roster.entries:
-            link = links.get(entry.id)
-            if entry.id == member.id or (entry.id > member.id and link is not None and link.live):
+            neighbour = neighbours.get(entry.id)
+            if entry.id == member.id or (
+                entry.id > member.id and neighbour is not None and neighbour.live
+            ):
                 entries.append(replace(entry, absent=False))
             else:
                 # One who is still heard may be leaving, with its farewell on the way.
-                left = link is not None and (link.left or not member.mesh.is_gone(link, now))
+                left = neighbour is not None and (
+                    neighbour.left or not member.mesh.is_gone(neighbour, now)
+                )
                 reason = Reason.CLOSED_BY_PEER if left else Reason.TIMEOUT
                 departures.append(Departure(entry.id, reason, ""))
         # A host that was lost may have given out ids that this member has not heard of.
         last_id = roster.last_id + (0 if host.said_leaving else roster.size)
-        guarded = roster.guarded or member.logins.authenticate is not None
+        requires_login = roster.requires_login or member.logins.authenticate is not None
         roster = replace(
-            roster, last_id=last_id, guarded=guarded, entries=entries, departures=departures
+            roster,
+            last_id=last_id,
+            requires_login=requires_login,
+            entries=entries,
+            departures=departures,
         )
-        self._term = 0 if member.charter is None else member.charter.term
-        self._unaware = {links[entry.id]: [] for entry in entries[1:]}
+        self._term = 0 if member.record is None else member.record.term
+        self._unaware = {neighbours[entry.id]: [] for entry in entries[1:]}
         self.send_crowns()
         member.hosting = Hosting(member, roster)
         member.hosting.publish(roster, now)
 
     def send_crowns(self) -> None:
-        for link in list(self._unaware):
-            if link.keys is None or not link.live:
-                self.handle_crown_seen(link)
+        for neighbour in list(self._unaware):
+            if neighbour.keys is None or not neighbour.live:
+                self.handle_crown_seen(neighbour)
             else:
-                crown = link.keys[0].write(CROWN, 0)
-                self._member.core.endpoint.send_datagram(crown, link.connection.address)
+                crown = neighbour.keys[0].write(HOST_CLAIM, 0)
+                self._member.core.endpoint.send_datagram(crown, neighbour.connection.address)

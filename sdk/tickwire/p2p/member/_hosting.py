@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from tickwire._engine.logins import LoginHandler
 from tickwire._errors import UnknownMessage
 from tickwire._schema.values import encode_plain
-from tickwire.p2p.member._mesh import SILENT, Link
-from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.member._mesh import SILENT, Neighbour
+from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._messages import MAX_MEMBERS, MAX_USER_SIZE
 from tickwire.p2p.wire._roster import Departure, Entry, Roster, digest_of, sign
 from tickwire_transports import CloseReason, Connection, Reason, printable
@@ -26,7 +26,7 @@ _NOT_HOSTING = CloseReason(Reason.TIMEOUT, "The game is changing hosts.")
 _log = logging.getLogger("tickwire")
 
 
-class Door(LoginHandler):
+class HostGatekeeper(LoginHandler):
     def __init__(self, member: Member) -> None:
         self._member = member
 
@@ -37,7 +37,7 @@ class Door(LoginHandler):
         roster = member.hosting.roster
         if not roster.accepting:
             return _CLOSED_DOOR
-        if roster.guarded and member.logins.authenticate is None:
+        if roster.requires_login and member.logins.authenticate is None:
             return _UNGUARDED
         return CloseReason(Reason.FULL) if len(roster.entries) >= roster.size else None
 
@@ -64,9 +64,9 @@ class Hosting:
         self.roster = roster
         self._member = member
         self._reported: tuple[bytes, list[str]] | None = None
-        self._owed: dict[Link, notes.SignedRoster] = {}
+        self._owed: dict[Neighbour, messages.SignedRoster] = {}
 
-    def publish(self, roster: Roster, now: float) -> notes.SignedRoster:
+    def publish(self, roster: Roster, now: float) -> messages.SignedRoster:
         """A member who is still taking in one roster is sent only the latest of those that follow.
 
         One with departures cannot be skipped, as no later roster repeats them.
@@ -76,50 +76,63 @@ class Hosting:
         self.roster = replace(roster, departures=[])
         self.report(now)
         signed = sign(roster, member.credentials.identity)
-        self._owed = dict.fromkeys(member.mesh.links.values(), signed)
+        self._owed = dict.fromkeys(member.mesh.neighbours.values(), signed)
         self.send_rosters(now, everybody=bool(roster.departures))
         member.follow(roster, now)
         return signed
 
     def send_rosters(self, now: float, everybody: bool) -> None:
-        for link in list(self._owed):
-            if everybody or not notes.backlog(link.connection):
-                link.tell(self._owed.pop(link), now)
+        for neighbour in list(self._owed):
+            if everybody or not messages.backlog(neighbour.connection):
+                neighbour.send(self._owed.pop(neighbour), now)
 
     def report(self, now: float) -> None:
         """Tell the rendezvous who the members are, unless this node of it knows."""
         member = self._member
-        uplink, charter = member.uplink, member.charter
-        if uplink is None or uplink.seat is None or charter is None or not uplink.connected:
+        rendezvous, record = member.rendezvous, member.record
+        if (
+            rendezvous is None
+            or rendezvous.registration is None
+            or record is None
+            or not rendezvous.connected
+        ):
             return
         keys = [entry.key for entry in self.roster.entries]
-        if charter.keys[0] == member.key and self._reported != (uplink.seat.ticket, keys):
-            self._reported = (uplink.seat.ticket, keys)
-            self.roster = replace(self.roster, serial=max(self.roster.serial, charter.serial) + 1)
-            uplink.tell(notes.Members(self.roster.serial, keys), now)
+        if record.keys[0] == member.key and self._reported != (
+            rendezvous.registration.relay_token,
+            keys,
+        ):
+            self._reported = (rendezvous.registration.relay_token, keys)
+            self.roster = replace(self.roster, serial=max(self.roster.serial, record.serial) + 1)
+            rendezvous.send(messages.MemberList(self.roster.serial, keys), now)
 
     def make_way(self, key: str, now: float) -> None:
         """A member with this key is joining again, so its earlier place is void."""
-        for link in list(self._member.mesh.links.values()):
-            if link.connection.fingerprint == key:
-                self.remove([link], CloseReason(Reason.TIMEOUT), now)
+        for neighbour in list(self._member.mesh.neighbours.values()):
+            if neighbour.connection.fingerprint == key:
+                self.remove([neighbour], CloseReason(Reason.TIMEOUT), now)
 
     def admit(self, connection: Connection, user: bytes, now: float) -> None:
         member = self._member
         self.make_way(connection.fingerprint, now)
         roster = self.roster
-        place = connection.address[:2] if member.uplink is None else None
+        place = connection.address[:2] if member.rendezvous is None else None
         entry = Entry(roster.last_id + 1, connection.fingerprint, digest_of(user), place)
         roster = replace(roster, last_id=entry.id, entries=[*roster.entries, entry])
         signed = self.publish(roster, now)
-        link = member.mesh.answer(connection, entry, now)
-        link.tell(notes.Admitted(user, signed), now)
-        member.mesh.show_card(link, now)
+        neighbour = member.mesh.answer(connection, entry, now)
+        neighbour.send(messages.Admitted(user, signed), now)
+        member.mesh.show_card(neighbour, now)
 
-    def remove(self, links: list[Link], close_reason: CloseReason | None, now: float) -> None:
+    def remove(
+        self, neighbours: list[Neighbour], close_reason: CloseReason | None, now: float
+    ) -> None:
         """Take members off the roster, for `close_reason` or else for their links' own."""
         fallback = CloseReason(Reason.TIMEOUT)
-        gone = {link.id: close_reason or link.connection.close_reason or fallback for link in links}
+        gone = {
+            neighbour.id: close_reason or neighbour.connection.close_reason or fallback
+            for neighbour in neighbours
+        }
         roster = self.roster
         entries = [entry for entry in roster.entries if entry.id not in gone]
         if len(entries) < len(roster.entries):
@@ -132,14 +145,18 @@ class Hosting:
 
     def tick(self, now: float) -> None:
         member = self._member
-        links = member.mesh.links
-        listed = [links[entry.id] for entry in self.roster.entries[1:] if entry.id in links]
-        ended = [link for link in listed if link.connection.close_reason is not None]
+        neighbours = member.mesh.neighbours
+        listed = [
+            neighbours[entry.id] for entry in self.roster.entries[1:] if entry.id in neighbours
+        ]
+        ended = [neighbour for neighbour in listed if neighbour.connection.close_reason is not None]
         if ended and member.succession.is_cut_off(ended, now):
             member.lose_network(ended[0].connection.close_reason, now)
             return
         self.remove(ended, None, now)
-        absent = {link.id for link in listed if member.mesh.silence(link, now) >= SILENT}
+        absent = {
+            neighbour.id for neighbour in listed if member.mesh.silence(neighbour, now) >= SILENT
+        }
         entries = self.roster.entries
         if any(entry.absent != (entry.id in absent) for entry in entries):
             entries = [replace(entry, absent=entry.id in absent) for entry in entries]

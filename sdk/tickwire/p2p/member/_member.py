@@ -15,18 +15,18 @@ from tickwire._identity.identity import Identity, signing_key
 from tickwire._identity.invites import Target
 from tickwire._schema.values import encode_plain
 from tickwire.p2p.lan._beacon import Beacon, Game
-from tickwire.p2p.lan._local_network import Adapters
+from tickwire.p2p.lan._local_network import LocalNetwork
 from tickwire.p2p.member._following import Succession
-from tickwire.p2p.member._hosting import Door, Hosting
+from tickwire.p2p.member._hosting import HostGatekeeper, Hosting
 from tickwire.p2p.member._joining import Joining
-from tickwire.p2p.member._mesh import Link, Mesh
+from tickwire.p2p.member._mesh import Mesh, Neighbour
 from tickwire.p2p.member._view import View
-from tickwire.p2p.rendezvous._client import KEEP_ALIVE, Uplink
+from tickwire.p2p.rendezvous._client import KEEP_ALIVE, RendezvousClient
 from tickwire.p2p.rendezvous._punching import Surroundings
 from tickwire.p2p.wire import _datagrams as datagrams
-from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._codes import new_code
-from tickwire.p2p.wire._messages import Charter, Punch, Sealed, Seated
+from tickwire.p2p.wire._messages import Punch, Registered, SealedRecord, SessionRecord
 from tickwire.p2p.wire._roster import Entry, Roster, digest_of
 from tickwire_transports import (
     NEVER,
@@ -80,11 +80,11 @@ class Member(Role):
         self.mesh = Mesh(self)
         self.succession = Succession(self)
         self.beacon = Beacon(core, self._describe_game)
-        self.logins = logins(core, authenticate, Door(self))
-        self._adapters = Adapters(core)
+        self.logins = logins(core, authenticate, HostGatekeeper(self))
+        self._network = LocalNetwork(core)
         self._size = 0
-        self._sealed: Sealed | None = None
-        self._seen_at: notes.Place | None = None
+        self._sealed: SealedRecord | None = None
+        self._seen_at: messages.WireAddress | None = None
         self._deadline = now + core.config.connect_timeout
 
         assert core.socket is not None and core.outlet is not None
@@ -93,10 +93,12 @@ class Member(Role):
             self._describe_addresses, self._open_nat, loopback, core.endpoint.send_datagram
         )
         self.settings = self._settings(rendezvous is not None)
-        self.uplink: Uplink | None = None
+        self.rendezvous: RendezvousClient | None = None
         if rendezvous is not None:
             told = (self._request, self._handle_seated, self._handle_refusal)
-            self.uplink = Uplink(core, rendezvous, self._uplink_settings(), self.credentials, *told)
+            self.rendezvous = RendezvousClient(
+                core, rendezvous, self._uplink_settings(), self.credentials, *told
+            )
         self._send = core.outlet
         core.outlet = self._filter
         endpoint = core.endpoint
@@ -108,7 +110,7 @@ class Member(Role):
     def _settings(self, relayed: bool) -> Settings:
         config = self.core.config
         retry = config.p2p_retry or config.retry
-        settings = wiring.settings_for(config, self.core.codec.layout, notes.MAX_MEMBERS, retry)
+        settings = wiring.settings_for(config, self.core.codec.layout, messages.MAX_MEMBERS, retry)
         settings.keep_alive = min(settings.keep_alive, _LINK_KEEP_ALIVE)
         settings.packet_budget -= datagrams.RELAY_HEADER * relayed
         return settings
@@ -122,14 +124,14 @@ class Member(Role):
         return settings
 
     @property
-    def charter(self) -> Charter | None:
-        return None if self._sealed is None else self._sealed.charter
+    def record(self) -> SessionRecord | None:
+        return None if self._sealed is None else self._sealed.record
 
     # Starting.
 
     def host(self, size: int) -> None:
         self._size = size
-        if self.uplink is None:
+        if self.rendezvous is None:
             self.beacon.open()
             self._found(new_code(self.core.runtime.seed()), self.core.time())
         self._tick(self.core.time())
@@ -144,9 +146,9 @@ class Member(Role):
 
     def _found(self, code: str, now: float) -> None:
         self.code, self.id = code, 0
-        guarded = self.logins.authenticate is not None
+        requires_login = self.logins.authenticate is not None
         entries = [Entry(0, self.key, digest_of(self.user), None)]
-        self.roster = Roster(code, 0, self._size, 0, guarded, True, entries, [])
+        self.roster = Roster(code, 0, self._size, 0, requires_login, True, entries, [])
         self.hosting = Hosting(self, self.roster)
         self.view.start(code, 0, 0)
 
@@ -155,32 +157,36 @@ class Member(Role):
             assert self.roster is not None
             self.joining = None
             self.view.start(self.code, self.id, self.roster.host.id)
-            for _, link in sorted(self.mesh.links.items()):
-                if link.live:
-                    self.view.add(link)
+            for _, neighbour in sorted(self.mesh.neighbours.items()):
+                if neighbour.live:
+                    self.view.add(neighbour)
 
     # What its parts tell it.
 
-    def _request(self) -> notes.Request:
-        return notes.Enter(self.code, self._sealed) if self.code else notes.Create(self._size)
+    def _request(self) -> messages.Request:
+        return (
+            messages.EnterSession(self.code, self._sealed)
+            if self.code
+            else messages.CreateSession(self._size)
+        )
 
-    def _handle_seated(self, seated: Seated, now: float) -> None:
-        charter = seated.sealed.charter
-        if self.over or (self.code and charter.code != self.code):
+    def _handle_seated(self, registered: Registered, now: float) -> None:
+        record = registered.sealed.record
+        if self.over or (self.code and record.code != self.code):
             return
-        self._sealed = seated.sealed
+        self._sealed = registered.sealed
         self._note_contact(now)
-        moved = self._seen_at not in (None, seated.seen_at)
-        self._seen_at = seated.seen_at
+        moved = self._seen_at not in (None, registered.public_address)
+        self._seen_at = registered.public_address
         if not self.code:
-            self._found(charter.code, now)
+            self._found(record.code, now)
         if self.joining is not None:
-            self.joining.handle_charter(charter, now)
+            self.joining.handle_charter(record, now)
             return
-        self.succession.handle_charter(charter, now)
-        for link in self.mesh.all() if moved else []:
-            if link.path is not None and link.live:
-                link.path.start_over(now)
+        self.succession.handle_charter(record, now)
+        for neighbour in self.mesh.all() if moved else []:
+            if neighbour.path is not None and neighbour.live:
+                neighbour.path.start_over(now)
 
     def _handle_refusal(self, close_reason: CloseReason, now: float) -> None:
         if not self.view.code:
@@ -193,27 +199,27 @@ class Member(Role):
             self.view.change_host(roster.host.id)
         self._start_if_joined()
 
-    def handle_established(self, link: Link, now: float) -> None:
+    def handle_established(self, neighbour: Neighbour, now: float) -> None:
         if self.joining is not None:
             self._start_if_joined()
         elif len(self.core.remotes) >= _MOST_UNREPORTED:
             self.end(CloseReason(Reason.TOO_SLOW), now)
-        elif link.id in self.core.remotes or self.over:
+        elif neighbour.id in self.core.remotes or self.over:
             raise Malformed("a member's id is in use")
         else:
-            self.view.add(link)
+            self.view.add(neighbour)
 
     def _describe_game(self) -> Game | None:
         if self.hosting is None or self.over:
             return None
         roster = self.hosting.roster
-        invite = None if self.uplink is None else self.uplink.invite
+        invite = None if self.rendezvous is None else self.rendezvous.invite
         return Game(self.key, len(roster.entries), roster.size, self.code, invite)
 
     def _describe_addresses(self, step: int) -> Punch | None:
         if self._seen_at is None:
             return None
-        return Punch(step, self._seen_at, self._adapters.places()[: notes.MAX_ADDRESSES])
+        return Punch(step, self._seen_at, self._network.places()[: messages.MAX_ADDRESSES])
 
     def _open_nat(self, address: Address) -> None:
         if self.core.socket is not None and not self.surroundings.loopback:
@@ -226,12 +232,12 @@ class Member(Role):
         self._send(outgoing, addresses)
 
     def _admits(self, address: Address) -> bool:
-        return not self.over and datagrams.is_relayed(address) == (self.uplink is not None)
+        return not self.over and datagrams.is_relayed(address) == (self.rendezvous is not None)
 
     def _handle_datagram(self, data: bytes, address: Address, now: float) -> None:
         kind = data[1]
-        if kind == datagrams.RELAYED and self.uplink is not None:
-            self.uplink.unwrap(data, address, now)
+        if kind == datagrams.RELAYED and self.rendezvous is not None:
+            self.rendezvous.unwrap(data, address, now)
         elif kind == datagrams.ANSWER:
             if self.joining is not None:
                 self.joining.handle_answer(data, address, now)
@@ -239,26 +245,28 @@ class Member(Role):
             self.mesh.handle_probe(data, address, now)
 
     def handle_opening(self, connection: Connection, now: float) -> None:
-        if self.uplink is not None and connection.owner is self.uplink:
-            self.uplink.handle_readable(connection, now)
+        if self.rendezvous is not None and connection.owner is self.rendezvous:
+            self.rendezvous.handle_readable(connection, now)
         elif self.mesh.handle_readable(connection, now):
             pass
         elif connection.state != OPENING:
             self.logins.cancel(connection)
         elif (greeting := connection.take_greeting()) is not None:
             try:
-                self._handle_knock(connection, notes.read_knock(greeting), now)
+                self._handle_knock(connection, messages.read_member_greeting(greeting), now)
             except Malformed as fault:
-                connection.abort(notes.refusal_of(fault), now)
+                connection.abort(messages.close_reason_for(fault), now)
 
-    def _handle_knock(self, connection: Connection, knock: notes.Knock, now: float) -> None:
+    def _handle_knock(
+        self, connection: Connection, knock: messages.MemberGreeting, now: float
+    ) -> None:
         key, address = connection.fingerprint, connection.address
         connection.pin_address()
         if not key or key == self.key:
             raise Malformed("a member showed no key of its own")
-        if isinstance(address, RelayAddress) and address.peer_id != datagrams.seat_of(key):
+        if isinstance(address, RelayAddress) and address.peer_id != datagrams.relay_id_of(key):
             raise Malformed("a member's key is not the one that the rendezvous knows")
-        if isinstance(knock, notes.Meet):
+        if isinstance(knock, messages.MeshRequest):
             self.mesh.handle_meet(connection, knock, now)
         elif knock.code != self.code:
             connection.abort(CloseReason(Reason.NOT_FOUND), now)
@@ -274,12 +282,12 @@ class Member(Role):
         self.view.handle_retired(remote)
 
     def handle_disconnect(self, remote: Remote, detail: str, linger: float) -> None:
-        link = self.mesh.links.get(remote.id)
-        if link is None or self.roster is None or self.over:
+        neighbour = self.mesh.neighbours.get(remote.id)
+        if neighbour is None or self.roster is None or self.over:
             return
         if self.hosting is not None:
             self.hosting.remove(
-                [link], CloseReason(Reason.CLOSED_BY_PEER, detail), self.core.time()
+                [neighbour], CloseReason(Reason.CLOSED_BY_PEER, detail), self.core.time()
             )
         elif remote.id == self.roster.host.id:
             self.core.begin_close(detail, linger)
@@ -287,9 +295,9 @@ class Member(Role):
     def kick(self, remote: Remote, detail: str) -> None:
         close_reason = CloseReason(Reason.KICKED, detail)
         remote.kick(close_reason)
-        link = self.mesh.links.get(remote.id)
-        if self.hosting is not None and link is not None and not self.over:
-            self.hosting.remove([link], close_reason, self.core.time())
+        neighbour = self.mesh.neighbours.get(remote.id)
+        if self.hosting is not None and neighbour is not None and not self.over:
+            self.hosting.remove([neighbour], close_reason, self.core.time())
 
     def _tick(self, now: float) -> None:
         core = self.core
@@ -301,8 +309,8 @@ class Member(Role):
             self._wind_down(now)
             return
         core.endpoint.call_at(now + _TICK, self._tick)
-        if self.uplink is not None:
-            self.uplink.tick(now, self.awake_since)
+        if self.rendezvous is not None:
+            self.rendezvous.tick(now, self.awake_since)
         self._note_contact(now)
         self.mesh.tick(now)
         if self.view.code:
@@ -313,26 +321,28 @@ class Member(Role):
             self.joining.tick(now)
         if self.hosting is not None and not self.over:
             self.hosting.tick(now)
-            if self.uplink is None:
+            if self.rendezvous is None:
                 self.beacon.keep_open(now)
 
     def _excuse(self) -> CloseReason:
         if self.joining is not None:
             return self.joining.excuse()
-        assert self.uplink is not None
-        return self.uplink.excuse
+        assert self.rendezvous is not None
+        return self.rendezvous.excuse
 
     def _note_contact(self, now: float) -> None:
-        if self.uplink is not None:
-            heard_at = self.uplink.heard_at
+        if self.rendezvous is not None:
+            heard_at = self.rendezvous.heard_at
         else:
-            links = [link for link in self.mesh.all() if link.live]
-            heard_at = max((link.connection.last_heard() for link in links), default=-NEVER)
+            neighbours = [neighbour for neighbour in self.mesh.all() if neighbour.live]
+            heard_at = max(
+                (neighbour.connection.last_heard() for neighbour in neighbours), default=-NEVER
+            )
         in_contact = now - heard_at < _IN_CONTACT
         self.contact_since = min(self.contact_since, now) if in_contact else NEVER
-        if self.uplink is None:
-            peers = [link.connection.address[0] for link in self.mesh.all()]
-            online = now - heard_at < KEEP_ALIVE or self._adapters.can_reach(peers)
+        if self.rendezvous is None:
+            peers = [neighbour.connection.address[0] for neighbour in self.mesh.all()]
+            online = now - heard_at < KEEP_ALIVE or self._network.can_reach(peers)
             self.online_since = min(self.online_since, now) if online else NEVER
 
     # Ending.
@@ -348,10 +358,12 @@ class Member(Role):
         if not self.over:
             self.over = True
             self.view.end(close_reason)
-            self.mesh.clear(CloseReason(close_reason.reason, close_reason.text, notes.LEAVING), now)
+            self.mesh.clear(
+                CloseReason(close_reason.reason, close_reason.text, messages.LEAVING), now
+            )
             self.beacon.close()
-            if self.uplink is not None:
-                self.uplink.close(now)
+            if self.rendezvous is not None:
+                self.rendezvous.close(now)
 
     def handle_close(self, detail: str, now: float) -> None:
         self.view.end(CloseReason(Reason.CLOSED, detail))
@@ -361,21 +373,21 @@ class Member(Role):
         self.over = True
         if self.hosting is not None:
             self.hosting.send_rosters(now, everybody=True)
-        for link in self.mesh.all():
-            if link.remote is not None:
-                link.tell(notes.Leaving(), now)
-        if self.uplink is not None:
-            self.uplink.tell(notes.Leaving(), now)
+        for neighbour in self.mesh.all():
+            if neighbour.remote is not None:
+                neighbour.send(messages.Leaving(), now)
+        if self.rendezvous is not None:
+            self.rendezvous.send(messages.Leaving(), now)
         self._wind_down(now)
 
     def _wind_down(self, now: float) -> None:
         """The relay is needed until the last link has said goodbye."""
         endpoint = self.core.endpoint
-        if all(connection.owner is self.uplink for connection in endpoint.connections()):
-            if self.uplink is not None:
-                self.uplink.close(now)
-        elif self.uplink is None or self.uplink.connected:
+        if all(connection.owner is self.rendezvous for connection in endpoint.connections()):
+            if self.rendezvous is not None:
+                self.rendezvous.close(now)
+        elif self.rendezvous is None or self.rendezvous.connected:
             self.succession.send_crowns()
             endpoint.call_at(now + _TICK / 10, self._wind_down)
         else:
-            self.uplink.close(now)
+            self.rendezvous.close(now)

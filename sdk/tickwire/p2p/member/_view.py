@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tickwire._engine.core import Core
 from tickwire._engine.event_factory import Handle
 from tickwire._engine.remote import Remote
-from tickwire.p2p.member._mesh import Link
+from tickwire.p2p.member._mesh import Neighbour
 from tickwire_transports import NEVER, CloseReason
 
 
@@ -30,7 +30,7 @@ class View:
         self.close_reason: CloseReason | None = None
         self._core = core
         self._changes: deque[_Change] = deque()
-        self._links: dict[Remote, Link] = {}
+        self._links: dict[Remote, Neighbour] = {}
 
     @property
     def is_host(self) -> bool:
@@ -41,20 +41,24 @@ class View:
         self._core.codec.side = "server" if own_id == host_id else "client"
         self._core.request_report()
 
-    def add(self, link: Link) -> None:
-        side = "server" if link.id == self.host_id else "client"
-        link.remote = remote = self._core.admit(link.connection, link.id, side, link.user)
-        remote.route = "relay" if link.path is not None and link.path.relayed else "direct"
-        remote.paused = not self.started or self._is_pretender(link)
-        self._links[remote] = link
+    def add(self, neighbour: Neighbour) -> None:
+        side = "server" if neighbour.id == self.host_id else "client"
+        neighbour.remote = remote = self._core.admit(
+            neighbour.connection, neighbour.id, side, neighbour.user
+        )
+        remote.route = (
+            "relay" if neighbour.path is not None and neighbour.path.relayed else "direct"
+        )
+        remote.paused = not self.started or self._is_pretender(neighbour)
+        self._links[remote] = neighbour
 
-    def withhold(self, link: Link) -> None:
+    def withhold(self, neighbour: Neighbour) -> None:
         """Deliver none of its messages until it is shown as the host, or has gone."""
-        if link.remote is not None and self._is_pretender(link):
-            link.remote.paused = True
+        if neighbour.remote is not None and self._is_pretender(neighbour):
+            neighbour.remote.paused = True
 
-    def _is_pretender(self, link: Link) -> bool:
-        return link.crowned_at != NEVER and link.id != self.host_id
+    def _is_pretender(self, neighbour: Neighbour) -> bool:
+        return neighbour.crowned_at != NEVER and neighbour.id != self.host_id
 
     def change_host(self, host_id: int) -> None:
         remotes = self._core.remotes
@@ -74,8 +78,8 @@ class View:
         if any(self._rerouted(*each) or self._stranded(each[0]) for each in self._links.items()):
             self._core.request_report()
 
-    def _rerouted(self, remote: Remote, link: Link) -> bool:
-        relayed = link.path is not None and link.path.relayed
+    def _rerouted(self, remote: Remote, neighbour: Neighbour) -> bool:
+        relayed = neighbour.path is not None and neighbour.path.relayed
         return remote.connected and relayed != (remote.route == "relay")
 
     def _stranded(self, remote: Remote) -> bool:
@@ -90,19 +94,19 @@ class View:
         core = self._core
         if self.code and not self.started:
             self.started = True
-            for remote, link in self._links.items():
+            for remote, neighbour in self._links.items():
                 if not remote.announced:
                     remote.announce(events)
-                if not self._is_pretender(link):
+                if not self._is_pretender(neighbour):
                     _resume(remote)
             events.append(core.factory.session_started(self.code))
         while self._changes and all(remote.finished for remote in self._changes[0].elders):
             self._show_change(self._changes.popleft(), events)
-        for remote, link in self._links.items():
+        for remote, neighbour in self._links.items():
             if self._stranded(remote):
                 remote.side = "server"  # so that what it sent in good faith is not a fault
                 _resume(remote)
-            elif self._rerouted(remote, link):
+            elif self._rerouted(remote, neighbour):
                 remote.route = "direct" if remote.route == "relay" else "relay"
                 events.append(core.factory.route_changed(remote.peer, remote.route))
         close_reason = self.close_reason

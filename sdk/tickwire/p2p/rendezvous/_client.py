@@ -11,7 +11,7 @@ from functools import partial
 
 from tickwire._engine.core import Core
 from tickwire._identity.invites import Target, format_invite
-from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._datagrams import (
     RELAY_HEADER,
     RELAY_PREFIX,
@@ -19,7 +19,7 @@ from tickwire.p2p.wire._datagrams import (
     read_relayed,
     through,
 )
-from tickwire.p2p.wire._messages import Place, Seated
+from tickwire.p2p.wire._messages import Registered, WireAddress
 from tickwire_transports import (
     NEVER,
     Address,
@@ -55,8 +55,8 @@ _OVER_SHARED_QUOTA = (
 _log = logging.getLogger("tickwire")
 
 
-class Uplink:
-    """`request` says what to ask of a node. `seated` and `refused` are told how it went."""
+class RendezvousClient:
+    """`request` says what to ask of a node. `registered` and `refused` are told how it went."""
 
     def __init__(
         self,
@@ -64,18 +64,18 @@ class Uplink:
         target: Target,
         settings: Settings,
         credentials: Credentials,
-        request: Callable[[], notes.Request],
-        seated: Callable[[Seated, float], None],
+        request: Callable[[], messages.Request],
+        registered: Callable[[Registered, float], None],
         refused: Callable[[CloseReason, float], None],
     ) -> None:
         self.target = target
-        self.seat: Seated | None = None
+        self.registration: Registered | None = None
         self.heard_at = -NEVER
         self.excuse = CloseReason(Reason.UNREACHABLE, _UNREACHABLE)  # for not being seated
         self._core = core
         self._settings = settings
         self._credentials = credentials
-        self._request, self._seated, self._refused = request, seated, refused
+        self._request, self._seated, self._refused = request, registered, refused
         self._relay: Address = ("", 0)
         self._connection: Connection | None = None
         self._is_seated = False
@@ -87,7 +87,7 @@ class Uplink:
         self._search_at = 0.0
         self._dial_at = 0.0
         assert core.outlet is not None
-        self._send = core.outlet
+        self._outlet = core.outlet
         core.outlet = self._wrap
 
     @property
@@ -100,10 +100,10 @@ class Uplink:
         target = self.target
         return format_invite(target.host, target.port, min(target.pins)) if target.pins else None
 
-    def tell(self, note: notes.ToRendezvous, now: float) -> None:
+    def send(self, message: messages.ToRendezvous, now: float) -> None:
         """It is lost if no node has this member seated."""
         if self._connection is not None and self._is_seated:
-            notes.tell(self._connection, note, now)
+            messages.send(self._connection, message, now)
 
     def tick(self, now: float, awake_since: float) -> None:
         connection = self._connection
@@ -130,7 +130,7 @@ class Uplink:
 
     # Finding a node.
 
-    def _begin_search(self, now: float, first: Place | None = None) -> None:
+    def _begin_search(self, now: float, first: WireAddress | None = None) -> None:
         self._search += 1
         self._search_at = now + _PAUSE_AFTER_REFUSAL
         self._dial_at = now
@@ -154,7 +154,7 @@ class Uplink:
         if first is not None:
             resolve(*first, resolved)
             self._dial_at = now + _HEAD_START
-        for node in self.seat.nodes if self.seat is not None else []:
+        for node in self.registration.nodes if self.registration is not None else []:
             resolve(*node, resolved)
         resolve(self.target.host, self.target.port, resolved_invite)
 
@@ -197,56 +197,56 @@ class Uplink:
             self._attempts.remove(connection)
             self.close(now)
             self._connection, self._asked_at = connection, now
-            connection.accept_control(partial(self._handle_note, connection))
-            connection.greet(notes.write_greeting(self._request()), now)
+            connection.accept_control(partial(self._handle_control, connection))
+            connection.greet(messages.write_greeting(self._request()), now)
 
     def _handle_ending(self, close_reason: CloseReason, now: float) -> None:
         passing = (Reason.CLOSED_BY_PEER, Reason.RESET, Reason.TIMEOUT, Reason.MAX_RETRIES)
         self._drop(now, _PAUSE if close_reason.reason in passing else _PAUSE_AFTER_REFUSAL)
         if close_reason.reason not in passing:
             self._refused(close_reason, now)
-        elif close_reason.code == notes.TRY_AGAIN:
+        elif close_reason.code == messages.TRY_AGAIN:
             self.excuse = CloseReason(close_reason.reason, close_reason.text)
 
-    def _handle_note(self, connection: Connection, data: bytes, now: float) -> None:
-        note = notes.read_from_rendezvous(data)
-        if isinstance(note, notes.Elsewhere):
+    def _handle_control(self, connection: Connection, data: bytes, now: float) -> None:
+        message = messages.read_from_rendezvous(data)
+        if isinstance(message, messages.Redirect):
             self._drop(now, 0.0)
-            self._begin_search(now, note.node)
-        elif isinstance(note, notes.Throttled):
-            if now - self._warned_at >= notes.THROTTLED_EVERY / 2:  # whatever the node sends
+            self._begin_search(now, message.node)
+        elif isinstance(message, messages.Throttled):
+            if now - self._warned_at >= messages.THROTTLED_EVERY / 2:  # whatever the node sends
                 self._warned_at = now
-                text = _OVER_SHARED_QUOTA if note.shared else _OVER_OWN_QUOTA
-                _log.warning(text, f"{note.rate:,}")
+                text = _OVER_SHARED_QUOTA if message.shared else _OVER_OWN_QUOTA
+                _log.warning(text, f"{message.rate:,}")
         else:
-            self.seat, self._relay = note, connection.address
+            self.registration, self._relay = message, connection.address
             self._is_seated, self.heard_at = True, now
-            self._seated(note, now)
+            self._seated(message, now)
 
     # The relay.
 
-    def address_of(self, seat: bytes) -> Address:
-        return through(self._relay, seat)
+    def address_of(self, relay_id: bytes) -> Address:
+        return through(self._relay, relay_id)
 
     def _wrap(self, datagrams: list[bytes], addresses: list[Address]) -> None:
-        if self.seat is not None:
-            header = RELAY_PREFIX + self.seat.ticket
+        if self.registration is not None:
+            header = RELAY_PREFIX + self.registration.relay_token
             for place, address in enumerate(addresses):
                 if isinstance(address, RelayAddress):
                     datagrams[place] = header + address.peer_id + datagrams[place]
                     addresses[place] = self._relay
                     self._core.endpoint.totals.bytes_sent += RELAY_HEADER
-        self._send(datagrams, addresses)
+        self._outlet(datagrams, addresses)
 
     def unwrap(self, data: bytes, address: Address, now: float) -> None:
         endpoint = self._core.endpoint
         relayed = read_relayed(data)
         if relayed is None or is_relayed(address):
             endpoint.refused.malformed += 1
-        elif self.seat is None or relayed[0] != self.seat.ticket:
+        elif self.registration is None or relayed[0] != self.registration.relay_token:
             endpoint.refused.unknown += 1
         else:
-            _, seat, payload = relayed
+            _, relay_id, payload = relayed
             endpoint.totals.packets_received -= 1  # it is about to be counted again
             endpoint.totals.bytes_received -= len(payload)
-            endpoint.handle_datagram(payload, through(self._relay, seat), now, now)
+            endpoint.handle_datagram(payload, through(self._relay, relay_id), now, now)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from ipaddress import ip_network
 
 from tickwire import _checks as checks
-from tickwire.p2p.rendezvous._token_bucket import Bucket
+from tickwire.p2p.rendezvous._token_bucket import TokenBucket
 from tickwire.p2p.wire._messages import MAX_MEMBERS
 
-_MOST_GUESSERS = 1 << 16
+_MAX_GUESSERS = 1 << 16
 
 REFUSALS = ("sessions", "members", "address", "guesses", "not_found", "unavailable", "protocol")
 RELAY_DROPS = ("quota", "stranger", "no_recipient")
@@ -41,7 +41,7 @@ def _flag(name: str) -> str:
 
 
 @dataclass
-class Tally:
+class NodeStats:
     """One node's figures, for a metrics exporter. Any thread may read them without a lock.
 
     `sessions`, `connections` and `registry_available` are gauges, and the rest only rise. The two
@@ -62,18 +62,18 @@ class Tally:
     relay_drops: dict[str, int] = field(default_factory=lambda: dict.fromkeys(RELAY_DROPS, 0))
 
 
-def subscriber(ip: str) -> str:
+def prefix_of(ip: str) -> str:
     """One subscriber has a whole IPv6 /64."""
     return str(ip_network((ip.partition("%")[0], 64), strict=False)) if ":" in ip else ip
 
 
-class Subscribers:
+class PrefixLimits:
     """How many connections each subscriber has, and how many wrong codes it may still try."""
 
     def __init__(self, limits: Limits) -> None:
         self.connections: Counter[str] = Counter()
         self._limits = limits
-        self._guesses: OrderedDict[str, Bucket] = OrderedDict()
+        self._guesses: OrderedDict[str, TokenBucket] = OrderedDict()
 
     def leave(self, who: str) -> None:
         self.connections[who] -= 1
@@ -86,9 +86,9 @@ class Subscribers:
 
     def guessed_wrong(self, who: str, now: float) -> None:
         allowed = self._limits.guesses
-        bucket = self._guesses.setdefault(who, Bucket(allowed / 60, allowed))
+        bucket = self._guesses.setdefault(who, TokenBucket(allowed / 60, allowed))
         self._guesses.move_to_end(who)
         bucket.holds(1, now)
         bucket.spend(1)
-        if len(self._guesses) > _MOST_GUESSERS:
+        if len(self._guesses) > _MAX_GUESSERS:
             self._guesses.popitem(last=False)

@@ -21,7 +21,7 @@ from tickwire._identity.invites import format_invite, parse_bind, parse_target
 from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
-from tickwire.p2p.rendezvous._limits import Limits, Subscribers, Tally, subscriber
+from tickwire.p2p.rendezvous._limits import Limits, NodeStats, PrefixLimits, prefix_of
 from tickwire.p2p.rendezvous._registry import (
     UNAVAILABLE,
     MemoryRegistry,
@@ -29,11 +29,17 @@ from tickwire.p2p.rendezvous._registry import (
     Registry,
     Unavailable,
 )
-from tickwire.p2p.rendezvous._rooms import Relay, Room, Visitor
-from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.rendezvous._rooms import Participant, Relay, Room
+from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._codes import new_code
 from tickwire.p2p.wire._datagrams import KIND
-from tickwire.p2p.wire._messages import Charter, Create, Enter, Sealed, Seated
+from tickwire.p2p.wire._messages import (
+    CreateSession,
+    EnterSession,
+    Registered,
+    SealedRecord,
+    SessionRecord,
+)
 from tickwire_transports import CloseReason, Connection, Credentials, Malformed, Reason, derive
 
 T = TypeVar("T")
@@ -42,21 +48,23 @@ _SWEEP_EVERY = 1.0
 _NODE_LEASE = 4.0
 _CODE_LEASE = 60.0
 _RENEW_AFTER = 20.0
-_LAST_WORDS = 2.0  # a member's goodbyes to the others may come just after its goodbye to this node
-_MOST_GUESTS = 64
-_MOST_UNSENT = 8 << 10
+_CLOSE_GRACE = 2.0  # a member's goodbyes to the others may come just after its goodbye to this node
+_MAX_GUESTS = 64
+_MAX_BACKLOG = 8 << 10
 _CONTROL_IN_FLIGHT = 64 << 10
 
 _UNAVAILABLE = CloseReason(
     Reason.REJECTED, "The rendezvous cannot take new players now. Try again."
 )
-_MOVING = CloseReason(Reason.TIMEOUT, "The game is moving to another server.", notes.TRY_AGAIN)
+_MOVING = CloseReason(Reason.TIMEOUT, "The game is moving to another server.", messages.TRY_AGAIN)
 _FULL = CloseReason(Reason.FULL, "The rendezvous has no room for another game. Try again later.")
-_CROWDED = CloseReason(
+_TOO_MANY_PLAYERS = CloseReason(
     Reason.FULL, "The rendezvous has no room for another player. Try again later."
 )
-_GREEDY = CloseReason(Reason.FULL, "The rendezvous has too many players from this address.")
-_GUESSING = CloseReason(Reason.REJECTED, "Too many wrong codes were tried. Wait a minute.")
+_TOO_MANY_FROM_ADDRESS = CloseReason(
+    Reason.FULL, "The rendezvous has too many players from this address."
+)
+_TOO_MANY_GUESSES = CloseReason(Reason.REJECTED, "Too many wrong codes were tried. Wait a minute.")
 
 
 class Rendezvous(Role):
@@ -83,7 +91,7 @@ class Rendezvous(Role):
         background: bool = True,
     ) -> None:
         self.limits = limits = limits or Limits()
-        self.tally = Tally()
+        self.stats = NodeStats()
         bound = parse_bind(address)
         known_as = None if public is None else parse_target(public, Trust.ANY)
         key = signing_key(resolve_identity(identity))
@@ -102,11 +110,11 @@ class Rendezvous(Role):
         self._seal_key = derive(key.private_bytes_raw(), b"charter")
         self._registry = registry or MemoryRegistry(runtime.clock)
         self._nodes = [self.node]
-        self._refuges: list[Node] = []  # where members should try, if this node goes
+        self._fallback_nodes: list[Node] = []  # where members should try, if this node goes
         self._rooms: dict[str, Room] = {}
-        self._visitors: dict[Connection, Visitor] = {}
-        self._subscribers = Subscribers(limits)
-        self._relay = Relay(core.endpoint, limits, self.tally)
+        self._participants: dict[Connection, Participant] = {}
+        self._prefixes = PrefixLimits(limits)
+        self._relay = Relay(core.endpoint, limits, self.stats)
         settings = wiring.settings_for(config, codec.layout, 1, config.retry)
         settings.channels = []
         with core.lock:
@@ -135,203 +143,215 @@ class Rendezvous(Role):
             self._handle_ending(connection, connection.close_reason, now)
         elif greeting is not None:
             try:
-                self._handle_request(connection, notes.read_request(greeting), now)
+                self._handle_request(connection, messages.read_request(greeting), now)
             except Malformed as fault:
-                self._refuse(connection, "protocol", notes.refusal_of(fault))
+                self._refuse(connection, "protocol", messages.close_reason_for(fault))
 
-    def _handle_request(self, connection: Connection, request: notes.Request, now: float) -> None:
-        who = subscriber(connection.address[0])
+    def _handle_request(
+        self, connection: Connection, request: messages.Request, now: float
+    ) -> None:
+        who = prefix_of(connection.address[0])
         if not connection.fingerprint:
             raise Malformed("a member showed no key")
-        if len(self._visitors) >= self.limits.max_connections:
-            self._refuse(connection, "members", _CROWDED)
-        elif self._subscribers.connections[who] >= self.limits.max_per_address:
-            self._refuse(connection, "address", _GREEDY)
+        if len(self._participants) >= self.limits.max_connections:
+            self._refuse(connection, "members", _TOO_MANY_PLAYERS)
+        elif self._prefixes.connections[who] >= self.limits.max_per_address:
+            self._refuse(connection, "address", _TOO_MANY_FROM_ADDRESS)
         else:
-            visitor = self._visitors[connection] = Visitor(connection, who, now)
-            self._subscribers.connections[who] += 1
-            self.tally.connections = len(self._visitors)
-            connection.accept_control(partial(self._handle_note, visitor), _CONTROL_IN_FLIGHT)
+            participant = self._participants[connection] = Participant(connection, who, now)
+            self._prefixes.connections[who] += 1
+            self.stats.connections = len(self._participants)
+            connection.accept_control(
+                partial(self._handle_control, participant), _CONTROL_IN_FLIGHT
+            )
             connection.greet(b"", now)
             connection.open()
-            if isinstance(request, Create):
-                self._create(visitor, request.size)
+            if isinstance(request, CreateSession):
+                self._create(participant, request.size)
             else:
-                self._enter(visitor, request, now)
+                self._enter(participant, request, now)
 
-    def _create(self, visitor: Visitor, size: int) -> None:
+    def _create(self, participant: Participant, size: int) -> None:
         if size > self.limits.max_members:
             text = f"This rendezvous allows at most {self.limits.max_members} members in a session."
-            self._refuse(visitor.connection, "members", CloseReason(Reason.FULL, text))
+            self._refuse(participant.connection, "members", CloseReason(Reason.FULL, text))
             return
-        charter = Charter(new_code(self.core.runtime.seed()), size, 0, 0, [visitor.key])
+        record = SessionRecord(new_code(self.core.runtime.seed()), size, 0, 0, [participant.key])
 
         def claimed(holder: Node | Unavailable, now: float) -> None:
             if holder is UNAVAILABLE:
-                self._refuse(visitor.connection, "unavailable", _UNAVAILABLE)
-            elif holder != self.node or charter.code in self._rooms:
-                self._create(visitor, size)
+                self._refuse(participant.connection, "unavailable", _UNAVAILABLE)
+            elif holder != self.node or record.code in self._rooms:
+                self._create(participant, size)
             else:
-                self.tally.sessions_created += self._open(visitor, charter, now, False)
+                self.stats.sessions_created += self._open(participant, record, now, False)
 
-        self._claim(charter.code, claimed)
+        self._claim(record.code, claimed)
 
-    def _enter(self, visitor: Visitor, request: Enter, now: float) -> None:
+    def _enter(self, participant: Participant, request: EnterSession, now: float) -> None:
         code, sealed = request.code, request.sealed
         if sealed is not None and not (
-            hmac.compare_digest(sealed.seal, self._sealed(sealed.charter).seal)
-            and sealed.charter.code == code
-            and visitor.key in sealed.charter.keys
+            hmac.compare_digest(sealed.seal, self._seal(sealed.record).seal)
+            and sealed.record.code == code
+            and participant.key in sealed.record.keys
         ):
             sealed = None
-        if sealed is None and not self._subscribers.may_guess(visitor.subscriber, now):
-            self._refuse(visitor.connection, "guesses", _GUESSING)
+        if sealed is None and not self._prefixes.may_guess(participant.prefix, now):
+            self._refuse(participant.connection, "guesses", _TOO_MANY_GUESSES)
             return
 
         def found(holder: Node | Unavailable | None, now: float) -> None:
             room = self._rooms.get(code)
             if room is not None:
-                if sealed is not None and sealed.charter.version > room.charter.version:
-                    room.charter = sealed.charter
-                self._seat(visitor, room, now)
+                if sealed is not None and sealed.record.version > room.record.version:
+                    room.record = sealed.record
+                self._register(participant, room, now)
             elif holder is UNAVAILABLE:
-                self._refuse(visitor.connection, "unavailable", _UNAVAILABLE)
+                self._refuse(participant.connection, "unavailable", _UNAVAILABLE)
             elif holder is None:
-                self._subscribers.guessed_wrong(visitor.subscriber, now)
-                self._refuse(visitor.connection, "not_found", CloseReason(Reason.NOT_FOUND))
+                self._prefixes.guessed_wrong(participant.prefix, now)
+                self._refuse(participant.connection, "not_found", CloseReason(Reason.NOT_FOUND))
             elif holder != self.node and holder in self._nodes:
-                self._redirect(visitor, holder, now)
+                self._redirect(participant, holder, now)
             elif holder == self.node and sealed is not None:
-                self.tally.sessions_restored += self._open(visitor, sealed.charter, now, True)
+                self.stats.sessions_restored += self._open(participant, sealed.record, now, True)
             else:
-                visitor.connection.abort(_MOVING, now)
+                participant.connection.abort(_MOVING, now)
 
         if code in self._rooms:
             found(self.node, now)
         elif sealed is None:
-            self._registry.locate(code, self._resume(found))
+            self._registry.locate(code, self._locked(found))
         else:
             self._claim(code, found)
 
-    def _open(self, visitor: Visitor, charter: Charter, now: float, restored: bool) -> bool:
+    def _open(
+        self, participant: Participant, record: SessionRecord, now: float, restored: bool
+    ) -> bool:
         if len(self._rooms) >= self.limits.max_sessions:
-            self._refuse(visitor.connection, "sessions", _FULL)
-        if visitor.connection.close_reason is not None:
-            self._registry.release(charter.code, self.node)
+            self._refuse(participant.connection, "sessions", _FULL)
+        if participant.connection.close_reason is not None:
+            self._registry.release(record.code, self.node)
             return False
-        room = self._rooms[charter.code] = Room(charter, self.limits, now, restored)
-        self.tally.sessions = len(self._rooms)
-        self._seat(visitor, room, now)
+        room = self._rooms[record.code] = Room(record, self.limits, now, restored)
+        self.stats.sessions = len(self._rooms)
+        self._register(participant, room, now)
         return True
 
-    def _seat(self, visitor: Visitor, room: Room, now: float) -> None:
-        if visitor.key not in room.charter.keys:
-            if len(room.visitors) >= room.charter.size + _MOST_GUESTS:
-                self._refuse(visitor.connection, "members", CloseReason(Reason.FULL))
-            self.tally.joins += visitor.connection.close_reason is None
-        if visitor.connection.close_reason is not None:
+    def _register(self, participant: Participant, room: Room, now: float) -> None:
+        if participant.key not in room.record.keys:
+            if len(room.participants) >= room.record.size + _MAX_GUESTS:
+                self._refuse(participant.connection, "members", CloseReason(Reason.FULL))
+            self.stats.joins += participant.connection.close_reason is None
+        if participant.connection.close_reason is not None:
             return
-        earlier = room.visitors.get(visitor.seat)
+        earlier = room.participants.get(participant.relay_id)
         if earlier is not None:
             earlier.connection.abort(_MOVING, now, False)
-        visitor.room = room
-        room.visitors[visitor.seat] = self._relay.tickets[visitor.ticket] = visitor
-        self._amend(room, room.charter, now)
+        participant.room = room
+        room.participants[participant.relay_id] = self._relay.by_token[participant.relay_token] = (
+            participant
+        )
+        self._set_record(room, room.record, now)
 
-    def _redirect(self, visitor: Visitor, node: Node, now: float) -> None:
-        self.tally.redirects += 1
-        notes.tell(visitor.connection, notes.Elsewhere(node), now)
-        visitor.connection.close("", now + _LAST_WORDS)
+    def _redirect(self, participant: Participant, node: Node, now: float) -> None:
+        self.stats.redirects += 1
+        messages.send(participant.connection, messages.Redirect(node), now)
+        participant.connection.close("", now + _CLOSE_GRACE)
 
     def _refuse(self, connection: Connection, cause: str, close_reason: CloseReason) -> None:
-        self.tally.refusals[cause] += 1
+        self.stats.refusals[cause] += 1
         connection.abort(close_reason, self.core.time())
 
     # Staying.
 
-    def _handle_note(self, visitor: Visitor, data: bytes, now: float) -> None:
-        if not visitor.notes.take(1, now):
+    def _handle_control(self, participant: Participant, data: bytes, now: float) -> None:
+        if not participant.control_quota.take(1, now):
             raise Malformed("notes came too fast")
-        note = notes.read_to_rendezvous(data)
-        room = visitor.room
+        message = messages.read_to_rendezvous(data)
+        room = participant.room
         if room is None:
             return
-        charter = room.charter
-        if isinstance(note, notes.Leaving):
-            self._leave(visitor, room, now)
-        elif isinstance(note, notes.HostLost):
-            if note.term == charter.term and visitor.key in charter.keys:
+        record = room.record
+        if isinstance(message, messages.Leaving):
+            self._leave(participant, room, now)
+        elif isinstance(message, messages.HostLost):
+            if message.term == record.term and participant.key in record.keys:
                 self._appoint(room, now)
-        elif visitor.key == charter.keys[0] and note.serial > charter.serial:
-            if note.keys[0] != visitor.key or len(note.keys) > charter.size:
+        elif participant.key == record.keys[0] and message.serial > record.serial:
+            if message.keys[0] != participant.key or len(message.keys) > record.size:
                 raise Malformed("a list of members does not fit its session")
-            self._amend(room, replace(charter, serial=note.serial, keys=note.keys), now)
+            self._set_record(room, replace(record, serial=message.serial, keys=message.keys), now)
 
     def _appoint(self, room: Room, now: float) -> None:
-        charter = room.succession(now)
-        if charter is not None:
-            self.tally.migrations += 1
-            self._amend(room, charter, now)
+        record = room.next_record(now)
+        if record is not None:
+            self.stats.migrations += 1
+            self._set_record(room, record, now)
 
-    def _amend(self, room: Room, charter: Charter, now: float) -> None:
-        room.amend(charter, now)
-        sealed = self._sealed(charter)
-        for visitor in room.visitors.values():
-            self._inform(visitor, sealed, now)
+    def _set_record(self, room: Room, record: SessionRecord, now: float) -> None:
+        room.set_record(record, now)
+        sealed = self._seal(record)
+        for participant in room.participants.values():
+            self._send_registration(participant, sealed, now)
 
-    def _inform(self, visitor: Visitor, sealed: Sealed, now: float) -> None:
+    def _send_registration(
+        self, participant: Participant, sealed: SealedRecord, now: float
+    ) -> None:
         """Tell it what has changed. One that is behind is told later, by `_sweep`."""
-        connection = visitor.connection
-        seated = Seated(visitor.ticket, connection.address[:2], self._refuges, sealed)
-        if seated != visitor.told and notes.backlog(connection) < _MOST_UNSENT:
-            visitor.told = seated
-            notes.tell(connection, seated, now)
+        connection = participant.connection
+        registered = Registered(
+            participant.relay_token, connection.address[:2], self._fallback_nodes, sealed
+        )
+        if registered != participant.last_sent and messages.backlog(connection) < _MAX_BACKLOG:
+            participant.last_sent = registered
+            messages.send(connection, registered, now)
 
-    def _sealed(self, charter: Charter) -> Sealed:
-        return Sealed(charter, hmac.digest(self._seal_key, notes.write(charter), "sha256"))
+    def _seal(self, record: SessionRecord) -> SealedRecord:
+        return SealedRecord(record, hmac.digest(self._seal_key, messages.write(record), "sha256"))
 
     # Leaving.
 
-    def _leave(self, visitor: Visitor, room: Room, now: float) -> None:
-        visitor.leaving = True
-        if visitor.key == room.charter.keys[0]:
+    def _leave(self, participant: Participant, room: Room, now: float) -> None:
+        participant.leaving = True
+        if participant.key == room.record.keys[0]:
             self._appoint(room, now)
         self._close_if_empty(room, now)
 
     def _handle_ending(self, connection: Connection, close_reason: CloseReason, now: float) -> None:
-        visitor = self._visitors.pop(connection, None)
-        if visitor is None or self.core.closing:
+        participant = self._participants.pop(connection, None)
+        if participant is None or self.core.closing:
             return
-        self.tally.connections = len(self._visitors)
-        self._subscribers.leave(visitor.subscriber)
-        room = visitor.room
+        self.stats.connections = len(self._participants)
+        self._prefixes.leave(participant.prefix)
+        room = participant.room
         if room is None:
             return
         if close_reason.reason is Reason.CLOSED_BY_PEER:
-            self._leave(visitor, room, now)
+            self._leave(participant, room, now)
         self._close_if_empty(room, now)
 
-        def vacate(now: float) -> None:
-            self._relay.tickets.pop(visitor.ticket, None)
-            if room.visitors.get(visitor.seat) is visitor:
-                del room.visitors[visitor.seat]
+        def release_relay(now: float) -> None:
+            self._relay.by_token.pop(participant.relay_token, None)
+            if room.participants.get(participant.relay_id) is participant:
+                del room.participants[participant.relay_id]
 
-        self.core.endpoint.call_at(now + _LAST_WORDS, vacate)
+        self.core.endpoint.call_at(now + _CLOSE_GRACE, release_relay)
 
     def _close_if_empty(self, room: Room, now: float) -> None:
         if not room.members() and self._forget(room):
-            self._registry.release(room.charter.code, self.node)
-            for visitor in room.visitors.values():
-                if not visitor.leaving:
-                    visitor.connection.abort(
+            self._registry.release(room.record.code, self.node)
+            for participant in room.participants.values():
+                if not participant.leaving:
+                    participant.connection.abort(
                         CloseReason(Reason.NOT_FOUND, "The game has ended."), now
                     )
 
     def _forget(self, room: Room) -> bool:
-        known = self._rooms.get(room.charter.code) is room
+        known = self._rooms.get(room.record.code) is room
         if known:
-            del self._rooms[room.charter.code]
-            self.tally.sessions = len(self._rooms)
+            del self._rooms[room.record.code]
+            self.stats.sessions = len(self._rooms)
         return known
 
     # Upkeep.
@@ -340,48 +360,48 @@ class Rendezvous(Role):
         if self.core.closing:
             return
         self.core.endpoint.call_at(now + _SWEEP_EVERY, self._sweep)
-        self._registry.announce(self.node, _NODE_LEASE, self._resume(self._handle_nodes))
-        for visitor in self._visitors.values():
-            if now >= visitor.until:
-                visitor.connection.abort(
+        self._registry.announce(self.node, _NODE_LEASE, self._locked(self._handle_nodes))
+        for participant in self._participants.values():
+            if now >= participant.expires_at:
+                participant.connection.abort(
                     CloseReason(Reason.TIMEOUT, "The host did not answer."), now
                 )
         for room in list(self._rooms.values()):
-            if any(self._is_behind(each, room) for each in room.visitors.values()):
-                self._amend(room, room.charter, now)
+            if any(self._is_out_of_date(each, room) for each in room.participants.values()):
+                self._set_record(room, room.record, now)
             if now - room.claimed_at >= _RENEW_AFTER:
                 room.claimed_at = now
-                self._claim(room.charter.code, partial(self._handle_renewal, room))
+                self._claim(room.record.code, partial(self._handle_renewal, room))
 
-    def _is_behind(self, visitor: Visitor, room: Room) -> bool:
-        told = visitor.told
+    def _is_out_of_date(self, participant: Participant, room: Room) -> bool:
+        last_sent = participant.last_sent
         return (
-            told is None
-            or told.sealed.charter != room.charter
-            or told.seen_at != visitor.connection.address[:2]
-            or told.nodes != self._refuges
+            last_sent is None
+            or last_sent.sealed.record != room.record
+            or last_sent.public_address != participant.connection.address[:2]
+            or last_sent.nodes != self._fallback_nodes
         )
 
     def _handle_nodes(self, nodes: list[Node] | Unavailable, now: float) -> None:
-        returned = nodes is not UNAVAILABLE and not self.tally.registry_available
-        self.tally.registry_available = nodes is not UNAVAILABLE
+        returned = nodes is not UNAVAILABLE and not self.stats.registry_available
+        self.stats.registry_available = nodes is not UNAVAILABLE
         if nodes is not UNAVAILABLE:
             # Each lists the nodes after itself first, so no one node is everybody's refuge.
             self._nodes = sorted(nodes, key=lambda node: (node <= self.node, node))
-            self._refuges = self._nodes[: notes.MAX_NODES] if len(nodes) > 1 else []
+            self._fallback_nodes = self._nodes[: messages.MAX_NODES] if len(nodes) > 1 else []
         if returned:  # perhaps empty
             for room in self._rooms.values():
                 room.claimed_at = now - _RENEW_AFTER
 
     def _handle_renewal(self, room: Room, holder: Node | Unavailable, now: float) -> None:
         if holder is not UNAVAILABLE and holder != self.node and self._forget(room):
-            for visitor in room.visitors.values():
-                self._redirect(visitor, holder, now)
+            for participant in room.participants.values():
+                self._redirect(participant, holder, now)
 
     def _claim(self, code: str, then: Callable[[Node | Unavailable, float], None]) -> None:
-        self._registry.claim(code, self.node, _CODE_LEASE, self._resume(then))
+        self._registry.claim(code, self.node, _CODE_LEASE, self._locked(then))
 
-    def _resume(self, then: Callable[[T, float], None]) -> Callable[[T], None]:
+    def _locked(self, then: Callable[[T, float], None]) -> Callable[[T], None]:
         """A callback for the registry, which may call it on any thread."""
 
         def done(answer: T) -> None:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from tickwire.p2p.rendezvous._token_bucket import Bucket
+from tickwire.p2p.rendezvous._token_bucket import TokenBucket
 from tickwire.p2p.wire._datagrams import PING, PONG, Probe, ProbeKey, is_relayed
-from tickwire.p2p.wire._messages import Place, Punch
+from tickwire.p2p.wire._messages import Punch, WireAddress
 from tickwire_transports import NEVER, Address, Connection, net
 
 _PINGS_IN_A_ROUND = 30  # to each candidate, one a tick
@@ -35,7 +35,7 @@ class Surroundings(NamedTuple):
     send: Callable[[bytes, Address], None]
 
 
-def candidate(place: Place, loopback: bool) -> Address | None:
+def candidate(place: WireAddress, loopback: bool) -> Address | None:
     """An address that another member has offered, if it is one that may be pinged."""
     ip = net.literal(place[0]) if "%" not in place[0] else None
     if ip is None:
@@ -47,7 +47,7 @@ def candidate(place: Place, loopback: bool) -> Address | None:
     return ip, place[1]
 
 
-class Path:
+class RouteSelector:
     """`relay` is the address through the relay, if there is one. With `direct` False, it stays."""
 
     def __init__(
@@ -57,7 +57,7 @@ class Path:
         relay: Address | None,
         direct: bool,
         surroundings: Surroundings,
-        tell: Callable[[Punch, float], None],
+        send: Callable[[Punch, float], None],
         now: float,
     ) -> None:
         self._connection = connection
@@ -65,11 +65,11 @@ class Path:
         self._relay = relay
         self._direct = direct
         self._surroundings = surroundings
-        self._tell = tell
+        self._send_punch = send
         self._local: list[Address] = []
         self._public: list[Address] = []
         self._pings_left = 0
-        self._rounds = Bucket(1 / 15, 8)
+        self._rounds = TokenBucket(1 / 15, 8)
         self._waits = list(_WAITS)
         self._round_at = now if connection.is_initiator else now + _WAITS[0]
         self._number = 0
@@ -115,7 +115,7 @@ class Path:
     def _offer(self, step: int, now: float) -> None:
         punch = self._surroundings.describe(step)
         if punch is not None:
-            self._tell(punch, now)
+            self._send_punch(punch, now)
 
     def handle_punch(self, punch: Punch, now: float) -> None:
         if not self._direct or self._relay is None or not self._rounds.take(0.5, now):

@@ -72,7 +72,9 @@ class MemoryRegistry:
     ) -> None:
         now = self._clock()
         self._nodes[node] = now + life
-        self._nodes = {each: until for each, until in self._nodes.items() if until > now}
+        self._nodes = {
+            each: expires_at for each, expires_at in self._nodes.items() if expires_at > now
+        }
         while self._codes and self._holder(oldest := next(iter(self._codes))) is None:
             del self._codes[oldest]
         done(list(self._nodes))

@@ -8,39 +8,39 @@ import os
 
 from msgspec.structs import replace
 
-from tickwire.p2p.rendezvous._limits import Limits, Tally
-from tickwire.p2p.rendezvous._token_bucket import Bucket
-from tickwire.p2p.wire import _messages as notes
-from tickwire.p2p.wire._datagrams import RELAY_PREFIX, TICKET_SIZE, read_relayed, seat_of
-from tickwire.p2p.wire._messages import Charter, Seated
+from tickwire.p2p.rendezvous._limits import Limits, NodeStats
+from tickwire.p2p.rendezvous._token_bucket import TokenBucket
+from tickwire.p2p.wire import _messages as messages
+from tickwire.p2p.wire._datagrams import RELAY_PREFIX, RELAY_TOKEN_SIZE, read_relayed, relay_id_of
+from tickwire.p2p.wire._messages import Registered, SessionRecord
 from tickwire_transports import NEVER, Address, Connection, TransportEndpoint
 
 GRACE = 30.0  # for a guest to be admitted, and for a former member to finish sending
 
 _SILENT = 2.5  # members are heard every second
-_GATHERING = 3.0  # after a session is brought back, its members may take this long to follow
+_RESTORE_GRACE = 3.0  # after a session is brought back, its members may take this long to follow
 _GUEST_RATE = 16 << 10
 _GUEST_BURST = 128 << 10
-_NOTES_A_SECOND = 50
-_NOTES_AT_ONCE = 500
-_LEAST_COST = 128  # small datagrams cost the relay as much work as large ones
+_CONTROL_RATE = 50
+_CONTROL_BURST = 500
+_MIN_COST = 128  # small datagrams cost the relay as much work as large ones
 
 
-class Visitor:
-    def __init__(self, connection: Connection, subscriber: str, now: float) -> None:
+class Participant:
+    def __init__(self, connection: Connection, prefix: str, now: float) -> None:
         self.connection = connection
-        self.subscriber = subscriber
+        self.prefix = prefix
         self.key = connection.fingerprint
-        self.seat = seat_of(self.key)
-        self.ticket = os.urandom(TICKET_SIZE)
+        self.relay_id = relay_id_of(self.key)
+        self.relay_token = os.urandom(RELAY_TOKEN_SIZE)
         self.room: Room | None = None
-        self.told: Seated | None = None
+        self.last_sent: Registered | None = None
         self.leaving = False
         self.was_member = False
         self.throttled_at = -NEVER
-        self.until = now + GRACE
-        self.quota = Bucket(_GUEST_RATE, _GUEST_BURST)
-        self.notes = Bucket(_NOTES_A_SECOND, _NOTES_AT_ONCE)
+        self.expires_at = now + GRACE
+        self.quota = TokenBucket(_GUEST_RATE, _GUEST_BURST)
+        self.control_quota = TokenBucket(_CONTROL_RATE, _CONTROL_BURST)
 
     def present(self, now: float) -> bool:
         connection = self.connection
@@ -49,94 +49,96 @@ class Visitor:
 
 
 class Room:
-    def __init__(self, charter: Charter, limits: Limits, now: float, restored: bool) -> None:
-        self.charter = charter
-        self.visitors: dict[bytes, Visitor] = {}  # by seat
-        self.quota = Bucket(limits.relay_rate, limits.relay_rate)
+    def __init__(self, record: SessionRecord, limits: Limits, now: float, restored: bool) -> None:
+        self.record = record
+        self.participants: dict[bytes, Participant] = {}  # by seat
+        self.quota = TokenBucket(limits.relay_rate, limits.relay_rate)
         self.claimed_at = now
-        self.gathered_at = now + _GATHERING if restored else now
+        self.restore_ends = now + _RESTORE_GRACE if restored else now
 
-    def amend(self, charter: Charter, now: float) -> None:
-        self.charter = charter
-        for visitor in self.visitors.values():
-            if visitor.key in charter.keys:
-                visitor.was_member, visitor.until = True, NEVER
+    def set_record(self, record: SessionRecord, now: float) -> None:
+        self.record = record
+        for participant in self.participants.values():
+            if participant.key in record.keys:
+                participant.was_member, participant.expires_at = True, NEVER
             else:
-                visitor.until = min(visitor.until, now + GRACE)
+                participant.expires_at = min(participant.expires_at, now + GRACE)
 
-    def members(self) -> list[Visitor]:
+    def members(self) -> list[Participant]:
         """Those who are connected and mean to stay."""
         return [
             each
-            for each in self.visitors.values()
-            if each.until == NEVER and each.connection.close_reason is None and not each.leaving
+            for each in self.participants.values()
+            if each.expires_at == NEVER
+            and each.connection.close_reason is None
+            and not each.leaving
         ]
 
-    def succession(self, now: float) -> Charter | None:
+    def next_record(self, now: float) -> SessionRecord | None:
         """The charter under the oldest member who is present, unless that is still the host."""
-        keys = self.charter.keys
+        keys = self.record.keys
         for place, key in enumerate(keys):
-            visitor = self.visitors.get(seat_of(key))
-            if visitor is None and now < self.gathered_at:
+            participant = self.participants.get(relay_id_of(key))
+            if participant is None and now < self.restore_ends:
                 break
-            if visitor is not None and visitor.present(now):
-                term = self.charter.term + 1
-                return replace(self.charter, term=term, keys=keys[place:]) if place else None
+            if participant is not None and participant.present(now):
+                term = self.record.term + 1
+                return replace(self.record, term=term, keys=keys[place:]) if place else None
         return None
 
 
 class Relay:
     """Passes each datagram on at the size at which it came, and only between proven addresses."""
 
-    def __init__(self, endpoint: TransportEndpoint, limits: Limits, tally: Tally) -> None:
-        self.tickets: dict[bytes, Visitor] = {}
+    def __init__(self, endpoint: TransportEndpoint, limits: Limits, stats: NodeStats) -> None:
+        self.by_token: dict[bytes, Participant] = {}
         self._endpoint = endpoint
         self._limits = limits
-        self._tally = tally
-        self._quota = Bucket(limits.total_relay_rate, limits.total_relay_rate)
+        self._stats = stats
+        self._quota = TokenBucket(limits.total_relay_rate, limits.total_relay_rate)
 
     def handle_datagram(self, data: bytes, address: Address, now: float) -> None:
         relayed = read_relayed(data)
         if relayed is None:
             self._endpoint.refused.malformed += 1
             return
-        ticket, seat, payload = relayed
-        tally = self._tally
-        sender = self.tickets.get(ticket)
+        relay_token, relay_id, payload = relayed
+        stats = self._stats
+        sender = self.by_token.get(relay_token)
         if sender is None or sender.room is None:
-            tally.relay_drops["stranger"] += 1
+            stats.relay_drops["stranger"] += 1
             return
         if address != sender.connection.address:
-            tally.relay_drops["stranger"] += 1
+            stats.relay_drops["stranger"] += 1
             sender.connection.validate_path(address, now)  # it may have moved
             return
-        recipient = sender.room.visitors.get(seat)
+        recipient = sender.room.participants.get(relay_id)
         quota = None if recipient is None else _quota_between(sender.room, sender, recipient)
-        cost = max(len(data), _LEAST_COST)
+        cost = max(len(data), _MIN_COST)
         if recipient is None or quota is None:
-            tally.relay_drops["no_recipient"] += 1
+            stats.relay_drops["no_recipient"] += 1
         elif not quota.take(cost, now):
-            tally.relay_drops["quota"] += 1
+            stats.relay_drops["quota"] += 1
             if quota is sender.room.quota:
-                _explain(sender, self._limits.relay_rate, False, now)
+                _report_throttling(sender, self._limits.relay_rate, False, now)
         elif not self._quota.take(cost, now):
-            tally.relay_drops["quota"] += 1
-            _explain(sender, self._limits.total_relay_rate, True, now)
+            stats.relay_drops["quota"] += 1
+            _report_throttling(sender, self._limits.total_relay_rate, True, now)
         else:
-            tally.relayed_datagrams += 1
-            tally.relayed_bytes += len(data)
-            header = RELAY_PREFIX + recipient.ticket + sender.seat
+            stats.relayed_datagrams += 1
+            stats.relayed_bytes += len(data)
+            header = RELAY_PREFIX + recipient.relay_token + sender.relay_id
             self._endpoint.send_datagram(header + payload, recipient.connection.address)
 
 
-def _explain(sender: Visitor, rate: int, shared: bool, now: float) -> None:
-    if now - sender.throttled_at >= notes.THROTTLED_EVERY:
+def _report_throttling(sender: Participant, rate: int, shared: bool, now: float) -> None:
+    if now - sender.throttled_at >= messages.THROTTLED_EVERY:
         sender.throttled_at = now
-        notes.tell(sender.connection, notes.Throttled(rate, shared), now)
+        messages.send(sender.connection, messages.Throttled(rate, shared), now)
 
 
-def _quota_between(room: Room, one: Visitor, other: Visitor) -> Bucket | None:
+def _quota_between(room: Room, one: Participant, other: Participant) -> TokenBucket | None:
     if one.was_member and other.was_member:
         return room.quota
     guest, member = (other, one) if one.was_member else (one, other)
-    return guest.quota if member.key == room.charter.keys[0] else None
+    return guest.quota if member.key == room.record.keys[0] else None

@@ -1,7 +1,7 @@
 """A token bucket."""
 
 
-class Bucket:
+class TokenBucket:
     __slots__ = ("_burst", "_filled_at", "_level", "_rate")
 
     def __init__(self, rate: float, burst: float) -> None:

@@ -15,15 +15,15 @@ KIND = 10
 RELAYED = 1
 PING = 2
 PONG = 3
-CROWN = 4  # "I am about to send as the host"
-CROWN_SEEN = 5
+HOST_CLAIM = 4  # "I am about to send as the host"
+HOST_CLAIM_ACK = 5
 OPENER = 6  # opens the sender's own NAT, and means nothing
 QUERY = 7
 ANSWER = 8
 
-TICKET_SIZE = 6
-SEAT_SIZE = 8
-RELAY_HEADER = 2 + TICKET_SIZE + SEAT_SIZE
+RELAY_TOKEN_SIZE = 6
+RELAY_ID_SIZE = 8
+RELAY_HEADER = 2 + RELAY_TOKEN_SIZE + RELAY_ID_SIZE
 RELAY_PREFIX = bytes([KIND, RELAYED])
 OPENING_DATAGRAM = bytes([KIND, OPENER]).ljust(9, b"\0")
 
@@ -32,20 +32,24 @@ _PROBE_BODY = 2 + _TAG_SIZE + 4
 _PROBE_SIZE = _PROBE_BODY + 12
 
 
-def seat_of(key: str) -> bytes:
+def relay_id_of(key: str) -> bytes:
     """What the relay calls the member with this fingerprint, on every node and after a restart."""
-    return hashlib.sha256(key.encode()).digest()[:SEAT_SIZE]
+    return hashlib.sha256(key.encode()).digest()[:RELAY_ID_SIZE]
 
 
 def read_relayed(data: bytes) -> tuple[bytes, bytes, bytes] | None:
     """The ticket of the member on this hop, the seat of the other one, and the payload."""
     if len(data) <= RELAY_HEADER or not data.startswith(RELAY_PREFIX):
         return None
-    return data[2 : 2 + TICKET_SIZE], data[2 + TICKET_SIZE : RELAY_HEADER], data[RELAY_HEADER:]
+    return (
+        data[2 : 2 + RELAY_TOKEN_SIZE],
+        data[2 + RELAY_TOKEN_SIZE : RELAY_HEADER],
+        data[RELAY_HEADER:],
+    )
 
 
-def through(relay: Address, seat: bytes) -> Address:
-    return RelayAddress(relay[0], relay[1], seat)
+def through(relay: Address, relay_id: bytes) -> Address:
+    return RelayAddress(relay[0], relay[1], relay_id)
 
 
 def is_relayed(address: Address) -> bool:
@@ -60,7 +64,7 @@ class Probe(NamedTuple):
 
 def read_probe(data: bytes) -> Probe | None:
     """It is not known to be authentic until the `ProbeKey` with its tag has said so."""
-    if len(data) != _PROBE_SIZE or data[0] != KIND or not PING <= data[1] <= CROWN_SEEN:
+    if len(data) != _PROBE_SIZE or data[0] != KIND or not PING <= data[1] <= HOST_CLAIM_ACK:
         return None
     return Probe(data[1], data[2 : 2 + _TAG_SIZE], int.from_bytes(data[10:_PROBE_BODY], "big"))
 
@@ -76,5 +80,5 @@ class ProbeKey:
         body = bytes([KIND, kind]) + self.tag + number.to_bytes(4, "big")
         return (body + hmac.digest(self._key, body, "sha256"))[:_PROBE_SIZE]
 
-    def wrote(self, probe: Probe, data: bytes) -> bool:
+    def verify(self, probe: Probe, data: bytes) -> bool:
         return hmac.compare_digest(self.write(probe.kind, probe.number), data)

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from tickwire._schema.values import check_shape
-from tickwire.p2p.wire._datagrams import TICKET_SIZE, VERSION
+from tickwire.p2p.wire._datagrams import RELAY_TOKEN_SIZE, VERSION
 from tickwire_transports import CloseReason, Connection, Malformed, Reason
 
 MAX_MEMBERS = 64
@@ -23,25 +23,27 @@ THROTTLED_EVERY = 30.0
 TRY_AGAIN = 1  # the code in a goodbye from the rendezvous, when the obstacle will pass
 LEAVING = 1  # the code in a goodbye from a member who is leaving the whole session
 
-_MOST_UNSENT = 512 << 10
+_MAX_BACKLOG = 512 << 10
 
 Number: TypeAlias = Annotated[int, Meta(ge=0, le=2**48)]
 Key: TypeAlias = Annotated[str, Meta(pattern=r"\A[a-z2-7]{52}\Z")]
 Keys: TypeAlias = Annotated[list[Key], Meta(min_length=1, max_length=MAX_MEMBERS)]
 Code: TypeAlias = Annotated[str, Meta(pattern=r"\A[0-9A-Z]{4}-[0-9A-Z]{4}\Z")]
 Size: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_MEMBERS)]
-Place: TypeAlias = tuple[Annotated[str, Meta(max_length=255)], Annotated[int, Meta(ge=1, le=65535)]]
+WireAddress: TypeAlias = tuple[
+    Annotated[str, Meta(max_length=255)], Annotated[int, Meta(ge=1, le=65535)]
+]
 User: TypeAlias = Annotated[bytes, Meta(max_length=MAX_USER_SIZE)]
 
 
-class Note(msgspec.Struct, array_like=True, frozen=True):
+class WireStruct(msgspec.Struct, array_like=True, frozen=True):
     pass
 
 
 # Between a member and the rendezvous.
 
 
-class Charter(Note, frozen=True):
+class SessionRecord(WireStruct, frozen=True):
     """All that the rendezvous knows of a session. Members keep it, to bring it back."""
 
     code: Code
@@ -55,47 +57,47 @@ class Charter(Note, frozen=True):
         return self.term, self.serial
 
 
-class Sealed(Note, tag=1, frozen=True):
-    charter: Charter
+class SealedRecord(WireStruct, tag=1, frozen=True):
+    record: SessionRecord
     seal: Annotated[bytes, Meta(max_length=32)]
 
 
-class Create(Note, tag=2, frozen=True):
+class CreateSession(WireStruct, tag=2, frozen=True):
     size: Size
 
 
-class Enter(Note, tag=3, frozen=True):
+class EnterSession(WireStruct, tag=3, frozen=True):
     code: Code
-    sealed: Sealed | None
+    sealed: SealedRecord | None
 
 
-class Seated(Note, tag=4, frozen=True):
+class Registered(WireStruct, tag=4, frozen=True):
     """Comes again whenever any of it changes."""
 
-    ticket: Annotated[bytes, Meta(min_length=TICKET_SIZE, max_length=TICKET_SIZE)]
-    seen_at: Place
-    nodes: Annotated[list[Place], Meta(max_length=MAX_NODES)]
-    sealed: Sealed
+    relay_token: Annotated[bytes, Meta(min_length=RELAY_TOKEN_SIZE, max_length=RELAY_TOKEN_SIZE)]
+    public_address: WireAddress
+    nodes: Annotated[list[WireAddress], Meta(max_length=MAX_NODES)]
+    sealed: SealedRecord
 
 
-class Elsewhere(Note, tag=5, frozen=True):
-    node: Place
+class Redirect(WireStruct, tag=5, frozen=True):
+    node: WireAddress
 
 
-class Members(Note, tag=6, frozen=True):
+class MemberList(WireStruct, tag=6, frozen=True):
     serial: Number
     keys: Keys
 
 
-class HostLost(Note, tag=7, frozen=True):
+class HostLost(WireStruct, tag=7, frozen=True):
     term: Number
 
 
-class Leaving(Note, tag=8, frozen=True):
+class Leaving(WireStruct, tag=8, frozen=True):
     """Said to the rendezvous and to every member. Queued messages may still follow."""
 
 
-class Throttled(Note, tag=9, frozen=True):
+class Throttled(WireStruct, tag=9, frozen=True):
     """The relay has dropped a datagram of this member's, for a limit of `rate` bytes a second."""
 
     rate: Number
@@ -105,51 +107,51 @@ class Throttled(Note, tag=9, frozen=True):
 # Between members.
 
 
-class Join(Note, tag=16, frozen=True):
+class JoinRequest(WireStruct, tag=16, frozen=True):
     code: Code
     hello: bytes  # as a client's to a server
 
 
-class Meet(Note, tag=17, frozen=True):
-    caller: Number
-    called: Number
+class MeshRequest(WireStruct, tag=17, frozen=True):
+    initiator_id: Number
+    responder_id: Number
 
 
-class SignedRoster(Note, tag=18, frozen=True):
+class SignedRoster(WireStruct, tag=18, frozen=True):
     body: bytes
     public_key: bytes
     signature: bytes
 
 
-class Admitted(Note, tag=19, frozen=True):
+class Admitted(WireStruct, tag=19, frozen=True):
     user: User
     roster: SignedRoster
 
 
-class Card(Note, tag=20, frozen=True):
+class MemberInfo(WireStruct, tag=20, frozen=True):
     user: User
     secret: Annotated[bytes, Meta(min_length=SECRET_SIZE, max_length=SECRET_SIZE)]
     relay_only: bool
 
 
-class Punch(Note, tag=21, frozen=True):
+class Punch(WireStruct, tag=21, frozen=True):
     step: Annotated[int, Meta(ge=0, le=2)]
-    public: Place
-    local: Annotated[list[Place], Meta(max_length=MAX_ADDRESSES)]
+    public: WireAddress
+    local: Annotated[list[WireAddress], Meta(max_length=MAX_ADDRESSES)]
 
 
-Request: TypeAlias = Create | Enter
-ToRendezvous: TypeAlias = Members | HostLost | Leaving
-FromRendezvous: TypeAlias = Seated | Elsewhere | Throttled
-Knock: TypeAlias = Join | Meet
-FromMember: TypeAlias = SignedRoster | Admitted | Card | Punch | Leaving
+Request: TypeAlias = CreateSession | EnterSession
+ToRendezvous: TypeAlias = MemberList | HostLost | Leaving
+FromRendezvous: TypeAlias = Registered | Redirect | Throttled
+MemberGreeting: TypeAlias = JoinRequest | MeshRequest
+FromMember: TypeAlias = SignedRoster | Admitted | MemberInfo | Punch | Leaving
 
 T = TypeVar("T")
 
 _requests: msgspec.msgpack.Decoder[Request] = msgspec.msgpack.Decoder(Request)
 _to_rendezvous: msgspec.msgpack.Decoder[ToRendezvous] = msgspec.msgpack.Decoder(ToRendezvous)
 _from_rendezvous: msgspec.msgpack.Decoder[FromRendezvous] = msgspec.msgpack.Decoder(FromRendezvous)
-_knocks: msgspec.msgpack.Decoder[Knock] = msgspec.msgpack.Decoder(Knock)
+_member_greetings: msgspec.msgpack.Decoder[MemberGreeting] = msgspec.msgpack.Decoder(MemberGreeting)
 _from_member: msgspec.msgpack.Decoder[FromMember] = msgspec.msgpack.Decoder(FromMember)
 
 write = msgspec.msgpack.encode
@@ -159,7 +161,7 @@ class OtherVersion(Malformed):
     """The greeting is of a version that this end does not speak."""
 
 
-def refusal_of(fault: Malformed) -> CloseReason:
+def close_reason_for(fault: Malformed) -> CloseReason:
     if isinstance(fault, OtherVersion):
         return CloseReason(Reason.VERSION_MISMATCH)
     return CloseReason(Reason.PROTOCOL_ERROR, f"The protocol was broken: {fault}.")
@@ -173,8 +175,8 @@ def read(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
         raise Malformed("a note could not be read") from None
 
 
-def write_greeting(note: Request | Knock) -> bytes:
-    return bytes([VERSION]) + write(note)
+def write_greeting(message: Request | MemberGreeting) -> bytes:
+    return bytes([VERSION]) + write(message)
 
 
 def _read_greeting(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
@@ -187,8 +189,8 @@ def read_request(data: bytes) -> Request:
     return _read_greeting(data, _requests)
 
 
-def read_knock(data: bytes) -> Knock:
-    return _read_greeting(data, _knocks)
+def read_member_greeting(data: bytes) -> MemberGreeting:
+    return _read_greeting(data, _member_greetings)
 
 
 def read_to_rendezvous(data: bytes) -> ToRendezvous:
@@ -208,9 +210,9 @@ def backlog(connection: Connection) -> int:
     return connection.control_backlog()
 
 
-def tell(connection: Connection, note: Note, now: float) -> None:
+def send(connection: Connection, message: WireStruct, now: float) -> None:
     """Send a note, or give up on an end that has let too many wait."""
-    if backlog(connection) > _MOST_UNSENT:
+    if backlog(connection) > _MAX_BACKLOG:
         connection.abort(CloseReason(Reason.TOO_SLOW), now)
     else:
-        connection.send_control(write(note))
+        connection.send_control(write(message))

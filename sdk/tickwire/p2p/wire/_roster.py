@@ -9,16 +9,16 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from msgspec import Meta
 
-from tickwire.p2p.wire import _messages as notes
+from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._messages import (
     MAX_MEMBERS,
     Code,
     Key,
-    Note,
     Number,
-    Place,
     SignedRoster,
     Size,
+    WireAddress,
+    WireStruct,
 )
 from tickwire_transports import (
     MAX_DETAIL,
@@ -32,15 +32,15 @@ from tickwire_transports import (
 _CONTEXT = b"tickwire roster\0"
 
 
-class Entry(Note, frozen=True):
+class Entry(WireStruct, frozen=True):
     id: Number
     key: Key
     user: Annotated[bytes, Meta(max_length=32)]  # its digest: each member shows its own `user`
-    place: Place | None  # only on a LAN, where the host saw it
+    address: WireAddress | None  # only on a LAN, where the host saw it
     absent: bool = False  # the host has not heard it lately, so no joiner waits for it
 
 
-class Departure(Note, frozen=True):
+class Departure(WireStruct, frozen=True):
     id: Number
     reason: Reason
     text: Annotated[str, Meta(max_length=MAX_DETAIL)]
@@ -54,12 +54,12 @@ class Departure(Note, frozen=True):
         return CloseReason(self.reason, printable(self.text))
 
 
-class Roster(Note, frozen=True):
+class Roster(WireStruct, frozen=True):
     code: Code
     serial: Number
     size: Size
     last_id: Number
-    guarded: bool  # a host has had `authenticate`, so every later one needs it
+    requires_login: bool  # a host has had `authenticate`, so every later one needs it
     accepting: bool
     entries: Annotated[list[Entry], Meta(min_length=1, max_length=MAX_MEMBERS)]  # oldest first
     departures: Annotated[list[Departure], Meta(max_length=MAX_MEMBERS)]  # since the last roster
@@ -80,14 +80,14 @@ def digest_of(user: bytes) -> bytes:
 
 
 def sign(roster: Roster, identity: Ed25519PrivateKey) -> SignedRoster:
-    body = notes.write(roster)
+    body = messages.write(roster)
     public_key = identity.public_key().public_bytes_raw()
     return SignedRoster(body, public_key, identity.sign(_CONTEXT + body))
 
 
 def read_roster(body: bytes) -> Roster:
     """Raises `Malformed`."""
-    roster = notes.read(body, _rosters)
+    roster = messages.read(body, _rosters)
     ids = [entry.id for entry in roster.entries]
     if any(older >= younger for older, younger in pairwise([*ids, roster.last_id + 1])):
         raise Malformed("a roster is out of order")
