@@ -24,7 +24,7 @@ SDK = [
 TRANSPORTS = [
     *["base_connection", "connection", "counters", "endpoint", "frames", "local", "router"],
     *["settings", "wire"],
-    *["channels/flow_control", "channels/lane", "channels/ledger", "channels/message"],
+    *["channels/flow_control", "channels/lane", "channels/send_buffer", "channels/message"],
     *["channels/receiver", "channels/recv_channel", "channels/reliable", "channels/scheduler"],
     *["channels/sender", "channels/sent_frames", "channels/unreliable"],
     *["packet/acks", "packet/congestion", "packet/connection", "packet/liveness"],

@@ -29,11 +29,11 @@ def test_a_packet_of_challenges_draws_one_answer(arena):
     rogue = arena.secured()
     before, bodies = arena.server.stats.packets_sent, []
     rogue.acknowledges = bodies.append
-    rogue.say((BYTE[frames.CHALLENGE] + bytes(8)) * 900)
+    rogue.say((BYTE[frames.PATH_CHALLENGE] + bytes(8)) * 900)
     arena.step()
     assert arena.server.stats.packets_sent - before < 10
     assert arena.until(lambda: rogue.close_reason, 0.2).reason is tw.Reason.PROTOCOL_ERROR
-    assert bodies.count(BYTE[frames.ANSWER] + bytes(8)) == 1
+    assert bodies.count(BYTE[frames.PATH_RESPONSE] + bytes(8)) == 1
 
 
 def test_scattered_packet_numbers_and_ack_ranges_take_bounded_memory(arena):

@@ -21,7 +21,7 @@ from noise.connection import Keypair, NoiseConnection
 
 INIT, RESPONSE, FINISH, COOKIE, RESET, FINAL, DATA = 4, 5, 6, 7, 9, 11, 12
 MESSAGES, FRAGMENT, CREDIT, WANT, RECEIPTS = 1, 2, 3, 4, 5
-PING, CLOCK, CHALLENGE, ANSWER, GOODBYE = 7, 8, 9, 10, 11
+PING, CLOCK, PATH_CHALLENGE, PATH_RESPONSE, GOODBYE = 7, 8, 9, 10, 11
 GREETING = 255
 FIRST_NUMBER = 2**24 - 256
 WINDOW = 4096
@@ -282,9 +282,9 @@ class PlainClient:
                 self.receipts.setdefault(number, bool(delivered))
         elif kind == CLOCK:
             reader.varint()
-        elif kind == CHALLENGE:
+        elif kind == PATH_CHALLENGE:
             self.challenges += 1
-            self._unsent.insert(0, (bytes([ANSWER]) + reader.read(8), False))
+            self._unsent.insert(0, (bytes([PATH_RESPONSE]) + reader.read(8), False))
         elif kind == GOODBYE:
             reason, code = reader.u8(), int.from_bytes(reader.read(8), "big", signed=True)
             self.goodbye = reason, code, reader.read(reader.varint()).decode()

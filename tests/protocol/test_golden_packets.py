@@ -137,6 +137,6 @@ def test_the_page_numbers_every_reason():
 
 
 def test_the_page_numbers_every_frame():
-    listed = re.findall(r"^\| (\d+) \| \[?([A-Z]+)", section("Frames"), re.MULTILINE)
+    listed = re.findall(r"^\| (\d+) \| \[?([A-Z_]+)", section("Frames"), re.MULTILINE)
     known = {name: value for name, value in vars(frames).items() if name.isupper()}
     assert {name: int(number) for number, name in listed} == known

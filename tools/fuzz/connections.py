@@ -20,7 +20,7 @@ from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.channels.message import BULK, CONTROL_LANE
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet import protection
-from tickwire_transports.quic.streams import SECRET_SIZE, Inflows
+from tickwire_transports.quic.streams import SECRET_SIZE, RecvStreams
 from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.rudp.init_packet import VERSION, prologue, write_init
 from tickwire_transports.rudp.noise import KEY_SIZE, Handshake
@@ -70,13 +70,13 @@ def _routing_seeds() -> list[bytes]:
 def _finish(data: bytes) -> None:
     """The payload of a caller's last handshake message."""
 
-    class Caller(Rogue):
+    class Initiator(Rogue):
         def finish(self, noise: Handshake) -> bytes:
             return noise.write_third(data)
 
     with Stage() as stage:
         stage.listen("rudp")
-        stage.secured("rudp", Caller).greet(wire.greeting(wire.hello(SCHEMA)))
+        stage.secured("rudp", Initiator).greet(wire.greeting(wire.hello(SCHEMA)))
 
 
 def _answers(transport: str, data: bytes) -> None:
@@ -86,9 +86,9 @@ def _answers(transport: str, data: bytes) -> None:
         impostor = Stranger(host, ("", 0), 7777)
         client = stage.connect(host.ip, transport)
         first, impostor.server, _ = impostor.port.receive(1)[0]
-        caller = first[1:7] if transport == "rudp" else first[15:23]
+        initiator_id = first[1:7] if transport == "rudp" else first[15:23]
         for step in steps_of(data):
-            impostor.send(step.replace(b"<id>", caller))
+            impostor.send(step.replace(b"<id>", initiator_id))
             stage.turn()
         assert not client.connected
 
@@ -101,18 +101,18 @@ def _false_server(data: bytes) -> None:
         stage.connect(host.ip, "rudp")
         first, server.server, _ = server.port.receive(1)[0]
         reader = Reader(first, 1)
-        caller, versions = reader.take(RUDP_ID_SIZE), reader.take(reader.byte())
+        initiator_id, versions = reader.take(RUDP_ID_SIZE), reader.take(reader.byte())
         reader.take(reader.byte())
-        noise = Handshake(prologue(versions, caller), _CREDENTIALS.static)
+        noise = Handshake(prologue(versions, initiator_id), _CREDENTIALS.static)
         noise.read_first(reader.take(KEY_SIZE))
         mask, *steps = steps_of(data) or [b""]
         second = noise.write_second(_blend(b"server" + _CREDENTIALS.proof, mask))
-        server.send(BYTE[protection.RESPONSE] + caller + BYTE[VERSION] + second)
+        server.send(BYTE[protection.RESPONSE] + initiator_id + BYTE[VERSION] + second)
         stage.turn()
         for answer in server.receive():
             if answer[0] == protection.FINISH:
                 noise.read_third(answer[1 + RUDP_ID_SIZE :])
-                sealer = protection.Sealer(noise.split()[1], caller)
+                sealer = protection.Sealer(noise.split()[1], initiator_id)
                 for step in steps:
                     body = wire.messages(CONTROL_LANE, 0, [step[1:]]) if step[0] == 0xFF else step
                     server.send(sealer.seal(protection.DATA, body))
@@ -121,12 +121,12 @@ def _false_server(data: bytes) -> None:
 
 
 def _false_server_seeds() -> list[bytes]:
-    terms = b"\xff" + b"".join(map(varint, (1 << 16, 8 << 10, 1 << 20, 17, 0))) + bytes(16)
+    parameters = b"\xff" + b"".join(map(varint, (1 << 16, 8 << 10, 1 << 20, 17, 0))) + bytes(16)
     other = layout(tw.Schema("fuzz", messages=[Move])).outline
     return [
-        script(b"\0", terms + greetings.write(greetings.Welcome(0, other))),
+        script(b"\0", parameters + greetings.write(greetings.Welcome(0, other))),
         *(
-            script(b"\0", one, terms + greetings.write(greetings.Welcome(1)), one)
+            script(b"\0", one, parameters + greetings.write(greetings.Welcome(1)), one)
             for one in _FRAMES
         ),
     ]
@@ -197,7 +197,7 @@ _FRAMES = [
     wire.frame(frames.CREDIT, 0, 50_000) + wire.frame(frames.RECEIPTS, 3, 3, 4, 7),
     wire.frame(frames.CONFIRM, 0, 1),
     BYTE[frames.PING] + BYTE[frames.CLOCK] + varint(10**9),
-    BYTE[frames.CHALLENGE] + bytes(8) + BYTE[frames.ANSWER] + bytes(8),
+    BYTE[frames.PATH_CHALLENGE] + bytes(8) + BYTE[frames.PATH_RESPONSE] + bytes(8),
     wire.goodbye(),
 ]
 
@@ -220,13 +220,13 @@ def _streams(data: bytes) -> None:
     """Each step is some bytes of the stream that its first byte picks. No aioquic slows it."""
     connection = BaseConnection(Router(1 << 20, lambda: None), _SETTINGS, "quic", SERVER, False)
     connection.open()
-    inflows = Inflows(connection)
+    recv_streams = RecvStreams(connection)
     with contextlib.suppress(Malformed):
         for step in steps_of(data):
             if step[1:]:
-                inflows.handle_data(step[0], step[1:], 0.0)
+                recv_streams.handle_data(step[0], step[1:], 0.0)
                 connection.after_receive(0.0)
-                inflows.confirm()
+                recv_streams.confirm()
 
 
 def _stream_seeds() -> list[bytes]:

@@ -110,7 +110,7 @@ class Rogue(Stranger):
         self.quic: QuicConnection | None = None
         self.hears_quic = True
         self._opener: protection.Opener | None = None
-        self._arrivals = AckTracker()
+        self._ack_tracker = AckTracker()
         self._id = os.urandom(RUDP_ID_SIZE)
         self._secret = os.urandom(SECRET_SIZE)
         if transport == "quic":
@@ -170,9 +170,10 @@ class Rogue(Stranger):
         self.flush()
         if owed and self.close_reason is None:
             self.say(
-                self._arrivals.report(self.clock(), 1000), protection.DATA | protection.HAS_ACKS
+                self._ack_tracker.write_block(self.clock(), 1000),
+                protection.DATA | protection.HAS_ACKS,
             )
-            self._arrivals.reported()
+            self._ack_tracker.on_block_sent()
 
     def _handle_handshake(self, datagram: bytes) -> None:
         reader = Reader(datagram, 1 + RUDP_ID_SIZE)
@@ -219,7 +220,7 @@ class Rogue(Stranger):
         if body[:1] == BYTE[frames.GOODBYE]:
             self.close_reason = self.close_reason or read_goodbye(Reader(body, 1))
             return False
-        if not self.acknowledges(body) or not self._arrivals.add(self._opener.number):
+        if not self.acknowledges(body) or not self._ack_tracker.add(self._opener.number):
             return False
-        self._arrivals.on_ack_eliciting(self._opener.number, self.clock(), True)
+        self._ack_tracker.on_ack_eliciting(self._opener.number, self.clock(), True)
         return bool(body)

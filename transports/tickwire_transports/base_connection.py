@@ -83,7 +83,7 @@ class BaseConnection(RoutedConnection):
     def greet(self, payload: bytes, now: float) -> None:
         settings = self.settings
         parameters = self.local_parameters(now)
-        numbers = (settings.max_message_size, settings.window, settings.ahead, len(parameters))
+        numbers = (settings.max_message_size, settings.window, settings.lookahead, len(parameters))
         self.send_control(b"".join([varint(number) for number in numbers]) + parameters + payload)
 
     def has_greeting(self) -> bool:
@@ -112,19 +112,19 @@ class BaseConnection(RoutedConnection):
         self.mark_sendable()
 
     def count_dropped(self, receipt: int) -> None:
-        self.sender.ledger.count_drop(receipt)
+        self.sender.buffer.count_drop(receipt)
         if receipt:
             self.mark_readable()
 
     def new_receipt(self) -> int:
-        return self.sender.ledger.new_receipt()
+        return self.sender.buffer.new_receipt()
 
     def poll_receipts(self) -> list[tuple[int, bool]] | None:
-        ledger = self.sender.ledger
-        outcomes = ledger.outcomes
+        buffer = self.sender.buffer
+        outcomes = buffer.outcomes
         if not outcomes:
             return None
-        ledger.outcomes = []
+        buffer.outcomes = []
         return [(outcome >> 1, outcome & 1 == 1) for outcome in outcomes]
 
     def has_messages(self) -> bool:
@@ -136,7 +136,7 @@ class BaseConnection(RoutedConnection):
     def consumed(self, message: Message, delivered: bool) -> None:
         receiver = self.receiver
         receiver.consumed(message, delivered)
-        if not self.sendable and receiver.owes():
+        if not self.sendable and receiver.has_feedback():
             self.mark_sendable()
 
     def peek_new(self) -> list[Message]:
@@ -193,16 +193,16 @@ class BaseConnection(RoutedConnection):
         self.mark_readable()
 
     def all_acknowledged(self) -> bool:
-        return not self._dropped_reliable and not self.sender.held_reliably()
+        return not self._dropped_reliable and not self.sender.buffered_reliable()
 
     def queued(self, channel: int) -> int:
-        return self.sender.held(channel)
+        return self.sender.buffered(channel)
 
     def queued_bytes(self) -> int:
         return self.sender.queued_bytes()
 
     def is_drained(self) -> bool:
-        return not self.sender.ledger.used
+        return not self.sender.buffer.used
 
     def progress(self, channel: int) -> tuple[int, int] | None:
         return self.receiver.progress(channel)
@@ -226,17 +226,17 @@ class BaseConnection(RoutedConnection):
             else:
                 receiver.extend_control_credit(len(data) + OVERHEAD)
                 self._handle_control(data, now)
-        if self.owner is not None and (receiver.waiting() or self.sender.ledger.outcomes):
+        if self.owner is not None and (receiver.waiting() or self.sender.buffer.outcomes):
             self.mark_readable()
 
     def _handle_greeting(self, data: bytes, now: float) -> None:
         self._greeted = True
         reader = Reader(data)
-        max_message_size, window, ahead = reader.varint(), reader.varint(), reader.varint()
+        max_message_size, window, lookahead = reader.varint(), reader.varint(), reader.varint()
         if not max_message_size or window < _MIN_WINDOW:
             raise Malformed("limits under which no message could be sent")
         self.max_message_size = min(self.max_message_size, max_message_size)
-        self.sender.accept_parameters(window, ahead)
+        self.sender.accept_parameters(window, lookahead)
         self.handle_parameters(Reader(reader.take(reader.varint())), now)
         self._greeting = reader.rest()
         self.mark_readable()
@@ -246,11 +246,11 @@ class BaseConnection(RoutedConnection):
         sender = self.sender
         self.receiver.prepare(now)
         sender.prepare(now)
-        if sender.ledger.outcomes:
+        if sender.buffer.outcomes:
             self.mark_readable()
-        if sender.overwhelmed():
+        if sender.feedback_overflowed():
             self.abort(CloseReason(Reason.TOO_SLOW), now)
-        elif self.state == LINGERING and (now >= self.linger_until or sender.settled()):
+        elif self.state == LINGERING and (now >= self.linger_until or sender.all_acked()):
             self.abort(CloseReason(Reason.CLOSED, self._goodbye_text), now)
 
     def protocol_error(self, fault: Malformed, now: float) -> None:
@@ -262,7 +262,7 @@ class BaseConnection(RoutedConnection):
             return False
         self.state = CLOSING
         self.close_reason = close_reason
-        self._dropped_reliable = self.sender.held_reliably() > 0
+        self._dropped_reliable = self.sender.buffered_reliable() > 0
         self.sender.discard()
         self.router.handshake_limiter.leave(self)
         self.mark_readable()

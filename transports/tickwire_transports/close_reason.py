@@ -9,7 +9,7 @@ from tickwire_transports.wire import BYTE, Reader, varint
 MAX_DETAIL: Final = 512
 
 # What only this end can find out is never taken from the other.
-_TOLD: Final = {
+_ACCEPTED_REASONS: Final = {
     reason.value: reason
     for reason in Reason
     if reason not in (Reason.CLOSED, Reason.UNREACHABLE, Reason.UNTRUSTED, Reason.RESET)
@@ -35,7 +35,7 @@ def write_goodbye(close_reason: CloseReason, room: int) -> bytes:
 
 
 def read_goodbye(reader: Reader) -> CloseReason:
-    reason = _TOLD.get(reader.byte(), Reason.CLOSED_BY_PEER)
+    reason = _ACCEPTED_REASONS.get(reader.byte(), Reason.CLOSED_BY_PEER)
     code = int.from_bytes(reader.take(8), "big", signed=True)
     text = reader.take(reader.varint())[:MAX_DETAIL]
     return CloseReason(reason, printable(text.decode(errors="replace")), code)

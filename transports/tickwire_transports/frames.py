@@ -13,6 +13,6 @@ CONFIRM: Final = 6
 # The packet layer.
 PING: Final = 7
 CLOCK: Final = 8
-CHALLENGE: Final = 9
-ANSWER: Final = 10
+PATH_CHALLENGE: Final = 9
+PATH_RESPONSE: Final = 10
 GOODBYE: Final = 11

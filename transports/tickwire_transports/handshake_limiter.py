@@ -5,15 +5,15 @@ from typing import Final
 MAX_PENDING: Final = 2048
 MAX_PENDING_PER_ADDRESS: Final = 64
 
-_CROWD: Final = 32  # from this many pending, a newcomer must first prove its address
-_EFFORT_PER_SECOND: Final = 1000.0  # one unit is an RUDP handshake
-_EFFORT_BURST: Final = 100.0
-_EFFORT_PER_OWNER: Final = 100.0  # a second
-_OWNER_CREDIT: Final = 2.0  # seconds of that, at once
-_MOST_OWNERS: Final = 4096  # more than can be in debt at one time
+_LOAD_THRESHOLD: Final = 32  # from this many pending, a newcomer must first prove its address
+_TOKENS_PER_SECOND: Final = 1000.0  # one unit is an RUDP handshake
+_MAX_TOKENS: Final = 100.0
+_SOURCE_TOKENS_PER_SECOND: Final = 100.0  # a second
+_SOURCE_BURST_TIME: Final = 2.0  # seconds of that, at once
+_MAX_SOURCES: Final = 4096  # more than can be in debt at one time
 
 
-def _owner(ip: str) -> str:
+def _source_of(ip: str) -> str:
     """One subscriber has a whole IPv6 /64."""
     if ":" not in ip:
         return ip
@@ -26,52 +26,56 @@ class HandshakeLimiter:
     """Counts handshakes and logins that have not finished."""
 
     def __init__(self) -> None:
-        self._owners: dict[object, str] = {}
+        self._sources: dict[object, str] = {}
         self._counts: dict[str, int] = {}
         self._paid_until: dict[str, float] = {}
-        self._effort = _EFFORT_BURST
-        self._refilled = 0.0
+        self._tokens = _MAX_TOKENS
+        self._refilled_at = 0.0
 
-    def crowded(self, now: float) -> bool:
+    def under_load(self, now: float) -> bool:
         self._refill(now)
-        return len(self._owners) >= _CROWD or self._effort < _EFFORT_BURST / 2
+        return len(self._sources) >= _LOAD_THRESHOLD or self._tokens < _MAX_TOKENS / 2
 
-    def admits(self, ip: str, effort: float, now: float, most: int = MAX_PENDING) -> bool:
-        """Whether one more may begin. If so its `effort` is spent, and it should `enter`."""
+    def admits(self, ip: str, cost: float, now: float, max_pending: int = MAX_PENDING) -> bool:
+        """Whether one more may begin. If so its `cost` is spent, and it should `enter`."""
         self._refill(now)
-        if len(self._owners) >= most or self._effort < effort:
+        if len(self._sources) >= max_pending or self._tokens < cost:
             return False
         # A load test, or a proxy on this machine, brings many players from loopback.
-        if not ip.startswith("127.") and ip != "::1" and not self._within_share(ip, effort, now):
-            return False
-        self._effort -= effort
-        return True
-
-    def _within_share(self, ip: str, effort: float, now: float) -> bool:
-        owner = _owner(ip)
-        paid_until = max(now, self._paid_until.get(owner, now)) + effort / _EFFORT_PER_OWNER
         if (
-            self._counts.get(owner, 0) >= MAX_PENDING_PER_ADDRESS
-            or paid_until > now + _OWNER_CREDIT
+            not ip.startswith("127.")
+            and ip != "::1"
+            and not self._within_source_limit(ip, cost, now)
         ):
             return False
-        if len(self._paid_until) >= _MOST_OWNERS:
+        self._tokens -= cost
+        return True
+
+    def _within_source_limit(self, ip: str, cost: float, now: float) -> bool:
+        source = _source_of(ip)
+        paid_until = max(now, self._paid_until.get(source, now)) + cost / _SOURCE_TOKENS_PER_SECOND
+        if (
+            self._counts.get(source, 0) >= MAX_PENDING_PER_ADDRESS
+            or paid_until > now + _SOURCE_BURST_TIME
+        ):
+            return False
+        if len(self._paid_until) >= _MAX_SOURCES:
             self._paid_until = {each: at for each, at in self._paid_until.items() if at > now}
-        self._paid_until[owner] = paid_until
+        self._paid_until[source] = paid_until
         return True
 
     def enter(self, pending: object, ip: str) -> None:
-        owner = self._owners[pending] = _owner(ip)
-        self._counts[owner] = self._counts.get(owner, 0) + 1
+        source = self._sources[pending] = _source_of(ip)
+        self._counts[source] = self._counts.get(source, 0) + 1
 
     def leave(self, pending: object) -> None:
-        owner = self._owners.pop(pending, None)
-        if owner is not None:
-            self._counts[owner] -= 1
-            if not self._counts[owner]:
-                del self._counts[owner]
+        source = self._sources.pop(pending, None)
+        if source is not None:
+            self._counts[source] -= 1
+            if not self._counts[source]:
+                del self._counts[source]
 
     def _refill(self, now: float) -> None:
-        earned = (now - self._refilled) * _EFFORT_PER_SECOND
-        self._effort = min(_EFFORT_BURST, self._effort + earned)
-        self._refilled = now
+        earned = (now - self._refilled_at) * _TOKENS_PER_SECOND
+        self._tokens = min(_MAX_TOKENS, self._tokens + earned)
+        self._refilled_at = now

@@ -32,25 +32,25 @@ class LocalConnection(BaseConnection):
 
     def transmit(self, now: float) -> float:
         # Serving both ends lets credit come back at once, even if the other is not being polled.
-        while self._hand_over(now) + self.other._hand_over(now):
+        while self._deliver(now) + self.other._deliver(now):
             pass
         if self.state >= CLOSING:
             return NEVER
         expiry = self.sender.deadline(now, NEVER)
         return min(expiry, self.receiver.deadline(), self.linger_until)
 
-    def _hand_over(self, now: float) -> int:
+    def _deliver(self, now: float) -> int:
         if self.state < CLOSING:
             self.before_transmit(now)
         if self.state >= CLOSING:
             return 0
         builder = PacketBuilder(_PACKET_SIZE, _PACKET_SIZE, now)
-        self.sender.packets.fill(builder)
+        self.sender.packet_scheduler.fill(builder)
         for frame in builder.frames:
             self.counters.bytes_sent += len(frame.data)
             self.other.counters.bytes_received += len(frame.data)
             self.other.receiver.handle_frame(frame.data[0], Reader(frame.data, 1), now)
-            self.sender.acknowledged(frame, now)
+            self.sender.handle_acked(frame, now)
         self.other.after_receive(now)
         return len(builder.frames)
 
@@ -61,9 +61,9 @@ class LocalConnection(BaseConnection):
         self.finish_closing()
 
 
-def connect_in_memory(caller: Router, responder: Router, settings: Settings) -> BaseConnection:
+def connect_in_memory(initiator: Router, responder: Router, settings: Settings) -> BaseConnection:
     """Returns the caller's end. The other appears in its router's news with the greeting."""
-    near = LocalConnection(caller, settings, True)
+    near = LocalConnection(initiator, settings, True)
     far = LocalConnection(responder, settings, False)
     near.other, far.other = far, near
     return near

@@ -15,7 +15,7 @@ class PathProbe:
         self._connection = connection
         self._transmitter = connection.transmitter
         self._smoothed_rtt = connection.rtt.smoothed
-        connection.liveness.heard_at = now
+        connection.liveness.received_at = now
         if connection.carrier is not None:
             connection.carrier.share_keys()
 
@@ -25,7 +25,7 @@ class PathProbe:
 
     def has_answered(self) -> bool:
         """Whether the other end has shown that it has its keys, and so can answer a ping."""
-        return self._connection.heard
+        return self._connection.keys_confirmed
 
     def poll_rtt(self) -> float | None:
         """The latest round trip, if one has been measured since the last call."""

@@ -22,7 +22,7 @@ QUIC_ID_SIZE: Final = 8
 QUIC: Final = 64  # stands for every first byte that is QUIC's
 
 _MAX_CLOSE_PACKETS: Final = 4096
-_WITHIN_A_FRAME: Final = 0.0205
+_FRAME_TIME: Final = 0.0205
 _PAUSE: Final = 0.25  # a timer that is later than this shows that this end was not running
 
 
@@ -45,7 +45,7 @@ class RoutedConnection(Connection):
         self.sendable = False  # it is on the router's list of that name
         self.readable = False  # likewise
         self.deadline = NEVER  # when `handle_timer` is needed
-        self.alarm = NEVER  # its entry on the router's heap, which may be earlier
+        self.heap_time = NEVER  # its entry on the router's heap, which may be earlier
         self.routes: list[bytes] = []  # the connection ids that lead to it
 
     def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
@@ -185,8 +185,8 @@ class Router:
 
     def arm(self, connection: RoutedConnection, deadline: float) -> None:
         connection.deadline = deadline
-        if deadline < connection.alarm:
-            connection.alarm = deadline
+        if deadline < connection.heap_time:
+            connection.heap_time = deadline
             self._schedule(deadline, connection)
 
     def handle_timers(self, now: float) -> None:
@@ -196,14 +196,14 @@ class Router:
         while timers and timers[0][0] <= now:
             when, _, target = heappop(timers)
             if isinstance(target, RoutedConnection):
-                if target.alarm == when:
-                    self._ring(target, now - when, now)
+                if target.heap_time == when:
+                    self._fire(target, now - when, now)
             elif isinstance(target, Timer) and target.action is not None:
                 action, target.action = target.action, None
                 action(now)
 
-    def _ring(self, connection: RoutedConnection, late: float, now: float) -> None:
-        connection.alarm = NEVER
+    def _fire(self, connection: RoutedConnection, late: float, now: float) -> None:
+        connection.heap_time = NEVER
         if connection.deadline > now and late <= _PAUSE:
             self.arm(connection, connection.deadline)
         else:
@@ -217,7 +217,7 @@ class Router:
         try:
             for connection in sendable:
                 deadline = connection.transmit(now)
-                if deadline < now + _WITHIN_A_FRAME:
+                if deadline < now + _FRAME_TIME:
                     self.paced_until = max(self.paced_until, deadline)
                 self.arm(connection, deadline)
                 connection.sendable = False

@@ -24,7 +24,7 @@ SMALL_SIZE: Final = 4096
 SHARED_SIZE: Final = 16 << 10
 """A larger message always goes in fragments, so a broadcast holds it, and counts it, once."""
 
-_SHORTEST_COUNTED: Final = 0.1
+_MIN_COUNTED_WAIT: Final = 0.1
 
 
 @final
@@ -60,17 +60,17 @@ class Backoff:
         self.count = count
         self.linear = linear
 
-    def wait(self, timeouts: int, measured: float) -> float:
+    def wait(self, timeouts: int, pto: float) -> float:
         """How long to wait after `timeouts` waits in a row have run out."""
-        first = self.first or measured
+        first = self.first or pto
         factor = timeouts + 1 if self.linear else 1 << min(timeouts, 40)
         return max(first, min(first * factor, self.longest))
 
-    def patience(self, measured: float) -> float:
+    def total_wait(self, pto: float) -> float:
         """All the waits together: how long reliable data may go without progress."""
         if self.count == UNLIMITED:
             return NEVER
-        first = self.first or max(measured, _SHORTEST_COUNTED)
+        first = self.first or max(pto, _MIN_COUNTED_WAIT)
         longest = max(first, self.longest)
         waits = self.count + 1
         if self.linear:
@@ -124,4 +124,4 @@ class Settings:
         reserved = min(receive_buffer, total_buffer // max_peers) // 2
         self.window = max(2 << 10, min(reserved // windows, 256 << 10))
         self.extendable = max(receive_buffer - self.window * windows, receive_buffer // 2)
-        self.ahead = min(receive_buffer // 2, total_buffer // 2, 4 << 20)
+        self.lookahead = min(receive_buffer // 2, total_buffer // 2, 4 << 20)

@@ -16,7 +16,7 @@ from tickwire_transports.frames import CREDIT
 from tickwire_transports.settings import STAGE_SLACK, Settings
 from tickwire_transports.wire import BYTE, NEVER, Malformed, varint
 
-_ASK_AGAIN: Final = 0.05  # for room that only another connection can free
+_RETRY_INTERVAL: Final = 0.05  # for room that only another connection can free
 _OUTAGE: Final = 2.0
 _GRANT_PERIOD: Final = 20.0
 _GRANT_MINIMUM: Final = 16 << 10  # what must arrive in each period while a grant is unused
@@ -26,7 +26,7 @@ _GRANT_MINIMUM: Final = 16 << 10  # what must arrive in each period while a gran
 class FlowController:
     def __init__(self, settings: Settings, total: Budget, sender: Sender) -> None:
         self.recv_channels: list[RecvChannel] = []
-        self.due = False  # whether `review` has anything to look at
+        self.due = False  # whether `update_credit` has anything to look at
         self.deadline = NEVER
         self._settings = settings
         self._total = total
@@ -37,28 +37,28 @@ class FlowController:
         self._waiting: list[RecvChannel] = []
         self._check_at = NEVER
         self._arrived_before = 0
-        self._forgiven = False
+        self._outage_forgiven = False
 
-    def take_unreliable(self, cost: int) -> bool:
-        held = self._unreliable
-        if held and held + cost > self._settings.window and not self._can_spare(cost):
+    def reserve_unreliable(self, cost: int) -> bool:
+        buffered = self._unreliable
+        if buffered and buffered + cost > self._settings.window and not self._has_shared_room(cost):
             return False
         self._unreliable += cost
         self._total.used += cost
         return True
 
-    def return_unreliable(self, cost: int) -> None:
+    def release_unreliable(self, cost: int) -> None:
         self._unreliable -= cost
         self._total.used -= cost
 
-    def _can_spare(self, cost: int) -> bool:
+    def _has_shared_room(self, cost: int) -> bool:
         return (
             self._extended + self._unreliable + cost <= self._settings.extendable
             and self._total.used + cost <= self._total.limit
         )
 
     def handle_want(self, recv: RecvChannel, wanted: int) -> None:
-        if wanted - recv.credit > max(self._largest, self._settings.ahead):
+        if wanted - recv.credit > max(self._largest, self._settings.lookahead):
             raise Malformed("more credit was asked for than any message needs")
         if wanted > recv.wanted:
             recv.wanted = wanted
@@ -72,7 +72,7 @@ class FlowController:
         if recv.extension or self._waiting or recv.credit - recv.consumed <= window - window // 4:
             self.due = True
 
-    def review(self, now: float) -> None:
+    def update_credit(self, now: float) -> None:
         """Take back the loans that are spent, grant what fits, and tell the other end."""
         self.due = False
         window = self._settings.window
@@ -82,9 +82,9 @@ class FlowController:
             del self._waiting[0]
         for recv in self.recv_channels:
             if recv.credit - recv.consumed <= window - window // 4:
-                self._give(recv, recv.consumed + window)
-        starved = self._waiting and self._total.used > self._extended + self._unreliable
-        self.deadline = now + _ASK_AGAIN if starved else NEVER
+                self._send_credit(recv, recv.consumed + window)
+        blocked_by_others = self._waiting and self._total.used > self._extended + self._unreliable
+        self.deadline = now + _RETRY_INTERVAL if blocked_by_others else NEVER
 
     def _grant(self, recv: RecvChannel, now: float) -> bool:
         if recv.wanted <= recv.credit:
@@ -92,7 +92,7 @@ class FlowController:
         outstanding = recv.wanted - recv.consumed
         extension = max(0, outstanding - self._settings.window)
         extra = extension - recv.extension
-        if extra and not self._can_spare(extra):
+        if extra and not self._has_shared_room(extra):
             # A message as large as the buffer itself must be able to come.
             total = self._total
             alone = self._extended == recv.extension and outstanding <= self._largest
@@ -100,7 +100,7 @@ class FlowController:
             if not alone or (others and others + extension > total.limit):
                 return False
         self._set_extension(recv, extension)
-        self._give(recv, max(recv.wanted, recv.consumed + self._settings.window))
+        self._send_credit(recv, max(recv.wanted, recv.consumed + self._settings.window))
         recv.granted = recv.wanted
         if extension and self._check_at == NEVER:
             self._begin_period(now)
@@ -111,29 +111,29 @@ class FlowController:
         self._total.used += extension - recv.extension
         recv.extension = extension
 
-    def _give(self, recv: RecvChannel, credit: int) -> None:
+    def _send_credit(self, recv: RecvChannel, credit: int) -> None:
         recv.credit = credit
-        self._sender.post(BYTE[CREDIT] + BYTE[recv.number] + varint(credit))
+        self._sender.send_feedback(BYTE[CREDIT] + BYTE[recv.number] + varint(credit))
 
     def _begin_period(self, now: float) -> None:
         unused = any(recv.awaits_grant() for recv in self.recv_channels)
         self._check_at = now + _GRANT_PERIOD if unused else NEVER
         self._arrived_before = self._arrived_on_grants()
 
-    def sat_on(self, now: float, silence: float) -> bool:
+    def grant_stalled(self, now: float, silence: float) -> bool:
         """Whether the other end, just heard after `silence`, has hardly used a grant for a period.
 
         One outage is forgiven, until it has shown progress again.
         """
         if self._check_at == NEVER:
             return False
-        if silence > _OUTAGE and not self._forgiven:
-            self._forgiven = True
+        if silence > _OUTAGE and not self._outage_forgiven:
+            self._outage_forgiven = True
             self._check_at = now + _GRANT_PERIOD
         progressed = self._arrived_on_grants() - self._arrived_before >= _GRANT_MINIMUM
         if not progressed and now < self._check_at:
             return False
-        self._forgiven = False
+        self._outage_forgiven = False
         self._begin_period(now)
         return not progressed and self._check_at != NEVER
 

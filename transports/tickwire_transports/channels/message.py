@@ -8,9 +8,9 @@ from tickwire_transports.wire import Reader, varint
 
 NO_KEY: Final = -1
 OVERHEAD: Final = 64  # what a message costs against a buffer, beyond its bytes
-MIN_STEP: Final = 128  # the shortest fragment, other than a message's last
+MIN_FRAGMENT_SIZE: Final = 128  # the shortest fragment, other than a message's last
 
-SPAN: Final = 1 << 16  # how far a reliable lane's numbers may run ahead of its oldest unsettled
+MAX_SPAN: Final = 1 << 16  # how far a reliable lane's numbers may run ahead of its oldest unsettled
 
 # A lane is a channel's number, or one of these.
 BULK: Final = 128  # added to an unordered channel's number, for its larger messages
@@ -33,11 +33,11 @@ class Message:
         self.tag = tag
         self.key = key
         self.receipt = receipt
-        self.holders = 0  # connections that share it, when it is large
+        self.ref_count = 0  # connections that share it, when it is large
         self.waiting_since = -1.0
 
 
-NOTHING: Final = Message(0, b"", 0, NO_KEY, 0)
+PLACEHOLDER: Final = Message(0, b"", 0, NO_KEY, 0)
 
 
 def channel_of(lane: int) -> int:

@@ -10,8 +10,8 @@ from tickwire_transports.channels.flow_control import FlowController
 from tickwire_transports.channels.message import (
     BULK,
     CONTROL_LANE,
-    NOTHING,
     OVERHEAD,
+    PLACEHOLDER,
     Message,
     channel_of,
     read_header,
@@ -32,8 +32,8 @@ from tickwire_transports.settings import (
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
 _CONTROL_SPEC: Final = ChannelSpec(RELIABLE)
-_MAX_LOOSE_PARTIALS: Final = 256
-_LOOSE_PARTIAL_LIFE: Final = 5.0
+_MAX_UNRELIABLE_REASSEMBLIES: Final = 256
+_REASSEMBLY_TIMEOUT: Final = 5.0
 _RECEIPTS_PER_FRAME: Final = 24  # fits the smallest packet
 _MAX_RECEIPT: Final = 1 << 60
 
@@ -41,7 +41,12 @@ _MAX_RECEIPT: Final = 1 << 60
 @final
 class Receiver:
     def __init__(
-        self, settings: Settings, total: Budget, counters: Counters, sender: Sender, greeting: int
+        self,
+        settings: Settings,
+        total: Budget,
+        counters: Counters,
+        sender: Sender,
+        control_credit: int,
     ) -> None:
         self.flow_control = FlowController(settings, total, sender)
         self.inbox: list[Message] = []
@@ -55,9 +60,11 @@ class Receiver:
         self._counters = counters
         self._sender = sender
         self._recv_channels: list[RecvChannel | None] = [None] * 256
-        self._recv_channels[CONTROL_LANE] = RecvChannel(CONTROL_LANE, _CONTROL_SPEC, greeting)
+        self._recv_channels[CONTROL_LANE] = RecvChannel(CONTROL_LANE, _CONTROL_SPEC, control_credit)
         self._sequencers: dict[int, Sequencer] = {}
-        self._loose: dict[int, Reassembly] = {}  # unreliable, by number and lane, oldest first
+        self._unreliable_reassemblies: dict[
+            int, Reassembly
+        ] = {}  # unreliable, by number and lane, oldest first
         self._outcomes: list[int] = []
 
     def handle_frame(self, kind: int, reader: Reader, now: float) -> None:
@@ -76,7 +83,7 @@ class Receiver:
             count = reader.byte()
             self.work += count
             for _ in range(count):
-                self._sender.ledger.settle(reader.varint())
+                self._sender.buffer.settle(reader.varint())
         else:
             raise Malformed(f"a frame of unknown kind {kind}")
 
@@ -116,14 +123,14 @@ class Receiver:
             message = read_header(reader, lane)
             message.data = reader.take(size)
             if recv is None:
-                if self._make_loose_room(size + OVERHEAD):
-                    self._take_unreliable(number, message)
+                if self._reserve_unreliable(size + OVERHEAD):
+                    self._accept_unreliable(number, message)
                 else:
                     self._drop(message)
             elif recv.is_new(number):
-                recv.announce(size + OVERHEAD)
+                recv.charge_credit(size + OVERHEAD)
                 recv.arrived += size
-                self._take_reliable(recv, number, message)
+                self._accept_reliable(recv, number, message)
 
     def _handle_fragment(self, reader: Reader, now: float) -> None:
         lane = reader.byte()
@@ -131,75 +138,75 @@ class Receiver:
         number = reader.varint()
         size = reader.varint()
         message = read_header(reader, lane)
-        step = reader.varint()
+        fragment_size = reader.varint()
         index = reader.varint()
         if size > self._size_limit(recv):
             raise Malformed(f"a message of {size:,} bytes is over the limit")
-        if index * step >= size:
+        if index * fragment_size >= size:
             raise Malformed("a fragment lies outside its message")
-        chunk = reader.take(min(step, size - index * step))
+        chunk = reader.take(min(fragment_size, size - index * fragment_size))
 
-        reassemblies = self._loose if recv is None else recv.reassemblies
-        place = number << 8 | lane if recv is None else number
+        reassemblies = self._unreliable_reassemblies if recv is None else recv.reassemblies
+        reassembly_id = number << 8 | lane if recv is None else number
         if recv is not None and not recv.is_new(number):
             return
-        reassembly = reassemblies.get(place)
+        reassembly = reassemblies.get(reassembly_id)
         if reassembly is None:
-            reassembly = Reassembly(message, size, step, now)
+            reassembly = Reassembly(message, size, fragment_size, now)
             if recv is not None:
-                recv.announce(size + OVERHEAD)
-            elif not self._make_loose_room(size + OVERHEAD):
+                recv.charge_credit(size + OVERHEAD)
+            elif not self._reserve_unreliable(size + OVERHEAD):
                 if not index:
                     self._counters.dropped_on_receive += 1
-                self._answer(message, False)
+                self._queue_receipt(message, False)
                 return
-            reassemblies[place] = reassembly
-            if len(self._loose) > _MAX_LOOSE_PARTIALS:
-                self._abandon_oldest()
-        elif reassembly.size != size or reassembly.step != step:
+            reassemblies[reassembly_id] = reassembly
+            if len(self._unreliable_reassemblies) > _MAX_UNRELIABLE_REASSEMBLIES:
+                self._drop_oldest_reassembly()
+        elif reassembly.size != size or reassembly.fragment_size != fragment_size:
             raise Malformed("the fragments of a message disagree")
         if reassembly.add(index, chunk) and recv is not None:
             recv.arrived += len(chunk)
         if reassembly.received == size:
-            del reassemblies[place]
+            del reassemblies[reassembly_id]
             if recv is None:
-                self._take_unreliable(number, reassembly.message)
+                self._accept_unreliable(number, reassembly.message)
             else:
-                self._take_reliable(recv, number, reassembly.message)
+                self._accept_reliable(recv, number, reassembly.message)
 
-    def _take_reliable(self, recv: RecvChannel, number: int, message: Message) -> None:
+    def _accept_reliable(self, recv: RecvChannel, number: int, message: Message) -> None:
         recv.arrived += OVERHEAD
         inbox = self.control_messages if recv.number == CONTROL_LANE else self.inbox
-        if not recv.take(number, message, inbox):
+        if not recv.accept(number, message, inbox):
             self.consumed(message, False)
 
-    def _take_unreliable(self, number: int, message: Message) -> None:
+    def _accept_unreliable(self, number: int, message: Message) -> None:
         if self._settings.channels[message.lane].sequenced:
             sequencer = self._sequencers.get(message.lane)
             if sequencer is None:
                 sequencer = self._sequencers[message.lane] = Sequencer()
-            if not sequencer.passes(number, message.key):
+            if not sequencer.accepts(number, message.key):
                 self.consumed(message, False)
                 return
         self.inbox.append(message)
 
-    def _make_loose_room(self, cost: int) -> bool:
-        while not self.flow_control.take_unreliable(cost):
-            if not self._loose:
+    def _reserve_unreliable(self, cost: int) -> bool:
+        while not self.flow_control.reserve_unreliable(cost):
+            if not self._unreliable_reassemblies:
                 return False
-            self._abandon_oldest()
+            self._drop_oldest_reassembly()
         return True
 
-    def _abandon_oldest(self) -> None:
-        reassembly = self._loose.pop(next(iter(self._loose)))
-        self.flow_control.return_unreliable(reassembly.size + OVERHEAD)
-        self._answer(reassembly.message, False)
+    def _drop_oldest_reassembly(self) -> None:
+        reassembly = self._unreliable_reassemblies.pop(next(iter(self._unreliable_reassemblies)))
+        self.flow_control.release_unreliable(reassembly.size + OVERHEAD)
+        self._queue_receipt(reassembly.message, False)
 
     def _drop(self, message: Message) -> None:
         self._counters.dropped_on_receive += 1
-        self._answer(message, False)
+        self._queue_receipt(message, False)
 
-    def _answer(self, message: Message, delivered: bool) -> None:
+    def _queue_receipt(self, message: Message, delivered: bool) -> None:
         if 0 < message.receipt < _MAX_RECEIPT:
             self._outcomes.append(message.receipt * 2 + (1 if delivered else 0))
 
@@ -216,7 +223,7 @@ class Receiver:
         """The next message, while any is `waiting`. Report it to `consumed` afterwards."""
         inbox = self.inbox
         message = inbox[self.head]
-        inbox[self.head] = NOTHING
+        inbox[self.head] = PLACEHOLDER
         self.head += 1
         if self.head == len(inbox):
             inbox.clear()
@@ -239,7 +246,7 @@ class Receiver:
         cost = len(message.data) + OVERHEAD
         recv = self._recv_channels[message.lane]
         if recv is None:
-            self.flow_control.return_unreliable(cost)
+            self.flow_control.release_unreliable(cost)
         else:
             self.flow_control.consume(recv, cost)
         if not delivered:
@@ -247,7 +254,7 @@ class Receiver:
             return
         self._counters.messages_received += 1
         if message.receipt:
-            self._answer(message, True)
+            self._queue_receipt(message, True)
 
     def progress(self, channel: int) -> tuple[int, int] | None:
         """Bytes received and in all, of the earliest message that is arriving in fragments."""
@@ -256,33 +263,36 @@ class Receiver:
             if recv is not None and recv.reassemblies:
                 reassembly = recv.reassemblies[min(recv.reassemblies)]
                 return reassembly.received, reassembly.size
-        for reassembly in reversed(list(self._loose.values())):
+        for reassembly in reversed(list(self._unreliable_reassemblies.values())):
             if reassembly.message.lane == channel:
                 return reassembly.received, reassembly.size
         return None
 
-    def owes(self) -> bool:
+    def has_feedback(self) -> bool:
         """Whether `prepare` may have something to tell the other end."""
         return self.flow_control.due or len(self._outcomes) > 0
 
     def prepare(self, now: float) -> None:
         """Post the credit and the receipts that are owed."""
-        while self._loose and self._loose_deadline() <= now:
-            self._abandon_oldest()
+        while self._unreliable_reassemblies and self._reassembly_deadline() <= now:
+            self._drop_oldest_reassembly()
         if self.flow_control.due or self.flow_control.deadline <= now:
-            self.flow_control.review(now)
+            self.flow_control.update_credit(now)
         outcomes = self._outcomes
         if outcomes:
             self._outcomes = []
             for start in range(0, len(outcomes), _RECEIPTS_PER_FRAME):
                 some = [varint(each) for each in outcomes[start : start + _RECEIPTS_PER_FRAME]]
-                self._sender.post(BYTE[RECEIPTS] + BYTE[len(some)] + b"".join(some))
+                self._sender.send_feedback(BYTE[RECEIPTS] + BYTE[len(some)] + b"".join(some))
 
-    def _loose_deadline(self) -> float:
-        return next(iter(self._loose.values())).began + _LOOSE_PARTIAL_LIFE
+    def _reassembly_deadline(self) -> float:
+        return next(iter(self._unreliable_reassemblies.values())).started_at + _REASSEMBLY_TIMEOUT
 
     def deadline(self) -> float:
-        return min(self.flow_control.deadline, self._loose_deadline() if self._loose else NEVER)
+        return min(
+            self.flow_control.deadline,
+            self._reassembly_deadline() if self._unreliable_reassemblies else NEVER,
+        )
 
     def discard(self) -> None:
         self.open = False
@@ -290,6 +300,6 @@ class Receiver:
         self.inbox = []
         self.head = 0
         self._recv_channels = [None] * 256
-        self._loose = {}
+        self._unreliable_reassemblies = {}
         self._sequencers = {}
         self._outcomes = []

@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from tickwire_transports.channels.message import MIN_STEP, NOTHING, SPAN, Message
+from tickwire_transports.channels.message import MAX_SPAN, MIN_FRAGMENT_SIZE, PLACEHOLDER, Message
 from tickwire_transports.settings import RELIABLE, ChannelSpec
 from tickwire_transports.wire import Malformed
 
@@ -13,29 +13,29 @@ _MAX_KEYS: Final = 8192
 class Reassembly:
     """A message whose fragments are arriving. It takes memory only as they do."""
 
-    def __init__(self, message: Message, size: int, step: int, now: float) -> None:
-        if step < MIN_STEP or not size:
+    def __init__(self, message: Message, size: int, fragment_size: int, now: float) -> None:
+        if fragment_size < MIN_FRAGMENT_SIZE or not size:
             raise Malformed("a fragment is too short")
         self.message = message
         self.size = size
-        self.step = step
+        self.fragment_size = fragment_size
         self.received = 0
-        self.began = now
+        self.started_at = now
         self._parts: list[bytes] = []
-        self._early: dict[int, bytes] = {}
+        self._out_of_order: dict[int, bytes] = {}
 
     def add(self, index: int, chunk: bytes) -> bool:
         """Returns whether the fragment is new. With the last one, `message` gets its data."""
         parts = self._parts
-        early = self._early
+        out_of_order = self._out_of_order
         if index == len(parts):
             parts.append(chunk)
-            while early and len(parts) in early:
-                parts.append(early.pop(len(parts)))
-        elif index < len(parts) or index in early:
+            while out_of_order and len(parts) in out_of_order:
+                parts.append(out_of_order.pop(len(parts)))
+        elif index < len(parts) or index in out_of_order:
             return False
         else:
-            early[index] = chunk
+            out_of_order[index] = chunk
         self.received += len(chunk)
         if self.received == self.size:
             self.message.data = b"".join(parts)
@@ -51,7 +51,7 @@ class RecvChannel:
         self.reassemblies: dict[int, Reassembly] = {}
         # Cumulative costs: consumed <= arrived <= announced <= credit.
         self.credit = credit
-        self.announced = 0
+        self.started = 0
         self.arrived = 0
         self.consumed = 0
         self.wanted = 0
@@ -60,44 +60,44 @@ class RecvChannel:
         self._ordered = spec.delivery == RELIABLE
         self._sequenced = spec.sequenced
         self._floor = 0  # every number below it has been taken
-        self._early: dict[int, Message] = {}
+        self._out_of_order: dict[int, Message] = {}
         self._newest: dict[int, int] = {}  # by key; forgotten once the floor has passed
 
     def is_new(self, number: int) -> bool:
         if number == self._floor:
             return True
-        if number >= self._floor + SPAN:
+        if number >= self._floor + MAX_SPAN:
             raise Malformed("a message is too far ahead of one that has not come")
-        return number > self._floor and number not in self._early
+        return number > self._floor and number not in self._out_of_order
 
     def awaits_grant(self) -> bool:
         """Whether some of what was lent to it cannot be consumed until more arrives."""
-        return self.extension > 0 and (self.arrived < self.granted or len(self._early) > 0)
+        return self.extension > 0 and (self.arrived < self.granted or len(self._out_of_order) > 0)
 
-    def announce(self, cost: int) -> None:
-        self.announced += cost
-        if self.announced > self.credit:
+    def charge_credit(self, cost: int) -> None:
+        self.started += cost
+        if self.started > self.credit:
             raise Malformed("more was sent than there was credit for")
 
-    def take(self, number: int, message: Message, inbox: list[Message]) -> bool:
+    def accept(self, number: int, message: Message, inbox: list[Message]) -> bool:
         """Add to `inbox` whatever may now pass. False if a newer message has superseded this."""
-        early = self._early
-        if number == self._floor and not early:
+        out_of_order = self._out_of_order
+        if number == self._floor and not out_of_order:
             self._floor += 1
             inbox.append(message)
             return True
-        passes = not self._sequenced or self._is_newest(number, message.key)
-        if passes and not self._ordered:
+        accepted = not self._sequenced or self._is_newest(number, message.key)
+        if accepted and not self._ordered:
             inbox.append(message)
-        early[number] = message if self._ordered else NOTHING
-        while self._floor in early:
-            waiting = early.pop(self._floor)
+        out_of_order[number] = message if self._ordered else PLACEHOLDER
+        while self._floor in out_of_order:
+            waiting = out_of_order.pop(self._floor)
             self._floor += 1
             if self._ordered:
                 inbox.append(waiting)
-        if self._newest and (not early or len(self._newest) > 2 * len(early) + 64):
+        if self._newest and (not out_of_order or len(self._newest) > 2 * len(out_of_order) + 64):
             self._newest = {key: at for key, at in self._newest.items() if at >= self._floor}
-        return passes
+        return accepted
 
     def _is_newest(self, number: int, key: int) -> bool:
         if self._newest.get(key, -1) > number:
@@ -114,7 +114,7 @@ class Sequencer:
         self._newest: dict[int, int] = {}
         self._floor = -1  # stands in for every key that has been forgotten
 
-    def passes(self, number: int, key: int) -> bool:
+    def accepts(self, number: int, key: int) -> bool:
         if number <= self._newest.get(key, self._floor):
             return False
         self._newest[key] = number

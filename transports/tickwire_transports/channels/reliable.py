@@ -7,8 +7,8 @@ Each piece is kept until it is acknowledged. The oldest of them carries the lane
 from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
-from tickwire_transports.channels.ledger import Ledger
-from tickwire_transports.channels.message import OVERHEAD, SPAN
+from tickwire_transports.channels.message import MAX_SPAN, OVERHEAD
+from tickwire_transports.channels.send_buffer import SendBuffer
 from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame
 from tickwire_transports.settings import Backoff, ChannelSpec
 from tickwire_transports.wire import NEVER
@@ -19,99 +19,103 @@ _SHORT_INTERVAL: Final = 0.1
 
 @final
 class ReliableLane(Lane):
-    def __init__(self, number: int, spec: ChannelSpec, ledger: Ledger, credit: int) -> None:
-        super().__init__(number, spec, ledger)
+    def __init__(self, number: int, spec: ChannelSpec, buffer: SendBuffer, credit: int) -> None:
+        super().__init__(number, spec, buffer)
         self.credit = credit
-        self._spent = 0
-        self._asked = 0
+        self._credit_used = 0
+        self._credit_requested = 0
         self._started = 0  # messages sent, in whole or part, and not yet acknowledged
         self._started_cost = 0
         self._sent: list[SentFrame] = []
         self._oldest = 0  # everything in `_sent` before this is acknowledged
-        self._repairs: list[SentFrame] = []
+        self._retransmits: list[SentFrame] = []
         self._timeouts = 0
-        self._progressed = 0.0
+        self._progressed_at = 0.0
 
     def ready(self) -> bool:
-        return len(self._repairs) > 0 or self.transfer is not None or self._may_start()
+        return len(self._retransmits) > 0 or self.fragmenter is not None or self._may_start()
 
-    def settled(self) -> bool:
-        return not self.held and self._oldest == len(self._sent)
+    def all_acked(self) -> bool:
+        return not self.buffered and self._oldest == len(self._sent)
 
-    def unsettled_frames(self) -> int:
+    def retained_frames(self) -> int:
         """How many are kept: all from the oldest that is unacknowledged."""
         return len(self._sent) - self._oldest
 
-    def _openings(self) -> int:
+    def _startable(self) -> int:
         """How many more messages may start. One that is never acknowledged stops the rest."""
-        openings = self.spec.capacity - self._started
+        startable = self.spec.capacity - self._started
         if self._oldest == len(self._sent):
-            return min(openings, SPAN)
-        if self.unsettled_frames() > SPAN:
+            return min(startable, MAX_SPAN)
+        if self.retained_frames() > MAX_SPAN:
             return 0
-        return min(openings, self._sent[self._oldest].first + SPAN - self.next_number)
+        return min(startable, self._sent[self._oldest].first + MAX_SPAN - self.next_number)
 
     def _may_start(self) -> bool:
         return (
             self.head < len(self.queue)
-            and self._openings() > 0
-            and self._spent + len(self.queue[self.head].data) + OVERHEAD <= self.credit
+            and self._startable() > 0
+            and self._credit_used + len(self.queue[self.head].data) + OVERHEAD <= self.credit
         )
 
     def fill(self, builder: PacketBuilder) -> None:
         spec = self.spec
-        if self.held * 4 > spec.capacity or 0 < spec.resend_interval < _SHORT_INTERVAL:
+        if self.buffered * 4 > spec.capacity or 0 < spec.resend_interval < _SHORT_INTERVAL:
             builder.urgent = True
-        if self._repairs and self._repair(builder):
+        if self._retransmits and self._retransmit(builder):
             return
-        frame = self._cut(builder)
+        frame = self._next_frame(builder)
         if frame is not None:
             frame.awaited = True
-            self.ledger.await_frame(builder.now)
+            self.buffer.await_frame(builder.now)
             self._sent.append(frame)
             builder.add(frame)
 
-    def _repair(self, builder: PacketBuilder) -> bool:
+    def _retransmit(self, builder: PacketBuilder) -> bool:
         """Add the pieces that are due again. Returns whether new data must wait."""
-        share = self.spec.bytes_per_packet
-        most = self.spec.messages_per_packet
+        bytes_left = self.spec.bytes_per_packet
+        max_messages = self.spec.messages_per_packet
         taken = done = 0
-        for frame in self._repairs:
+        for frame in self._retransmits:
             if not frame.acknowledged:
                 size = len(frame.data)
-                if size > builder.room or (taken and (size > share or frame.messages > most)):
+                if size > builder.room or (
+                    taken and (size > bytes_left or frame.messages > max_messages)
+                ):
                     break
                 if frame.sends:
-                    self.ledger.counters.bytes_resent += size
-                share -= size
-                most -= frame.messages
+                    self.buffer.counters.bytes_resent += size
+                bytes_left -= size
+                max_messages -= frame.messages
                 taken += 1
                 frame.queued = False
                 builder.add(frame)
             done += 1
-        del self._repairs[:done]
-        return taken > 0 or len(self._repairs) > 0
+        del self._retransmits[:done]
+        return taken > 0 or len(self._retransmits) > 0
 
-    def _cut(self, builder: PacketBuilder) -> SentFrame | None:
-        if self.transfer is None:
+    def _next_frame(self, builder: PacketBuilder) -> SentFrame | None:
+        if self.fragmenter is None:
             if not self._may_start():
                 return None
             cost = len(self.queue[self.head].data) + OVERHEAD
-            if not self.begin_transfer(builder):
-                run = self.cut_run(builder, self._openings(), self.credit - self._spent)
-                if run is not None:
-                    self._start(run.messages, run.cost)
-                return run
+            if not self.start_fragmenting(builder):
+                frame = self.pack_messages(
+                    builder, self._startable(), self.credit - self._credit_used
+                )
+                if frame is not None:
+                    self._start(frame.messages, frame.cost)
+                return frame
             self._start(1, cost)
-        assert self.transfer is not None
-        return self.cut_fragment(self.transfer, builder)
+        assert self.fragmenter is not None
+        return self.next_fragment(self.fragmenter, builder)
 
     def _start(self, messages: int, cost: int) -> None:
         self._started += messages
         self._started_cost += cost
-        self._spent += cost
+        self._credit_used += cost
 
-    def post(self, frame: SentFrame) -> None:
+    def push_frame(self, frame: SentFrame) -> None:
         """Send a frame that is already made."""
         self._sent.append(frame)
         self.resend(frame)
@@ -119,28 +123,28 @@ class ReliableLane(Lane):
     def resend(self, frame: SentFrame) -> None:
         if not frame.queued and not frame.acknowledged:
             frame.queued = True
-            self._repairs.append(frame)
+            self._retransmits.append(frame)
 
-    def acknowledge(self, frame: SentFrame, now: float) -> None:
+    def handle_acked(self, frame: SentFrame, now: float) -> None:
         frame.acknowledged = True
         frame.data = b""
         self._timeouts = 0
-        self._progressed = now
+        self._progressed_at = now
         if frame.awaited:
-            self.ledger.awaited -= 1
-            self.ledger.stalled_since = now
-        transfer = frame.transfer
-        if transfer is None:
+            self.buffer.awaited -= 1
+            self.buffer.stalled_since = now
+        fragmenter = frame.fragmenter
+        if fragmenter is None:
             self._started -= frame.messages
             self._started_cost -= frame.cost
-            self.release_run(frame)
+            self.release_frame(frame)
         else:
-            frame.transfer = None
-            transfer.unacknowledged -= 1
-            if not transfer.unacknowledged:
+            frame.fragmenter = None
+            fragmenter.unacknowledged -= 1
+            if not fragmenter.unacknowledged:
                 self._started -= 1
-                self._started_cost -= len(transfer.message.data) + OVERHEAD
-                self.release(transfer.message)
+                self._started_cost -= len(fragmenter.message.data) + OVERHEAD
+                self.release(fragmenter.message)
         sent = self._sent
         while self._oldest < len(sent) and sent[self._oldest].acknowledged:
             self._oldest += 1
@@ -151,29 +155,29 @@ class ReliableLane(Lane):
             del sent[: self._oldest]
             self._oldest = 0
 
-    def want(self, ahead: int) -> int:
+    def credit_to_request(self, lookahead: int) -> int:
         """The credit to ask for now, or 0. It ends where a message does, so all of it is used."""
         waiting = self.used - self._started_cost
-        unspent = self.credit - self._spent
-        if waiting <= unspent or self._asked > self.credit:
+        credit_left = self.credit - self._credit_used
+        if waiting <= credit_left or self._credit_requested > self.credit:
             return 0
         wanted = len(self.queue[self.head].data) + OVERHEAD
         if self.spec.sequenced:
-            if wanted > unspent:
-                self.pin(self.head)
-        elif unspent < ahead // 2:
+            if wanted > credit_left:
+                self.forbid_replacing(self.head)
+        elif credit_left < lookahead // 2:
             last = min(len(self.queue), self.head + self.spec.capacity)
-            for place in range(self.head + 1, last):
-                cost = len(self.queue[place].data) + OVERHEAD
-                if wanted + cost > ahead:
+            for index in range(self.head + 1, last):
+                cost = len(self.queue[index].data) + OVERHEAD
+                if wanted + cost > lookahead:
                     break
                 wanted += cost
-        if wanted <= unspent:
+        if wanted <= credit_left:
             return 0
-        self._asked = self._spent + wanted
-        return self._asked
+        self._credit_requested = self._credit_used + wanted
+        return self._credit_requested
 
-    def resend_time(self, backoff: Backoff, measured: float) -> float:
+    def resend_time(self, backoff: Backoff, pto: float) -> float:
         if self.streamed or self._oldest == len(self._sent):
             return NEVER
         oldest = self._sent[self._oldest]
@@ -182,20 +186,20 @@ class ReliableLane(Lane):
         since = oldest.sent_at
         if len(self._sent) - self._oldest > _FEW_FRAMES:
             # A long train that is still being acknowledged is queued on the path, not lost.
-            since = max(since, self._progressed)
-        return since + (self.spec.resend_interval or backoff.wait(self._timeouts, measured))
+            since = max(since, self._progressed_at)
+        return since + (self.spec.resend_interval or backoff.wait(self._timeouts, pto))
 
-    def time_out(self, room: int) -> None:
+    def handle_timeout(self, room: int) -> None:
         """Resend the oldest pieces, `room` bytes of them. Their acks will bring up the rest."""
         self._timeouts += 1
         first = self._sent[self._oldest]
         overdue: list[SentFrame] = []
-        for place in range(self._oldest, len(self._sent)):
-            frame = self._sent[place]
+        for index in range(self._oldest, len(self._sent)):
+            frame = self._sent[index]
             room -= len(frame.data)
             if room < 0 and frame is not first:
                 break
             if not frame.acknowledged and not frame.queued:
                 frame.queued = True
                 overdue.append(frame)
-        self._repairs = overdue + self._repairs
+        self._retransmits = overdue + self._retransmits

@@ -5,7 +5,7 @@ from typing import Final, final
 from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.sent_frames import PacketBuilder
 
-_PATIENCE: Final = 8  # packets that may leave without a waiting lane before it leads one
+_MAX_SKIPS: Final = 8  # packets that may leave without a waiting lane before it leads one
 
 
 @final
@@ -17,13 +17,13 @@ class Scheduler:
         """Put `lane` behind its equals."""
         lane.scheduled = True
         lanes = self.lanes
-        place = len(lanes)
-        while place and lanes[place - 1].spec.priority < lane.spec.priority:
-            place -= 1
-        if place == len(lanes):
+        index = len(lanes)
+        while index and lanes[index - 1].spec.priority < lane.spec.priority:
+            index -= 1
+        if index == len(lanes):
             lanes.append(lane)
         else:
-            lanes.insert(place, lane)
+            lanes.insert(index, lane)
 
     def fill(self, builder: PacketBuilder) -> None:
         lanes = self.lanes
@@ -31,7 +31,7 @@ class Scheduler:
             return
         leader = lanes[0]
         for lane in lanes:
-            if lane.passed_over >= _PATIENCE and lane.passed_over > leader.passed_over:
+            if lane.skipped >= _MAX_SKIPS and lane.skipped > leader.skipped:
                 leader = lane
         remaining = _offer(leader, builder)
         for lane in lanes:
@@ -46,7 +46,7 @@ class Scheduler:
 
 
 @final
-class Turns:
+class BurstSplitter:
     """The same rule between two schedulers, whose lanes cannot share a packet."""
 
     def __init__(self) -> None:
@@ -57,10 +57,10 @@ class Turns:
         if not second.lanes:
             return packets
         lead = first.lanes[0].spec.priority - second.lanes[0].spec.priority if first.lanes else 0
-        cycle = _PATIENCE + 1 if lead else 2
-        rare = (self._turn + packets) // cycle - self._turn // cycle
+        cycle = _MAX_SKIPS + 1 if lead else 2
+        minority = (self._turn + packets) // cycle - self._turn // cycle
         self._turn += packets
-        return packets - rare if lead > 0 else rare
+        return packets - minority if lead > 0 else minority
 
 
 def _offer(lane: Lane, builder: PacketBuilder) -> int:
@@ -68,6 +68,6 @@ def _offer(lane: Lane, builder: PacketBuilder) -> int:
     room = builder.room
     if lane.ready():
         lane.fill(builder)
-    lane.passed_over = lane.passed_over + 1 if builder.room == room else 0
+    lane.skipped = lane.skipped + 1 if builder.room == room else 0
     lane.scheduled = lane.ready()
     return 1 if lane.scheduled else 0

@@ -7,7 +7,6 @@ A carrier calls `prepare`, takes batches from a scheduler, and later reports eac
 from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
-from tickwire_transports.channels.ledger import Ledger
 from tickwire_transports.channels.message import (
     BULK,
     CONTROL_LANE,
@@ -18,6 +17,7 @@ from tickwire_transports.channels.message import (
 )
 from tickwire_transports.channels.reliable import ReliableLane
 from tickwire_transports.channels.scheduler import Scheduler
+from tickwire_transports.channels.send_buffer import SendBuffer
 from tickwire_transports.channels.sent_frames import SentFrame
 from tickwire_transports.channels.unreliable import UnreliableLane
 from tickwire_transports.counters import Budget, Counters
@@ -44,19 +44,19 @@ _CONTROL_SPEC: Final = ChannelSpec(RELIABLE, priority=UNLIMITED)
 class Sender:
     def __init__(self, settings: Settings, total: Budget, counters: Counters) -> None:
         self.settings = settings
-        self.ledger = Ledger(total, counters)
-        self.packets = Scheduler()
-        self.streams: Scheduler | None = None  # set where streams carry the ordered lanes
+        self.buffer = SendBuffer(total, counters)
+        self.packet_scheduler = Scheduler()
+        self.stream_scheduler: Scheduler | None = None  # set where streams carry the ordered lanes
         self._window = 0
-        self._ahead = 0
+        self._lookahead = 0
         self._lanes: list[Lane | None] = [None] * 256
         self._reliable: list[ReliableLane] = []
         self._unreliable: list[UnreliableLane] = []
         self._feedback_backlog = 0
 
-    def accept_parameters(self, window: int, ahead: int) -> None:
+    def accept_parameters(self, window: int, lookahead: int) -> None:
         self._window = window
-        self._ahead = ahead
+        self._lookahead = lookahead
 
     def lane_for(self, channel: int, size: int) -> Lane:
         if size > SMALL_SIZE and self.settings.channels[channel].delivery == RELIABLE_UNORDERED:
@@ -67,8 +67,8 @@ class Sender:
         lane = self._lanes[number]
         if lane is None:
             lane = self._lanes[number] = self._make_lane(number)
-        if not lane.listed:
-            lane.listed = True
+        if not lane.active:
+            lane.active = True
             if isinstance(lane, ReliableLane):
                 self._reliable.append(lane)
             elif isinstance(lane, UnreliableLane):
@@ -83,45 +83,47 @@ class Sender:
             spec = self.settings.channels[channel_of(number)]
             credit = self._window
         if not spec.reliable:
-            return UnreliableLane(number, spec, self.ledger)
-        reliable = ReliableLane(number, spec, self.ledger, credit)
-        reliable.streamed = self.streams is not None and spec.delivery == RELIABLE
+            return UnreliableLane(number, spec, self.buffer)
+        reliable = ReliableLane(number, spec, self.buffer, credit)
+        reliable.streamed = self.stream_scheduler is not None and spec.delivery == RELIABLE
         return reliable
 
-    def held(self, channel: int) -> int:
+    def buffered(self, channel: int) -> int:
         """Messages that `channel` holds, in either of its lanes."""
         small = self._lanes[channel]
         large = self._lanes[channel + BULK]
-        return (0 if small is None else small.held) + (0 if large is None else large.held)
+        return (0 if small is None else small.buffered) + (0 if large is None else large.buffered)
 
-    def held_reliably(self) -> int:
-        return sum(lane.held for lane in self._reliable if lane.number < FEEDBACK_LANE)
+    def buffered_reliable(self) -> int:
+        return sum(lane.buffered for lane in self._reliable if lane.number < FEEDBACK_LANE)
 
     def queued_bytes(self) -> int:
         return sum(
-            lane.used - lane.held * OVERHEAD
+            lane.used - lane.buffered * OVERHEAD
             for lane in [*self._reliable, *self._unreliable]
             if lane.number < FEEDBACK_LANE
         )
 
-    def settled(self) -> bool:
+    def all_acked(self) -> bool:
         """Whether everything has been sent, and all that is reliable acknowledged."""
-        return not self.ledger.used and all(lane.settled() for lane in self._reliable)
+        return not self.buffer.used and all(lane.all_acked() for lane in self._reliable)
 
-    def quiet(self) -> bool:
+    def is_idle(self) -> bool:
         """Whether `prepare` would find nothing to send, and nothing to ask for."""
         for lane in self._reliable:
             if lane.head < len(lane.queue) or lane.ready():
                 return False
-        return not self.packets.lanes
+        return not self.packet_scheduler.lanes
 
     def reserve_slot(self, lane: Lane, key: int) -> bool:
         """Whether the channel's capacity admits one more, after any drop that its policy allows."""
         spec = lane.spec
-        held = (
-            self.held(channel_of(lane.number)) if spec.delivery == RELIABLE_UNORDERED else lane.held
+        buffered = (
+            self.buffered(channel_of(lane.number))
+            if spec.delivery == RELIABLE_UNORDERED
+            else lane.buffered
         )
-        if held < spec.capacity or (spec.sequenced and lane.replaces(key)):
+        if buffered < spec.capacity or (spec.sequenced and lane.replaces(key)):
             return True
         if spec.overflow != DROP_OLDEST or not isinstance(lane, UnreliableLane):
             return False
@@ -134,43 +136,43 @@ class Sender:
             return True
         if not lane.spec.reliable and lane.spec.overflow != DROP_OLDEST:
             return False
-        victims = [each for each in self._unreliable if lane.spec.reliable or each is lane]
-        kept = self.ledger.used - sum(victim.used for victim in victims)
+        droppable = [each for each in self._unreliable if lane.spec.reliable or each is lane]
+        kept = self.buffer.used - sum(victim.used for victim in droppable)
         if kept and kept + len(message.data) > self.settings.send_buffer:
             return False  # dropping would not help
-        for victim in victims:
+        for victim in droppable:
             while victim.drop_oldest():
                 if self._fits(lane, message):
                     return True
         return False
 
     def _fits(self, lane: Lane, message: Message) -> bool:
-        ledger = self.ledger
+        buffer = self.buffer
         size = len(message.data)
         cost = size + OVERHEAD
-        total = ledger.total
+        total = buffer.total
         limit = self.settings.send_buffer
-        in_total = message.holders > 0 or total.used + cost <= total.limit
-        if in_total and ledger.used + cost <= limit:
+        in_total = message.ref_count > 0 or total.used + cost <= total.limit
+        if in_total and buffer.used + cost <= limit:
             return True
         reserve = min(_RESERVE, limit // 16)
         if size <= SMALL_SIZE and lane.used + cost <= reserve:
             return True
         # A message as large as the buffer itself must be able to go.
-        return not lane.used and ledger.used <= reserve and (in_total or total.used <= reserve)
+        return not lane.used and buffer.used <= reserve and (in_total or total.used <= reserve)
 
-    def post(self, data: bytes) -> SentFrame:
+    def send_feedback(self, data: bytes) -> SentFrame:
         """Send a control frame reliably."""
         frame = SentFrame(FEEDBACK_LANE, data, True)
         self._feedback_backlog += len(data) + OVERHEAD
-        self._reliable_lane(FEEDBACK_LANE).post(frame)
+        self._reliable_lane(FEEDBACK_LANE).push_frame(frame)
         return frame
 
-    def overwhelmed(self) -> bool:
+    def feedback_overflowed(self) -> bool:
         """Whether the other end keeps causing control frames, and does not acknowledge them."""
-        control = self._lanes[FEEDBACK_LANE]
+        feedback = self._lanes[FEEDBACK_LANE]
         return self._feedback_backlog > _MAX_FEEDBACK_BACKLOG or (
-            isinstance(control, ReliableLane) and control.unsettled_frames() > _MAX_FEEDBACK_FRAMES
+            isinstance(feedback, ReliableLane) and feedback.retained_frames() > _MAX_FEEDBACK_FRAMES
         )
 
     def _reliable_lane(self, number: int) -> ReliableLane:
@@ -187,67 +189,71 @@ class Sender:
     def prepare(self, now: float) -> None:
         """Ask for the credit that is needed, and schedule each lane that can send."""
         for lane in self._reliable:
-            if lane.held:
-                wanted = lane.want(self._ahead)
+            if lane.buffered:
+                wanted = lane.credit_to_request(self._lookahead)
                 if wanted:
-                    self.post(BYTE[WANT] + BYTE[lane.number] + varint(wanted)).awaited = True
-                    self.ledger.await_frame(now)
+                    self.send_feedback(
+                        BYTE[WANT] + BYTE[lane.number] + varint(wanted)
+                    ).awaited = True
+                    self.buffer.await_frame(now)
         for lane in self._reliable:
             if not lane.scheduled and lane.ready():
-                streams = self.streams
-                (streams if lane.streamed and streams is not None else self.packets).add(lane)
+                streams = self.stream_scheduler
+                (streams if lane.streamed and streams is not None else self.packet_scheduler).add(
+                    lane
+                )
         for unreliable in self._unreliable:
-            if unreliable.held:
+            if unreliable.buffered:
                 unreliable.expire(now)
-                if unreliable.held and not unreliable.scheduled:
-                    self.packets.add(unreliable)
+                if unreliable.buffered and not unreliable.scheduled:
+                    self.packet_scheduler.add(unreliable)
 
-    def acknowledged(self, frame: SentFrame, now: float) -> None:
+    def handle_acked(self, frame: SentFrame, now: float) -> None:
         if frame.reliable and not frame.acknowledged and self._reliable:
             if frame.lane == FEEDBACK_LANE:
                 self._feedback_backlog -= len(frame.data) + OVERHEAD
             lane = self._reliable_lane(frame.lane)
-            lane.acknowledge(frame, now)
+            lane.handle_acked(frame, now)
             if (
-                frame.lane >= FEEDBACK_LANE and lane.settled()
+                frame.lane >= FEEDBACK_LANE and lane.all_acked()
             ):  # seldom in use, so not worth visiting
-                lane.listed = False
+                lane.active = False
                 self._reliable.remove(lane)
 
-    def missing(self, frame: SentFrame) -> None:
+    def handle_missing(self, frame: SentFrame) -> None:
         if frame.reliable and not frame.acknowledged and self._reliable:
             self._reliable_lane(frame.lane).resend(frame)
 
-    def lost(self, frame: SentFrame) -> None:
+    def handle_lost(self, frame: SentFrame) -> None:
         """The packet that carried `frame` will not be acknowledged after all."""
         if frame.receipts is not None:
             for receipt in frame.receipts:
-                self.ledger.settle(receipt * 2)
+                self.buffer.settle(receipt * 2)
 
-    def deadline(self, now: float, measured: float) -> float:
+    def deadline(self, now: float, pto: float) -> float:
         """When the next resend or expiry is due. Call it after sending all that may go."""
         earliest = NEVER
         for lane in self._reliable:
-            earliest = min(earliest, lane.resend_time(self.settings.backoff, measured))
+            earliest = min(earliest, lane.resend_time(self.settings.backoff, pto))
         for unreliable in self._unreliable:
-            if unreliable.held:
-                earliest = min(earliest, unreliable.note_waiting(now))
+            if unreliable.buffered:
+                earliest = min(earliest, unreliable.start_expiry_timers(now))
         return earliest
 
-    def time_out(self, now: float, measured: float, room: int) -> int:
+    def handle_timeout(self, now: float, pto: float, room: int) -> int:
         """Queue the resends that are due, and return for how many lanes."""
         count = 0
         for lane in self._reliable:
-            if lane.resend_time(self.settings.backoff, measured) <= now:
-                lane.time_out(room)
+            if lane.resend_time(self.settings.backoff, pto) <= now:
+                lane.handle_timeout(room)
                 count += 1
         return count
 
     def discard(self) -> None:
-        self.ledger.refund_all()
+        self.buffer.refund_all()
         self._lanes = [None] * 256
         self._reliable = []
         self._unreliable = []
-        self.packets.lanes = []
-        if self.streams is not None:
-            self.streams.lanes = []
+        self.packet_scheduler.lanes = []
+        if self.stream_scheduler is not None:
+            self.stream_scheduler.lanes = []

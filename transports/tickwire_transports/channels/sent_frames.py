@@ -8,35 +8,35 @@ from tickwire_transports.channels.message import Message, write_header
 from tickwire_transports.frames import FRAGMENT
 from tickwire_transports.wire import BYTE, varint
 
-_ROOM_FOR_AN_ACK: Final = 16
+_ACK_ROOM: Final = 16
 
 
 @final
 @mypyc_attr(acyclic=True)
-class Transfer:
+class Fragmenter:
     """A message that goes in fragments."""
 
     def __init__(self, lane: int, number: int, message: Message, room: int, now: float) -> None:
         prefix = BYTE[FRAGMENT] + BYTE[lane] + varint(number) + write_header(message)
         self.number = number
         self.message = message
-        self.step = room - len(prefix) - 8 - _ROOM_FOR_AN_ACK
-        self.count = (len(message.data) + self.step - 1) // self.step
+        self.fragment_size = room - len(prefix) - 8 - _ACK_ROOM
+        self.count = (len(message.data) + self.fragment_size - 1) // self.fragment_size
         self.unacknowledged = self.count
         self.index = 0
-        self.moved = now
-        self._prefix = prefix + varint(self.step)
+        self.progressed_at = now
+        self._prefix = prefix + varint(self.fragment_size)
 
     def next_size(self) -> int:
-        remaining = len(self.message.data) - self.index * self.step
-        return len(self._prefix) + len(varint(self.index)) + min(self.step, remaining)
+        remaining = len(self.message.data) - self.index * self.fragment_size
+        return len(self._prefix) + len(varint(self.index)) + min(self.fragment_size, remaining)
 
     def next_frame(self, now: float) -> bytes:
-        start = self.index * self.step
-        chunk = self.message.data[start : start + self.step]
+        start = self.index * self.fragment_size
+        chunk = self.message.data[start : start + self.fragment_size]
         frame = b"".join([self._prefix, varint(self.index), chunk])
         self.index += 1
-        self.moved = now
+        self.progressed_at = now
         return frame
 
 
@@ -52,7 +52,7 @@ class SentFrame:
         self.first = 0  # the number of its first message
         self.messages = 0
         self.cost = 0
-        self.transfer: Transfer | None = None
+        self.fragmenter: Fragmenter | None = None
         self.receipts: list[int] | None = None  # unreliable only: unconfirmed if this is lost
         self.awaited = False
         self.acknowledged = False
@@ -74,7 +74,7 @@ class PacketBuilder:
         self.now = now
         self.frames: list[SentFrame] = []
         self.urgent = False  # its acknowledgement should not wait for a ride
-        self.rationed = False  # a lane in it may have only so much of any one packet
+        self.capped = False  # a lane in it may have only so much of any one packet
 
     def add(self, frame: SentFrame) -> None:
         self.frames.append(frame)

@@ -3,40 +3,40 @@
 from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
-from tickwire_transports.channels.ledger import Ledger
+from tickwire_transports.channels.send_buffer import SendBuffer
 from tickwire_transports.channels.sent_frames import PacketBuilder
 from tickwire_transports.settings import UNLIMITED, ChannelSpec
 from tickwire_transports.wire import NEVER
 
-_SHELF_LIFE: Final = 1.0
+_MAX_QUEUE_TIME: Final = 1.0
 
 
 @final
 class UnreliableLane(Lane):
-    def __init__(self, number: int, spec: ChannelSpec, ledger: Ledger) -> None:
-        super().__init__(number, spec, ledger)
+    def __init__(self, number: int, spec: ChannelSpec, buffer: SendBuffer) -> None:
+        super().__init__(number, spec, buffer)
         self._stamped = 0
 
     def ready(self) -> bool:
-        return self.held > 0
+        return self.buffered > 0
 
     def fill(self, builder: PacketBuilder) -> None:
-        if self.transfer is None and not self.begin_transfer(builder):
-            run = self.cut_run(builder, UNLIMITED, UNLIMITED)
-            if run is not None:
-                self.release_run(run)
-                builder.add(run)
+        if self.fragmenter is None and not self.start_fragmenting(builder):
+            frame = self.pack_messages(builder, UNLIMITED, UNLIMITED)
+            if frame is not None:
+                self.release_frame(frame)
+                builder.add(frame)
             return
-        transfer = self.transfer
-        assert transfer is not None
-        fragment = self.cut_fragment(transfer, builder)
+        fragmenter = self.fragmenter
+        assert fragmenter is not None
+        fragment = self.next_fragment(fragmenter, builder)
         if fragment is None:
             return
-        if transfer.message.receipt:
-            fragment.receipts = [transfer.message.receipt]
-        if self.transfer is None:
-            self.release(transfer.message)
-        fragment.transfer = None
+        if fragmenter.message.receipt:
+            fragment.receipts = [fragmenter.message.receipt]
+        if self.fragmenter is None:
+            self.release(fragmenter.message)
+        fragment.fragmenter = None
         builder.add(fragment)
 
     def drop_oldest(self) -> bool:
@@ -45,30 +45,30 @@ class UnreliableLane(Lane):
             return False
         message = self.pop()
         self.release(message)
-        self.ledger.count_drop(message.receipt)
+        self.buffer.count_drop(message.receipt)
         return True
 
-    def note_waiting(self, now: float) -> float:
+    def start_expiry_timers(self, now: float) -> float:
         """Start the clock of what the path has just held back. Returns when to `expire`."""
-        for place in range(max(self.head, self._stamped - self.trimmed), len(self.queue)):
-            self.queue[place].waiting_since = now
+        for index in range(max(self.head, self._stamped - self.trimmed), len(self.queue)):
+            self.queue[index].waiting_since = now
         self._stamped = self.trimmed + len(self.queue)
-        oldest = NEVER if self.transfer is None else self.transfer.moved
+        oldest = NEVER if self.fragmenter is None else self.fragmenter.progressed_at
         if self.head < len(self.queue):
             first = self.queue[self.head]
             if first.waiting_since < 0:  # it has replaced one that was stamped
                 first.waiting_since = now
             oldest = min(oldest, first.waiting_since)
-        return oldest + _SHELF_LIFE
+        return oldest + _MAX_QUEUE_TIME
 
     def expire(self, now: float) -> None:
-        transfer = self.transfer
-        if transfer is not None and transfer.moved + _SHELF_LIFE <= now:
-            self.transfer = None
-            self.release(transfer.message)
-            self.ledger.count_drop(transfer.message.receipt)
+        fragmenter = self.fragmenter
+        if fragmenter is not None and fragmenter.progressed_at + _MAX_QUEUE_TIME <= now:
+            self.fragmenter = None
+            self.release(fragmenter.message)
+            self.buffer.count_drop(fragmenter.message.receipt)
         while self.head < len(self.queue):
             since = self.queue[self.head].waiting_since
-            if since < 0 or since + _SHELF_LIFE > now:
+            if since < 0 or since + _MAX_QUEUE_TIME > now:
                 break
             self.drop_oldest()

@@ -14,83 +14,83 @@ DELAY_UNIT: Final = 1e-5
 
 _MAX_RANGES: Final = 256
 _MAX_REPORTED: Final = 64
-_PROMPT_AFTER: Final = 8  # packets
+_ACK_ELICITING_THRESHOLD: Final = 8  # packets
 
 
 @final
 class AckTracker:
     def __init__(self) -> None:
         self.due = NEVER
-        self.highest = -1
+        self.largest = -1
         self._bounds: list[int] = []  # first, last, first, last...; ascending, never adjacent
         self._floor = 0  # anything lower is too old to tell from a replay
         self._unreported = 0
-        self._newest = -1  # the highest that asked for an ack
-        self._newest_arrived = 0.0
+        self._largest_eliciting = -1  # the highest that asked for an ack
+        self._largest_eliciting_at = 0.0
         self._lowest = UNLIMITED  # since the last ack; then for each of the three before it
         self._lowest_1 = self._lowest_2 = self._lowest_3 = UNLIMITED
 
     def add(self, number: int) -> bool:
         """Returns False for a packet that has been seen."""
         bounds = self._bounds
-        if number == self.highest + 1 and bounds:
-            bounds[-1] = self.highest = number
+        if number == self.largest + 1 and bounds:
+            bounds[-1] = self.largest = number
             return True
         if number < self._floor:
             return False
-        place = len(bounds)
-        while place and bounds[place - 2] > number:
-            place -= 2
-        if place and number <= bounds[place - 1]:
+        index = len(bounds)
+        while index and bounds[index - 2] > number:
+            index -= 2
+        if index and number <= bounds[index - 1]:
             return False
-        joins_below = place > 0 and bounds[place - 1] == number - 1
-        joins_above = place < len(bounds) and bounds[place] == number + 1
+        joins_below = index > 0 and bounds[index - 1] == number - 1
+        joins_above = index < len(bounds) and bounds[index] == number + 1
         if joins_below and joins_above:
-            del bounds[place - 1 : place + 1]
+            del bounds[index - 1 : index + 1]
         elif joins_below:
-            bounds[place - 1] = number
+            bounds[index - 1] = number
         elif joins_above:
-            bounds[place] = number
+            bounds[index] = number
         else:
-            bounds[place:place] = [number, number]
+            bounds[index:index] = [number, number]
             if len(bounds) > 2 * _MAX_RANGES:
                 self._floor = bounds[1] + 1
                 del bounds[:2]
-        self.highest = max(self.highest, number)
+        self.largest = max(self.largest, number)
         return True
 
-    def on_ack_eliciting(self, number: int, arrived: float, prompt: bool) -> None:
+    def on_ack_eliciting(self, number: int, arrived: float, immediate: bool) -> None:
         """A packet that was just added needs an ack."""
         self._unreported += 1
         self._lowest = min(self._lowest, number)
-        if number > self._newest:
-            self._newest = number
-            self._newest_arrived = arrived
-        if prompt or self._unreported >= _PROMPT_AFTER:
+        if number > self._largest_eliciting:
+            self._largest_eliciting = number
+            self._largest_eliciting_at = arrived
+        if immediate or self._unreported >= _ACK_ELICITING_THRESHOLD:
             self.due = 0.0
         else:
             self.due = min(self.due, arrived + MAX_ACK_DELAY)
 
-    def report(self, now: float, room: int) -> bytes:
-        """An ack block of at most `room` bytes. Call `reported` if it is sent."""
+    def write_block(self, now: float, room: int) -> bytes:
+        """An ack block of at most `room` bytes. Call `on_block_sent` if it is sent."""
         bounds = self._bounds
         if not bounds:
             return BYTE[0]
         lowest = min(min(self._lowest, self._lowest_1), min(self._lowest_2, self._lowest_3))
-        ack_delay = int(max(0.0, now - self._newest_arrived) / DELAY_UNIT)
+        ack_delay = int(max(0.0, now - self._largest_eliciting_at) / DELAY_UNIT)
         parts = [b"", varint(ack_delay), varint(bounds[-1]), varint(bounds[-1] - bounds[-2])]
         room -= 25
-        place = len(bounds) - 2
+        index = len(bounds) - 2
         count = 1
-        while place and bounds[place - 1] >= lowest and count < _MAX_REPORTED:
-            gap = varint(bounds[place] - bounds[place - 1])
-            length = varint(bounds[place - 1] - bounds[place - 2])
+        while index and bounds[index - 1] >= lowest and count < _MAX_REPORTED:
+            gap = varint(bounds[index] - bounds[index - 1])
+            length = varint(bounds[index - 1] - bounds[index - 2])
             room -= len(gap) + len(length)
             if room < 0:
                 break
             parts.append(gap)
             parts.append(length)
-            place -= 2
+            index -= 2
             count += 1
         parts[0] = BYTE[count]
         return b"".join(parts)
@@ -104,7 +104,7 @@ class AckTracker:
         span = bounds[-1] - bounds[0] + 1
         return span, span - arrived
 
-    def reported(self) -> None:
+    def on_block_sent(self) -> None:
         self.due = NEVER
         self._unreported = 0
         self._lowest_3 = self._lowest_2

@@ -11,11 +11,11 @@ from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.close_reason import CloseReason, read_goodbye, write_goodbye
 from tickwire_transports.connection import CLOSED, CLOSING, LINGERING, OPEN, OPENING
 from tickwire_transports.counters import PathStats
-from tickwire_transports.frames import ANSWER, CHALLENGE, CLOCK, CONFIRM, GOODBYE, PING
+from tickwire_transports.frames import CLOCK, CONFIRM, GOODBYE, PATH_CHALLENGE, PATH_RESPONSE, PING
 from tickwire_transports.packet.acks import DELAY_UNIT, read_ranges
-from tickwire_transports.packet.congestion import Congestion
+from tickwire_transports.packet.congestion import CongestionController
 from tickwire_transports.packet.liveness import Liveness
-from tickwire_transports.packet.paths import TOKEN_SIZE, PathCheck
+from tickwire_transports.packet.paths import TOKEN_SIZE, PathValidator
 from tickwire_transports.packet.protection import DATA, FINAL, HAS_ACKS, URGENT, Opener, Sealer
 from tickwire_transports.packet.timing import RemoteClock, RttEstimator
 from tickwire_transports.packet.transmitter import Transmitter
@@ -25,15 +25,17 @@ from tickwire_transports.settings import Settings
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
 _WORK_PER_STEP: Final = 1 << 16  # frames and messages, so that no peer can hold up the others
-_GOODBYES: Final = 8
-_SHORT_ACKS: Final = 40  # keeps a final packet within three times the smallest that can cause it
+_MAX_GOODBYES: Final = 8
+_FINAL_ACK_ROOM: Final = (
+    40  # keeps a final packet within three times the smallest that can cause it
+)
 
 
 class Carrier(Protocol):
     busy: bool
     """It has data that is waiting for the congestion controller."""
 
-    spent: int
+    burst_used: int
     """How much of the burst its latest `transmit` has taken."""
 
     def handle_datagram(self, data: bytes, address: Address, now: float) -> None: ...
@@ -62,20 +64,20 @@ class PacketConnection(BaseConnection):
         super().__init__(router, settings, transport, address, is_initiator)
         self.carrier: Carrier | None = None
         self.rtt = RttEstimator()
-        self.congestion = Congestion(settings.packet_budget)
+        self.congestion = CongestionController(settings.packet_budget)
         self.liveness = Liveness(settings, now)
-        self.heard = False  # a protected packet has come, so the other end has its keys
-        self.muted = False  # until then, send none
-        self.follows = not is_initiator
+        self.keys_confirmed = False  # a protected packet has come, so the other end has its keys
+        self.awaits_first_packet = False  # until then, send none
+        self.allows_migration = not is_initiator
         self.reset_token = b""  # the answering end's, which proves that it has restarted
-        self._opens_by = NEVER if is_initiator else now + settings.connect_timeout
+        self._login_deadline = NEVER if is_initiator else now + settings.connect_timeout
         self._local_id = b""
         self._opener: Opener | None = None
         self.transmitter: Transmitter | None = None
         self._clock = RemoteClock()
-        self._path_check: PathCheck | None = None
+        self._path_validator: PathValidator | None = None
         self._step = 0
-        self._retried = False
+        self._timer_backed_off = False
         self._goodbyes = 0
         self._goodbye_at = NEVER
 
@@ -102,10 +104,10 @@ class PacketConnection(BaseConnection):
         return PathStats(rtt.smoothed, rtt.rttvar, congestion.loss, congestion.bandwidth.value)
 
     def last_heard(self) -> float:
-        return self.liveness.heard_at
+        return self.liveness.received_at
 
     def pin_address(self) -> None:
-        self.follows = False
+        self.allows_migration = False
 
     def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
         if self._step != self.router.steps:
@@ -129,52 +131,61 @@ class PacketConnection(BaseConnection):
             return
         ack_tracker = transmitter.ack_tracker
         number = opener.number
-        in_order = number == ack_tracker.highest + 1
+        in_order = number == ack_tracker.largest + 1
         if not ack_tracker.add(number):
             self.router.refused.replayed += 1
             self.counters.duplicates += 1
             return
-        silence = now - self.liveness.heard_at
-        self._hear(len(data), now)
+        silence = now - self.liveness.received_at
+        self._record_received(len(data), now)
         try:
             reader = Reader(body)
             if kind & HAS_ACKS:
                 self._handle_acks(transmitter, reader, arrived, now)
             if self._handle_frames(transmitter, reader, kind == FINAL, arrived, now):
-                prompt = (
+                immediate = (
                     kind & URGENT != 0 or not in_order or not transmitter.can_piggyback_ack(now)
                 )
-                ack_tracker.on_ack_eliciting(number, arrived, prompt)
+                ack_tracker.on_ack_eliciting(number, arrived, immediate)
             if self.state < CLOSING:
                 self.after_receive(now)
         except Malformed as fault:
             self.protocol_error(fault, now)
-        if self.receiver.flow_control.sat_on(now, silence):
+        if self.receiver.flow_control.grant_stalled(now, silence):
             self.abort(CloseReason(Reason.TOO_SLOW), now)
-        self._follow_up(transmitter, now)
-        moved = self.follows and address is not self.address and address != self.address
-        if moved and number == ack_tracker.highest:
+        self._schedule_after_receive(transmitter, now)
+        moved = self.allows_migration and address is not self.address and address != self.address
+        if moved and number == ack_tracker.largest:
             self.validate_path(address, now)
 
-    def _hear(self, size: int, now: float) -> None:
+    def _record_received(self, size: int, now: float) -> None:
         self.counters.packets_received += 1
         self.counters.bytes_received += size
-        self.heard = True
-        self.muted = False
+        self.keys_confirmed = True
+        self.awaits_first_packet = False
         liveness = self.liveness
-        liveness.heard_at = now
+        liveness.received_at = now
         if liveness.interrupted:
             liveness.interrupted = False
             self.liveness_changes += 1
             self.mark_readable()
             self.mark_sendable()
 
-    def _follow_up(self, transmitter: Transmitter, now: float) -> None:
+    def _schedule_after_receive(self, transmitter: Transmitter, now: float) -> None:
         """Most packets leave nothing to send yet: at most, a timer has come closer."""
         due = min(transmitter.ack_tracker.due, transmitter.recovery.deadline())
-        quiet = self.state == OPEN and self.carrier is None and not transmitter.urgent(now)
-        retried, self._retried = self._retried, False  # a timer that has backed off may be reset
-        if quiet and not retried and due > now and not self.receiver.owes() and self.sender.quiet():
+        can_wait = self.state == OPEN and self.carrier is None and not transmitter.urgent(now)
+        backed_off, self._timer_backed_off = (
+            self._timer_backed_off,
+            False,
+        )  # a timer that has backed off may be reset
+        if (
+            can_wait
+            and not backed_off
+            and due > now
+            and not self.receiver.has_feedback()
+            and self.sender.is_idle()
+        ):
             self.router.arm(self, min(self.deadline, due))
         else:
             self.mark_sendable()
@@ -194,12 +205,12 @@ class PacketConnection(BaseConnection):
         self, transmitter: Transmitter, reader: Reader, final: bool, arrived: float, now: float
     ) -> bool:
         """Returns whether the packet needs an ack."""
-        needs_ack = answered = False
+        ack_eliciting = answered = False
         while reader.more():
             kind = reader.byte()
             self.receiver.work += 1
             if kind <= PING:
-                needs_ack = True
+                ack_eliciting = True
                 if self.state >= CLOSING:
                     return False
                 if kind < CONFIRM:
@@ -210,32 +221,36 @@ class PacketConnection(BaseConnection):
                     self.carrier.handle_confirm(reader.byte(), reader.varint(), now)
             elif kind == CLOCK:
                 self._clock.sample(reader.varint() / 1e6, arrived)
-            elif kind == CHALLENGE:
+            elif kind == PATH_CHALLENGE:
                 if answered:
                     raise Malformed("two challenges in one packet")
                 answered = True
-                transmitter.send(DATA, BYTE[ANSWER] + reader.take(TOKEN_SIZE), self.address)
-            elif kind == ANSWER:
-                self._handle_answer(reader.take(TOKEN_SIZE))
+                transmitter.send(DATA, BYTE[PATH_RESPONSE] + reader.take(TOKEN_SIZE), self.address)
+            elif kind == PATH_RESPONSE:
+                self._handle_path_response(reader.take(TOKEN_SIZE))
             elif kind == GOODBYE:
-                first_to_say = self.end(read_goodbye(reader))
-                self._leave(CloseReason(Reason.CLOSED) if first_to_say else None, not final, now)
+                peer_closed_first = self.end(read_goodbye(reader))
+                self._finish_closing(
+                    CloseReason(Reason.CLOSED) if peer_closed_first else None, not final, now
+                )
                 return False
             else:
                 raise Malformed(f"a frame of unknown kind {kind}")
-        return needs_ack
+        return ack_eliciting
 
     def validate_path(self, address: Address, now: float) -> None:
         if self.transmitter is None or self.state == CLOSED:
             return
-        if self._path_check is None:
-            self._path_check = PathCheck()
-        token = self._path_check.challenge(address, now)
+        if self._path_validator is None:
+            self._path_validator = PathValidator()
+        token = self._path_validator.challenge(address, now)
         if token is not None:
-            self.transmitter.send(DATA, BYTE[CHALLENGE] + token, address)
+            self.transmitter.send(DATA, BYTE[PATH_CHALLENGE] + token, address)
 
-    def _handle_answer(self, token: bytes) -> None:
-        address = None if self._path_check is None else self._path_check.answered(token)
+    def _handle_path_response(self, token: bytes) -> None:
+        address = (
+            None if self._path_validator is None else self._path_validator.handle_response(token)
+        )
         if address is not None:
             self.migrate(address)
 
@@ -250,7 +265,7 @@ class PacketConnection(BaseConnection):
     def handle_timer(self, now: float, late: float) -> None:
         if self.state >= CLOSING:
             return
-        if self.state == OPENING and now >= self._opens_by:
+        if self.state == OPENING and now >= self._login_deadline:
             self.abort(
                 CloseReason(Reason.TIMEOUT, "The login was not answered in time."), now, False
             )
@@ -262,38 +277,38 @@ class PacketConnection(BaseConnection):
             if transmitter is not None:
                 transmitter.ping = True
         if late:
-            liveness.excuse(late, now)
-            self.sender.ledger.stalled_since = min(now, self.sender.ledger.stalled_since + late)
+            liveness.discount_pause(late, now)
+            self.sender.buffer.stalled_since = min(now, self.sender.buffer.stalled_since + late)
         if transmitter is None:
             return
         pto = self.rtt.pto(transmitter.urgent(now))
-        if self.state != OPENING and self._gives_up(now, pto):
+        if self.state != OPENING and self._check_timeouts(now, pto):
             return
         recovery = transmitter.recovery
         recovery.handle_timer(now)
-        transmitter.forced = 2 * self.sender.time_out(now, pto, transmitter.capacity)
+        transmitter.probe_packets = 2 * self.sender.handle_timeout(now, pto, transmitter.capacity)
         if now >= recovery.probe_time(pto):
-            recovery.probes += 1
+            recovery.pto_count += 1
             transmitter.ping = True
-            transmitter.forced += 1
-        self._retried = self._retried or transmitter.forced > 0
+            transmitter.probe_packets += 1
+        self._timer_backed_off = self._timer_backed_off or transmitter.probe_packets > 0
 
-    def _gives_up(self, now: float, pto: float) -> bool:
+    def _check_timeouts(self, now: float, pto: float) -> bool:
         liveness = self.liveness
-        if liveness.falls_silent(now):
+        if liveness.check_interrupted(now):
             self.liveness_changes += 1
             self.mark_readable()
-        if now >= self._patience_ends(pto):
+        if now >= self._stall_deadline(pto):
             self.abort(CloseReason(Reason.MAX_RETRIES), now, False)
         elif liveness.timed_out(now):
             self.abort(CloseReason(Reason.TIMEOUT), now, False)
         return self.state >= CLOSING
 
-    def _patience_ends(self, pto: float) -> float:
-        ledger = self.sender.ledger
-        if not ledger.awaited:
+    def _stall_deadline(self, pto: float) -> float:
+        buffer = self.sender.buffer
+        if not buffer.awaited:
             return NEVER
-        return ledger.stalled_since + self.settings.backoff.patience(pto)
+        return buffer.stalled_since + self.settings.backoff.total_wait(pto)
 
     def transmit(self, now: float) -> float:
         if self.state < CLOSING:
@@ -303,19 +318,19 @@ class PacketConnection(BaseConnection):
         if carrier is not None and self.state != CLOSED:
             deadline = carrier.transmit(now)
         if self.state >= CLOSING:
-            return self._say_goodbye(now)
+            return self._repeat_goodbye(now)
         transmitter = self.transmitter
         if self.state == OPENING:
-            deadline = min(deadline, self._opens_by)
+            deadline = min(deadline, self._login_deadline)
         elif self.state == LINGERING:
             deadline = min(deadline, self.linger_until)
-        if transmitter is None or self.muted:
+        if transmitter is None or self.awaits_first_packet:
             return deadline
         if carrier is None:
             deadline = min(deadline, transmitter.transmit(now, 0, False))
         else:
-            deadline = min(deadline, transmitter.transmit(now, carrier.spent, carrier.busy))
-        if self.state == LINGERING and self.sender.settled():
+            deadline = min(deadline, transmitter.transmit(now, carrier.burst_used, carrier.busy))
+        if self.state == LINGERING and self.sender.all_acked():
             return now
         pto = self.rtt.pto(transmitter.urgent(now))
         recovery = transmitter.recovery
@@ -323,39 +338,41 @@ class PacketConnection(BaseConnection):
         deadline = min(deadline, min(self.sender.deadline(now, pto), self.receiver.deadline()))
         if self.state < OPEN:
             return min(deadline, self.liveness.ping_time())
-        return min(deadline, min(self.liveness.deadline(), self._patience_ends(pto)))
+        return min(deadline, min(self.liveness.deadline(), self._stall_deadline(pto)))
 
     def start_closing(self, now: float, await_reply: bool) -> None:
         if await_reply and self.transmitter is not None:
             self._goodbye_at = now
             self.mark_sendable()
         else:
-            self._leave(None, True, now)
+            self._finish_closing(None, True, now)
 
-    def _say_goodbye(self, now: float) -> float:
+    def _repeat_goodbye(self, now: float) -> float:
         transmitter = self.transmitter
         if self.state == CLOSED or transmitter is None or self.close_reason is None:
             return NEVER
         if now >= self._goodbye_at:
-            if self._goodbyes == _GOODBYES:
-                self._leave(None, False, now)
+            if self._goodbyes == _MAX_GOODBYES:
+                self._finish_closing(None, False, now)
                 return NEVER
             self._goodbyes += 1
             self._goodbye_at = now + min(self.rtt.pto(True) * (1 + self._goodbyes / 4), 0.15)
-            acks = transmitter.ack_tracker.report(now, transmitter.capacity // 4)
+            acks = transmitter.ack_tracker.write_block(now, transmitter.capacity // 4)
             goodbye = write_goodbye(self.close_reason, transmitter.capacity - len(acks))
             transmitter.send(DATA | HAS_ACKS, acks + goodbye, self.address)
         return self._goodbye_at
 
-    def _leave(self, close_reason: CloseReason | None, speak: bool, now: float) -> None:
+    def _finish_closing(
+        self, close_reason: CloseReason | None, send_final: bool, now: float
+    ) -> None:
         """Go for good. Later packets are answered with `close_reason`, or this end's own."""
         transmitter = self.transmitter
         close_reason = close_reason or self.close_reason
         if self.state == CLOSED or close_reason is None:
             return
         if transmitter is not None:
-            acks = transmitter.ack_tracker.report(now, _SHORT_ACKS)
-            if speak:
+            acks = transmitter.ack_tracker.write_block(now, _FINAL_ACK_ROOM)
+            if send_final:
                 goodbye = write_goodbye(close_reason, transmitter.capacity - len(acks))
                 transmitter.send(FINAL, acks + goodbye, self.address)
             close_packet = transmitter.sealer.seal(FINAL, acks + write_goodbye(close_reason, 0))

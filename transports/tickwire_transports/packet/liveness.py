@@ -10,33 +10,33 @@ _PING_AGAIN: Final = 0.25
 @final
 class Liveness:
     def __init__(self, settings: Settings, now: float) -> None:
-        self.heard_at = now
+        self.received_at = now
         self.interrupted = False
         self._settings = settings
         self._pinged_at = -_PING_AGAIN
 
     def ping_time(self) -> float:
         keep_alive = self._settings.keep_alive
-        return max(self.heard_at + keep_alive, self._pinged_at + min(_PING_AGAIN, keep_alive))
+        return max(self.received_at + keep_alive, self._pinged_at + min(_PING_AGAIN, keep_alive))
 
     def pinged(self, now: float) -> None:
         self._pinged_at = now
 
-    def excuse(self, pause: float, now: float) -> None:
-        self.heard_at = min(now, self.heard_at + pause)
+    def discount_pause(self, pause: float, now: float) -> None:
+        self.received_at = min(now, self.received_at + pause)
 
-    def falls_silent(self, now: float) -> bool:
+    def check_interrupted(self, now: float) -> bool:
         """True once for each silence, when it has lasted long enough to tell the game."""
-        if self.interrupted or now < self.heard_at + self._settings.interrupt_after:
+        if self.interrupted or now < self.received_at + self._settings.interrupt_after:
             return False
         self.interrupted = True
         return True
 
     def timed_out(self, now: float) -> bool:
-        return now >= self.heard_at + self._settings.silence_timeout
+        return now >= self.received_at + self._settings.silence_timeout
 
     def deadline(self) -> float:
         limit = self._settings.silence_timeout
         if not self.interrupted:
             limit = min(limit, self._settings.interrupt_after)
-        return min(self.ping_time(), self.heard_at + limit)
+        return min(self.ping_time(), self.received_at + limit)

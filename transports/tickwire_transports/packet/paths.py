@@ -8,10 +8,10 @@ from tickwire_transports.address import Address
 TOKEN_SIZE: Final = 8
 
 _REPEAT_AFTER: Final = 0.1
-_MOST_CANDIDATES: Final = 4
+_MAX_CANDIDATES: Final = 4
 
 
-class PathCheck:
+class PathValidator:
     def __init__(self) -> None:
         self._candidates: dict[Address, tuple[bytes, float]] = {}
 
@@ -20,13 +20,13 @@ class PathCheck:
         known = self._candidates.get(address)
         if known is not None and now - known[1] < _REPEAT_AFTER:
             return None
-        if known is None and len(self._candidates) >= _MOST_CANDIDATES:
+        if known is None and len(self._candidates) >= _MAX_CANDIDATES:
             del self._candidates[next(iter(self._candidates))]
         token = os.urandom(TOKEN_SIZE) if known is None else known[0]
         self._candidates[address] = (token, now)
         return token
 
-    def answered(self, token: bytes) -> Address | None:
+    def handle_response(self, token: bytes) -> Address | None:
         """The address that was challenged with `token`."""
         for address, (expected, _) in self._candidates.items():
             if token == expected:

@@ -29,7 +29,7 @@ PACKET_OVERHEAD: Final = 26
 FIRST_NUMBER: Final = (1 << 24) - 256
 
 _EPOCH_BITS: Final = 22
-_WINDOW: Final = 1 << 24
+_NUMBER_WINDOW: Final = 1 << 24
 
 
 @final
@@ -55,7 +55,7 @@ class Sealer:
 class Opener:
     def __init__(self, secret: bytes) -> None:
         self.number = 0  # of the packet that was last opened
-        self._highest = FIRST_NUMBER
+        self._largest = FIRST_NUMBER
         self._epoch = FIRST_NUMBER >> _EPOCH_BITS
         self._next_secret = derive(secret, b"next")
         self._current = self._previous = AESGCM(derive(secret, b"key")).decrypt
@@ -65,22 +65,30 @@ class Opener:
         """The body, or None if the packet is not authentic."""
         if len(packet) < PACKET_OVERHEAD:
             return None
-        lowest = self._highest - _WINDOW // 2
+        lowest = self._largest - _NUMBER_WINDOW // 2
         truncated = packet[7] << 16 | packet[8] << 8 | packet[9]
-        number = lowest + ((truncated + _WINDOW - (lowest & (_WINDOW - 1))) & (_WINDOW - 1))
-        ahead = (number >> _EPOCH_BITS) - self._epoch
-        if ahead > 1 or ahead < -1:
+        number = lowest + (
+            (truncated + _NUMBER_WINDOW - (lowest & (_NUMBER_WINDOW - 1))) & (_NUMBER_WINDOW - 1)
+        )
+        epochs_ahead = (number >> _EPOCH_BITS) - self._epoch
+        if epochs_ahead > 1 or epochs_ahead < -1:
             return None
-        decrypt = self._current if not ahead else self._next if ahead > 0 else self._previous
+        decrypt = (
+            self._current
+            if not epochs_ahead
+            else self._next
+            if epochs_ahead > 0
+            else self._previous
+        )
         try:
             body = decrypt(number.to_bytes(12, "big"), packet[HEADER_SIZE:], packet[:HEADER_SIZE])
         except InvalidTag:
             return None
-        if ahead > 0:
+        if epochs_ahead > 0:
             self._epoch += 1
             self._next_secret = derive(self._next_secret, b"next")
             self._previous, self._current = self._current, self._next
             self._next = AESGCM(derive(self._next_secret, b"key")).decrypt
         self.number = number
-        self._highest = max(self._highest, number)
+        self._largest = max(self._largest, number)
         return body

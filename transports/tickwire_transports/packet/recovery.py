@@ -9,7 +9,7 @@ from typing import Final, final
 
 from tickwire_transports.channels.sender import Sender
 from tickwire_transports.counters import Counters
-from tickwire_transports.packet.congestion import Congestion, SentPacket
+from tickwire_transports.packet.congestion import CongestionController, SentPacket
 from tickwire_transports.packet.timing import RttEstimator
 from tickwire_transports.wire import NEVER
 
@@ -21,11 +21,15 @@ _ABANDON_AFTER: Final = 30.0
 @final
 class Recovery:
     def __init__(
-        self, sender: Sender, rtt: RttEstimator, congestion: Congestion, counters: Counters
+        self,
+        sender: Sender,
+        rtt: RttEstimator,
+        congestion: CongestionController,
+        counters: Counters,
     ) -> None:
         self.sent_packets: list[SentPacket] = []  # ascending, as is `_missing`
         self.last_loss = -NEVER
-        self.probes = 0  # sent since the last ack
+        self.pto_count = 0  # sent since the last ack
         self._missing: list[SentPacket] = []
         self._sender = sender
         self._rtt = rtt
@@ -34,8 +38,8 @@ class Recovery:
         self._largest_acknowledged = -1
         self._largest_sampled = -1
         self._packet_threshold = _PACKET_THRESHOLD
-        self._reordering = 0.001
-        self._missing_at = NEVER
+        self._reorder_window = 0.001
+        self._loss_time = NEVER
 
     def handle_sent(self, sent_packet: SentPacket) -> None:
         for frame in sent_packet.frames:
@@ -48,10 +52,10 @@ class Recovery:
         self._largest_acknowledged = max(self._largest_acknowledged, bounds[0])
         if self._missing and self._missing[-1].number >= bounds[-1]:
             for late in _remove_acknowledged(self._missing, bounds):
-                self._handle_late(late, now)
+                self._handle_spurious_loss(late, now)
         acknowledged = _remove_acknowledged(self.sent_packets, bounds)
         if acknowledged:
-            self.probes = 0
+            self.pto_count = 0
             size = 0
             for sent_packet in acknowledged:
                 size += sent_packet.size
@@ -62,32 +66,32 @@ class Recovery:
                 self._rtt.sample(arrived - newest.sent_at, ack_delay)
             self._congestion.handle_delivered(size)
             self._congestion.handle_ack(newest, self._rtt.latest, now)
-            self._congestion.count(len(acknowledged), 0)
+            self._congestion.update_loss_rate(len(acknowledged), 0)
         self._find_missing(now)
 
     def _acknowledge(self, sent_packet: SentPacket, now: float) -> None:
         for frame in sent_packet.frames:
-            self._sender.acknowledged(frame, now)
+            self._sender.handle_acked(frame, now)
 
-    def _handle_late(self, sent_packet: SentPacket, now: float) -> None:
+    def _handle_spurious_loss(self, sent_packet: SentPacket, now: float) -> None:
         self._acknowledge(sent_packet, now)
-        self._congestion.count(1, 0)
+        self._congestion.update_loss_rate(1, 0)
         overtaken = self._largest_acknowledged - sent_packet.number + 1
         self._packet_threshold = min(max(self._packet_threshold, overtaken), _MAX_PACKET_THRESHOLD)
         lateness = now - sent_packet.sent_at - self._rtt.smoothed
-        self._reordering = max(self._reordering, min(lateness, self._rtt.smoothed + 0.01))
+        self._reorder_window = max(self._reorder_window, min(lateness, self._rtt.smoothed + 0.01))
 
     def _find_missing(self, now: float) -> None:
         rtt = max(self._rtt.smoothed, self._rtt.latest)
-        patience = rtt + max(rtt / 8, self._reordering)
-        self._missing_at = NEVER
+        loss_delay = rtt + max(rtt / 8, self._reorder_window)
+        self._loss_time = NEVER
         count = 0
         for sent_packet in self.sent_packets:
             overtaken = self._largest_acknowledged - sent_packet.number
             if overtaken < 0 and now - sent_packet.sent_at < _ABANDON_AFTER:
                 break
-            if overtaken < self._packet_threshold and sent_packet.sent_at + patience > now:
-                self._missing_at = sent_packet.sent_at + patience
+            if overtaken < self._packet_threshold and sent_packet.sent_at + loss_delay > now:
+                self._loss_time = sent_packet.sent_at + loss_delay
                 break
             count += 1
             sent_packet.missed_at = now
@@ -95,57 +99,57 @@ class Recovery:
             self._congestion.handle_missing(sent_packet.size)
             for frame in sent_packet.frames:
                 if frame.packet_number == sent_packet.number:
-                    self._sender.missing(frame)
+                    self._sender.handle_missing(frame)
         if count:
             del self.sent_packets[:count]
 
     def handle_timer(self, now: float) -> None:
         self._find_missing(now)
-        grace = self._grace()
+        late_ack_wait = self._late_ack_wait()
         count = 0
         for sent_packet in self._missing:
-            if sent_packet.missed_at + grace > now:
+            if sent_packet.missed_at + late_ack_wait > now:
                 break
             count += 1
             for frame in sent_packet.frames:
-                self._sender.lost(frame)
+                self._sender.handle_lost(frame)
         if count:
             del self._missing[:count]
-            self._congestion.count(count, count)
+            self._congestion.update_loss_rate(count, count)
             self._counters.packets_lost += count
             self.last_loss = now
-            self._reordering = max(0.001, self._reordering * 0.95)
+            self._reorder_window = max(0.001, self._reorder_window * 0.95)
             self._packet_threshold = max(_PACKET_THRESHOLD, self._packet_threshold * 15 // 16)
 
-    def _grace(self) -> float:
+    def _late_ack_wait(self) -> float:
         return 2 * self._rtt.pto(True)
 
     def probe_time(self, pto: float) -> float:
         """When to ask for an ack, if the last packets sent have drawn none."""
         if not self.sent_packets:
             return NEVER
-        wait = pto * (2 << min(self.probes, 8))
+        wait = pto * (2 << min(self.pto_count, 8))
         return self.sent_packets[-1].sent_at + max(pto, min(wait, 1.0))
 
     def deadline(self) -> float:
         if self._missing:
-            return min(self._missing_at, self._missing[0].missed_at + self._grace())
-        return self._missing_at
+            return min(self._loss_time, self._missing[0].missed_at + self._late_ack_wait())
+        return self._loss_time
 
 
 def _remove_acknowledged(sent_packets: list[SentPacket], bounds: list[int]) -> list[SentPacket]:
     acknowledged: list[SentPacket] = []
     kept = seen = 0
-    place = len(bounds) - 2
+    index = len(bounds) - 2
     largest = bounds[0]
     for sent_packet in sent_packets:
         number = sent_packet.number
         if number > largest:
             break
-        while number > bounds[place]:
-            place -= 2
+        while number > bounds[index]:
+            index -= 2
         seen += 1
-        if number >= bounds[place + 1]:
+        if number >= bounds[index + 1]:
             acknowledged.append(sent_packet)
         else:
             sent_packets[kept] = sent_packet

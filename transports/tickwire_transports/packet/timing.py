@@ -6,10 +6,10 @@ from tickwire_transports.packet.acks import MAX_ACK_DELAY
 from tickwire_transports.wire import NEVER
 
 _INITIAL_RTT: Final = 0.1
-_SHORTEST_RTT: Final = 2e-5
+_MIN_RTT_SAMPLE: Final = 2e-5
 _GRANULARITY: Final = 0.002
-_A_FRAME: Final = 0.02  # the other end may be that long in getting round to its socket
-_LONGEST_ACK_DELAY: Final = 0.25
+_POLL_INTERVAL: Final = 0.02  # the other end may be that long in getting round to its socket
+_MAX_COUNTED_ACK_DELAY: Final = 0.25
 _CLOCK_SAMPLES: Final = 8
 
 
@@ -25,9 +25,9 @@ class RttEstimator:
         self._peak_ack_delay = 0.0  # the recent peak
 
     def sample(self, elapsed: float, ack_delay: float) -> None:
-        rtt = self.latest = max(elapsed - ack_delay, _SHORTEST_RTT)
+        rtt = self.latest = max(elapsed - ack_delay, _MIN_RTT_SAMPLE)
         self._peak_ack_delay = max(
-            min(min(ack_delay, elapsed), _LONGEST_ACK_DELAY), self._peak_ack_delay * 0.95
+            min(min(ack_delay, elapsed), _MAX_COUNTED_ACK_DELAY), self._peak_ack_delay * 0.95
         )
         if self.measured:
             self.rttvar += (abs(rtt - self.smoothed) - self.rttvar) / 4
@@ -40,7 +40,8 @@ class RttEstimator:
     def pto(self, urgent: bool) -> float:
         """When an ack is overdue, for packets that did or did not ask for a prompt one."""
         ack_delay = max(
-            self._peak_ack_delay * 1.25, _A_FRAME if urgent else _A_FRAME + MAX_ACK_DELAY
+            self._peak_ack_delay * 1.25,
+            _POLL_INTERVAL if urgent else _POLL_INTERVAL + MAX_ACK_DELAY,
         )
         return self.smoothed + max(4 * self.rttvar, _GRANULARITY) + ack_delay
 

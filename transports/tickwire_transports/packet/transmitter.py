@@ -8,24 +8,28 @@ from tickwire_transports.channels.sent_frames import PacketBuilder
 from tickwire_transports.connection import LINGERING
 from tickwire_transports.frames import CLOCK, PING
 from tickwire_transports.packet.acks import AckTracker
-from tickwire_transports.packet.congestion import Congestion, SentPacket
+from tickwire_transports.packet.congestion import CongestionController, SentPacket
 from tickwire_transports.packet.protection import DATA, HAS_ACKS, PACKET_OVERHEAD, URGENT, Sealer
 from tickwire_transports.packet.recovery import Recovery
-from tickwire_transports.packet.redundancy import MEMORY, Redundancy
+from tickwire_transports.packet.redundancy import LOSSY_PERIOD, Redundancy
 from tickwire_transports.packet.timing import RttEstimator
 from tickwire_transports.wire import BYTE, NEVER, varint
 
 _BURST_GAP: Final = 5e-5
 _CLOCK_EVERY: Final = 1.0
 _CLOCK_SIZE: Final = 9
-_REGULAR: Final = 0.1  # an end that has sent this lately will probably send again soon
+_PIGGYBACK_PERIOD: Final = 0.1  # an end that has sent this lately will probably send again soon
 _SHORT_INTERVAL: Final = 0.1
 
 
 @final
 class Transmitter:
     def __init__(
-        self, connection: BaseConnection, rtt: RttEstimator, congestion: Congestion, sealer: Sealer
+        self,
+        connection: BaseConnection,
+        rtt: RttEstimator,
+        congestion: CongestionController,
+        sealer: Sealer,
     ) -> None:
         settings = connection.settings
         self.sealer = sealer
@@ -33,40 +37,42 @@ class Transmitter:
         self.recovery = Recovery(connection.sender, rtt, congestion, connection.counters)
         self.capacity = settings.packet_budget - PACKET_OVERHEAD
         self.ping = False
-        self.forced = 0  # packets that may go although the path seems full
+        self.probe_packets = 0  # packets that may go although the path seems full
         self._connection = connection
         self._congestion = congestion
         self._redundancy = Redundancy(connection.counters)
-        self._imawait_reply = 0 < settings.backoff.first < _SHORT_INTERVAL
+        self._short_retries = 0 < settings.backoff.first < _SHORT_INTERVAL
         self._next_burst = 0.0
         self._next_clock = 0.0
         self._data_sent_at = -NEVER
 
     def urgent(self, now: float) -> bool:
         """Whether every packet asks for a prompt ack."""
-        return self._imawait_reply or now - self.recovery.last_loss < MEMORY
+        return self._short_retries or now - self.recovery.last_loss < LOSSY_PERIOD
 
     def can_piggyback_ack(self, now: float) -> bool:
-        return now - self._data_sent_at < _REGULAR
+        return now - self._data_sent_at < _PIGGYBACK_PERIOD
 
-    def transmit(self, now: float, spent: int, streaming: bool) -> float:
-        """Send what may go. Another carrier has `spent` some of the burst, and may have more."""
-        scheduler = self._connection.sender.packets
+    def transmit(self, now: float, burst_used: int, streaming: bool) -> float:
+        """Send what may go. Another carrier has `burst_used` some of the burst, and may have more."""
+        scheduler = self._connection.sender.packet_scheduler
         congestion = self._congestion
-        burst = self._connection.settings.burst - spent if now >= self._next_burst else 0
+        burst = self._connection.settings.burst - burst_used if now >= self._next_burst else 0
         while True:
             wanted = len(scheduler.lanes) > 0 or self._redundancy.repeat_time() <= now
-            allowed = wanted and (self.forced > 0 or (burst > 0 and congestion.allowance(now) > 0))
+            allowed = wanted and (
+                self.probe_packets > 0 or (burst > 0 and congestion.allowance(now) > 0)
+            )
             if not (allowed or self.ping or self.ack_tracker.due <= now):
                 break
             if not self._send_packet(now, allowed):
                 break
             if allowed:
                 burst -= 1
-                self.forced -= 1
+                self.probe_packets -= 1
                 if not burst:
                     self._next_burst = now + _BURST_GAP
-        self.forced = 0
+        self.probe_packets = 0
 
         repeat = self._redundancy.repeat_time()
         if not scheduler.lanes:
@@ -76,7 +82,7 @@ class Transmitter:
                 return min(repeat, self.ack_tracker.due)
         if congestion.allowance(now) > 0:
             return min(max(self._next_burst, now + _BURST_GAP), self.ack_tracker.due)
-        return min(congestion.release_time(), self.ack_tracker.due)
+        return min(congestion.next_send_time(), self.ack_tracker.due)
 
     def _send_packet(self, now: float, with_data: bool) -> bool:
         connection = self._connection
@@ -84,13 +90,13 @@ class Transmitter:
         acks = b""
         if self.ack_tracker.due != NEVER:
             kind |= HAS_ACKS
-            acks = self.ack_tracker.report(now, self.capacity - 1)
-            self.ack_tracker.reported()
+            acks = self.ack_tracker.write_block(now, self.capacity - 1)
+            self.ack_tracker.on_block_sent()
         builder = PacketBuilder(self.capacity, self.capacity - len(acks), now)
         if with_data:
-            connection.sender.packets.fill(builder)
-            if now - self.recovery.last_loss < MEMORY and connection.settings.redundancy:
-                self._redundancy.augment(builder, self._congestion.loss)
+            connection.sender.packet_scheduler.fill(builder)
+            if now - self.recovery.last_loss < LOSSY_PERIOD and connection.settings.redundancy:
+                self._redundancy.add_copies(builder, self._congestion.loss)
             elif self._redundancy.waiting:
                 self._redundancy.waiting = []
 
@@ -103,8 +109,8 @@ class Transmitter:
             parts.append(BYTE[PING])
         elif not acks:
             return False
-        awaits_ack = len(parts) > 1
-        if awaits_ack and (self.ping or builder.urgent or self._hurried(now)):
+        ack_eliciting = len(parts) > 1
+        if ack_eliciting and (self.ping or builder.urgent or self._wants_immediate_ack(now)):
             kind |= URGENT
         self.ping = False
         if now >= self._next_clock and builder.room > _CLOCK_SIZE:
@@ -114,14 +120,18 @@ class Transmitter:
         number = self.sealer.number
         body = parts[1] if len(parts) == 2 and not acks else b"".join(parts)
         size = self.send(kind, body, connection.address)
-        if awaits_ack:
+        if ack_eliciting:
             sent_packet = SentPacket(number, size, now)
             sent_packet.frames = builder.frames
             self.recovery.handle_sent(sent_packet)
         return True
 
-    def _hurried(self, now: float) -> bool:
-        return self.urgent(now) or self._congestion.pressed() or self._connection.state == LINGERING
+    def _wants_immediate_ack(self, now: float) -> bool:
+        return (
+            self.urgent(now)
+            or self._congestion.wants_immediate_acks()
+            or self._connection.state == LINGERING
+        )
 
     def send(self, kind: int, body: bytes, address: Address) -> int:
         packet = self.sealer.seal(kind, body)

@@ -12,19 +12,19 @@ from aioquic.quic.connection import QuicConnection
 
 from tickwire_transports.address import Address
 from tickwire_transports.channels.message import CONTROL_LANE
-from tickwire_transports.channels.scheduler import Turns
+from tickwire_transports.channels.scheduler import BurstSplitter
 from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import CLOSING, OPEN
 from tickwire_transports.keys import derive
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.quic import tls
 from tickwire_transports.quic.controller import PACKETS_PER_CALL, Controller, installed
-from tickwire_transports.quic.streams import SECRET_SIZE, Inflows, Outflows
+from tickwire_transports.quic.streams import SECRET_SIZE, RecvStreams, SendStreams
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RUDP_ID_SIZE
 from tickwire_transports.wire import BYTE, NEVER, Malformed
 
-STAND_IN = ("192.0.2.1", 443)
+PLACEHOLDER_ADDRESS = ("192.0.2.1", 443)
 
 _REDIAL_WAIT = 0.3
 _LOSSY = 0.01
@@ -46,18 +46,18 @@ class QuicCarrier:
         reset_token: Callable[[bytes], bytes] | None = None,
     ) -> None:
         self.busy = False
-        self.spent = 0
+        self.burst_used = 0
         self._connection = connection
         self._pins = pins
         self._reset_token = reset_token
         self._controller = Controller(connection)
         with installed(self._controller):
             self.quic = make()
-        self._turns = Turns()
-        self._outflows = Outflows(connection)
-        self._inflows = Inflows(connection)
+        self._burst_splitter = BurstSplitter()
+        self._send_streams = SendStreams(connection)
+        self._recv_streams = RecvStreams(connection)
         self._secret = b""
-        self._stirred = True  # aioquic may have something to send, or a new timer
+        self._needs_service = True  # aioquic may have something to send, or a new timer
         self._timer = NEVER
         self._blocked = False
         self._broken = False
@@ -72,41 +72,41 @@ class QuicCarrier:
 
     def handle_datagram(self, data: bytes, address: Address, now: float) -> None:
         connection = self._connection
-        moved = connection.follows and address != connection.address
+        moved = connection.allows_migration and address != connection.address
         if self._broken or (moved and not connection.secured):
             connection.router.refused.unknown += 1
             return
-        self._stirred = True
+        self._needs_service = True
         connection.mark_sendable()
         try:
-            self.quic.receive_datagram(data, STAND_IN, now)
+            self.quic.receive_datagram(data, PLACEHOLDER_ADDRESS, now)
         except Exception as error:  # whatever a stranger's bytes find in aioquic ends only this
             self._fail(error, now)
             return
-        acknowledged = self._controller.digest(now)
+        acknowledged = self._controller.finish_datagram(now)
         if acknowledged:
             self._nudge_at = NEVER
             self._nudges = self._ignored = self._sent_since_ack = 0
-        eventful = self._handle_events(now)
-        if acknowledged or eventful or (self.quic.get_timer() or NEVER) <= now + _ACK_DELAY:
+        had_events = self._handle_events(now)
+        if acknowledged or had_events or (self.quic.get_timer() or NEVER) <= now + _ACK_DELAY:
             connection.counters.packets_received += 1
             connection.counters.bytes_received += len(data)
-            if moved and eventful:
+            if moved and had_events:
                 connection.validate_path(address, now)
         else:  # aioquic has dropped it, and does not say why
             connection.router.refused.unknown += 1
 
     def _handle_events(self, now: float) -> bool:
         connection = self._connection
-        eventful = False
+        had_events = False
         while (event := self.quic.next_event()) is not None:
-            eventful = True
+            had_events = True
             if connection.state < CLOSING:
                 try:
                     self._handle_event(event, now)
                 except Malformed as fault:
                     connection.protocol_error(fault, now)
-        return eventful
+        return had_events
 
     def _handle_event(self, event: events.QuicEvent, now: float) -> None:
         connection = self._connection
@@ -114,9 +114,9 @@ class QuicCarrier:
             if not connection.secured:
                 raise Malformed("data before the handshake had ended")
             if event.data:
-                self._inflows.handle_data(event.stream_id, event.data, now)
-                if not self._secret and self._inflows.secret:
-                    self._use_secret(self._inflows.secret)
+                self._recv_streams.handle_data(event.stream_id, event.data, now)
+                if not self._secret and self._recv_streams.secret:
+                    self._use_secret(self._recv_streams.secret)
                 connection.after_receive(now)
         elif isinstance(event, events.HandshakeCompleted):
             self._handle_handshake(event, now)
@@ -149,14 +149,14 @@ class QuicCarrier:
                 connection.abort(CloseReason(Reason.UNTRUSTED), now)
                 return
             connection.fingerprint = fingerprint
-            connection.muted = True
+            connection.awaits_first_packet = True
             self._use_secret(os.urandom(SECRET_SIZE))
             connection.mark_readable()
         connection.secured = True
 
     def _use_secret(self, secret: bytes) -> None:
         connection = self._connection
-        self._secret = self._outflows.secret = secret
+        self._secret = self._send_streams.secret = secret
         here, there = (
             (b"caller", b"answerer") if connection.is_initiator else (b"answerer", b"caller")
         )
@@ -172,91 +172,98 @@ class QuicCarrier:
         """Open the control lane's stream, whose first bytes are the secret, and send no more."""
         stream = self.quic.get_next_available_stream_id(is_unidirectional=True)
         self.quic.send_stream_data(stream, BYTE[CONTROL_LANE] + self._secret)
-        self._stirred = True
-        self._connection.muted = False
+        self._needs_service = True
+        self._connection.awaits_first_packet = False
 
     def handle_confirm(self, lane: int, count: int, now: float) -> None:
         if self._controller.stuck:
             raise Malformed("a confirmation of data that never arrives")
-        self._outflows.handle_confirm(lane, count, now)
+        self._send_streams.handle_confirm(lane, count, now)
 
     def transmit(self, now: float) -> float:
         connection = self._connection
-        self.spent = 0
+        self.burst_used = 0
         if self._broken or connection.state >= CLOSING:
             return NEVER
-        inflows = self._inflows
-        if inflows.confirm_at <= now or (
-            inflows.confirm_at != NEVER and connection.sender.packets.lanes
+        recv_streams = self._recv_streams
+        if recv_streams.confirm_at <= now or (
+            recv_streams.confirm_at != NEVER and connection.sender.packet_scheduler.lanes
         ):
-            inflows.confirm()
+            recv_streams.confirm()
             connection.sender.prepare(now)
-        settled = connection.state == OPEN and not self._controller.lost_bytes
-        if self._stirred and settled and not self.quic.is_closing():
+        steady = connection.state == OPEN and not self._controller.lost_bytes
+        if self._needs_service and steady and not self.quic.is_closing():
             # Asking aioquic for datagrams is dear. Whatever it owes goes with its ack, on a timer.
-            self._stirred = False
+            self._needs_service = False
             self._set_timers(now)
-        if self._stirred or self._outflows.pending() or self._blocked or self._wake_time() <= now:
+        if (
+            self._needs_service
+            or self._send_streams.pending()
+            or self._blocked
+            or self._wake_time() <= now
+        ):
             try:
-                self._drive(now)
+                self._pump(now)
             except Exception as error:
                 self._fail(error, now)
             self._handle_events(now)
-        deadline = min(inflows.confirm_at, self._wake_time())
+        deadline = min(recv_streams.confirm_at, self._wake_time())
         if self._blocked:
-            deadline = min(deadline, connection.congestion.release_time())
+            deadline = min(deadline, connection.congestion.next_send_time())
         return max(deadline, now + 1e-4)
 
     def _wake_time(self) -> float:
         return min(self._timer, self._nudge_at)
 
-    def _drive(self, now: float) -> None:
+    def _pump(self, now: float) -> None:
         connection = self._connection
         quic = self.quic
         controller = self._controller
-        outflows = self._outflows
+        send_streams = self._send_streams
         size = connection.settings.packet_budget
         if self._timer <= now:
             quic.handle_timer(now)
-        forced = 0
+        probe_packets = 0
         if self._nudge_at <= now:
             self._nudge(now)
-            forced = 1
+            probe_packets = 1
         elif self._sent_since_ack >= _MOST_BARE_ACKS and not controller.sent_packets:
             quic.send_ping(0)  # aioquic keeps each bare ack until something draws an ack for it
-        outflows.backlog = (
-            outflows.backlog + controller.lost_bytes if controller.sent_packets else 0
+        send_streams.backlog = (
+            send_streams.backlog + controller.lost_bytes if controller.sent_packets else 0
         )
         resending = controller.lost_bytes > 0
         controller.lost_bytes = 0
-        fed_before = outflows.fed
+        written_before = send_streams.frames_written
 
         congestion = connection.congestion
         burst = connection.settings.burst
         allowed = max(0, min(min(burst, PACKETS_PER_CALL), -(-congestion.allowance(now) // size)))
-        share = self._turns.share(outflows.scheduler, connection.sender.packets, allowed)
-        packets = max(share, forced)
+        share = self._burst_splitter.share(
+            send_streams.scheduler, connection.sender.packet_scheduler, allowed
+        )
+        packets = max(share, probe_packets)
         sent = 0
         while True:
-            for stream_id, data in outflows.feed(packets - sent, now):
+            for stream_id, data in send_streams.feed(packets - sent, now):
                 quic.send_stream_data(stream_id, data)
             controller.allow(max(0, packets - sent) * size)
             emitted = self._emit(now)
             sent += emitted
-            self.busy = outflows.backlog > 0 or outflows.hungry()
+            self.busy = send_streams.backlog > 0 or send_streams.can_feed()
             if not emitted or not self.busy or sent >= packets:
                 break
-        if resending or outflows.fed != fed_before:
-            sent += self._chase(packets - sent, now)
+        if resending or send_streams.frames_written != written_before:
+            sent += self._send_tail_ping(packets - sent, now)
         # While both carriers have data, the datagrams get only their share of this round.
-        self.spent = burst - max(0, allowed - packets) if self.busy else sent
-        self._stirred = False
+        self.burst_used = burst - max(0, allowed - packets) if self.busy else sent
+        self._needs_service = False
         self._blocked = sent >= packets  # `backlog` is an estimate: only room left over is proof
         self._set_timers(now)
         if self._blocked and congestion.allowance(now) > 0:
             self._timer = now
 
-    def _chase(self, room: int, now: float) -> int:
+    def _send_tail_ping(self, room: int, now: float) -> int:
         """On a lossy path, follow the last packet with a ping, whose ack shows its loss at once."""
         connection = self._connection
         lossy = connection.congestion.loss > _LOSSY and connection.settings.redundancy
@@ -287,7 +294,7 @@ class QuicCarrier:
             return
         self.quic.send_ping(0)
         self._nudges = min(self._nudges + 1, 8)
-        self._ignored += now - connection.liveness.heard_at < 2 * connection.settings.keep_alive
+        self._ignored += now - connection.liveness.received_at < 2 * connection.settings.keep_alive
         if self._ignored > _MOST_IGNORED:
             connection.abort(CloseReason(Reason.MAX_RETRIES), now)
 
@@ -301,7 +308,7 @@ class QuicCarrier:
             connection.router.send(data, connection.address)
             connection.counters.packets_sent += 1
             connection.counters.bytes_sent += len(data)
-            self._outflows.handle_sent(len(data))
+            self._send_streams.handle_sent(len(data))
         return len(datagrams)
 
     def close(self, now: float) -> None:

@@ -19,8 +19,8 @@ PACKETS_PER_CALL = 16  # the most that aioquic's own pacer lets out at one insta
 # large; but past a packet a microsecond, aioquic's rounding lets out only one packet per call.
 _REPORTED_RATE = 2e8
 _FIRST_REPORTED_WINDOW = 1 << 17
-_MOST_LOSSES = 64
-_MOST_PLACES = 4096
+_MAX_LOSSES = 64
+_MAX_OFFSETS = 4096
 
 
 class Controller(QuicCongestionControl):
@@ -49,13 +49,13 @@ class Controller(QuicCongestionControl):
         sent_packet = self.sent_packets.pop(packet.packet_number, None)
         if sent_packet is not None:
             self._congestion.handle_delivered(sent_packet.size)
-            self._congestion.count(1, 0)
+            self._congestion.update_loss_rate(1, 0)
             self._newest = sent_packet
         if self._losses:
-            for place in _stream_places(packet):
-                self._losses.pop(place, None)
+            for offset in _stream_offsets(packet):
+                self._losses.pop(offset, None)
 
-    def digest(self, now: float) -> bool:
+    def finish_datagram(self, now: float) -> bool:
         """Update the model after a datagram. Returns whether that acknowledged anything."""
         newest, self._newest = self._newest, None
         if newest is not None:
@@ -72,15 +72,15 @@ class Controller(QuicCongestionControl):
         lost = list(packets)
         self.on_packets_expired(packets=lost)
         for packet in lost:
-            for place in _stream_places(packet):
-                self._losses[place] = self._losses.get(place, 0) + 1
-                self.stuck |= self._losses[place] > _MOST_LOSSES
-        if len(self._losses) > _MOST_PLACES:  # those that were resent as part of another
-            self._losses = dict(Counter(self._losses).most_common(_MOST_PLACES // 2))
+            for offset in _stream_offsets(packet):
+                self._losses[offset] = self._losses.get(offset, 0) + 1
+                self.stuck |= self._losses[offset] > _MAX_LOSSES
+        if len(self._losses) > _MAX_OFFSETS:  # those that were resent as part of another
+            self._losses = dict(Counter(self._losses).most_common(_MAX_OFFSETS // 2))
         if lost:
             size = sum(packet.sent_bytes for packet in lost)
             self.lost_bytes += size
-            self._congestion.count(len(lost), len(lost))
+            self._congestion.update_loss_rate(len(lost), len(lost))
             self._connection.counters.packets_lost += len(lost)
             self._connection.counters.bytes_resent += size
 
@@ -88,13 +88,15 @@ class Controller(QuicCongestionControl):
         """The delivery rate shows it."""
 
     def on_rtt_measurement(self, *, now: float, rtt: float) -> None:
-        least = min(rtt, self._congestion.min_rtt)
-        self.congestion_window = max(int(least * _REPORTED_RATE), 64 * self._congestion.packet_size)
+        min_rtt = min(rtt, self._congestion.min_rtt)
+        self.congestion_window = max(
+            int(min_rtt * _REPORTED_RATE), 64 * self._congestion.packet_size
+        )
         if not self._connection.rtt.measured:
             self._connection.rtt.sample(rtt, 0.0)
 
 
-def _stream_places(packet: QuicSentPacket) -> list[object]:
+def _stream_offsets(packet: QuicSentPacket) -> list[object]:
     """Which stream each of its data frames is on, and where. Theirs take start, stop and fin."""
     return [(handler, args[0]) for handler, args in packet.delivery_handlers if len(args) == 3]
 

@@ -12,11 +12,11 @@ from tickwire_transports.address import Address
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.quic import tls
-from tickwire_transports.quic.carrier import STAND_IN, QuicCarrier
+from tickwire_transports.quic.carrier import PLACEHOLDER_ADDRESS, QuicCarrier
 from tickwire_transports.router import QUIC, QUIC_ID_SIZE, Router
 from tickwire_transports.settings import Settings
 
-_EFFORT = 6.0  # a handshake, in RUDP handshakes
+_HANDSHAKE_COST = 6.0  # a handshake, in RUDP handshakes
 _MAX_PENDING = 256  # a stranger can make aioquic hold nearly 2 MiB for each
 
 
@@ -27,7 +27,7 @@ def dial(
     connection = PacketConnection(router, settings, "quic", address, True, now)
     configuration = tls.configuration(settings.packet_budget)
     carrier = QuicCarrier(connection, lambda: QuicConnection(configuration=configuration), pins)
-    carrier.quic.connect(STAND_IN, now)
+    carrier.quic.connect(PLACEHOLDER_ADDRESS, now)
     return connection
 
 
@@ -69,10 +69,10 @@ class Responder:
             except ValueError:
                 router.refused.forged += 1
                 return
-        elif router.handshake_limiter.crowded(now):
+        elif router.handshake_limiter.under_load(now):
             self._send_retry(header, address, now)
             return
-        if router.handshake_limiter.admits(address[0], _EFFORT, now, _MAX_PENDING):
+        if router.handshake_limiter.admits(address[0], _HANDSHAKE_COST, now, _MAX_PENDING):
             self._accept(header, original_id, address, now).handle_datagram(data, address, now)
         else:
             router.refused.busy += 1

@@ -21,15 +21,15 @@ from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 SECRET_SIZE: Final = 32
 
 _MAX_FRAME: Final = 9000
-_LEAST_OVERHEAD: Final = 27  # of a packet: first byte, id, number and tag
+_MIN_OVERHEAD: Final = 27  # of a packet: first byte, id, number and tag
 _USUAL_OVERHEAD: Final = 40  # with the stream frame's header
-_MOST_SPARSE: Final = 120
-_MOST_UNSENT: Final = 1 << 20
-_PROMPT_AFTER: Final = 32 << 10
+_MAX_SHORT_PACKETS: Final = 120
+_MAX_UNSENT: Final = 1 << 20
+_CONFIRM_THRESHOLD: Final = 32 << 10
 
 
 @final
-class _Outflow:
+class _SendStream:
     def __init__(self, stream_id: int) -> None:
         self.stream_id = stream_id
         self.unwritten: list[bytes] = []
@@ -38,7 +38,7 @@ class _Outflow:
 
 
 @final
-class Outflows:
+class SendStreams:
     """All the streams to the other end. They are fed only what is about to leave.
 
     That keeps the scheduler's order, and two limits. aioquic closes a connection whose stream has
@@ -49,20 +49,20 @@ class Outflows:
     def __init__(self, connection: BaseConnection) -> None:
         self.secret = b""  # follows the lane's number on the caller's greeting stream
         self.backlog = 0  # about how much aioquic holds unsent
-        self.fed = 0  # frames, in all
-        self.scheduler = connection.sender.streams = Scheduler()
+        self.frames_written = 0  # frames, in all
+        self.scheduler = connection.sender.stream_scheduler = Scheduler()
         self._connection = connection
-        self._streams: dict[int, _Outflow] = {}
+        self._streams: dict[int, _SendStream] = {}
         self._unsent = 0  # at least how much aioquic holds unsent
-        self._sparse: list[
+        self._short_packets: list[
             SentFrame
         ] = []  # unconfirmed, and each the end of a packet that is not full
 
-    def hungry(self) -> bool:
+    def can_feed(self) -> bool:
         return (
             len(self.scheduler.lanes) > 0
-            and len(self._sparse) < _MOST_SPARSE
-            and self._unsent < _MOST_UNSENT
+            and len(self._short_packets) < _MAX_SHORT_PACKETS
+            and self._unsent < _MAX_UNSENT
         )
 
     def feed(self, packets: int, now: float) -> list[tuple[int, bytes]]:
@@ -70,18 +70,20 @@ class Outflows:
         connection = self._connection
         size = connection.settings.packet_budget
         room = size - _USUAL_OVERHEAD
-        written: list[_Outflow] = []
-        while self.backlog <= (packets - 1) * size and self.hungry():
+        written: list[_SendStream] = []
+        while self.backlog <= (packets - 1) * size and self.can_feed():
             builder = PacketBuilder(room, room, now)
             self.scheduler.fill(builder)
             urgent = (
-                builder.urgent or connection.state != OPEN or len(self._sparse) > _MOST_SPARSE // 2
+                builder.urgent
+                or connection.state != OPEN
+                or len(self._short_packets) > _MAX_SHORT_PACKETS // 2
             )
             for frame in builder.frames:
                 self._write(frame, urgent, written)
-            last = builder.rationed or not self.scheduler.lanes
+            last = builder.capped or not self.scheduler.lanes
             if last and builder.frames and builder.room > room // 8:
-                self._sparse.append(builder.frames[-1])
+                self._short_packets.append(builder.frames[-1])
             if last:
                 break
         writes = [(stream.stream_id, b"".join(stream.unwritten)) for stream in written]
@@ -89,13 +91,13 @@ class Outflows:
             stream.unwritten = []
         return writes
 
-    def _write(self, frame: SentFrame, urgent: bool, written: list[_Outflow]) -> None:
+    def _write(self, frame: SentFrame, urgent: bool, written: list[_SendStream]) -> None:
         prefix = varint(len(frame.data) * 2 + (1 if urgent else 0))
         stream = self._streams.get(frame.lane)
         if stream is None:
             is_initiator = self._connection.is_initiator
             # RFC 9000 numbers the one-way streams 2, 6, 10... from a client, 3, 7, 11... to it.
-            stream = _Outflow(len(self._streams) * 4 + (2 if is_initiator else 3))
+            stream = _SendStream(len(self._streams) * 4 + (2 if is_initiator else 3))
             self._streams[frame.lane] = stream
             secret = self.secret if is_initiator and frame.lane == CONTROL_LANE else b""
             prefix = BYTE[frame.lane] + secret + prefix
@@ -104,13 +106,13 @@ class Outflows:
         stream.unwritten.append(prefix)
         stream.unwritten.append(frame.data)
         stream.unconfirmed.append(frame)
-        self.fed += 1
+        self.frames_written += 1
         self.backlog += len(prefix) + len(frame.data)
         self._unsent += len(prefix) + len(frame.data)
 
     def handle_sent(self, datagram_size: int) -> None:
-        self.backlog = max(0, self.backlog - datagram_size + _LEAST_OVERHEAD)
-        self._unsent = max(0, self._unsent - datagram_size + _LEAST_OVERHEAD)
+        self.backlog = max(0, self.backlog - datagram_size + _MIN_OVERHEAD)
+        self._unsent = max(0, self._unsent - datagram_size + _MIN_OVERHEAD)
 
     def pending(self) -> bool:
         return self.backlog > 0 or self._unsent > 0 or len(self.scheduler.lanes) > 0
@@ -121,12 +123,12 @@ class Outflows:
             raise Malformed("a confirmation of more than was sent")
         while stream.confirmed < count:
             stream.confirmed += 1
-            self._connection.sender.acknowledged(stream.unconfirmed.popleft(), now)
-        self._sparse = [frame for frame in self._sparse if not frame.acknowledged]
+            self._connection.sender.handle_acked(stream.unconfirmed.popleft(), now)
+        self._short_packets = [frame for frame in self._short_packets if not frame.acknowledged]
 
 
 @final
-class _Inflow:
+class _RecvStream:
     def __init__(self, lane: int) -> None:
         self.lane = lane
         self.unread = b""
@@ -134,16 +136,16 @@ class _Inflow:
 
 
 @final
-class Inflows:
+class RecvStreams:
     """All the streams from the other end."""
 
     def __init__(self, connection: BaseConnection) -> None:
         self.secret = b""  # follows the lane's number on the caller's greeting stream
         self.confirm_at = NEVER
         self._connection = connection
-        self._streams: dict[int, _Inflow] = {}
-        self._owed: dict[int, int] = {}
-        self._owed_bytes = 0
+        self._streams: dict[int, _RecvStream] = {}
+        self._to_confirm: dict[int, int] = {}
+        self._unconfirmed_bytes = 0
 
     def handle_data(self, stream_id: int, data: bytes, now: float) -> None:
         stream = self._streams.get(stream_id)
@@ -160,16 +162,16 @@ class Inflows:
             pass
         stream.unread = reader.rest()
 
-    def _open(self, stream_id: int, lane: int) -> _Inflow:
+    def _open(self, stream_id: int, lane: int) -> _RecvStream:
         channels = self._connection.settings.channels
         ordered = lane == CONTROL_LANE or (
             lane < len(channels) and channels[lane].delivery == RELIABLE
         )
         if not ordered or not stream_id & 2 or any(s.lane == lane for s in self._streams.values()):
             raise Malformed("a stream that no channel needs")
-        return _Inflow(lane)
+        return _RecvStream(lane)
 
-    def _read_frame(self, stream: _Inflow, reader: Reader, now: float) -> bool:
+    def _read_frame(self, stream: _RecvStream, reader: Reader, now: float) -> bool:
         start = reader.at
         if reader.end - start < 1 << (reader.data[start] >> 6):
             return False
@@ -186,15 +188,15 @@ class Inflows:
             raise Malformed("a frame on the wrong stream")
         self._connection.receiver.handle_frame(kind, frame, now)
         stream.frames += 1
-        self._owed[stream.lane] = stream.frames
-        self._owed_bytes += size
-        prompt = prefix & 1 or self._owed_bytes >= _PROMPT_AFTER
-        self.confirm_at = min(self.confirm_at, now if prompt else now + MAX_ACK_DELAY)
+        self._to_confirm[stream.lane] = stream.frames
+        self._unconfirmed_bytes += size
+        immediate = prefix & 1 or self._unconfirmed_bytes >= _CONFIRM_THRESHOLD
+        self.confirm_at = min(self.confirm_at, now if immediate else now + MAX_ACK_DELAY)
         return True
 
     def confirm(self) -> None:
-        for lane, frames in self._owed.items():
-            self._connection.sender.post(BYTE[CONFIRM] + BYTE[lane] + varint(frames))
-        self._owed = {}
-        self._owed_bytes = 0
+        for lane, frames in self._to_confirm.items():
+            self._connection.sender.send_feedback(BYTE[CONFIRM] + BYTE[lane] + varint(frames))
+        self._to_confirm = {}
+        self._unconfirmed_bytes = 0
         self.confirm_at = NEVER

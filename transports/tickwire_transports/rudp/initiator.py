@@ -16,9 +16,9 @@ from tickwire_transports.rudp.noise import Handshake
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader
 
-FIRST_WAIT = 0.2
-_LONGEST_WAIT = 0.5
-_PROMPT_COOKIES = 3  # anyone on the path can send a cookie, so only a few hasten a resend
+FIRST_RESEND_WAIT = 0.2
+_MAX_RESEND_WAIT = 0.5
+_MAX_IMMEDIATE_COOKIES = 3  # anyone on the path can send a cookie, so only a few hasten a resend
 
 
 def dial(
@@ -44,7 +44,7 @@ class _Initiator:
     """Repeats its latest message until the other end shows that it has moved on."""
 
     busy = False
-    spent = 0
+    burst_used = 0
 
     def __init__(
         self,
@@ -62,9 +62,9 @@ class _Initiator:
         self._noise = Handshake(prologue(BYTE[VERSION], self._id), static)
         self._first = self._noise.write_first()
         self._cookies = 0
-        self._say(write_init(self._id, b"", self._first))
+        self._start_sending(write_init(self._id, b"", self._first))
 
-    def _say(self, packet: bytes) -> None:
+    def _start_sending(self, packet: bytes) -> None:
         self._packet = packet
         self._sends = 0
         self._sent_at = self._send_at = 0.0
@@ -72,13 +72,13 @@ class _Initiator:
 
     def transmit(self, now: float) -> float:
         connection = self._connection
-        if connection.heard:
+        if connection.keys_confirmed:
             connection.carrier = None
             return NEVER
         if now >= self._send_at:
             connection.router.send(self._packet, connection.address)
             self._sent_at = now
-            self._send_at = now + min(FIRST_WAIT * 1.25**self._sends, _LONGEST_WAIT)
+            self._send_at = now + min(FIRST_RESEND_WAIT * 1.25**self._sends, _MAX_RESEND_WAIT)
             self._sends = min(self._sends + 1, 16)
         return self._send_at
 
@@ -93,8 +93,8 @@ class _Initiator:
             elif data[0] == COOKIE:
                 self._packet = write_init(self._id, reader.take(COOKIE_SIZE), self._first)
                 self._cookies += 1
-                if self._cookies <= _PROMPT_COOKIES:
-                    self._say(self._packet)
+                if self._cookies <= _MAX_IMMEDIATE_COOKIES:
+                    self._start_sending(self._packet)
             elif data[0] == REFUSE:
                 connection.refusal_hint = CloseReason(Reason.VERSION_MISMATCH)
             else:
@@ -116,7 +116,7 @@ class _Initiator:
         if self._sends == 1 and not self._cookies:
             connection.rtt.sample(now - self._sent_at, 0.0)
         third = self._noise.write_third(BYTE[len(self._proof)] + self._proof)
-        self._say(BYTE[FINISH] + remote_id + third)
+        self._start_sending(BYTE[FINISH] + remote_id + third)
         connection.install_keys(self._id, remote_id, *self._noise.split())
         connection.fingerprint = fingerprint
         connection.secured = True

@@ -16,16 +16,16 @@ from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.packet.protection import COOKIE, FINISH, INIT, REFUSE, RESPONSE
 from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.rudp.init_packet import COOKIE_SIZE, INIT_SIZE, VERSION, prologue
-from tickwire_transports.rudp.initiator import FIRST_WAIT
+from tickwire_transports.rudp.initiator import FIRST_RESEND_WAIT
 from tickwire_transports.rudp.noise import KEY_SIZE, Handshake
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import BYTE, Malformed, Reader
 
 _COOKIE_EPOCH = 30.0
-_MOST_FAILURES = 4
+_MAX_FAILURES = 4
 
 
-class _Half(NamedTuple):
+class _HalfOpen(NamedTuple):
     """A handshake that has been answered, and not yet finished."""
 
     noise: Handshake
@@ -51,14 +51,14 @@ class Responder:
         self._settings = settings
         self._credentials = credentials
         self._cookie_key = os.urandom(32)
-        self._halves: dict[bytes, _Half] = {}  # by this end's id, oldest first
+        self._half_open: dict[bytes, _HalfOpen] = {}  # by this end's id, oldest first
         self._ids: dict[tuple[Address, bytes], bytes] = {}
         self._sweeping = False
         router.handlers[INIT] = self._handle_init
         router.handlers[FINISH] = self._handle_finish
 
     def __contains__(self, connection_id: object) -> bool:
-        return connection_id in self._halves
+        return connection_id in self._half_open
 
     def stop(self) -> None:
         del self._router.handlers[INIT], self._router.handlers[FINISH]
@@ -81,7 +81,7 @@ class Responder:
             first = reader.take(KEY_SIZE)
             known = self._ids.get((address, initiator_id))
             if known is not None:
-                router.send(self._halves[known].response, address)
+                router.send(self._half_open[known].response, address)
             elif self._admits(address, initiator_id, cookie, now):
                 self._respond(address, initiator_id, versions, first, now)
         except Malformed:
@@ -89,7 +89,7 @@ class Responder:
 
     def _admits(self, address: Address, initiator_id: bytes, cookie: bytes, now: float) -> bool:
         router = self._router
-        if router.handshake_limiter.crowded(now):
+        if router.handshake_limiter.under_load(now):
             current = self._cookie(address, initiator_id, now)
             previous = self._cookie(address, initiator_id, now - _COOKIE_EPOCH)
             if not hmac.compare_digest(cookie, current) and not hmac.compare_digest(
@@ -114,7 +114,7 @@ class Responder:
         noise.read_first(first)
         second = noise.write_second(local_id + self._credentials.proof)
         response = BYTE[RESPONSE] + initiator_id + BYTE[VERSION] + second
-        self._halves[local_id] = _Half(noise, initiator_id, address, response, now, [])
+        self._half_open[local_id] = _HalfOpen(noise, initiator_id, address, response, now, [])
         self._ids[address, initiator_id] = local_id
         self._router.handshake_limiter.enter(local_id, address[0])
         self._router.send(response, address)
@@ -122,43 +122,45 @@ class Responder:
             self._sweep(now)
 
     def _sweep(self, now: float) -> None:
-        life = self._settings.connect_timeout
-        for local_id in [each for each, half in self._halves.items() if half.began + life <= now]:
+        timeout = self._settings.connect_timeout
+        for local_id in [
+            each for each, pending in self._half_open.items() if pending.began + timeout <= now
+        ]:
             self._forget(local_id)
-        self._sweeping = bool(self._halves)
+        self._sweeping = bool(self._half_open)
         if self._sweeping:
             self._router.call_at(now + 1.0, self._sweep)
 
     def _forget(self, local_id: bytes) -> None:
-        half = self._halves.pop(local_id)
-        del self._ids[half.address, half.initiator_id]
+        pending = self._half_open.pop(local_id)
+        del self._ids[pending.address, pending.initiator_id]
         self._router.handshake_limiter.leave(local_id)
 
     def _handle_finish(self, data: bytes, address: Address, now: float) -> None:
         router = self._router
         local_id = data[1 : 1 + RUDP_ID_SIZE]
-        half = self._halves.get(local_id)
-        if half is None:
+        pending = self._half_open.get(local_id)
+        if pending is None:
             router.refused.unknown += 1
             return
         try:
-            payload = Reader(half.noise.read_third(data[1 + RUDP_ID_SIZE :]))
+            payload = Reader(pending.noise.read_third(data[1 + RUDP_ID_SIZE :]))
             proof = payload.take(payload.byte())
-            fingerprint = check_proof(proof, half.noise.remote_static) if proof else ""
+            fingerprint = check_proof(proof, pending.noise.remote_static) if proof else ""
         except Malformed:
             router.refused.forged += 1
-            half.failures.append(now)
-            if len(half.failures) >= _MOST_FAILURES:  # each costs a key exchange
+            pending.failures.append(now)
+            if len(pending.failures) >= _MAX_FAILURES:  # each costs a key exchange
                 self._forget(local_id)
             return
         self._forget(local_id)
-        connection = PacketConnection(router, self._settings, "rudp", half.address, False, now)
+        connection = PacketConnection(router, self._settings, "rudp", pending.address, False, now)
         router.route(local_id, connection)
-        router.handshake_limiter.enter(connection, half.address[0])
-        receiving, sending = half.noise.split()
-        connection.install_keys(local_id, half.initiator_id, sending, receiving)
-        if now - half.began < FIRST_WAIT:  # or else it may be a resend, and no measure of the path
-            connection.rtt.sample(now - half.began, 0.0)
+        router.handshake_limiter.enter(connection, pending.address[0])
+        receiving, sending = pending.noise.split()
+        connection.install_keys(local_id, pending.initiator_id, sending, receiving)
+        if now - pending.began < FIRST_RESEND_WAIT:
+            connection.rtt.sample(now - pending.began, 0.0)
         connection.reset_token = self._credentials.reset_token(local_id)
         connection.fingerprint = fingerprint
         connection.secured = True

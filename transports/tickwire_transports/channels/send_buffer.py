@@ -10,7 +10,7 @@ _MAX_UNSETTLED: Final = 1 << 18
 
 
 @final
-class Ledger:
+class SendBuffer:
     def __init__(self, total: Budget, counters: Counters) -> None:
         self.total = total
         self.counters = counters
@@ -20,19 +20,19 @@ class Ledger:
         self._last_receipt = 0
         self.awaited = 0  # pieces whose silence counts towards giving up
         self.stalled_since = 0.0
-        self._private = 0
+        self._unshared = 0
         self._shared: set[Message] = set()
 
     def charge(self, message: Message) -> None:
         cost = len(message.data) + OVERHEAD
         self.used += cost
         if cost <= SHARED_SIZE + OVERHEAD:
-            self._private += cost
+            self._unshared += cost
             self.total.used += cost
             return
-        if not message.holders:
+        if not message.ref_count:
             self.total.used += cost
-        message.holders += 1
+        message.ref_count += 1
         self._shared.add(message)
 
     def refund(self, message: Message) -> None:
@@ -42,17 +42,17 @@ class Ledger:
             return
         self.used -= cost
         self._shared.remove(message)
-        message.holders -= 1
-        if not message.holders:
+        message.ref_count -= 1
+        if not message.ref_count:
             self.total.used -= cost
 
     def refund_small(self, cost: int) -> None:
         self.used -= cost
-        self._private -= cost
+        self._unshared -= cost
         self.total.used -= cost
 
     def refund_all(self) -> None:
-        self.refund_small(self._private)
+        self.refund_small(self._unshared)
         for message in list(self._shared):
             self.refund(message)
         self.awaited = 0
