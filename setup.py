@@ -23,10 +23,11 @@ SDK = [
 ]
 TRANSPORTS = [
     *["base_connection", "connection", "counters", "endpoint", "frames", "local", "router"],
-    *["settings", "wire"],
-    *["channels/flow_control", "channels/lane", "channels/send_buffer", "channels/message"],
+    *["packet_kinds", "settings", "wire"],
+    *["channels/flow_control", "channels/lane", "channels/message", "channels/receipts"],
     *["channels/receiver", "channels/recv_channel", "channels/reliable", "channels/scheduler"],
-    *["channels/sender", "channels/sent_frames", "channels/unreliable"],
+    *["channels/send_buffer", "channels/sender", "channels/sent_frames", "channels/stall"],
+    *["channels/unreliable"],
     *["packet/acks", "packet/congestion", "packet/connection", "packet/liveness"],
     *["packet/protection", "packet/recovery", "packet/redundancy", "packet/timing"],
     *["packet/transmitter", "quic/carrier", "quic/streams"],

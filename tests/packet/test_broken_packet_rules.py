@@ -6,7 +6,8 @@ import tickwire as tw
 from proving_ground import HUGE, PING, Arena, memory
 from support import KIB
 from tickwire_transports import frames
-from tickwire_transports.packet.protection import DATA, FIRST_NUMBER, HAS_ACKS
+from tickwire_transports.packet.protection import FIRST_NUMBER
+from tickwire_transports.packet_kinds import DATA, HAS_ACKS
 from tickwire_transports.wire import BYTE, varint
 
 

@@ -5,8 +5,8 @@ import os
 import tickwire as tw
 from proving_ground import CROWD, PATIENT, Arena, initial, memory, wire
 from support import KIB
+from tickwire_transports import packet_kinds
 from tickwire_transports.handshake_limiter import MAX_PENDING_PER_ADDRESS
-from tickwire_transports.packet import protection
 from tickwire_transports.rudp.init_packet import COOKIE_SIZE, INIT_SIZE, write_init
 from tickwire_transports.wire import BYTE
 
@@ -16,7 +16,7 @@ def first_packet(transport, proof=b""):
 
 
 def asks_for_proof(datagram):
-    return datagram[0] == protection.COOKIE or datagram[0] & 0xF0 == 0xF0
+    return datagram[0] == packet_kinds.COOKIE or datagram[0] & 0xF0 == 0xF0
 
 
 def check_turned_away(stranger, transport):

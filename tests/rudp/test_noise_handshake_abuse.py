@@ -4,7 +4,7 @@ import os
 
 import tickwire as tw
 from proving_ground import Arena, impostor, wire
-from tickwire_transports.packet import protection
+from tickwire_transports import packet_kinds
 from tickwire_transports.rudp.init_packet import COOKIE_SIZE, INIT_SIZE
 from tickwire_transports.wire import BYTE
 
@@ -46,13 +46,13 @@ def test_a_handshake_cannot_be_made_to_compute_again_and_again():
 def test_a_caller_of_another_version_is_told_which_there_is():
     with Arena("rudp") as arena:
         stranger = arena.stranger()
-        stranger.send((BYTE[protection.INIT] + b"caller\2\xfe\xff").ljust(INIT_SIZE, b"\0"))
+        stranger.send((BYTE[packet_kinds.INIT] + b"caller\2\xfe\xff").ljust(INIT_SIZE, b"\0"))
         arena.step()
-        assert stranger.receive() == [BYTE[protection.REFUSE] + b"caller\1\1"]
+        assert stranger.receive() == [BYTE[packet_kinds.REFUSE] + b"caller\1\1"]
 
 
 def test_a_server_of_another_version_is_reported_as_such():
-    reason = impostor("rudp", lambda init: BYTE[protection.REFUSE] + init[1:7] + b"\1\xfe")
+    reason = impostor("rudp", lambda init: BYTE[packet_kinds.REFUSE] + init[1:7] + b"\1\xfe")
     assert reason is tw.Reason.VERSION_MISMATCH
 
 
@@ -61,7 +61,7 @@ def test_endless_cookies_do_not_make_a_client_flood():
 
     def answer(init):
         asked.append(init)
-        return BYTE[protection.COOKIE] + init[1:7] + os.urandom(COOKIE_SIZE)
+        return BYTE[packet_kinds.COOKIE] + init[1:7] + os.urandom(COOKIE_SIZE)
 
     assert impostor("rudp", answer) is tw.Reason.UNREACHABLE
     assert len(asked) < 16

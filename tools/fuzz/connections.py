@@ -15,7 +15,7 @@ import tickwire as tw
 from tickwire._engine import greetings
 from tickwire._engine.wiring import settings_for
 from tickwire._schema.schema import layout
-from tickwire_transports import frames
+from tickwire_transports import frames, packet_kinds
 from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.channels.message import BULK, CONTROL_LANE
 from tickwire_transports.credentials import Credentials
@@ -107,15 +107,15 @@ def _false_server(data: bytes) -> None:
         noise.read_first(reader.take(KEY_SIZE))
         mask, *steps = steps_of(data) or [b""]
         second = noise.write_second(_blend(b"server" + _CREDENTIALS.proof, mask))
-        server.send(BYTE[protection.RESPONSE] + initiator_id + BYTE[VERSION] + second)
+        server.send(BYTE[packet_kinds.RESPONSE] + initiator_id + BYTE[VERSION] + second)
         stage.turn()
         for answer in server.receive():
-            if answer[0] == protection.FINISH:
+            if answer[0] == packet_kinds.FINISH:
                 noise.read_third(answer[1 + RUDP_ID_SIZE :])
                 sealer = protection.Sealer(noise.split()[1], initiator_id)
                 for step in steps:
                     body = wire.messages(CONTROL_LANE, 0, [step[1:]]) if step[0] == 0xFF else step
-                    server.send(sealer.seal(protection.DATA, body))
+                    server.send(sealer.seal(packet_kinds.DATA, body))
                     stage.turn()
                 break
 
@@ -158,7 +158,7 @@ def _frames(transport: str, logged_in: bool, data: bytes) -> None:
                 if rogue.quic.can_send_stream_data(2 + 4 * (how & 3)):
                     rogue.write(2 + 4 * (how & 3), body)
             else:
-                rogue.say(body, protection.FINAL if how == 0xBF else protection.DATA | how & 3)
+                rogue.say(body, packet_kinds.FINAL if how == 0xBF else packet_kinds.DATA | how & 3)
             if not how & 32:
                 stage.turn(_WAITS[how >> 2 & 3])
             if how & 16:

@@ -20,15 +20,16 @@ from tickwire._engine import greetings
 from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.schema import layout
 from tickwire.testing import Host
-from tickwire_transports import derive, frames
+from tickwire_transports import derive, frames, packet_kinds
 from tickwire_transports.address import Address
 from tickwire_transports.channels.message import CONTROL_LANE
 from tickwire_transports.close_reason import CloseReason, read_goodbye, write_goodbye
 from tickwire_transports.packet import protection
 from tickwire_transports.packet.acks import AckTracker, read_ranges
+from tickwire_transports.packet_kinds import QUIC
 from tickwire_transports.quic.streams import SECRET_SIZE
 from tickwire_transports.quic.tls import ALPN
-from tickwire_transports.router import QUIC, RUDP_ID_SIZE
+from tickwire_transports.router import RUDP_ID_SIZE
 from tickwire_transports.rudp.init_packet import COOKIE_SIZE, VERSION, prologue, write_init
 from tickwire_transports.rudp.noise import Handshake
 from tickwire_transports.wire import BYTE, Reader, varint
@@ -130,7 +131,7 @@ class Rogue(Stranger):
             self._first = self._noise.write_first()
             self.send(write_init(self._id, b"", self._first))
 
-    def say(self, body: bytes, kind: int = protection.DATA) -> None:
+    def say(self, body: bytes, kind: int = packet_kinds.DATA) -> None:
         """Send `body` as the frames of one packet."""
         assert self.sealer is not None
         self.send(self.sealer.seal(kind, body))
@@ -163,7 +164,7 @@ class Rogue(Stranger):
         for datagram in self.receive():
             if datagram[0] >= QUIC:
                 self._handle_quic(datagram)
-            elif datagram[0] >= protection.FINAL:
+            elif datagram[0] >= packet_kinds.FINAL:
                 owed |= self._handle_protected(datagram)
             elif not self.secured:
                 self._handle_handshake(datagram)
@@ -171,17 +172,17 @@ class Rogue(Stranger):
         if owed and self.close_reason is None:
             self.say(
                 self._ack_tracker.write_block(self.clock(), 1000),
-                protection.DATA | protection.HAS_ACKS,
+                packet_kinds.DATA | packet_kinds.HAS_ACKS,
             )
             self._ack_tracker.on_block_sent()
 
     def _handle_handshake(self, datagram: bytes) -> None:
         reader = Reader(datagram, 1 + RUDP_ID_SIZE)
-        if datagram[0] == protection.COOKIE:
+        if datagram[0] == packet_kinds.COOKIE:
             self.send(write_init(self._id, reader.take(COOKIE_SIZE), self._first))
-        elif datagram[0] == protection.RESPONSE and reader.byte() == VERSION:
+        elif datagram[0] == packet_kinds.RESPONSE and reader.byte() == VERSION:
             remote_id = self._noise.read_second(reader.rest())[:RUDP_ID_SIZE]
-            self.send(BYTE[protection.FINISH] + remote_id + self.finish(self._noise))
+            self.send(BYTE[packet_kinds.FINISH] + remote_id + self.finish(self._noise))
             self._install(remote_id, *self._noise.split())
 
     def finish(self, noise: Handshake) -> bytes:
@@ -213,7 +214,7 @@ class Rogue(Stranger):
         if body is None or self._opener is None:
             return False
         reader = Reader(body)
-        if datagram[0] & protection.HAS_ACKS and (count := reader.byte()):
+        if datagram[0] & packet_kinds.HAS_ACKS and (count := reader.byte()):
             reader.varint()
             read_ranges(reader, count)
         body = reader.rest()

@@ -7,7 +7,9 @@ arrive to `receiver`, and calls `after_receive`.
 from typing import Final
 
 from tickwire_transports.address import Address
+from tickwire_transports.channels.lane import count_drop
 from tickwire_transports.channels.message import CONTROL_LANE, NO_KEY, OVERHEAD, Message
+from tickwire_transports.channels.receipts import receipt_of, was_delivered
 from tickwire_transports.channels.receiver import Receiver
 from tickwire_transports.channels.sender import Sender
 from tickwire_transports.close_reason import CloseReason
@@ -112,20 +114,20 @@ class BaseConnection(RoutedConnection):
         self.mark_sendable()
 
     def count_dropped(self, receipt: int) -> None:
-        self.sender.buffer.count_drop(receipt)
+        count_drop(receipt, self.sender.receipts, self.counters)
         if receipt:
             self.mark_readable()
 
     def new_receipt(self) -> int:
-        return self.sender.buffer.new_receipt()
+        return self.sender.receipts.issue()
 
     def poll_receipts(self) -> list[tuple[int, bool]] | None:
-        buffer = self.sender.buffer
-        outcomes = buffer.outcomes
+        receipts = self.sender.receipts
+        outcomes = receipts.outcomes
         if not outcomes:
             return None
-        buffer.outcomes = []
-        return [(outcome >> 1, outcome & 1 == 1) for outcome in outcomes]
+        receipts.outcomes = []
+        return [(receipt_of(outcome), was_delivered(outcome)) for outcome in outcomes]
 
     def has_messages(self) -> bool:
         return self.receiver.waiting()
@@ -226,7 +228,7 @@ class BaseConnection(RoutedConnection):
             else:
                 receiver.extend_control_credit(len(data) + OVERHEAD)
                 self._handle_control(data, now)
-        if self.owner is not None and (receiver.waiting() or self.sender.buffer.outcomes):
+        if self.owner is not None and (receiver.waiting() or self.sender.receipts.outcomes):
             self.mark_readable()
 
     def _handle_greeting(self, data: bytes, now: float) -> None:
@@ -246,7 +248,7 @@ class BaseConnection(RoutedConnection):
         sender = self.sender
         self.receiver.prepare(now)
         sender.prepare(now)
-        if sender.buffer.outcomes:
+        if sender.receipts.outcomes:
             self.mark_readable()
         if sender.feedback_overflowed():
             self.abort(CloseReason(Reason.TOO_SLOW), now)

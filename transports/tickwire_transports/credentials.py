@@ -5,11 +5,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from tickwire_transports.keys import derive
+from tickwire_transports.packet_kinds import RESET_TOKEN_SIZE
 from tickwire_transports.pins import fingerprint_of
 from tickwire_transports.wire import Malformed
 
 PROOF_SIZE = 96
-TOKEN_SIZE = 16
 
 _CONTEXT = b"tickwire noise static key\0"
 
@@ -26,7 +26,7 @@ class Credentials:
         self._reset_key = derive(identity.private_bytes_raw(), b"reset " + scope)
 
     def reset_token(self, connection_id: bytes) -> bytes:
-        return derive(self._reset_key, connection_id)[:TOKEN_SIZE]
+        return derive(self._reset_key, connection_id)[:RESET_TOKEN_SIZE]
 
 
 def check_proof(proof: bytes, static: bytes) -> str:

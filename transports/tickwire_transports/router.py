@@ -12,6 +12,7 @@ from tickwire_transports.address import Address
 from tickwire_transports.connection import Connection
 from tickwire_transports.counters import Budget, Counters, Refusals
 from tickwire_transports.handshake_limiter import HandshakeLimiter
+from tickwire_transports.packet_kinds import QUIC, QUIC_LONG_HEADER, is_known
 from tickwire_transports.wire import NEVER
 
 DatagramHandler = Callable[[bytes, Address, float], None]
@@ -19,11 +20,17 @@ DatagramHandler = Callable[[bytes, Address, float], None]
 
 RUDP_ID_SIZE: Final = 6
 QUIC_ID_SIZE: Final = 8
-QUIC: Final = 64  # stands for every first byte that is QUIC's
 
 _MAX_CLOSE_PACKETS: Final = 4096
 _FRAME_TIME: Final = 0.0205
 _PAUSE: Final = 0.25  # a timer that is later than this shows that this end was not running
+
+
+def _quic_destination_id(packet: bytes) -> bytes:
+    """A long header has a 4-byte version, then the id behind its length (RFC 8999 section 5)."""
+    if packet[0] & QUIC_LONG_HEADER:
+        return packet[6 : 6 + packet[5]]
+    return packet[1 : 1 + QUIC_ID_SIZE]
 
 
 @final
@@ -156,7 +163,7 @@ class Router:
         if kind < QUIC:
             identifier = data[1 : 1 + RUDP_ID_SIZE]
         else:
-            identifier = data[1 : 1 + QUIC_ID_SIZE] if kind < 128 else data[6 : 6 + data[5]]
+            identifier = _quic_destination_id(data)
             kind = QUIC
         connection = self._routes.get(identifier)
         if connection is not None:
@@ -165,7 +172,7 @@ class Router:
         handler = self.handlers.get(kind)
         if handler is not None:
             handler(data, address, now)
-        elif kind == QUIC or 4 <= kind <= 15:
+        elif is_known(kind):
             self.refused.unknown += 1
         else:
             self.refused.malformed += 1

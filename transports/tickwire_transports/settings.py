@@ -25,6 +25,12 @@ SHARED_SIZE: Final = 16 << 10
 """A larger message always goes in fragments, so a broadcast holds it, and counts it, once."""
 
 _MIN_COUNTED_WAIT: Final = 0.1
+_SHORT_RESEND_INTERVAL: Final = 0.1
+
+
+def needs_immediate_acks(resend_interval: float) -> bool:
+    """Whether a fixed resend interval is so short that a delayed ack could arrive after it."""
+    return 0 < resend_interval < _SHORT_RESEND_INTERVAL
 
 
 @final

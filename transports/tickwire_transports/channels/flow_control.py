@@ -22,6 +22,11 @@ _GRANT_PERIOD: Final = 20.0
 _GRANT_MINIMUM: Final = 16 << 10  # what must arrive in each period while a grant is unused
 
 
+def _needs_top_up(recv: RecvChannel, window: int) -> bool:
+    """Whether the game has consumed a quarter of the lane's window since its last CREDIT."""
+    return recv.credit - recv.consumed <= window - window // 4
+
+
 @final
 class FlowController:
     def __init__(self, settings: Settings, total: Budget, sender: Sender) -> None:
@@ -69,7 +74,7 @@ class FlowController:
     def consume(self, recv: RecvChannel, cost: int) -> None:
         recv.consumed += cost
         window = self._settings.window
-        if recv.extension or self._waiting or recv.credit - recv.consumed <= window - window // 4:
+        if recv.extension or self._waiting or _needs_top_up(recv, window):
             self.due = True
 
     def update_credit(self, now: float) -> None:
@@ -81,7 +86,7 @@ class FlowController:
         while self._waiting and self._grant(self._waiting[0], now):
             del self._waiting[0]
         for recv in self.recv_channels:
-            if recv.credit - recv.consumed <= window - window // 4:
+            if _needs_top_up(recv, window):
                 self._send_credit(recv, recv.consumed + window)
         blocked_by_others = self._waiting and self._total.used > self._extended + self._unreliable
         self.deadline = now + _RETRY_INTERVAL if blocked_by_others else NEVER

@@ -12,8 +12,10 @@ from tickwire_transports.channels.message import (
     Message,
     write_header,
 )
+from tickwire_transports.channels.receipts import Receipts
 from tickwire_transports.channels.send_buffer import SendBuffer
 from tickwire_transports.channels.sent_frames import Fragmenter, PacketBuilder, SentFrame
+from tickwire_transports.counters import Counters
 from tickwire_transports.frames import MESSAGES
 from tickwire_transports.settings import SHARED_SIZE, UNLIMITED, ChannelSpec
 from tickwire_transports.wire import BYTE, varint
@@ -21,11 +23,27 @@ from tickwire_transports.wire import BYTE, varint
 _MAX_FRAME_HEADER: Final = 12  # at most: kind, lane, first number, count
 
 
+def count_drop(receipt: int, receipts: Receipts, counters: Counters) -> None:
+    """Count a message that is dropped unsent, and fail its receipt if it has one."""
+    counters.dropped_on_send += 1
+    if receipt:
+        receipts.fail(receipt)
+
+
 class Lane:
-    def __init__(self, number: int, spec: ChannelSpec, buffer: SendBuffer) -> None:
+    def __init__(
+        self,
+        number: int,
+        spec: ChannelSpec,
+        buffer: SendBuffer,
+        receipts: Receipts,
+        counters: Counters,
+    ) -> None:
         self.number = number
         self.spec = spec
         self.buffer = buffer
+        self.receipts = receipts
+        self.counters = counters
         self.buffered = 0  # messages that count against the capacity
         self.used = 0  # and what they cost
         self.streamed = False  # a stream carries it, and does its own resending
@@ -58,8 +76,7 @@ class Lane:
             if index >= 0:
                 replaced = self.queue[index - self.trimmed]
                 self.queue[index - self.trimmed] = message
-                self.release(replaced)
-                self.buffer.count_drop(replaced.receipt)
+                self.drop(replaced)
                 return
             self._replaceable[message.key] = self.trimmed + len(self.queue)
         self.queue.append(message)
@@ -105,6 +122,11 @@ class Lane:
         self.buffered -= 1
         self.used -= len(message.data) + OVERHEAD
         self.buffer.refund(message)
+
+    def drop(self, message: Message) -> None:
+        """Release a message that will never be sent."""
+        self.release(message)
+        count_drop(message.receipt, self.receipts, self.counters)
 
     def release_frame(self, frame: SentFrame) -> None:
         self.buffered -= frame.messages

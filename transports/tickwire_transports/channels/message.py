@@ -4,6 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import mypyc_attr
 
+from tickwire_transports.settings import RELIABLE, UNLIMITED, ChannelSpec
 from tickwire_transports.wire import Reader, varint
 
 NO_KEY: Final = -1
@@ -16,9 +17,13 @@ MAX_SPAN: Final = 1 << 16  # how far a reliable lane's numbers may run ahead of 
 BULK: Final = 128  # added to an unordered channel's number, for its larger messages
 FEEDBACK_LANE: Final = 254
 CONTROL_LANE: Final = 255
+LANE_COUNT: Final = 256
+
+CONTROL_SPEC: Final = ChannelSpec(RELIABLE, priority=UNLIMITED)
 
 _KEYED: Final = 1
 _RECEIPTED: Final = 2
+_TAG_SHIFT: Final = 2
 
 
 @final
@@ -48,7 +53,7 @@ def channel_of(lane: int) -> int:
 def write_header(message: Message) -> bytes:
     keyed = message.key != NO_KEY
     flags = (_KEYED if keyed else 0) | (_RECEIPTED if message.receipt else 0)
-    header = varint(len(message.data)) + varint(message.tag << 2 | flags)
+    header = varint(len(message.data)) + varint(message.tag << _TAG_SHIFT | flags)
     if keyed:
         header += varint(message.key)
     return header + varint(message.receipt) if message.receipt else header
@@ -59,6 +64,6 @@ def read_header(reader: Reader, lane: int) -> Message:
     flags = reader.varint()
     key = reader.varint() if flags & _KEYED else NO_KEY
     receipt = reader.varint() if flags & _RECEIPTED else 0
-    message = Message(channel_of(lane), b"", flags >> 2, key, receipt)
+    message = Message(channel_of(lane), b"", flags >> _TAG_SHIFT, key, receipt)
     message.lane = lane
     return message

@@ -10,32 +10,36 @@ from tickwire_transports.channels.flow_control import FlowController
 from tickwire_transports.channels.message import (
     BULK,
     CONTROL_LANE,
+    CONTROL_SPEC,
+    LANE_COUNT,
     OVERHEAD,
     PLACEHOLDER,
     Message,
     channel_of,
     read_header,
 )
+from tickwire_transports.channels.receipts import MAX_RECEIPT, encode_outcome
 from tickwire_transports.channels.recv_channel import Reassembly, RecvChannel, Sequencer
 from tickwire_transports.channels.sender import Sender
 from tickwire_transports.counters import Budget, Counters
 from tickwire_transports.frames import CREDIT, FRAGMENT, MESSAGES, RECEIPTS, WANT
 from tickwire_transports.settings import (
     MAX_UNRELIABLE,
-    RELIABLE,
     RELIABLE_UNORDERED,
     STAGE_SLACK,
     UNLIMITED,
-    ChannelSpec,
     Settings,
 )
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
-_CONTROL_SPEC: Final = ChannelSpec(RELIABLE)
 _MAX_UNRELIABLE_REASSEMBLIES: Final = 256
 _REASSEMBLY_TIMEOUT: Final = 5.0
 _RECEIPTS_PER_FRAME: Final = 24  # fits the smallest packet
-_MAX_RECEIPT: Final = 1 << 60
+
+
+def _reassembly_id(number: int, lane: int) -> int:
+    """One dictionary key for a message number and its lane, which fits in a byte."""
+    return number << 8 | lane
 
 
 @final
@@ -59,8 +63,8 @@ class Receiver:
         self._settings = settings
         self._counters = counters
         self._sender = sender
-        self._recv_channels: list[RecvChannel | None] = [None] * 256
-        self._recv_channels[CONTROL_LANE] = RecvChannel(CONTROL_LANE, _CONTROL_SPEC, control_credit)
+        self._recv_channels: list[RecvChannel | None] = [None] * LANE_COUNT
+        self._recv_channels[CONTROL_LANE] = RecvChannel(CONTROL_LANE, CONTROL_SPEC, control_credit)
         self._sequencers: dict[int, Sequencer] = {}
         self._unreliable_reassemblies: dict[
             int, Reassembly
@@ -83,7 +87,7 @@ class Receiver:
             count = reader.byte()
             self.work += count
             for _ in range(count):
-                self._sender.buffer.settle(reader.varint())
+                self._sender.receipts.resolve(reader.varint())
         else:
             raise Malformed(f"a frame of unknown kind {kind}")
 
@@ -147,7 +151,7 @@ class Receiver:
         chunk = reader.take(min(fragment_size, size - index * fragment_size))
 
         reassemblies = self._unreliable_reassemblies if recv is None else recv.reassemblies
-        reassembly_id = number << 8 | lane if recv is None else number
+        reassembly_id = _reassembly_id(number, lane) if recv is None else number
         if recv is not None and not recv.is_new(number):
             return
         reassembly = reassemblies.get(reassembly_id)
@@ -207,8 +211,8 @@ class Receiver:
         self._queue_receipt(message, False)
 
     def _queue_receipt(self, message: Message, delivered: bool) -> None:
-        if 0 < message.receipt < _MAX_RECEIPT:
-            self._outcomes.append(message.receipt * 2 + (1 if delivered else 0))
+        if 0 < message.receipt < MAX_RECEIPT:
+            self._outcomes.append(encode_outcome(message.receipt, delivered))
 
     def extend_control_credit(self, cost: int) -> None:
         """That lane is read as it arrives, so its sender is told of no credit."""
@@ -299,7 +303,7 @@ class Receiver:
         self.flow_control.discard()
         self.inbox = []
         self.head = 0
-        self._recv_channels = [None] * 256
+        self._recv_channels = [None] * LANE_COUNT
         self._unreliable_reassemblies = {}
         self._sequencers = {}
         self._outcomes = []

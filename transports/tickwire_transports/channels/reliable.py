@@ -8,20 +8,32 @@ from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.message import MAX_SPAN, OVERHEAD
+from tickwire_transports.channels.receipts import Receipts
 from tickwire_transports.channels.send_buffer import SendBuffer
 from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame
-from tickwire_transports.settings import Backoff, ChannelSpec
+from tickwire_transports.channels.stall import StallTimer
+from tickwire_transports.counters import Counters
+from tickwire_transports.settings import Backoff, ChannelSpec, needs_immediate_acks
 from tickwire_transports.wire import NEVER
 
 _FEW_FRAMES: Final = 8
-_SHORT_INTERVAL: Final = 0.1
 
 
 @final
 class ReliableLane(Lane):
-    def __init__(self, number: int, spec: ChannelSpec, buffer: SendBuffer, credit: int) -> None:
-        super().__init__(number, spec, buffer)
+    def __init__(
+        self,
+        number: int,
+        spec: ChannelSpec,
+        buffer: SendBuffer,
+        receipts: Receipts,
+        counters: Counters,
+        stall: StallTimer,
+        credit: int,
+    ) -> None:
+        super().__init__(number, spec, buffer, receipts, counters)
         self.credit = credit
+        self._stall = stall
         self._credit_used = 0
         self._credit_requested = 0
         self._started = 0  # messages sent, in whole or part, and not yet acknowledged
@@ -60,14 +72,14 @@ class ReliableLane(Lane):
 
     def fill(self, builder: PacketBuilder) -> None:
         spec = self.spec
-        if self.buffered * 4 > spec.capacity or 0 < spec.resend_interval < _SHORT_INTERVAL:
+        if self.buffered * 4 > spec.capacity or needs_immediate_acks(spec.resend_interval):
             builder.urgent = True
         if self._retransmits and self._retransmit(builder):
             return
         frame = self._next_frame(builder)
         if frame is not None:
-            frame.awaited = True
-            self.buffer.await_frame(builder.now)
+            frame.watched = True
+            self._stall.handle_sent(builder.now)
             self._sent.append(frame)
             builder.add(frame)
 
@@ -84,7 +96,7 @@ class ReliableLane(Lane):
                 ):
                     break
                 if frame.sends:
-                    self.buffer.counters.bytes_resent += size
+                    self.counters.bytes_resent += size
                 bytes_left -= size
                 max_messages -= frame.messages
                 taken += 1
@@ -130,9 +142,8 @@ class ReliableLane(Lane):
         frame.data = b""
         self._timeouts = 0
         self._progressed_at = now
-        if frame.awaited:
-            self.buffer.awaited -= 1
-            self.buffer.stalled_since = now
+        if frame.watched:
+            self._stall.handle_acked(now)
         fragmenter = frame.fragmenter
         if fragmenter is None:
             self._started -= frame.messages

@@ -10,15 +10,19 @@ from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.message import (
     BULK,
     CONTROL_LANE,
+    CONTROL_SPEC,
     FEEDBACK_LANE,
+    LANE_COUNT,
     OVERHEAD,
     Message,
     channel_of,
 )
+from tickwire_transports.channels.receipts import Receipts
 from tickwire_transports.channels.reliable import ReliableLane
 from tickwire_transports.channels.scheduler import Scheduler
 from tickwire_transports.channels.send_buffer import SendBuffer
 from tickwire_transports.channels.sent_frames import SentFrame
+from tickwire_transports.channels.stall import StallTimer
 from tickwire_transports.channels.unreliable import UnreliableLane
 from tickwire_transports.counters import Budget, Counters
 from tickwire_transports.frames import WANT
@@ -37,19 +41,21 @@ _RESERVE: Final = 64 << 10
 _MAX_FEEDBACK_BACKLOG: Final = 1 << 20
 _MAX_FEEDBACK_FRAMES: Final = 1 << 14
 _FEEDBACK_SPEC: Final = ChannelSpec(RELIABLE_UNORDERED, priority=UNLIMITED)
-_CONTROL_SPEC: Final = ChannelSpec(RELIABLE, priority=UNLIMITED)
 
 
 @final
 class Sender:
     def __init__(self, settings: Settings, total: Budget, counters: Counters) -> None:
         self.settings = settings
-        self.buffer = SendBuffer(total, counters)
+        self.buffer = SendBuffer(total)
+        self.receipts = Receipts()
+        self.stall = StallTimer()
         self.packet_scheduler = Scheduler()
         self.stream_scheduler: Scheduler | None = None  # set where streams carry the ordered lanes
+        self._counters = counters
         self._window = 0
         self._lookahead = 0
-        self._lanes: list[Lane | None] = [None] * 256
+        self._lanes: list[Lane | None] = [None] * LANE_COUNT
         self._reliable: list[ReliableLane] = []
         self._unreliable: list[UnreliableLane] = []
         self._feedback_backlog = 0
@@ -77,14 +83,16 @@ class Sender:
 
     def _make_lane(self, number: int) -> Lane:
         if number >= FEEDBACK_LANE:
-            spec = _FEEDBACK_SPEC if number == FEEDBACK_LANE else _CONTROL_SPEC
+            spec = _FEEDBACK_SPEC if number == FEEDBACK_LANE else CONTROL_SPEC
             credit = UNLIMITED
         else:
             spec = self.settings.channels[channel_of(number)]
             credit = self._window
         if not spec.reliable:
-            return UnreliableLane(number, spec, self.buffer)
-        reliable = ReliableLane(number, spec, self.buffer, credit)
+            return UnreliableLane(number, spec, self.buffer, self.receipts, self._counters)
+        reliable = ReliableLane(
+            number, spec, self.buffer, self.receipts, self._counters, self.stall, credit
+        )
         reliable.streamed = self.stream_scheduler is not None and spec.delivery == RELIABLE
         return reliable
 
@@ -118,11 +126,9 @@ class Sender:
     def reserve_slot(self, lane: Lane, key: int) -> bool:
         """Whether the channel's capacity admits one more, after any drop that its policy allows."""
         spec = lane.spec
-        buffered = (
-            self.buffered(channel_of(lane.number))
-            if spec.delivery == RELIABLE_UNORDERED
-            else lane.buffered
-        )
+        buffered = lane.buffered
+        if spec.delivery == RELIABLE_UNORDERED:
+            buffered = self.buffered(channel_of(lane.number))
         if buffered < spec.capacity or (spec.sequenced and lane.replaces(key)):
             return True
         if spec.overflow != DROP_OLDEST or not isinstance(lane, UnreliableLane):
@@ -194,8 +200,8 @@ class Sender:
                 if wanted:
                     self.send_feedback(
                         BYTE[WANT] + BYTE[lane.number] + varint(wanted)
-                    ).awaited = True
-                    self.buffer.await_frame(now)
+                    ).watched = True
+                    self.stall.handle_sent(now)
         for lane in self._reliable:
             if not lane.scheduled and lane.ready():
                 streams = self.stream_scheduler
@@ -214,9 +220,7 @@ class Sender:
                 self._feedback_backlog -= len(frame.data) + OVERHEAD
             lane = self._reliable_lane(frame.lane)
             lane.handle_acked(frame, now)
-            if (
-                frame.lane >= FEEDBACK_LANE and lane.all_acked()
-            ):  # seldom in use, so not worth visiting
+            if frame.lane >= FEEDBACK_LANE and lane.all_acked():
                 lane.active = False
                 self._reliable.remove(lane)
 
@@ -228,7 +232,7 @@ class Sender:
         """The packet that carried `frame` will not be acknowledged after all."""
         if frame.receipts is not None:
             for receipt in frame.receipts:
-                self.buffer.settle(receipt * 2)
+                self.receipts.fail(receipt)
 
     def deadline(self, now: float, pto: float) -> float:
         """When the next resend or expiry is due. Call it after sending all that may go."""
@@ -251,7 +255,9 @@ class Sender:
 
     def discard(self) -> None:
         self.buffer.refund_all()
-        self._lanes = [None] * 256
+        self.receipts.fail_all()
+        self.stall.outstanding = 0
+        self._lanes = [None] * LANE_COUNT
         self._reliable = []
         self._unreliable = []
         self.packet_scheduler.lanes = []

@@ -9,6 +9,7 @@ from tickwire_transports.frames import FRAGMENT
 from tickwire_transports.wire import BYTE, varint
 
 _ACK_ROOM: Final = 16
+_FRAGMENT_FIELDS: Final = 8  # at most: the fragment size and index
 
 
 @final
@@ -20,7 +21,7 @@ class Fragmenter:
         prefix = BYTE[FRAGMENT] + BYTE[lane] + varint(number) + write_header(message)
         self.number = number
         self.message = message
-        self.fragment_size = room - len(prefix) - 8 - _ACK_ROOM
+        self.fragment_size = room - len(prefix) - _FRAGMENT_FIELDS - _ACK_ROOM
         self.count = (len(message.data) + self.fragment_size - 1) // self.fragment_size
         self.unacknowledged = self.count
         self.index = 0
@@ -54,7 +55,7 @@ class SentFrame:
         self.cost = 0
         self.fragmenter: Fragmenter | None = None
         self.receipts: list[int] | None = None  # unreliable only: unconfirmed if this is lost
-        self.awaited = False
+        self.watched = False
         self.acknowledged = False
         self.queued = False  # waiting for its turn to be sent, or sent again
         self.sends = 0

@@ -3,8 +3,10 @@
 from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
+from tickwire_transports.channels.receipts import Receipts
 from tickwire_transports.channels.send_buffer import SendBuffer
 from tickwire_transports.channels.sent_frames import PacketBuilder
+from tickwire_transports.counters import Counters
 from tickwire_transports.settings import UNLIMITED, ChannelSpec
 from tickwire_transports.wire import NEVER
 
@@ -13,8 +15,15 @@ _MAX_QUEUE_TIME: Final = 1.0
 
 @final
 class UnreliableLane(Lane):
-    def __init__(self, number: int, spec: ChannelSpec, buffer: SendBuffer) -> None:
-        super().__init__(number, spec, buffer)
+    def __init__(
+        self,
+        number: int,
+        spec: ChannelSpec,
+        buffer: SendBuffer,
+        receipts: Receipts,
+        counters: Counters,
+    ) -> None:
+        super().__init__(number, spec, buffer, receipts, counters)
         self._stamped = 0
 
     def ready(self) -> bool:
@@ -43,9 +52,7 @@ class UnreliableLane(Lane):
         """Drop the oldest message that has not begun to leave, if there is one."""
         if self.head == len(self.queue):
             return False
-        message = self.pop()
-        self.release(message)
-        self.buffer.count_drop(message.receipt)
+        self.drop(self.pop())
         return True
 
     def start_expiry_timers(self, now: float) -> float:
@@ -65,8 +72,7 @@ class UnreliableLane(Lane):
         fragmenter = self.fragmenter
         if fragmenter is not None and fragmenter.progressed_at + _MAX_QUEUE_TIME <= now:
             self.fragmenter = None
-            self.release(fragmenter.message)
-            self.buffer.count_drop(fragmenter.message.receipt)
+            self.drop(fragmenter.message)
         while self.head < len(self.queue):
             since = self.queue[self.head].waiting_since
             if since < 0 or since + _MAX_QUEUE_TIME > now:

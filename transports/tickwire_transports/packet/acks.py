@@ -14,6 +14,7 @@ DELAY_UNIT: Final = 1e-5
 
 _MAX_RANGES: Final = 256
 _MAX_REPORTED: Final = 64
+_MAX_FIRST_RANGE: Final = 25  # bytes: the count, and three varints
 _ACK_ELICITING_THRESHOLD: Final = 8  # packets
 
 
@@ -79,7 +80,7 @@ class AckTracker:
         lowest = min(min(self._lowest, self._lowest_1), min(self._lowest_2, self._lowest_3))
         ack_delay = int(max(0.0, now - self._largest_eliciting_at) / DELAY_UNIT)
         parts = [b"", varint(ack_delay), varint(bounds[-1]), varint(bounds[-1] - bounds[-2])]
-        room -= 25
+        room -= _MAX_FIRST_RANGE
         index = len(bounds) - 2
         count = 1
         while index and bounds[index - 1] >= lowest and count < _MAX_REPORTED:

@@ -16,9 +16,17 @@ from tickwire_transports.packet.acks import DELAY_UNIT, read_ranges
 from tickwire_transports.packet.congestion import CongestionController
 from tickwire_transports.packet.liveness import Liveness
 from tickwire_transports.packet.paths import TOKEN_SIZE, PathValidator
-from tickwire_transports.packet.protection import DATA, FINAL, HAS_ACKS, URGENT, Opener, Sealer
+from tickwire_transports.packet.protection import Opener, Sealer
 from tickwire_transports.packet.timing import RemoteClock, RttEstimator
 from tickwire_transports.packet.transmitter import Transmitter
+from tickwire_transports.packet_kinds import (
+    DATA,
+    FINAL,
+    HAS_ACKS,
+    RESET_TOKEN_SIZE,
+    URGENT,
+    is_protected,
+)
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import Router
 from tickwire_transports.settings import Settings
@@ -31,23 +39,33 @@ _FINAL_ACK_ROOM: Final = (
 )
 
 
-class Carrier(Protocol):
+class Handshaker(Protocol):
+    """Obtains the connection's keys, with datagrams of its own."""
+
+    def handle_datagram(self, data: bytes, address: Address, now: float) -> None:
+        """Take a datagram for this connection that is not a protected packet."""
+
+    def transmit(self, now: float) -> float:
+        """Send all that may go, and return when to be called again."""
+
+
+class StreamCarrier(Handshaker, Protocol):
+    """A handshaker that stays, and carries the ordered lanes on streams."""
+
     busy: bool
     """It has data that is waiting for the congestion controller."""
 
     burst_used: int
-    """How much of the burst its latest `transmit` has taken."""
+    """How many packets of the connection's burst its latest `transmit` took."""
 
-    def handle_datagram(self, data: bytes, address: Address, now: float) -> None: ...
-
-    def handle_confirm(self, lane: int, count: int, now: float) -> None: ...
-
-    def transmit(self, now: float) -> float: ...
+    def handle_confirm(self, lane: int, count: int, now: float) -> None:
+        """The other end has read `count` frames in all from that lane's stream."""
 
     def share_keys(self) -> None:
         """Give the other end the packet layer's keys now, although no greeting will follow."""
 
-    def close(self, now: float) -> None: ...
+    def close(self, now: float) -> None:
+        """The connection has ended."""
 
 
 @final
@@ -62,7 +80,8 @@ class PacketConnection(BaseConnection):
         now: float,
     ) -> None:
         super().__init__(router, settings, transport, address, is_initiator)
-        self.carrier: Carrier | None = None
+        self.handshaker: Handshaker | None = None
+        self.carrier: StreamCarrier | None = None  # if set, it is the handshaker too
         self.rtt = RttEstimator()
         self.congestion = CongestionController(settings.packet_budget)
         self.liveness = Liveness(settings, now)
@@ -94,7 +113,7 @@ class PacketConnection(BaseConnection):
     def handle_parameters(self, parameters: Reader, now: float) -> None:
         self._clock.sample(parameters.varint() / 1e6, now)
         if self.is_initiator:
-            self.reset_token = parameters.take(16)
+            self.reset_token = parameters.take(RESET_TOKEN_SIZE)
 
     def remote_time(self, now: float) -> float:
         return self._clock.read(now, min(self.congestion.min_rtt, self.rtt.smoothed) / 2)
@@ -119,11 +138,11 @@ class PacketConnection(BaseConnection):
         kind = data[0]
         opener = self._opener
         transmitter = self.transmitter
-        if kind < FINAL or kind > DATA + 3 or opener is None or transmitter is None:
-            if self.carrier is None:
+        if not is_protected(kind) or opener is None or transmitter is None:
+            if self.handshaker is None:
                 self.router.refused.replayed += 1
             else:
-                self.carrier.handle_datagram(data, address, now)
+                self.handshaker.handle_datagram(data, address, now)
             return
         body = opener.open(data)
         if body is None:
@@ -174,7 +193,7 @@ class PacketConnection(BaseConnection):
     def _schedule_after_receive(self, transmitter: Transmitter, now: float) -> None:
         """Most packets leave nothing to send yet: at most, a timer has come closer."""
         due = min(transmitter.ack_tracker.due, transmitter.recovery.deadline())
-        can_wait = self.state == OPEN and self.carrier is None and not transmitter.urgent(now)
+        can_wait = self.state == OPEN and self.handshaker is None and not transmitter.urgent(now)
         backed_off, self._timer_backed_off = (
             self._timer_backed_off,
             False,
@@ -278,7 +297,7 @@ class PacketConnection(BaseConnection):
                 transmitter.ping = True
         if late:
             liveness.discount_pause(late, now)
-            self.sender.buffer.stalled_since = min(now, self.sender.buffer.stalled_since + late)
+            self.sender.stall.discount_pause(late, now)
         if transmitter is None:
             return
         pto = self.rtt.pto(transmitter.urgent(now))
@@ -305,18 +324,18 @@ class PacketConnection(BaseConnection):
         return self.state >= CLOSING
 
     def _stall_deadline(self, pto: float) -> float:
-        buffer = self.sender.buffer
-        if not buffer.awaited:
+        stall = self.sender.stall
+        if not stall.outstanding:
             return NEVER
-        return buffer.stalled_since + self.settings.backoff.total_wait(pto)
+        return stall.since + self.settings.backoff.total_wait(pto)
 
     def transmit(self, now: float) -> float:
         if self.state < CLOSING:
             self.before_transmit(now)
         deadline = NEVER
         carrier = self.carrier
-        if carrier is not None and self.state != CLOSED:
-            deadline = carrier.transmit(now)
+        if self.handshaker is not None and self.state != CLOSED:
+            deadline = self.handshaker.transmit(now)
         if self.state >= CLOSING:
             return self._repeat_goodbye(now)
         transmitter = self.transmitter
@@ -379,5 +398,5 @@ class PacketConnection(BaseConnection):
             self.router.retain_close_packet(self._local_id, close_packet)
         if self.carrier is not None:
             self.carrier.close(now)
-        self.carrier = self._opener = self.transmitter = None
+        self.handshaker = self.carrier = self._opener = self.transmitter = None
         self.finish_closing()

@@ -11,25 +11,23 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from tickwire_transports.keys import derive
+from tickwire_transports.packet_kinds import FINAL, LAST_DATA
 from tickwire_transports.wire import BYTE
-
-INIT: Final = 4
-RESPONSE: Final = 5
-FINISH: Final = 6
-COOKIE: Final = 7
-REFUSE: Final = 8
-RESET: Final = 9
-FINAL: Final = 11  # protected; always starts with acks, and is never answered
-DATA: Final = 12  # protected; with these two flags, 12 to 15
-HAS_ACKS: Final = 1
-URGENT: Final = 2
 
 HEADER_SIZE: Final = 10
 PACKET_OVERHEAD: Final = 26
 FIRST_NUMBER: Final = (1 << 24) - 256
 
 _EPOCH_BITS: Final = 22
-_NUMBER_WINDOW: Final = 1 << 24
+_EPOCH_MASK: Final = (1 << _EPOCH_BITS) - 1
+_NUMBER_WINDOW: Final = 1 << 24  # what the three bytes of a truncated number can tell apart
+_NUMBER_MASK: Final = _NUMBER_WINDOW - 1
+
+
+def _expand_number(truncated: int, largest: int) -> int:
+    """The packet number with those low bits that is nearest `largest` (RFC 9000 appendix A.3)."""
+    lowest = largest - _NUMBER_WINDOW // 2
+    return lowest + ((truncated + _NUMBER_WINDOW - (lowest & _NUMBER_MASK)) & _NUMBER_MASK)
 
 
 @final
@@ -38,12 +36,12 @@ class Sealer:
         self.number = FIRST_NUMBER  # of the next packet
         self._secret = secret
         self._encrypt = AESGCM(derive(secret, b"key")).encrypt
-        self._prefixes = [BYTE[kind] + remote_id for kind in range(FINAL, DATA + 4)]
+        self._prefixes = [BYTE[kind] + remote_id for kind in range(FINAL, LAST_DATA + 1)]
 
     def seal(self, kind: int, body: bytes) -> bytes:
         number = self.number
         self.number = number + 1
-        if not number & ((1 << _EPOCH_BITS) - 1):
+        if not number & _EPOCH_MASK:
             self._secret = derive(self._secret, b"next")
             self._encrypt = AESGCM(derive(self._secret, b"key")).encrypt
         nonce = number.to_bytes(12, "big")
@@ -65,11 +63,7 @@ class Opener:
         """The body, or None if the packet is not authentic."""
         if len(packet) < PACKET_OVERHEAD:
             return None
-        lowest = self._largest - _NUMBER_WINDOW // 2
-        truncated = packet[7] << 16 | packet[8] << 8 | packet[9]
-        number = lowest + (
-            (truncated + _NUMBER_WINDOW - (lowest & (_NUMBER_WINDOW - 1))) & (_NUMBER_WINDOW - 1)
-        )
+        number = _expand_number(packet[7] << 16 | packet[8] << 8 | packet[9], self._largest)
         epochs_ahead = (number >> _EPOCH_BITS) - self._epoch
         if epochs_ahead > 1 or epochs_ahead < -1:
             return None

@@ -7,7 +7,8 @@ from tickwire_transports.address import Address
 from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.packet.protection import DATA, PACKET_OVERHEAD, RESET
+from tickwire_transports.packet.protection import PACKET_OVERHEAD
+from tickwire_transports.packet_kinds import DATA, LAST_DATA, RESET
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.wire import BYTE
@@ -20,7 +21,7 @@ class StatelessResponder:
         self.credentials: Credentials | None = None
         self.pending: Container[bytes] = ()  # the ids of handshakes that have not finished
         self._router = router
-        for kind in range(DATA, DATA + 4):
+        for kind in range(DATA, LAST_DATA + 1):
             router.handlers[kind] = self._handle_data
 
     def _handle_data(self, data: bytes, address: Address, now: float) -> None:

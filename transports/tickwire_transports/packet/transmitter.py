@@ -9,17 +9,18 @@ from tickwire_transports.connection import LINGERING
 from tickwire_transports.frames import CLOCK, PING
 from tickwire_transports.packet.acks import AckTracker
 from tickwire_transports.packet.congestion import CongestionController, SentPacket
-from tickwire_transports.packet.protection import DATA, HAS_ACKS, PACKET_OVERHEAD, URGENT, Sealer
+from tickwire_transports.packet.protection import PACKET_OVERHEAD, Sealer
 from tickwire_transports.packet.recovery import Recovery
 from tickwire_transports.packet.redundancy import LOSSY_PERIOD, Redundancy
 from tickwire_transports.packet.timing import RttEstimator
+from tickwire_transports.packet_kinds import DATA, HAS_ACKS, URGENT
+from tickwire_transports.settings import needs_immediate_acks
 from tickwire_transports.wire import BYTE, NEVER, varint
 
 _BURST_GAP: Final = 5e-5
 _CLOCK_EVERY: Final = 1.0
 _CLOCK_SIZE: Final = 9
 _PIGGYBACK_PERIOD: Final = 0.1  # an end that has sent this lately will probably send again soon
-_SHORT_INTERVAL: Final = 0.1
 
 
 @final
@@ -41,7 +42,7 @@ class Transmitter:
         self._connection = connection
         self._congestion = congestion
         self._redundancy = Redundancy(connection.counters)
-        self._short_retries = 0 < settings.backoff.first < _SHORT_INTERVAL
+        self._short_retries = needs_immediate_acks(settings.backoff.first)
         self._next_burst = 0.0
         self._next_clock = 0.0
         self._data_sent_at = -NEVER

@@ -66,7 +66,7 @@ class QuicCarrier:
         self._ignored = 0  # nudges that drew nothing, although the other end was being heard
         self._sent_since_ack = 0  # datagrams sent since the last ack
         self._opening: list[bytes] = []  # the caller's latest, until it is secured
-        connection.carrier = self
+        connection.handshaker = connection.carrier = self
         connection.router.route(self.quic.host_cid, connection)
         connection.mark_sendable()
 

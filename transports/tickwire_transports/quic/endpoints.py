@@ -11,9 +11,10 @@ from aioquic.quic.retry import QuicRetryTokenHandler
 from tickwire_transports.address import Address
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet.connection import PacketConnection
+from tickwire_transports.packet_kinds import QUIC
 from tickwire_transports.quic import tls
 from tickwire_transports.quic.carrier import PLACEHOLDER_ADDRESS, QuicCarrier
-from tickwire_transports.router import QUIC, QUIC_ID_SIZE, Router
+from tickwire_transports.router import QUIC_ID_SIZE, Router
 from tickwire_transports.settings import Settings
 
 _HANDSHAKE_COST = 6.0  # a handshake, in RUDP handshakes

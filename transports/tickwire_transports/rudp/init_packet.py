@@ -1,6 +1,6 @@
 """The first packet of the RUDP handshake. Its start is the same in every version."""
 
-from tickwire_transports.packet.protection import INIT
+from tickwire_transports.packet_kinds import INIT
 from tickwire_transports.wire import BYTE
 
 VERSION = 1

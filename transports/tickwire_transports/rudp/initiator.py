@@ -8,7 +8,7 @@ from tickwire_transports.address import Address
 from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.credentials import PROOF_SIZE, Credentials, check_proof
 from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.packet.protection import COOKIE, FINISH, REFUSE, RESPONSE
+from tickwire_transports.packet_kinds import COOKIE, FINISH, REFUSE, RESPONSE
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.rudp.init_packet import COOKIE_SIZE, VERSION, prologue, write_init
@@ -35,16 +35,13 @@ def dial(
     anonymous.
     """
     connection = PacketConnection(router, settings, "rudp", address, True, now)
-    connection.carrier = _Initiator(connection, pins, credentials)
+    connection.handshaker = _Initiator(connection, pins, credentials)
     connection.mark_sendable()
     return connection
 
 
 class _Initiator:
     """Repeats its latest message until the other end shows that it has moved on."""
-
-    busy = False
-    burst_used = 0
 
     def __init__(
         self,
@@ -73,7 +70,7 @@ class _Initiator:
     def transmit(self, now: float) -> float:
         connection = self._connection
         if connection.keys_confirmed:
-            connection.carrier = None
+            connection.handshaker = None
             return NEVER
         if now >= self._send_at:
             connection.router.send(self._packet, connection.address)
@@ -121,12 +118,3 @@ class _Initiator:
         connection.fingerprint = fingerprint
         connection.secured = True
         connection.mark_readable()
-
-    def handle_confirm(self, lane: int, count: int, now: float) -> None:
-        raise Malformed("a confirmation for a stream, where there is none")
-
-    def share_keys(self) -> None:
-        """The handshake has done so."""
-
-    def close(self, now: float) -> None:
-        """There is nothing to release."""

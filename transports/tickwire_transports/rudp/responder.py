@@ -13,7 +13,7 @@ from tickwire_transports.address import Address
 from tickwire_transports.credentials import Credentials, check_proof
 from tickwire_transports.keys import derive
 from tickwire_transports.packet.connection import PacketConnection
-from tickwire_transports.packet.protection import COOKIE, FINISH, INIT, REFUSE, RESPONSE
+from tickwire_transports.packet_kinds import COOKIE, FINISH, INIT, REFUSE, RESPONSE
 from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.rudp.init_packet import COOKIE_SIZE, INIT_SIZE, VERSION, prologue
 from tickwire_transports.rudp.initiator import FIRST_RESEND_WAIT
