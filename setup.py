@@ -30,7 +30,7 @@ TRANSPORTS = [
     *["channels/unreliable"],
     *["packet/acks", "packet/congestion", "packet/connection", "packet/liveness"],
     *["packet/protection", "packet/recovery", "packet/redundancy", "packet/timing"],
-    *["packet/transmitter", "quic/carrier", "quic/streams"],
+    *["packet/transmitter", "quic/carrier", "quic/handshake", "quic/pings", "quic/streams"],
 ]
 CHOICE = os.environ.get("TICKWIRE_COMPILE", "")
 

@@ -13,3 +13,8 @@ def fingerprint_of(raw_public_key: bytes) -> str:
     """The SHA-256 of an Ed25519 key's SubjectPublicKeyInfo, in lower-case unpadded base32."""
     digest = hashlib.sha256(_SPKI_HEADER + raw_public_key).digest()
     return base64.b32encode(digest).decode("ascii").rstrip("=").lower()
+
+
+def is_trusted(fingerprint: str, pins: frozenset[str] | None) -> bool:
+    """Whether the other end proved an identity, and it is pinned. With no `pins`, any will do."""
+    return bool(fingerprint) and (pins is None or fingerprint in pins)

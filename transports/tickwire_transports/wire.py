@@ -30,6 +30,11 @@ def varint(value: int) -> bytes:
     return _SMALL[value] if value < 2048 else _encode(value)
 
 
+def varint_size(first_byte: int) -> int:
+    """The length in bytes of the varint that starts with `first_byte`."""
+    return 1 << (first_byte >> 6)
+
+
 @final
 @mypyc_attr(acyclic=True)
 class Reader:
@@ -52,7 +57,7 @@ class Reader:
         value = self.byte()
         if value < 64:
             return value
-        remaining = (1 << (value >> 6)) - 1
+        remaining = varint_size(value) - 1
         value &= 63
         while remaining:
             value = value << 8 | self.byte()

@@ -16,7 +16,7 @@ from tickwire_transports.connection import OPEN
 from tickwire_transports.frames import CONFIRM, FRAGMENT, MESSAGES
 from tickwire_transports.packet.acks import MAX_ACK_DELAY
 from tickwire_transports.settings import RELIABLE
-from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
+from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint, varint_size
 
 SECRET_SIZE: Final = 32
 
@@ -26,6 +26,17 @@ _USUAL_OVERHEAD: Final = 40  # with the stream frame's header
 _MAX_SHORT_PACKETS: Final = 120
 _MAX_UNSENT: Final = 1 << 20
 _CONFIRM_THRESHOLD: Final = 32 << 10
+
+# A record's prefix is its frame's length, shifted left by one, with this bit.
+_URGENT: Final = 1
+
+# A stream id's two low bits; the rest count the streams of that type (RFC 9000 section 2.1).
+_SERVER_INITIATED: Final = 1
+_UNIDIRECTIONAL: Final = 2
+
+
+def _stream_id(index: int, is_initiator: bool) -> int:
+    return index << 2 | _UNIDIRECTIONAL | (0 if is_initiator else _SERVER_INITIATED)
 
 
 @final
@@ -92,12 +103,11 @@ class SendStreams:
         return writes
 
     def _write(self, frame: SentFrame, urgent: bool, written: list[_SendStream]) -> None:
-        prefix = varint(len(frame.data) * 2 + (1 if urgent else 0))
+        prefix = varint(len(frame.data) << 1 | (_URGENT if urgent else 0))
         stream = self._streams.get(frame.lane)
         if stream is None:
             is_initiator = self._connection.is_initiator
-            # RFC 9000 numbers the one-way streams 2, 6, 10... from a client, 3, 7, 11... to it.
-            stream = _SendStream(len(self._streams) * 4 + (2 if is_initiator else 3))
+            stream = _SendStream(_stream_id(len(self._streams), is_initiator))
             self._streams[frame.lane] = stream
             secret = self.secret if is_initiator and frame.lane == CONTROL_LANE else b""
             prefix = BYTE[frame.lane] + secret + prefix
@@ -167,13 +177,17 @@ class RecvStreams:
         ordered = lane == CONTROL_LANE or (
             lane < len(channels) and channels[lane].delivery == RELIABLE
         )
-        if not ordered or not stream_id & 2 or any(s.lane == lane for s in self._streams.values()):
+        if (
+            not ordered
+            or not stream_id & _UNIDIRECTIONAL
+            or any(s.lane == lane for s in self._streams.values())
+        ):
             raise Malformed("a stream that no channel needs")
         return _RecvStream(lane)
 
     def _read_frame(self, stream: _RecvStream, reader: Reader, now: float) -> bool:
         start = reader.at
-        if reader.end - start < 1 << (reader.data[start] >> 6):
+        if reader.end - start < varint_size(reader.data[start]):
             return False
         prefix = reader.varint()
         size = prefix >> 1
@@ -190,7 +204,7 @@ class RecvStreams:
         stream.frames += 1
         self._to_confirm[stream.lane] = stream.frames
         self._unconfirmed_bytes += size
-        immediate = prefix & 1 or self._unconfirmed_bytes >= _CONFIRM_THRESHOLD
+        immediate = prefix & _URGENT or self._unconfirmed_bytes >= _CONFIRM_THRESHOLD
         self.confirm_at = min(self.confirm_at, now if immediate else now + MAX_ACK_DELAY)
         return True
 

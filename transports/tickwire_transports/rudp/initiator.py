@@ -9,6 +9,7 @@ from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.credentials import PROOF_SIZE, Credentials, check_proof
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.packet_kinds import COOKIE, FINISH, REFUSE, RESPONSE
+from tickwire_transports.pins import is_trusted
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.rudp.init_packet import COOKIE_SIZE, VERSION, prologue, write_init
@@ -107,7 +108,7 @@ class _Initiator:
             fingerprint = check_proof(payload.take(PROOF_SIZE), self._noise.remote_static)
         except Malformed:
             fingerprint = ""
-        if not fingerprint or (self._pins is not None and fingerprint not in self._pins):
+        if not is_trusted(fingerprint, self._pins):
             connection.abort(CloseReason(Reason.UNTRUSTED), now)
             return
         if self._sends == 1 and not self._cookies:

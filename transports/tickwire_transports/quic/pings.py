@@ -1,0 +1,80 @@
+"""The three reasons to make aioquic send a PING.
+
+- A *probe*, when a probe timeout passes with no ack (RFC 9002 section 6.2). aioquic's own probes
+  back off without limit, so after an outage it would stay asleep although the path is back.
+- To get acks acknowledged (RFC 9000 section 13.2.4). aioquic keeps a record of each ack-only
+  packet until then, so an end that only receives would grow without bound.
+- A *tail ping*, behind the last data on a lossy path. Its ack shows at once if that data was lost.
+"""
+
+from typing import Final, final
+
+from aioquic.quic.connection import QuicConnection
+
+from tickwire_transports.close_reason import CloseReason
+from tickwire_transports.connection import OPEN
+from tickwire_transports.packet.connection import PacketConnection
+from tickwire_transports.quic.controller import Controller
+from tickwire_transports.reasons import Reason
+from tickwire_transports.wire import NEVER
+
+_HANDSHAKE_RESEND_WAIT: Final = 0.3
+_MAX_PROBE_WAIT: Final = 0.5
+_MAX_BACKOFFS: Final = 8
+_MAX_IGNORED_PROBES: Final = 40
+_MAX_ACK_ONLY_PACKETS: Final = 32
+_LOSSY: Final = 0.01  # the loss rate above which tail pings are sent
+
+
+@final
+class Pings:
+    """Decides when a PING is needed, and queues it in aioquic. The carrier sends it."""
+
+    def __init__(
+        self, connection: PacketConnection, quic: QuicConnection, controller: Controller
+    ) -> None:
+        self.probe_at = NEVER  # during the handshake, when the initiator resends instead
+        self.sent_since_ack = 0  # datagrams
+        self._connection = connection
+        self._quic = quic
+        self._controller = controller
+        self._backoffs = 0
+        self._ignored = 0  # probes that drew no ack while the packet layer heard the other end
+
+    def handle_ack(self) -> None:
+        self.probe_at = NEVER
+        self._backoffs = self._ignored = self.sent_since_ack = 0
+
+    def arm_probe(self, now: float) -> None:
+        """Start the probe timer if packets are in flight and it is not running."""
+        connection = self._connection
+        if self._controller.sent_packets and self.probe_at == NEVER:
+            if connection.secured:
+                pto = connection.rtt.pto(True)
+                self.probe_at = now + min(pto * (2 << self._backoffs), max(pto, _MAX_PROBE_WAIT))
+            elif connection.is_initiator:
+                self.probe_at = now + _HANDSHAKE_RESEND_WAIT
+
+    def queue_probe(self, now: float) -> None:
+        """Also ends a connection whose other end is alive, but never acknowledges over QUIC."""
+        connection = self._connection
+        self._quic.send_ping(0)
+        self._backoffs = min(self._backoffs + 1, _MAX_BACKOFFS)
+        if now - connection.liveness.received_at < 2 * connection.settings.keep_alive:
+            self._ignored += 1
+        if self._ignored > _MAX_IGNORED_PROBES:
+            connection.abort(CloseReason(Reason.MAX_RETRIES), now)
+
+    def queue_ack_request(self) -> None:
+        """Queue a PING if many ack-only packets have gone, and nothing else will draw an ack."""
+        if self.sent_since_ack >= _MAX_ACK_ONLY_PACKETS and not self._controller.sent_packets:
+            self._quic.send_ping(0)
+
+    def queue_tail_ping(self) -> bool:
+        """Queue a PING if the path is lossy. Returns whether it did."""
+        connection = self._connection
+        lossy = connection.congestion.loss > _LOSSY and connection.settings.redundancy
+        if not lossy or connection.state != OPEN:
+            return False
+        self._quic.send_ping(0)
+        return True
