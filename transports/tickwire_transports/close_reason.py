@@ -8,7 +8,8 @@ from tickwire_transports.wire import BYTE, Reader, varint
 
 MAX_DETAIL: Final = 512
 
-# What only this end can find out is never taken from the other.
+# The reasons that a GOODBYE may give. The rest describe only this end's own view, so from the other
+# end they are read as CLOSED_BY_PEER.
 _ACCEPTED_REASONS: Final = {
     reason.value: reason
     for reason in Reason

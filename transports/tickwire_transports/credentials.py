@@ -15,7 +15,11 @@ _CONTEXT = b"tickwire noise static key\0"
 
 
 class Credentials:
-    """`scope` tells apart servers that share an identity: none may reset the peers of another."""
+    """An identity, and the keys derived from it.
+
+    `scope` goes into the reset tokens, so that servers which share an identity cannot reset each
+    other's connections.
+    """
 
     def __init__(self, identity: Ed25519PrivateKey, scope: bytes = b"") -> None:
         self.identity = identity

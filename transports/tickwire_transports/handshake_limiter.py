@@ -1,4 +1,8 @@
-"""Limits on what strangers can make a listening endpoint hold and compute."""
+"""Limits on the memory and CPU that unauthenticated peers can make a listening endpoint spend.
+
+Pending handshakes are capped, and new ones draw on a token bucket. Both limits apply to the whole
+endpoint and to each source.
+"""
 
 from typing import Final
 
@@ -6,15 +10,15 @@ MAX_PENDING: Final = 2048
 MAX_PENDING_PER_ADDRESS: Final = 64
 
 _LOAD_THRESHOLD: Final = 32  # from this many pending, a newcomer must first prove its address
-_TOKENS_PER_SECOND: Final = 1000.0  # one unit is an RUDP handshake
+_TOKENS_PER_SECOND: Final = 1000.0  # an RUDP handshake costs one
 _MAX_TOKENS: Final = 100.0
-_SOURCE_TOKENS_PER_SECOND: Final = 100.0  # a second
-_SOURCE_BURST_TIME: Final = 2.0  # seconds of that, at once
-_MAX_SOURCES: Final = 4096  # more than can be in debt at one time
+_SOURCE_TOKENS_PER_SECOND: Final = 100.0  # for each source
+_SOURCE_BURST_TIME: Final = 2.0  # a source may spend this many seconds' tokens at once
+_MAX_SOURCES: Final = 4096  # tracked; more than the overall rate lets be in debt at one time
 
 
 def _source_of(ip: str) -> str:
-    """One subscriber has a whole IPv6 /64."""
+    """An IPv4 address, or an IPv6 address's /64, since one subscriber has all of that."""
     if ":" not in ip:
         return ip
     head, _, tail = ip.partition("%")[0].partition("::")
@@ -33,11 +37,12 @@ class HandshakeLimiter:
         self._refilled_at = 0.0
 
     def under_load(self, now: float) -> bool:
+        """Whether a newcomer must prove its address before any work is done for it."""
         self._refill(now)
         return len(self._sources) >= _LOAD_THRESHOLD or self._tokens < _MAX_TOKENS / 2
 
     def admits(self, ip: str, cost: float, now: float, max_pending: int = MAX_PENDING) -> bool:
-        """Whether one more may begin. If so its `cost` is spent, and it should `enter`."""
+        """Whether a handshake may begin. If so, its `cost` is spent; call `enter` next."""
         self._refill(now)
         if len(self._sources) >= max_pending or self._tokens < cost:
             return False

@@ -1,7 +1,7 @@
 """One endpoint's connections: which one a datagram is for, and which need attention.
 
-An idle connection is on no list but the timer heap. A connection's entry there is replaced only
-when it needs waking earlier; an entry that comes up too early is put back for the true deadline.
+An idle connection is only on the timer heap. It gets a new entry there only when its deadline moves
+earlier. If the deadline has moved later, the old entry fires and is put back for the new time.
 """
 
 from collections.abc import Callable
@@ -22,8 +22,8 @@ RUDP_ID_SIZE: Final = 6
 QUIC_ID_SIZE: Final = 8
 
 _MAX_CLOSE_PACKETS: Final = 4096
-_FRAME_TIME: Final = 0.0205
-_PAUSE: Final = 0.25  # a timer that is later than this shows that this end was not running
+_FRAME_TIME: Final = 0.0205  # a deadline nearer than this cannot wait for the game's next frame
+_PAUSE: Final = 0.25  # a timer that fires this late shows that this end was not running
 
 
 def _quic_destination_id(packet: bytes) -> bytes:
@@ -50,9 +50,9 @@ class RoutedConnection(Connection):
     ) -> None:
         super().__init__(transport, address, is_initiator, max_message_size)
         self.sendable = False  # it is on the router's list of that name
-        self.readable = False  # likewise
+        self.readable = False  # it is on the router's list of that name
         self.deadline = NEVER  # when `handle_timer` is needed
-        self.heap_time = NEVER  # its entry on the router's heap, which may be earlier
+        self.heap_time = NEVER  # the time of its entry on the router's heap, which may be earlier
         self.routes: list[bytes] = []  # the connection ids that lead to it
 
     def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
@@ -86,7 +86,7 @@ class Router:
         self.readable: list[RoutedConnection] = []
         self.sendable: list[RoutedConnection] = []
         self.steps = 0
-        self.paced_until = 0.0  # the last of the deadlines that were set less than a frame ahead
+        self.paced_until = 0.0  # the latest deadline that was set less than `_FRAME_TIME` ahead
         self.wake_wanted = False  # set by a driver that wants `wake` called when there is work
         self._wake = wake
         self._routes: dict[bytes, RoutedConnection] = {}

@@ -67,13 +67,13 @@ class Backoff:
         self.linear = linear
 
     def wait(self, timeouts: int, pto: float) -> float:
-        """How long to wait after `timeouts` waits in a row have run out."""
+        """How long to wait for an ack after `timeouts` timeouts in a row."""
         first = self.first or pto
         factor = timeouts + 1 if self.linear else 1 << min(timeouts, 40)
         return max(first, min(first * factor, self.longest))
 
     def total_wait(self, pto: float) -> float:
-        """All the waits together: how long reliable data may go without progress."""
+        """The sum of all the waits: how long reliable data may go without an ack."""
         if self.count == UNLIMITED:
             return NEVER
         first = self.first or max(pto, _MIN_COUNTED_WAIT)
@@ -122,12 +122,13 @@ class Settings:
         self.send_buffer = send_buffer
         self.total_buffer = total_buffer
 
-        # At most half of each receive buffer is set aside, a window for each reliable lane and
-        # one for all unreliable messages. The rest is lent to whichever lane asks.
+        # At most half of a receive buffer is set aside as windows: one for each reliable lane, and
+        # one for all unreliable messages. The rest is for window extensions.
         windows = 1 + sum(
             2 if spec.delivery == RELIABLE_UNORDERED else 1 for spec in channels if spec.reliable
         )
         reserved = min(receive_buffer, total_buffer // max_peers) // 2
         self.window = max(2 << 10, min(reserved // windows, 256 << 10))
         self.extendable = max(receive_buffer - self.window * windows, receive_buffer // 2)
+        # How far past its credit a WANT may reach, to cover several messages.
         self.lookahead = min(receive_buffer // 2, total_buffer // 2, 4 << 20)

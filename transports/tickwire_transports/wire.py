@@ -26,7 +26,7 @@ BYTE: Final = [bytes([value]) for value in range(256)]
 
 
 def varint(value: int) -> bytes:
-    """A number below 2**62 as in RFC 9000: the top two bits say 1, 2, 4 or 8 bytes."""
+    """Encode a number below 2**62 (RFC 9000 section 16)."""
     return _SMALL[value] if value < 2048 else _encode(value)
 
 

@@ -1,9 +1,12 @@
-"""Flow control: how the receive buffer is shared among a connection's lanes.
+"""Flow control: how a connection's receive buffer is shared among its lanes.
 
-Each reliable lane has a window of its own, so small messages never wait for another lane. Credit
-past the window is a loan from the rest of the buffer. A loan is granted whole or not at all, and
-only when asked for, so partly received messages cannot deadlock. Unreliable messages have one
-window between them, and beyond it take whatever is not lent.
+- Each reliable lane has a *window* of its own, so its small messages never wait for another lane.
+  Its credit is topped up to one window past what the game has consumed (RFC 9000 section 4.2).
+- Credit beyond that is a *window extension*, taken from the rest of the buffer, which the lanes
+  share. A lane asks for it with WANT, and wants are granted in the order that they came.
+- A want is granted whole or not at all, so partly received messages cannot deadlock.
+- Unreliable messages have one window between them, and may also use shared room that is free.
+- Extensions and unreliable messages count in the endpoint's total budget. Windows do not.
 """
 
 from typing import Final, final
@@ -16,10 +19,10 @@ from tickwire_transports.frames import CREDIT
 from tickwire_transports.settings import STAGE_SLACK, Settings
 from tickwire_transports.wire import BYTE, NEVER, Malformed, varint
 
-_RETRY_INTERVAL: Final = 0.05  # for room that only another connection can free
-_OUTAGE: Final = 2.0
+_RETRY_INTERVAL: Final = 0.05  # for a want that waits for another connection to free room
+_OUTAGE: Final = 2.0  # a silence longer than this restarts the grant period, once
 _GRANT_PERIOD: Final = 20.0
-_GRANT_MINIMUM: Final = 16 << 10  # what must arrive in each period while a grant is unused
+_GRANT_MINIMUM: Final = 16 << 10  # bytes that must arrive in each period while a grant is open
 
 
 def _needs_top_up(recv: RecvChannel, window: int) -> bool:
@@ -31,16 +34,17 @@ def _needs_top_up(recv: RecvChannel, window: int) -> bool:
 class FlowController:
     def __init__(self, settings: Settings, total: Budget, sender: Sender) -> None:
         self.recv_channels: list[RecvChannel] = []
-        self.due = False  # whether `update_credit` has anything to look at
-        self.deadline = NEVER
+        self.due = False  # whether `update_credit` has work
+        self.deadline = NEVER  # when to call it even if not
         self._settings = settings
         self._total = total
         self._sender = sender
+        # The cost of the largest message allowed.
         self._largest = settings.max_message_size + STAGE_SLACK + OVERHEAD
-        self._extended = 0
-        self._unreliable = 0
-        self._waiting: list[RecvChannel] = []
-        self._check_at = NEVER
+        self._extended = 0  # the sum of the lanes' extensions
+        self._unreliable = 0  # the cost of the unreliable messages that are buffered
+        self._waiting: list[RecvChannel] = []  # lanes whose want is not yet granted
+        self._check_at = NEVER  # the end of the grant period
         self._arrived_before = 0
         self._outage_forgiven = False
 
@@ -72,13 +76,14 @@ class FlowController:
             self.due = True
 
     def consume(self, recv: RecvChannel, cost: int) -> None:
+        """The game has taken a message of that cost from the lane."""
         recv.consumed += cost
         window = self._settings.window
         if recv.extension or self._waiting or _needs_top_up(recv, window):
             self.due = True
 
     def update_credit(self, now: float) -> None:
-        """Take back the loans that are spent, grant what fits, and tell the other end."""
+        """Shrink the extensions by what was consumed, grant the wants that fit, and top up."""
         self.due = False
         window = self._settings.window
         for recv in self.recv_channels:
@@ -92,13 +97,15 @@ class FlowController:
         self.deadline = now + _RETRY_INTERVAL if blocked_by_others else NEVER
 
     def _grant(self, recv: RecvChannel, now: float) -> bool:
+        """Grant the lane's whole want if there is room. Returns whether it is now met."""
         if recv.wanted <= recv.credit:
             return True
         outstanding = recv.wanted - recv.consumed
         extension = max(0, outstanding - self._settings.window)
         extra = extension - recv.extension
         if extra and not self._has_shared_room(extra):
-            # A message as large as the buffer itself must be able to come.
+            # One message may exceed the shared room if no other lane has an extension. Otherwise a
+            # message as large as the buffer could never arrive.
             total = self._total
             alone = self._extended == recv.extension and outstanding <= self._largest
             others = total.used - self._extended - self._unreliable
@@ -126,9 +133,10 @@ class FlowController:
         self._arrived_before = self._arrived_on_grants()
 
     def grant_stalled(self, now: float, silence: float) -> bool:
-        """Whether the other end, just heard after `silence`, has hardly used a grant for a period.
+        """Whether the other end is tying up an extension, and sending too little of it.
 
-        One outage is forgiven, until it has shown progress again.
+        Call it for each packet, with the `silence` before it. One outage restarts the period;
+        another does so only after there has been progress.
         """
         if self._check_at == NEVER:
             return False

@@ -1,6 +1,9 @@
-"""A channel's queue of unsent messages, and how it is cut into pieces.
+"""A lane's queue of unsent messages, and how they are packed into frames.
 
-Messages are numbered as they leave the queue, so one that is dropped or replaced leaves no gap.
+- Messages are numbered as they leave the queue, so a dropped or replaced one leaves no gap.
+- A message is *buffered*, and counts against its channel's capacity and the send buffer, from
+  `push` until it is released: on its ack if it is reliable, or else when it is sent or dropped.
+- A lane fragments one message at a time, and starts no other until that one has all gone.
 """
 
 from typing import Final
@@ -31,6 +34,8 @@ def count_drop(receipt: int, receipts: Receipts, counters: Counters) -> None:
 
 
 class Lane:
+    """What reliable and unreliable lanes share."""
+
     def __init__(
         self,
         number: int,
@@ -44,17 +49,18 @@ class Lane:
         self.buffer = buffer
         self.receipts = receipts
         self.counters = counters
-        self.buffered = 0  # messages that count against the capacity
-        self.used = 0  # and what they cost
-        self.streamed = False  # a stream carries it, and does its own resending
-        self.active = False  # among those that the sender looks after
-        self.scheduled = False
-        self.skipped = 0
+        self.buffered = 0  # messages pushed and not yet released
+        self.used = 0  # their cost
+        self.streamed = False  # a QUIC stream carries it, so QUIC does the resending
+        self.active = False  # on the sender's list of lanes to visit
+        self.scheduled = False  # in a scheduler
+        self.skipped = 0  # packets in a row that took nothing from it while it was scheduled
         self.queue: list[Message] = []
-        self.head = 0  # everything in `queue` before this has left
-        self.trimmed = 0  # how many have been cut from the front of `queue`
+        self.head = 0  # the index in `queue` of the next message to leave
+        self.trimmed = 0  # entries removed from the front of `queue` so far
         self.fragmenter: Fragmenter | None = None
-        self._replaceable: dict[int, int] = {}  # by key, the unsent message that may be replaced
+        # For each key, `trimmed` + the index of the queued message that a newer one would replace.
+        self._replaceable: dict[int, int] = {}
         self.next_number = 0
         self._prefix = BYTE[MESSAGES] + BYTE[number]
         self._last_header = b""
@@ -65,9 +71,11 @@ class Lane:
         raise NotImplementedError
 
     def fill(self, builder: PacketBuilder) -> None:
+        """Add to the packet what this lane may send and what fits."""
         raise NotImplementedError
 
     def push(self, message: Message) -> None:
+        """Queue a message. On a sequenced lane it replaces an unsent one with the same key."""
         self.buffer.charge(message)
         self.used += len(message.data) + OVERHEAD
         self.buffered += 1
@@ -85,7 +93,7 @@ class Lane:
         return key in self._replaceable
 
     def forbid_replacing(self, index: int) -> None:
-        """Keep the message at that place in `queue` from being replaced."""
+        """Keep the message at `index` in `queue` from being replaced by a newer one."""
         key = self.queue[index].key
         if key != NO_KEY and self._replaceable.get(key, -1) == self.trimmed + index:
             del self._replaceable[key]
@@ -98,6 +106,7 @@ class Lane:
         return message
 
     def _advance(self, head: int) -> None:
+        """Move `head`, and trim the queue once most of it has left."""
         self.head = head
         if head == len(self.queue):
             self.queue.clear()
@@ -109,7 +118,7 @@ class Lane:
         self.head = 0
 
     def _header(self, message: Message) -> bytes:
-        """Games send runs of like messages, so the last header usually serves again."""
+        """The message's header. Games send many like messages, so the last one is cached."""
         if message.key != NO_KEY or message.receipt:
             return write_header(message)
         if len(message.data) != self._last_size or message.tag != self._last_tag:
@@ -129,12 +138,13 @@ class Lane:
         count_drop(message.receipt, self.receipts, self.counters)
 
     def release_frame(self, frame: SentFrame) -> None:
+        """Release all the whole messages in `frame` at once."""
         self.buffered -= frame.messages
         self.used -= frame.cost
         self.buffer.refund_small(frame.cost)
 
     def start_fragmenting(self, builder: PacketBuilder) -> bool:
-        """If the next message is too large for any batch, start to send it in fragments."""
+        """Start to fragment the next message if it cannot go whole. Returns whether it did."""
         message = self.queue[self.head]
         size = len(message.data)
         if (
@@ -161,11 +171,13 @@ class Lane:
     def pack_messages(
         self, builder: PacketBuilder, max_messages: int, credit: int
     ) -> SentFrame | None:
-        """Up to `max_messages` whole messages that cost at most `credit`, as one frame."""
+        """One MESSAGES frame of up to `max_messages` that cost at most `credit`, if any fit."""
         spec = self.spec
         queue = self.queue
         parts = [self._prefix, varint(self.next_number), b""]
-        same_header = [b""]  # the latest messages, which all have the header `shared_header`
+        # Consecutive messages with one header are written by one `shared_header.join(...)`. The
+        # empty first item puts a header before the first of them too.
+        same_header = [b""]
         shared_header = b""
         receipts: list[int] | None = None
         room = builder.room - _MAX_FRAME_HEADER

@@ -8,19 +8,20 @@ from tickwire_transports.settings import RELIABLE, UNLIMITED, ChannelSpec
 from tickwire_transports.wire import Reader, varint
 
 NO_KEY: Final = -1
-OVERHEAD: Final = 64  # what a message costs against a buffer, beyond its bytes
-MIN_FRAGMENT_SIZE: Final = 128  # the shortest fragment, other than a message's last
+OVERHEAD: Final = 64  # added to a message's size to give its cost
+MIN_FRAGMENT_SIZE: Final = 128  # only a message's last fragment may be shorter
 
-MAX_SPAN: Final = 1 << 16  # how far a reliable lane's numbers may run ahead of its oldest unsettled
+MAX_SPAN: Final = 1 << 16  # how far a reliable lane may run past its oldest unacked message
 
-# A lane is a channel's number, or one of these.
-BULK: Final = 128  # added to an unordered channel's number, for its larger messages
-FEEDBACK_LANE: Final = 254
-CONTROL_LANE: Final = 255
+# Lane numbers. Those below BULK are the channels' own.
+BULK: Final = 128  # an unordered channel's larger messages use the lane of its number + BULK
+FEEDBACK_LANE: Final = 254  # queues CREDIT, WANT, RECEIPTS and CONFIRM; never on the wire
+CONTROL_LANE: Final = 255  # the greeting, and then the SDK's control messages
 LANE_COUNT: Final = 256
 
 CONTROL_SPEC: Final = ChannelSpec(RELIABLE, priority=UNLIMITED)
 
+# A header's flags field: these two bits, and the tag above them.
 _KEYED: Final = 1
 _RECEIPTED: Final = 2
 _TAG_SHIFT: Final = 2
@@ -29,7 +30,11 @@ _TAG_SHIFT: Final = 2
 @final
 @mypyc_attr(acyclic=True)
 class Message:
-    """`tag` and, outside sequenced channels, `key` are the SDK's. A `receipt` of 0 is none."""
+    """One message.
+
+    `tag` means something only to the SDK. So does `key`, except on a sequenced channel, where a
+    newer message supersedes an older one with the same key. A `receipt` of 0 asks for none.
+    """
 
     def __init__(self, channel: int, data: bytes, tag: int, key: int, receipt: int) -> None:
         self.channel = channel
@@ -38,11 +43,11 @@ class Message:
         self.tag = tag
         self.key = key
         self.receipt = receipt
-        self.ref_count = 0  # connections that share it, when it is large
-        self.waiting_since = -1.0
+        self.ref_count = 0  # how many send buffers hold it; counted only above `SHARED_SIZE`
+        self.waiting_since = -1.0  # unreliable only: when it first failed to leave, or -1
 
 
-PLACEHOLDER: Final = Message(0, b"", 0, NO_KEY, 0)
+PLACEHOLDER: Final = Message(0, b"", 0, NO_KEY, 0)  # fills a slot whose message has gone
 
 
 def channel_of(lane: int) -> int:
@@ -60,7 +65,7 @@ def write_header(message: Message) -> bytes:
 
 
 def read_header(reader: Reader, lane: int) -> Message:
-    """Read what follows a header's size. The message's `data` is left for the caller."""
+    """Read the rest of a header, after its size. The caller fills in the message's `data`."""
     flags = reader.varint()
     key = reader.varint() if flags & _KEYED else NO_KEY
     receipt = reader.varint() if flags & _RECEIPTED else 0

@@ -1,7 +1,7 @@
 """The receiving half of a connection's channels: frames in, messages out.
 
-A message counts against the buffers from its first byte until the SDK says that it has `consumed`
-it. That is also when its receipt is answered, so "delivered" means that the game has it.
+A message counts against the receive buffer from its first byte until it is reported as `consumed`.
+Its receipt is sent only then, so "delivered" means that the game has it.
 """
 
 from typing import Final, final
@@ -58,18 +58,18 @@ class Receiver:
         self.trimmed = 0
         self._peeked = 0  # how many messages, of all that ever arrived, `peek_new` has passed
         self.control_messages: list[Message] = []
-        self.work = 0  # frames and messages read; whoever limits that resets it
-        self.open = False  # until then, only the greeting may come
+        self.work = 0  # frames and messages read since the transport last reset it
+        self.open = False  # until the login has passed, only the control lane may be used
         self._settings = settings
         self._counters = counters
         self._sender = sender
         self._recv_channels: list[RecvChannel | None] = [None] * LANE_COUNT
         self._recv_channels[CONTROL_LANE] = RecvChannel(CONTROL_LANE, CONTROL_SPEC, control_credit)
         self._sequencers: dict[int, Sequencer] = {}
-        self._unreliable_reassemblies: dict[
+        self._unreliable_reassemblies: dict[  # oldest first
             int, Reassembly
         ] = {}  # unreliable, by number and lane, oldest first
-        self._outcomes: list[int] = []
+        self._outcomes: list[int] = []  # for the next RECEIPTS frames
 
     def handle_frame(self, kind: int, reader: Reader, now: float) -> None:
         if kind == MESSAGES:
@@ -92,7 +92,7 @@ class Receiver:
             raise Malformed(f"a frame of unknown kind {kind}")
 
     def _recv_channel(self, lane: int) -> RecvChannel | None:
-        """The lane's inlet, or None if the lane is unreliable."""
+        """The lane's `RecvChannel`, made on first use, or None if the lane is unreliable."""
         recv = self._recv_channels[lane]
         if recv is not None:
             return recv
@@ -195,6 +195,7 @@ class Receiver:
         self.inbox.append(message)
 
     def _reserve_unreliable(self, cost: int) -> bool:
+        """Find room for an unreliable message, dropping incomplete ones if need be."""
         while not self.flow_control.reserve_unreliable(cost):
             if not self._unreliable_reassemblies:
                 return False
@@ -215,7 +216,7 @@ class Receiver:
             self._outcomes.append(encode_outcome(message.receipt, delivered))
 
     def extend_control_credit(self, cost: int) -> None:
-        """That lane is read as it arrives, so its sender is told of no credit."""
+        """Raise the control lane's limit. That lane has no CREDIT frames: it is read at once."""
         recv = self._recv_channels[CONTROL_LANE]
         if recv is not None:
             recv.credit += cost
@@ -245,6 +246,7 @@ class Receiver:
         return self.inbox[start:]
 
     def consumed(self, message: Message, delivered: bool) -> None:
+        """Free a message's room, and send its receipt. It was `delivered`, or else dropped."""
         if not self.open:
             return
         cost = len(message.data) + OVERHEAD
@@ -261,7 +263,7 @@ class Receiver:
             self._queue_receipt(message, True)
 
     def progress(self, channel: int) -> tuple[int, int] | None:
-        """Bytes received and in all, of the earliest message that is arriving in fragments."""
+        """(bytes received, size) of a message that is arriving on `channel` in fragments."""
         for lane in (channel + BULK, channel):
             recv = self._recv_channels[lane]
             if recv is not None and recv.reassemblies:
@@ -277,7 +279,7 @@ class Receiver:
         return self.flow_control.due or len(self._outcomes) > 0
 
     def prepare(self, now: float) -> None:
-        """Post the credit and the receipts that are owed."""
+        """Expire incomplete unreliable messages, and queue the credit and receipts that are due."""
         while self._unreliable_reassemblies and self._reassembly_deadline() <= now:
             self._drop_oldest_reassembly()
         if self.flow_control.due or self.flow_control.deadline <= now:

@@ -1,4 +1,4 @@
-"""The receiving side of each delivery: which messages pass, and in what order."""
+"""The receiving side of a lane: reassembly, duplicates, ordering and sequencing."""
 
 from typing import Final, final
 
@@ -44,24 +44,24 @@ class Reassembly:
 
 @final
 class RecvChannel:
-    """Takes each number once. The credit that it has given bounds all that it holds."""
+    """Receives one reliable lane. It accepts each number once, and its credit bounds its memory."""
 
     def __init__(self, number: int, spec: ChannelSpec, credit: int) -> None:
         self.number = number
         self.reassemblies: dict[int, Reassembly] = {}
         # Cumulative costs: consumed <= arrived <= announced <= credit.
         self.credit = credit
-        self.started = 0
+        self.started = 0  # messages of which any part has arrived, at their whole cost
         self.arrived = 0
         self.consumed = 0
-        self.wanted = 0
-        self.granted = 0  # the latest want that was met
-        self.extension = 0
+        self.wanted = 0  # the largest WANT
+        self.granted = 0  # the latest WANT that was granted
+        self.extension = 0  # credit beyond the window
         self._ordered = spec.delivery == RELIABLE
         self._sequenced = spec.sequenced
-        self._floor = 0  # every number below it has been taken
+        self._floor = 0  # every number below it has been accepted
         self._out_of_order: dict[int, Message] = {}
-        self._newest: dict[int, int] = {}  # by key; forgotten once the floor has passed
+        self._newest: dict[int, int] = {}  # by key, the largest number above the floor
 
     def is_new(self, number: int) -> bool:
         if number == self._floor:
@@ -71,7 +71,7 @@ class RecvChannel:
         return number > self._floor and number not in self._out_of_order
 
     def awaits_grant(self) -> bool:
-        """Whether some of what was lent to it cannot be consumed until more arrives."""
+        """Whether it has an extension that cannot be freed until the other end sends more."""
         return self.extension > 0 and (self.arrived < self.granted or len(self._out_of_order) > 0)
 
     def charge_credit(self, cost: int) -> None:
@@ -80,7 +80,7 @@ class RecvChannel:
             raise Malformed("more was sent than there was credit for")
 
     def accept(self, number: int, message: Message, inbox: list[Message]) -> bool:
-        """Add to `inbox` whatever may now pass. False if a newer message has superseded this."""
+        """Add to `inbox` what can now be delivered. False if this message is superseded."""
         out_of_order = self._out_of_order
         if number == self._floor and not out_of_order:
             self._floor += 1
@@ -108,11 +108,11 @@ class RecvChannel:
 
 @final
 class Sequencer:
-    """Passes an unreliable message only if it is the newest of its key so far."""
+    """Accepts an unreliable message only if it is the newest so far with its key."""
 
     def __init__(self) -> None:
         self._newest: dict[int, int] = {}
-        self._floor = -1  # stands in for every key that has been forgotten
+        self._floor = -1  # taken as the newest number of any key that is not in `_newest`
 
     def accepts(self, number: int, key: int) -> bool:
         if number <= self._newest.get(key, self._floor):

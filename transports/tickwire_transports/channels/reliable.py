@@ -1,7 +1,9 @@
-"""The sending side of a reliable channel.
+"""The sending side of a reliable lane.
 
-A message starts only when its whole cost is within the receiver's credit, which is cumulative.
-Each piece is kept until it is acknowledged. The oldest of them carries the lane's resend timer.
+- A message *starts* when its first byte is sent, and only if its whole cost fits in the credit.
+  Credit is cumulative, like MAX_STREAM_DATA in RFC 9000 section 4.1.
+- Each frame is kept until it is acknowledged. Retransmissions go before new data.
+- The lane has one resend timer, which runs for its oldest unacknowledged frame.
 """
 
 from typing import Final, final
@@ -34,14 +36,14 @@ class ReliableLane(Lane):
         super().__init__(number, spec, buffer, receipts, counters)
         self.credit = credit
         self._stall = stall
-        self._credit_used = 0
-        self._credit_requested = 0
-        self._started = 0  # messages sent, in whole or part, and not yet acknowledged
+        self._credit_used = 0  # the cost of every message ever started
+        self._credit_requested = 0  # in the latest WANT
+        self._started = 0  # messages started and not yet acknowledged
         self._started_cost = 0
         self._sent: list[SentFrame] = []
         self._oldest = 0  # everything in `_sent` before this is acknowledged
         self._retransmits: list[SentFrame] = []
-        self._timeouts = 0
+        self._timeouts = 0  # in a row, since the last ack
         self._progressed_at = 0.0
 
     def ready(self) -> bool:
@@ -51,11 +53,11 @@ class ReliableLane(Lane):
         return not self.buffered and self._oldest == len(self._sent)
 
     def retained_frames(self) -> int:
-        """How many are kept: all from the oldest that is unacknowledged."""
+        """How many frames are kept: the oldest unacknowledged one, and all after it."""
         return len(self._sent) - self._oldest
 
     def _startable(self) -> int:
-        """How many more messages may start. One that is never acknowledged stops the rest."""
+        """How many more messages may start, within the capacity and `MAX_SPAN`."""
         startable = self.spec.capacity - self._started
         if self._oldest == len(self._sent):
             return min(startable, MAX_SPAN)
@@ -84,7 +86,7 @@ class ReliableLane(Lane):
             builder.add(frame)
 
     def _retransmit(self, builder: PacketBuilder) -> bool:
-        """Add the pieces that are due again. Returns whether new data must wait."""
+        """Add the frames that are due to be resent. Returns whether new data must wait."""
         bytes_left = self.spec.bytes_per_packet
         max_messages = self.spec.messages_per_packet
         taken = done = 0
@@ -128,7 +130,7 @@ class ReliableLane(Lane):
         self._credit_used += cost
 
     def push_frame(self, frame: SentFrame) -> None:
-        """Send a frame that is already made."""
+        """Queue a frame that is already encoded."""
         self._sent.append(frame)
         self.resend(frame)
 
@@ -167,7 +169,12 @@ class ReliableLane(Lane):
             self._oldest = 0
 
     def credit_to_request(self, lookahead: int) -> int:
-        """The credit to ask for now, or 0. It ends where a message does, so all of it is used."""
+        """The credit to ask for in a WANT now, or 0.
+
+        The amount ends exactly at the end of a queued message, so none of the grant is left unused.
+        It covers several messages, up to `lookahead` bytes, except on a sequenced lane, where the
+        later ones may still be replaced.
+        """
         waiting = self.used - self._started_cost
         credit_left = self.credit - self._credit_used
         if waiting <= credit_left or self._credit_requested > self.credit:
@@ -189,6 +196,7 @@ class ReliableLane(Lane):
         return self._credit_requested
 
     def resend_time(self, backoff: Backoff, pto: float) -> float:
+        """When `handle_timeout` is due."""
         if self.streamed or self._oldest == len(self._sent):
             return NEVER
         oldest = self._sent[self._oldest]
@@ -196,12 +204,13 @@ class ReliableLane(Lane):
             return NEVER
         since = oldest.sent_at
         if len(self._sent) - self._oldest > _FEW_FRAMES:
-            # A long train that is still being acknowledged is queued on the path, not lost.
+            # While acks keep coming for a long backlog, its oldest frame is probably in a queue on
+            # the path and not lost. So time it from the latest ack.
             since = max(since, self._progressed_at)
         return since + (self.spec.resend_interval or backoff.wait(self._timeouts, pto))
 
     def handle_timeout(self, room: int) -> None:
-        """Resend the oldest pieces, `room` bytes of them. Their acks will bring up the rest."""
+        """Resend up to `room` bytes of the oldest frames. Their ack shows what else was lost."""
         self._timeouts += 1
         first = self._sent[self._oldest]
         overdue: list[SentFrame] = []

@@ -1,11 +1,11 @@
-"""Which lane goes next: higher priority first, equals in turn, and nobody passed over for long."""
+"""Which lane fills a packet first: strict priority, round robin among equals, no starvation."""
 
 from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.sent_frames import PacketBuilder
 
-_MAX_SKIPS: Final = 8  # packets that may leave without a waiting lane before it leads one
+_MAX_SKIPS: Final = 8  # a lane that has missed this many packets in a row goes first in the next
 
 
 @final
@@ -14,7 +14,7 @@ class Scheduler:
         self.lanes: list[Lane] = []  # those with something to send, in the order of their turn
 
     def add(self, lane: Lane) -> None:
-        """Put `lane` behind its equals."""
+        """Put `lane` last among the lanes of its priority."""
         lane.scheduled = True
         lanes = self.lanes
         index = len(lanes)
@@ -26,6 +26,7 @@ class Scheduler:
             lanes.insert(index, lane)
 
     def fill(self, builder: PacketBuilder) -> None:
+        """Offer the packet to every lane. The one that led goes to the back of its priority."""
         lanes = self.lanes
         if not lanes:
             return
@@ -47,7 +48,10 @@ class Scheduler:
 
 @final
 class BurstSplitter:
-    """The same rule between two schedulers, whose lanes cannot share a packet."""
+    """Divides a burst between two schedulers whose lanes cannot share a packet.
+
+    At equal priority they alternate. Otherwise the lower gets one packet in `_MAX_SKIPS` + 1.
+    """
 
     def __init__(self) -> None:
         self._turn = 0
@@ -64,7 +68,7 @@ class BurstSplitter:
 
 
 def _offer(lane: Lane, builder: PacketBuilder) -> int:
-    """Returns 1 if the lane still has something to send afterwards."""
+    """Let the lane add to the packet. Returns 1 if it has more to send, and otherwise 0."""
     room = builder.room
     if lane.ready():
         lane.fill(builder)

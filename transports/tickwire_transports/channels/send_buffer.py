@@ -1,4 +1,4 @@
-"""The books that all of one connection's sending lanes share."""
+"""Counts what one connection has queued or unacknowledged, against its own and the total limit."""
 
 from typing import final
 
@@ -9,10 +9,16 @@ from tickwire_transports.settings import SHARED_SIZE
 
 @final
 class SendBuffer:
+    """The cost of the messages in all of a connection's lanes. The lanes hold the messages.
+
+    Every message counts in `used`. In the endpoint's `total`, one above `SHARED_SIZE` counts once,
+    however many connections hold it.
+    """
+
     def __init__(self, total: Budget) -> None:
         self.total = total
         self.used = 0
-        self._unshared = 0
+        self._unshared = 0  # the part of `used` that is messages up to `SHARED_SIZE`
         self._shared: set[Message] = set()
 
     def charge(self, message: Message) -> None:
@@ -39,6 +45,7 @@ class SendBuffer:
             self.total.used -= cost
 
     def refund_small(self, cost: int) -> None:
+        """Refund messages up to `SHARED_SIZE`, by their combined cost."""
         self.used -= cost
         self._unshared -= cost
         self.total.used -= cost

@@ -1,7 +1,8 @@
-"""The sending half of a connection's channels: admission to the queues, and their upkeep.
+"""The sending half of a connection's channels: its lanes, and what may be queued on them.
 
-A carrier calls `prepare`, takes batches from a scheduler, and later reports each piece as
-`acknowledged` or `missing`. Lanes are made on first use, so an idle connection has hardly any.
+A transport calls `prepare`, and has a scheduler fill its packets. It reports what became of each
+frame to `handle_acked`, `handle_missing` or `handle_lost`. Lanes are made on first use, so an idle
+connection has hardly any.
 """
 
 from typing import Final, final
@@ -37,6 +38,7 @@ from tickwire_transports.settings import (
 )
 from tickwire_transports.wire import BYTE, NEVER, Malformed, varint
 
+# Each lane may queue this much in small messages when the buffer is full.
 _RESERVE: Final = 64 << 10
 _MAX_FEEDBACK_BACKLOG: Final = 1 << 20
 _MAX_FEEDBACK_FRAMES: Final = 1 << 14
@@ -51,7 +53,7 @@ class Sender:
         self.receipts = Receipts()
         self.stall = StallTimer()
         self.packet_scheduler = Scheduler()
-        self.stream_scheduler: Scheduler | None = None  # set where streams carry the ordered lanes
+        self.stream_scheduler: Scheduler | None = None  # for the ordered lanes, on QUIC
         self._counters = counters
         self._window = 0
         self._lookahead = 0
@@ -61,10 +63,12 @@ class Sender:
         self._feedback_backlog = 0
 
     def accept_parameters(self, window: int, lookahead: int) -> None:
+        """Apply the other end's transport parameters."""
         self._window = window
         self._lookahead = lookahead
 
     def lane_for(self, channel: int, size: int) -> Lane:
+        """The lane for a message of `size` bytes on `channel`."""
         if size > SMALL_SIZE and self.settings.channels[channel].delivery == RELIABLE_UNORDERED:
             channel += BULK
         return self.lane(channel)
@@ -97,7 +101,7 @@ class Sender:
         return reliable
 
     def buffered(self, channel: int) -> int:
-        """Messages that `channel` holds, in either of its lanes."""
+        """How many messages `channel` has buffered, in both of its lanes."""
         small = self._lanes[channel]
         large = self._lanes[channel + BULK]
         return (0 if small is None else small.buffered) + (0 if large is None else large.buffered)
@@ -124,7 +128,7 @@ class Sender:
         return not self.packet_scheduler.lanes
 
     def reserve_slot(self, lane: Lane, key: int) -> bool:
-        """Whether the channel's capacity admits one more, after any drop that its policy allows."""
+        """Whether the channel has capacity for one more, after dropping its oldest if it may."""
         spec = lane.spec
         buffered = lane.buffered
         if spec.delivery == RELIABLE_UNORDERED:
@@ -137,7 +141,7 @@ class Sender:
         return True
 
     def reserve_bytes(self, lane: Lane, message: Message) -> bool:
-        """Whether the buffers admit `message`, after dropping what may be dropped for it."""
+        """Whether `message` fits in the buffers, after dropping unreliable ones if that helps."""
         if self._fits(lane, message):
             return True
         if not lane.spec.reliable and lane.spec.overflow != DROP_OLDEST:
@@ -168,14 +172,14 @@ class Sender:
         return not lane.used and buffer.used <= reserve and (in_total or total.used <= reserve)
 
     def send_feedback(self, data: bytes) -> SentFrame:
-        """Send a control frame reliably."""
+        """Send an encoded CREDIT, WANT, RECEIPTS or CONFIRM frame, reliably and before messages."""
         frame = SentFrame(FEEDBACK_LANE, data, True)
         self._feedback_backlog += len(data) + OVERHEAD
         self._reliable_lane(FEEDBACK_LANE).push_frame(frame)
         return frame
 
     def feedback_overflowed(self) -> bool:
-        """Whether the other end keeps causing control frames, and does not acknowledge them."""
+        """Whether the other end keeps causing feedback frames without acknowledging them."""
         feedback = self._lanes[FEEDBACK_LANE]
         return self._feedback_backlog > _MAX_FEEDBACK_BACKLOG or (
             isinstance(feedback, ReliableLane) and feedback.retained_frames() > _MAX_FEEDBACK_FRAMES
@@ -221,15 +225,17 @@ class Sender:
             lane = self._reliable_lane(frame.lane)
             lane.handle_acked(frame, now)
             if frame.lane >= FEEDBACK_LANE and lane.all_acked():
+                # The internal lanes are seldom used, so stop visiting one that is done.
                 lane.active = False
                 self._reliable.remove(lane)
 
     def handle_missing(self, frame: SentFrame) -> None:
+        """The packet that carried `frame` seems lost, so resend the frame if it is reliable."""
         if frame.reliable and not frame.acknowledged and self._reliable:
             self._reliable_lane(frame.lane).resend(frame)
 
     def handle_lost(self, frame: SentFrame) -> None:
-        """The packet that carried `frame` will not be acknowledged after all."""
+        """The packet that carried `frame` is lost for certain, so its receipts fail."""
         if frame.receipts is not None:
             for receipt in frame.receipts:
                 self.receipts.fail(receipt)
@@ -245,7 +251,7 @@ class Sender:
         return earliest
 
     def handle_timeout(self, now: float, pto: float, room: int) -> int:
-        """Queue the resends that are due, and return for how many lanes."""
+        """Queue the resends that are due. Returns how many lanes had any."""
         count = 0
         for lane in self._reliable:
             if lane.resend_time(self.settings.backoff, pto) <= now:
@@ -254,6 +260,7 @@ class Sender:
         return count
 
     def discard(self) -> None:
+        """Drop everything, as the connection has ended."""
         self.buffer.refund_all()
         self.receipts.fail_all()
         self.stall.outstanding = 0

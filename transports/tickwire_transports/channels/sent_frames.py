@@ -1,4 +1,7 @@
-"""The unit of bookkeeping: one frame, however many messages it holds."""
+"""Frames on their way out: cutting them, collecting them for a packet, and tracking them.
+
+The sender keeps its records by frame, not by message, however many messages a frame holds.
+"""
 
 from typing import Final, final
 
@@ -8,14 +11,14 @@ from tickwire_transports.channels.message import Message, write_header
 from tickwire_transports.frames import FRAGMENT
 from tickwire_transports.wire import BYTE, varint
 
-_ACK_ROOM: Final = 16
+_ACK_ROOM: Final = 16  # so that a full fragment can share its packet with a short ack block
 _FRAGMENT_FIELDS: Final = 8  # at most: the fragment size and index
 
 
 @final
 @mypyc_attr(acyclic=True)
 class Fragmenter:
-    """A message that goes in fragments."""
+    """Cuts one message into FRAGMENT frames, each of which fits in `room` bytes."""
 
     def __init__(self, lane: int, number: int, message: Message, room: int, now: float) -> None:
         prefix = BYTE[FRAGMENT] + BYTE[lane] + varint(number) + write_header(message)
@@ -24,7 +27,7 @@ class Fragmenter:
         self.fragment_size = room - len(prefix) - _FRAGMENT_FIELDS - _ACK_ROOM
         self.count = (len(message.data) + self.fragment_size - 1) // self.fragment_size
         self.unacknowledged = self.count
-        self.index = 0
+        self.index = 0  # of the next fragment
         self.progressed_at = now
         self._prefix = prefix + varint(self.fragment_size)
 
@@ -44,38 +47,38 @@ class Fragmenter:
 @final
 @mypyc_attr(acyclic=True)
 class SentFrame:
-    """A run of whole messages, a fragment or a control frame. It is resent as it stands."""
+    """An encoded MESSAGES, FRAGMENT or feedback frame. A resend repeats the same bytes."""
 
     def __init__(self, lane: int, data: bytes, reliable: bool) -> None:
         self.lane = lane
         self.data = data
         self.reliable = reliable
         self.first = 0  # the number of its first message
-        self.messages = 0
+        self.messages = 0  # how many whole messages it holds
         self.cost = 0
         self.fragmenter: Fragmenter | None = None
-        self.receipts: list[int] | None = None  # unreliable only: unconfirmed if this is lost
-        self.watched = False
+        self.receipts: list[int] | None = None  # unreliable only: these fail if it is lost
+        self.watched = False  # counted by the `StallTimer`
         self.acknowledged = False
         self.queued = False  # waiting for its turn to be sent, or sent again
         self.sends = 0
-        self.copies = 0
+        self.copies = 0  # redundant copies sent
         self.sent_at = 0.0
-        self.packet_number = -1  # the latest that carried it
+        self.packet_number = -1  # of the latest packet that carried it
 
 
 @final
 @mypyc_attr(acyclic=True)
 class PacketBuilder:
-    """A packet, or a write to a stream, while it is being filled."""
+    """Collects the frames for one packet, or for one write to the QUIC streams."""
 
     def __init__(self, capacity: int, room: int, now: float) -> None:
-        self.capacity = capacity  # the room in an empty batch
+        self.capacity = capacity  # the room that it would have with nothing in it
         self.room = room
         self.now = now
         self.frames: list[SentFrame] = []
-        self.urgent = False  # its acknowledgement should not wait for a ride
-        self.capped = False  # a lane in it may have only so much of any one packet
+        self.urgent = False  # the packet should ask for an immediate ack
+        self.capped = False  # it holds a channel that limits its bytes or messages per packet
 
     def add(self, frame: SentFrame) -> None:
         self.frames.append(frame)

@@ -1,4 +1,7 @@
-"""The sending side of an unreliable channel: a short queue that forgets what it has sent."""
+"""The sending side of an unreliable lane. Nothing is kept once it is sent.
+
+A message that congestion control holds back for `_MAX_QUEUE_TIME` is stale, and is dropped.
+"""
 
 from typing import Final, final
 
@@ -24,7 +27,7 @@ class UnreliableLane(Lane):
         counters: Counters,
     ) -> None:
         super().__init__(number, spec, buffer, receipts, counters)
-        self._stamped = 0
+        self._stamped = 0  # `trimmed` + the index of the first message with no expiry timer
 
     def ready(self) -> bool:
         return self.buffered > 0
@@ -56,14 +59,14 @@ class UnreliableLane(Lane):
         return True
 
     def start_expiry_timers(self, now: float) -> float:
-        """Start the clock of what the path has just held back. Returns when to `expire`."""
+        """Start the timer of each message that could not leave. Returns when to call `expire`."""
         for index in range(max(self.head, self._stamped - self.trimmed), len(self.queue)):
             self.queue[index].waiting_since = now
         self._stamped = self.trimmed + len(self.queue)
         oldest = NEVER if self.fragmenter is None else self.fragmenter.progressed_at
         if self.head < len(self.queue):
             first = self.queue[self.head]
-            if first.waiting_since < 0:  # it has replaced one that was stamped
+            if first.waiting_since < 0:  # it replaced a message whose timer had started
                 first.waiting_since = now
             oldest = min(oldest, first.waiting_since)
         return oldest + _MAX_QUEUE_TIME

@@ -1,7 +1,7 @@
-"""Which packets have arrived, and when to say so.
+"""Which packets have arrived, and when to acknowledge them (RFC 9000 section 13.2).
 
-The same ranges refuse a replay. Each packet is reported in four acks in a row, so a lost ack
-costs nothing, and nobody needs to acknowledge an ack.
+The same ranges detect replays. Unlike QUIC, an ack is never itself acknowledged: each packet is
+reported in four ack blocks in a row instead, so one lost ack costs nothing.
 """
 
 from typing import Final, final
@@ -9,30 +9,32 @@ from typing import Final, final
 from tickwire_transports.settings import UNLIMITED
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
-MAX_ACK_DELAY: Final = 0.04  # how long an ack may wait for a ride
-DELAY_UNIT: Final = 1e-5
+MAX_ACK_DELAY: Final = 0.04  # how long an ack may wait for a packet to piggyback on
+DELAY_UNIT: Final = 1e-5  # of an ack block's delay field, in seconds
 
-_MAX_RANGES: Final = 256
-_MAX_REPORTED: Final = 64
+_MAX_RANGES: Final = 256  # remembered
+_MAX_REPORTED: Final = 64  # ranges in one ack block
 _MAX_FIRST_RANGE: Final = 25  # bytes: the count, and three varints
-_ACK_ELICITING_THRESHOLD: Final = 8  # packets
+_ACK_ELICITING_THRESHOLD: Final = 8  # this many unacknowledged packets force an ack
 
 
 @final
 class AckTracker:
     def __init__(self) -> None:
-        self.due = NEVER
+        self.due = NEVER  # when an ack must be sent
         self.largest = -1
         self._bounds: list[int] = []  # first, last, first, last...; ascending, never adjacent
         self._floor = 0  # anything lower is too old to tell from a replay
         self._unreported = 0
-        self._largest_eliciting = -1  # the highest that asked for an ack
+        self._largest_eliciting = -1  # the ack delay is measured from its arrival
         self._largest_eliciting_at = 0.0
-        self._lowest = UNLIMITED  # since the last ack; then for each of the three before it
+        # The lowest ack-eliciting packet since the last block, and the same for each of the three
+        # blocks before. A block reaches down to the lowest of the four.
+        self._lowest = UNLIMITED
         self._lowest_1 = self._lowest_2 = self._lowest_3 = UNLIMITED
 
     def add(self, number: int) -> bool:
-        """Returns False for a packet that has been seen."""
+        """Record a packet. Returns False if it is a duplicate, or too old to tell."""
         bounds = self._bounds
         if number == self.largest + 1 and bounds:
             bounds[-1] = self.largest = number
@@ -61,7 +63,7 @@ class AckTracker:
         return True
 
     def on_ack_eliciting(self, number: int, arrived: float, immediate: bool) -> None:
-        """A packet that was just added needs an ack."""
+        """Schedule the ack for a packet that was just added."""
         self._unreported += 1
         self._lowest = min(self._lowest, number)
         if number > self._largest_eliciting:
@@ -115,7 +117,7 @@ class AckTracker:
 
 
 def read_ranges(reader: Reader, count: int) -> list[int]:
-    """The rest of an ack block: last, first, last, first...; descending."""
+    """Read an ack block's ranges, after its count and delay, as last, first, ...; descending."""
     last = reader.varint()
     bounds = [last, last - reader.varint()]
     for _ in range(count - 1):

@@ -1,9 +1,13 @@
 """Congestion control by delivery rate and delay, in the manner of BBR.
 
-The model of the path is two numbers: the best recent delivery rate and the least recent round
-trip. Sending is paced at about that rate, and what is in flight is capped near their product.
-Loss is no signal, so a noisy radio does not slow the sender; a standing queue is drained every few
-round trips. A game that sends less than the path can take never leaves the first phase.
+The model of the path is two numbers: `bandwidth`, the best recent delivery rate, and `min_rtt`.
+Their product is the bandwidth-delay product, `bdp`. Sending is paced at about the bandwidth, and
+the congestion window, `cwnd`, caps the bytes in flight at a small multiple of the bdp.
+
+STARTUP ends when the bandwidth stops growing or a queue builds. Then DRAIN, CRUISE and PROBE_UP
+repeat, which empties any standing queue every few round trips. A game that sends less than the path
+can take is app-limited, and stays in STARTUP. Loss is not a signal, so a noisy radio link does not
+slow the sender.
 """
 
 from typing import Final, final
@@ -26,12 +30,12 @@ _DRAIN_GAIN: Final = 0.75
 _CWND_GAIN: Final = 1.7  # so at most 0.7 of a round trip can stand in a queue
 _TIMER_SLACK: Final = 0.002
 _CRUISE_ROUNDS: Final = 6
-_FILTER_ROUNDS: Final = 6  # a peak is remembered for one to two such spans
-_TOLERATED_QUEUE: Final = 0.02
+_FILTER_ROUNDS: Final = 6  # a max filter remembers for between one and two times this many rounds
+_TOLERATED_QUEUE: Final = 0.02  # seconds
 _QUEUED_ACKS: Final = 6  # in a row, so that jitter is not taken for a queue
 _PROBE_RTT_INTERVAL: Final = 10.0
 _PROBE_RTT_DURATION: Final = 0.2
-_BURST_TIME: Final = 0.02  # of sending that may be saved up: a frame, or a coarse timer
+_BURST_TIME: Final = 0.02  # the pacer saves up this much sending: a game frame, or a coarse timer
 _MIN_SLEEP: Final = 0.0005
 _LOSS_MEMORY: Final = 1024.0  # packets
 _NO_FRAMES: Final[list[SentFrame]] = []
@@ -40,7 +44,7 @@ _NO_FRAMES: Final[list[SentFrame]] = []
 @final
 @mypyc_attr(acyclic=True)
 class SentPacket:
-    """A packet that awaits its ack, with the state of the delivery count when it left."""
+    """A packet in flight (RFC 9002 appendix A.1.1), with BBR's delivery state when it was sent."""
 
     def __init__(self, number: int, size: int, sent_at: float) -> None:
         self.number = number
@@ -56,7 +60,7 @@ class SentPacket:
 
 @final
 class MaxFilter:
-    """The greatest of recent values."""
+    """The maximum over the last few round trips. Call `age` once for each."""
 
     def __init__(self) -> None:
         self.value = 0.0
@@ -86,7 +90,7 @@ class CongestionController:
         self._delivered = 0
         self._delivered_at = 0.0
         self._first_sent_at = 0.0
-        self._app_limited_until = 1  # in delivered bytes
+        self._app_limited_until = 1  # a value of `_delivered`; 0 when not app-limited
         self._has_backlog = False
         self._next_round_delivered = 0
         self._newly_delivered = 0
@@ -96,15 +100,15 @@ class CongestionController:
         self.restart()
 
     def restart(self) -> None:
-        """Forget the path."""
+        """Forget the model, as the path is new (RFC 9000 section 9.4)."""
         self.cwnd = _INITIAL_PACKETS * self.packet_size
         self.min_rtt = NEVER
         self.bandwidth = MaxFilter()
-        self._extra_acked = MaxFilter()  # acks that came in a bunch, beyond what the rate explains
+        self._extra_acked = MaxFilter()  # bytes acked in a bunch, beyond what the rate explains
         self._pacing_rate = self.cwnd * _STARTUP_GAIN / 0.1
         self._tokens = float(self.cwnd)
         self._state = _STARTUP
-        self._rounds = 0  # in this phase, or without growth
+        self._rounds = 0  # in this state, or since the bandwidth last grew
         self._full_bw = 0.0
         self._queued_acks = 0
         self._min_rtt_at = 0.0
@@ -112,7 +116,7 @@ class CongestionController:
         self._probe_rtt_min = NEVER
 
     def allowance(self, now: float) -> int:
-        """How many bytes may go now. While it is positive, a whole packet may."""
+        """How many bytes the window and the pacer allow now. If positive, a whole packet may go."""
         packets = _INITIAL_PACKETS if self._state == _STARTUP and self._app_limited_until else 2
         limit = max(self._pacing_rate * _BURST_TIME, float(packets * self.packet_size))
         self._tokens = min(limit, self._tokens + (now - self._refilled_at) * self._pacing_rate)
@@ -120,12 +124,13 @@ class CongestionController:
         return min(self.cwnd - self.bytes_in_flight, int(self._tokens))
 
     def next_send_time(self) -> float:
-        """When the allowance will be positive, unless that takes an ack."""
+        """When the allowance will be positive, or `NEVER` if that needs an ack."""
         if self.bytes_in_flight >= self.cwnd:
             return NEVER
         return self._refilled_at + max((2 - self._tokens) / self._pacing_rate, _MIN_SLEEP)
 
     def wants_immediate_acks(self) -> bool:
+        """Whether so much of the window is in flight that a delayed ack could stall the sender."""
         return self.bytes_in_flight * 4 > self.cwnd
 
     def handle_sent(self, sent_packet: SentPacket) -> None:
@@ -140,7 +145,7 @@ class CongestionController:
         self._has_backlog = True
 
     def update_loss_rate(self, packets: int, lost: int) -> None:
-        """Note the fate of some packets, for `loss`."""
+        """Count `packets` whose fate is now known, of which `lost` were lost."""
         self._recent += packets
         self._recent_lost += lost
         self.loss = self._recent_lost / self._recent
@@ -169,7 +174,8 @@ class CongestionController:
             self._app_limited_until = 0
         self._update_min_rtt(rtt, newest.app_limited, now)
 
-        # Neither a burst of sends nor a burst of acks may pass for a fast path.
+        # Take the longer of the send and ack intervals, so that a burst of either does not
+        # overstate the delivery rate.
         interval = max(newest.sent_at - newest.first_sent_at, now - newest.delivered_at)
         interval = max(interval, self.min_rtt)
         self.bandwidth.add((self._delivered - newest.delivered) / interval)
@@ -199,18 +205,19 @@ class CongestionController:
                 self._min_rtt_at = now
                 self._probe_rtt_ends = 0.0
         elif now - self._min_rtt_at > _PROBE_RTT_INTERVAL:
-            # The route may have changed. Let the queue empty, and measure it again.
+            # BBR's ProbeRTT: the route may have changed, so drain the queue and measure again.
             self._probe_rtt_ends = now + _PROBE_RTT_DURATION + (0.0 if app_limited else rtt)
             self._probe_rtt_min = rtt
 
     def _check_startup_queue(self, rtt: float) -> None:
-        """Leave the first phase early if a sender that has more to send is filling a queue."""
+        """Leave STARTUP early if a sender with a backlog is building a queue."""
         queueing = rtt > self.min_rtt + max(self.min_rtt / 3, _TOLERATED_QUEUE)
         self._queued_acks = self._queued_acks + 1 if queueing and self._has_backlog else 0
         if self._queued_acks >= _QUEUED_ACKS:
             self._enter(_DRAIN)
 
     def _update_extra_acked(self, now: float) -> None:
+        """Estimate ack aggregation, which the window must cover."""
         expected = self.bandwidth.value * (now - self._extra_acked_since)
         if self._extra_acked_delivered <= expected:
             self._extra_acked_since = now
@@ -249,7 +256,7 @@ class CongestionController:
             self._pacing_rate = _STARTUP_GAIN * max(bandwidth, initial / max(self.min_rtt, 0.001))
             cwnd = max(cwnd, float(initial))
         elif self._state == _PROBE_UP:
-            # What is lost on the way must not hide what a probe gains.
+            # Send faster by the loss rate, or loss would cancel the probe's gain.
             self._pacing_rate = bandwidth * _PROBE_GAIN / (1 - min(self.loss, 0.3))
         else:
             self._pacing_rate = bandwidth * (_DRAIN_GAIN if self._state == _DRAIN else 1.0)

@@ -1,7 +1,8 @@
 """A connection on the packet layer: encrypted, acknowledged, paced datagrams.
 
-It has no keys at first. A `Carrier` beside it obtains them: the Noise handshake, which then leaves,
-or QUIC, which stays to carry the ordered channels.
+It has no keys at first. Its `Handshaker` obtains them, and calls `install_keys`. An RUDP client's
+handshaker then leaves, and an RUDP server's connection is made with its keys. QUIC's stays, as a
+`StreamCarrier`, and shares the connection's congestion controller and burst.
 """
 
 from typing import Final, Protocol, final
@@ -34,7 +35,7 @@ from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
 _WORK_PER_STEP: Final = 1 << 16  # frames and messages, so that no peer can hold up the others
 _MAX_GOODBYES: Final = 8
-_FINAL_ACK_ROOM: Final = (
+_FINAL_ACK_ROOM: Final = (  # keeps a close packet within 3 times the smallest packet that causes it
     40  # keeps a final packet within three times the smallest that can cause it
 )
 
@@ -85,10 +86,11 @@ class PacketConnection(BaseConnection):
         self.rtt = RttEstimator()
         self.congestion = CongestionController(settings.packet_budget)
         self.liveness = Liveness(settings, now)
-        self.keys_confirmed = False  # a protected packet has come, so the other end has its keys
-        self.awaits_first_packet = False  # until then, send none
+        self.keys_confirmed = False  # a protected packet has come, so the other end has the keys
+        self.awaits_first_packet = False  # send no protected packet until one has come
+        # It validates a new source address, and moves to it.
         self.allows_migration = not is_initiator
-        self.reset_token = b""  # the answering end's, which proves that it has restarted
+        self.reset_token = b""  # the responder's stateless reset token
         self._login_deadline = NEVER if is_initiator else now + settings.connect_timeout
         self._local_id = b""
         self._opener: Opener | None = None
@@ -96,7 +98,7 @@ class PacketConnection(BaseConnection):
         self._clock = RemoteClock()
         self._path_validator: PathValidator | None = None
         self._step = 0
-        self._timer_backed_off = False
+        self._timer_backed_off = False  # a timeout has fired since the last packet came
         self._goodbyes = 0
         self._goodbye_at = NEVER
 
@@ -191,9 +193,10 @@ class PacketConnection(BaseConnection):
             self.mark_sendable()
 
     def _schedule_after_receive(self, transmitter: Transmitter, now: float) -> None:
-        """Most packets leave nothing to send yet: at most, a timer has come closer."""
+        """Ask to transmit, unless the packet has only brought a timer forward, as most do."""
         due = min(transmitter.ack_tracker.due, transmitter.recovery.deadline())
         can_wait = self.state == OPEN and self.handshaker is None and not transmitter.urgent(now)
+        # An ack resets a backoff, so the deadline must be worked out afresh.
         backed_off, self._timer_backed_off = (
             self._timer_backed_off,
             False,
@@ -223,16 +226,16 @@ class PacketConnection(BaseConnection):
     def _handle_frames(
         self, transmitter: Transmitter, reader: Reader, final: bool, arrived: float, now: float
     ) -> bool:
-        """Returns whether the packet needs an ack."""
+        """Returns whether the packet is ack-eliciting."""
         ack_eliciting = answered = False
         while reader.more():
             kind = reader.byte()
             self.receiver.work += 1
-            if kind <= PING:
+            if kind <= PING:  # the ack-eliciting kinds
                 ack_eliciting = True
                 if self.state >= CLOSING:
                     return False
-                if kind < CONFIRM:
+                if kind < CONFIRM:  # the kinds that belong to the channels
                     self.receiver.handle_frame(kind, reader, now)
                 elif kind == CONFIRM:
                     if self.carrier is None:
@@ -313,6 +316,7 @@ class PacketConnection(BaseConnection):
         self._timer_backed_off = self._timer_backed_off or transmitter.probe_packets > 0
 
     def _check_timeouts(self, now: float, pto: float) -> bool:
+        """Report a silence, and end the connection on a timeout. Returns whether it ended."""
         liveness = self.liveness
         if liveness.check_interrupted(now):
             self.liveness_changes += 1
@@ -324,6 +328,7 @@ class PacketConnection(BaseConnection):
         return self.state >= CLOSING
 
     def _stall_deadline(self, pto: float) -> float:
+        """When the retry policy gives up on reliable data that draws no ack."""
         stall = self.sender.stall
         if not stall.outstanding:
             return NEVER
@@ -367,6 +372,7 @@ class PacketConnection(BaseConnection):
             self._finish_closing(None, True, now)
 
     def _repeat_goodbye(self, now: float) -> float:
+        """Send GOODBYE again if it is due, up to `_MAX_GOODBYES` times. Returns the next time."""
         transmitter = self.transmitter
         if self.state == CLOSED or transmitter is None or self.close_reason is None:
             return NEVER
@@ -384,7 +390,11 @@ class PacketConnection(BaseConnection):
     def _finish_closing(
         self, close_reason: CloseReason | None, send_final: bool, now: float
     ) -> None:
-        """Go for good. Later packets are answered with `close_reason`, or this end's own."""
+        """Enter CLOSED, and leave the router a close packet to answer late packets with.
+
+        That packet, and the FINAL that is sent now if `send_final`, give `close_reason`, or by
+        default the connection's own.
+        """
         transmitter = self.transmitter
         close_reason = close_reason or self.close_reason
         if self.state == CLOSED or close_reason is None:

@@ -1,4 +1,4 @@
-"""Whether the other end is still there. This end's own pauses are never held against it."""
+"""Keep-alive pings and the idle timeout (RFC 9000 section 10.1)."""
 
 from typing import Final, final
 
@@ -10,8 +10,8 @@ _PING_AGAIN: Final = 0.25
 @final
 class Liveness:
     def __init__(self, settings: Settings, now: float) -> None:
-        self.received_at = now
-        self.interrupted = False
+        self.received_at = now  # of the latest authentic packet
+        self.interrupted = False  # the game has been told of the present silence
         self._settings = settings
         self._pinged_at = -_PING_AGAIN
 
@@ -23,6 +23,7 @@ class Liveness:
         self._pinged_at = now
 
     def discount_pause(self, pause: float, now: float) -> None:
+        """Do not count as silence the `pause` seconds for which this end was not running."""
         self.received_at = min(now, self.received_at + pause)
 
     def check_interrupted(self, now: float) -> bool:

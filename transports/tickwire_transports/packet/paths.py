@@ -1,4 +1,4 @@
-"""Following the other end to a new address, once it has shown that it can receive there."""
+"""Path validation: the other end proves that it receives at a new address (RFC 9000 8.2)."""
 
 import os
 from typing import Final
@@ -13,7 +13,7 @@ _MAX_CANDIDATES: Final = 4
 
 class PathValidator:
     def __init__(self) -> None:
-        self._candidates: dict[Address, tuple[bytes, float]] = {}
+        self._candidates: dict[Address, tuple[bytes, float]] = {}  # the token, and when it was sent
 
     def challenge(self, address: Address, now: float) -> bytes | None:
         """The token to send to `address`, or None if it was sent a moment ago."""
@@ -27,7 +27,7 @@ class PathValidator:
         return token
 
     def handle_response(self, token: bytes) -> Address | None:
-        """The address that was challenged with `token`."""
+        """The address that `token` validates, if any."""
         for address, (expected, _) in self._candidates.items():
             if token == expected:
                 self._candidates = {}

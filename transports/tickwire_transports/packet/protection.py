@@ -1,8 +1,10 @@
-"""Packet kinds, and the protection of the packets that carry frames.
+"""Packet protection: AES-GCM, with key updates.
 
-A packet's number is its nonce, so no nonce repeats under a key. The number also chooses the key,
-which changes every 2**22 packets. Numbers start just short of a key change and of the wrap of
-their three bytes on the wire: both happen early in every connection, and cannot rot unnoticed.
+A packet's number is its nonce, so no nonce repeats under a key. The number also gives its *epoch*,
+which chooses the key and changes every 2**22 packets. Only the number's low three bytes are sent.
+
+Numbering starts 256 packets before both a key update and a wrap of those bytes. So every connection
+exercises both, and a bug in either shows at once.
 """
 
 from typing import Final, final
@@ -14,8 +16,8 @@ from tickwire_transports.keys import derive
 from tickwire_transports.packet_kinds import FINAL, LAST_DATA
 from tickwire_transports.wire import BYTE
 
-HEADER_SIZE: Final = 10
-PACKET_OVERHEAD: Final = 26
+HEADER_SIZE: Final = 10  # the kind, the connection id and the truncated number
+PACKET_OVERHEAD: Final = 26  # the header and the authentication tag
 FIRST_NUMBER: Final = (1 << 24) - 256
 
 _EPOCH_BITS: Final = 22
@@ -32,6 +34,8 @@ def _expand_number(truncated: int, largest: int) -> int:
 
 @final
 class Sealer:
+    """Numbers and encrypts the packets of one direction."""
+
     def __init__(self, secret: bytes, remote_id: bytes) -> None:
         self.number = FIRST_NUMBER  # of the next packet
         self._secret = secret
@@ -51,6 +55,8 @@ class Sealer:
 
 @final
 class Opener:
+    """Decrypts the packets of one direction, in the current epoch and its two neighbours."""
+
     def __init__(self, secret: bytes) -> None:
         self.number = 0  # of the packet that was last opened
         self._largest = FIRST_NUMBER

@@ -1,8 +1,12 @@
-"""Loss detection, after RFC 9002.
+"""Loss detection, after RFC 9002 section 6, in two stages.
 
-A packet is *missing* once later ones have overtaken it by enough, and its pieces are sent again at
-once. It is *lost* only if its ack still has not come two timeouts later. If the ack does come, the
-path reorders, and "enough" grows. So reordering is not reported, or treated, as loss.
+- A packet is *missing* when it passes the RFC's packet threshold or time threshold. It leaves the
+  bytes in flight, and its reliable frames are resent at once.
+- It is *lost* only if its ack has still not come two PTOs later. Only then does it count in the
+  statistics, turn on redundancy, and fail the receipts of its unreliable messages.
+
+An ack for a missing packet shows that the path reorders, and widens both thresholds. Real losses
+narrow them again. So reordering is not reported, or treated, as loss.
 """
 
 from typing import Final, final
@@ -15,7 +19,7 @@ from tickwire_transports.wire import NEVER
 
 _PACKET_THRESHOLD: Final = 3
 _MAX_PACKET_THRESHOLD: Final = 1024
-_ABANDON_AFTER: Final = 30.0
+_ABANDON_AFTER: Final = 30.0  # a packet this old is missing even if no later one was acknowledged
 
 
 @final
@@ -27,9 +31,9 @@ class Recovery:
         congestion: CongestionController,
         counters: Counters,
     ) -> None:
-        self.sent_packets: list[SentPacket] = []  # ascending, as is `_missing`
+        self.sent_packets: list[SentPacket] = []  # in flight; ascending, as is `_missing`
         self.last_loss = -NEVER
-        self.pto_count = 0  # sent since the last ack
+        self.pto_count = 0  # probes sent since the last ack
         self._missing: list[SentPacket] = []
         self._sender = sender
         self._rtt = rtt
@@ -39,7 +43,7 @@ class Recovery:
         self._largest_sampled = -1
         self._packet_threshold = _PACKET_THRESHOLD
         self._reorder_window = 0.001
-        self._loss_time = NEVER
+        self._loss_time = NEVER  # when the next packet passes the time threshold
 
     def handle_sent(self, sent_packet: SentPacket) -> None:
         for frame in sent_packet.frames:
@@ -48,7 +52,7 @@ class Recovery:
         self._congestion.handle_sent(sent_packet)
 
     def handle_ack(self, bounds: list[int], ack_delay: float, arrived: float, now: float) -> None:
-        """`bounds` is last, first, last, first..., descending."""
+        """Apply an ack block that `arrived` at that time. `bounds` is as `read_ranges` gives it."""
         self._largest_acknowledged = max(self._largest_acknowledged, bounds[0])
         if self._missing and self._missing[-1].number >= bounds[-1]:
             for late in _remove_acknowledged(self._missing, bounds):
@@ -61,7 +65,7 @@ class Recovery:
                 size += sent_packet.size
                 self._acknowledge(sent_packet, now)
             newest = acknowledged[-1]
-            if newest.number > self._largest_sampled:  # the one whose holding time the ack gives
+            if newest.number > self._largest_sampled:  # the ack delay applies only to it
                 self._largest_sampled = newest.number
                 self._rtt.sample(arrived - newest.sent_at, ack_delay)
             self._congestion.handle_delivered(size)
@@ -74,6 +78,7 @@ class Recovery:
             self._sender.handle_acked(frame, now)
 
     def _handle_spurious_loss(self, sent_packet: SentPacket, now: float) -> None:
+        """A missing packet was only late: widen the thresholds so that it would have passed."""
         self._acknowledge(sent_packet, now)
         self._congestion.update_loss_rate(1, 0)
         overtaken = self._largest_acknowledged - sent_packet.number + 1
@@ -125,19 +130,21 @@ class Recovery:
         return 2 * self._rtt.pto(True)
 
     def probe_time(self, pto: float) -> float:
-        """When to ask for an ack, if the last packets sent have drawn none."""
+        """When the PTO expires, and a PING should ask for an ack (RFC 9002 section 6.2)."""
         if not self.sent_packets:
             return NEVER
         wait = pto * (2 << min(self.pto_count, 8))
         return self.sent_packets[-1].sent_at + max(pto, min(wait, 1.0))
 
     def deadline(self) -> float:
+        """When `handle_timer` is next needed."""
         if self._missing:
             return min(self._loss_time, self._missing[0].missed_at + self._late_ack_wait())
         return self._loss_time
 
 
 def _remove_acknowledged(sent_packets: list[SentPacket], bounds: list[int]) -> list[SentPacket]:
+    """Remove from `sent_packets`, and return, those that lie in the ranges."""
     acknowledged: list[SentPacket] = []
     kept = seen = 0
     index = len(bounds) - 2

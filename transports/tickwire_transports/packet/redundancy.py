@@ -1,8 +1,8 @@
-"""Copies of small reliable pieces, so that a loss costs a frame instead of a round trip.
+"""Redundant copies of small reliable frames, so that a loss costs a game frame, not a round trip.
 
-Nothing is copied until the path has lost a packet, nor once it has been clean for a while. A copy
-rides in the next packet, or goes alone if none leaves within a frame. Each byte that is sent for
-the first time earns the right to copy about one more, which bounds the cost.
+Copies are sent only for `LOSSY_PERIOD` after a loss. A copy piggybacks on the next packet, or goes
+alone if none leaves within `_REPEAT_AFTER`. A token bucket bounds the cost: each byte of new data
+earns about one byte of copies.
 """
 
 from typing import Final, final
@@ -19,25 +19,26 @@ _MAX_WAITING: Final = 32
 _TOKENS_PER_BYTE: Final = 1.15
 _MAX_TOKENS: Final = 2048.0
 _REPEAT_AFTER: Final = 0.02
-_SPACING: Final = 0.004  # packets that leave together are lost together
+_SPACING: Final = 0.004  # between copies, as packets that leave together are lost together
 
 
 @final
 class Redundancy:
     def __init__(self, counters: Counters) -> None:
-        self.waiting: list[SentFrame] = []  # oldest first
+        self.waiting: list[SentFrame] = []  # frames that are due more copies, oldest first
         self._counters = counters
         self._tokens = _MAX_TOKENS / 4
         self._copied_at = 0.0
 
     def repeat_time(self) -> float:
+        """When to send copies in a packet of their own."""
         for frame in self.waiting:
             if not frame.acknowledged:
                 return self._copied_at + _REPEAT_AFTER
         return NEVER
 
     def add_copies(self, builder: PacketBuilder, loss: float) -> None:
-        """Add the copies that fit to a filled batch, and note what in it is worth copying."""
+        """Add the copies that fit to a filled packet, and remember its frames for later copies."""
         fresh = builder.frames
         if self.waiting and builder.now - self._copied_at >= _SPACING:
             builder.frames = self._copies(builder, 1 if loss < 0.01 else 2 if loss < 0.15 else 3)
@@ -59,7 +60,7 @@ class Redundancy:
         copies: list[SentFrame] = []
         still_waiting: list[SentFrame] = []
         extra = 0 if builder.frames else PACKET_OVERHEAD
-        # Newest first: a piece's first copy is worth far more than another's second.
+        # Newest first: one frame's first copy is worth far more than another's second.
         for frame in reversed(self.waiting):
             size = len(frame.data)
             if frame.acknowledged or frame.queued or frame.sent_at == builder.now:

@@ -1,4 +1,4 @@
-"""Packets for a connection that this endpoint does not have, and resets for one that it has."""
+"""Answers to packets for unknown connections, and stateless resets (RFC 9000 section 10.3)."""
 
 import hmac
 from collections.abc import Container
@@ -15,7 +15,11 @@ from tickwire_transports.wire import BYTE
 
 
 class StatelessResponder:
-    """With `credentials`, an id that has no close packet and is not `pending` draws a reset."""
+    """Answers a DATA packet that belongs to no connection.
+
+    A recently closed connection's close packet is repeated. For any other id, an endpoint with
+    `credentials` sends a stateless reset, unless that id's handshake is still `pending`.
+    """
 
     def __init__(self, router: Router) -> None:
         self.credentials: Credentials | None = None
@@ -32,6 +36,7 @@ class StatelessResponder:
             return
         close_packet = router.close_packet(connection_id)
         if close_packet is not None:
+            # The anti-amplification limit of RFC 9000 section 8.
             if len(close_packet) <= 3 * len(data):
                 router.send(close_packet, address)
         elif self.credentials is not None:
@@ -39,7 +44,7 @@ class StatelessResponder:
 
 
 def accept_stateless_resets(router: Router) -> None:
-    """End a connection that this endpoint dialled when its server proves that it has restarted."""
+    """End a client's connection when its reset token arrives: the server has restarted."""
 
     def handle(data: bytes, address: Address, now: float) -> None:
         for connection in router.connections:

@@ -8,21 +8,21 @@ from tickwire_transports.wire import NEVER
 _INITIAL_RTT: Final = 0.1
 _MIN_RTT_SAMPLE: Final = 2e-5
 _GRANULARITY: Final = 0.002
-_POLL_INTERVAL: Final = 0.02  # the other end may be that long in getting round to its socket
+_POLL_INTERVAL: Final = 0.02  # a game may read its socket only once a frame
 _MAX_COUNTED_ACK_DELAY: Final = 0.25
 _CLOCK_SAMPLES: Final = 8
 
 
 @final
 class RttEstimator:
-    """As in RFC 9002, but net of the time that the other end held the ack."""
+    """The estimator of RFC 9002 section 5, except that the ack delay is always subtracted."""
 
     def __init__(self) -> None:
         self.smoothed = _INITIAL_RTT
         self.rttvar = _INITIAL_RTT / 2
         self.latest = _INITIAL_RTT
         self.measured = False
-        self._peak_ack_delay = 0.0  # the recent peak
+        self._peak_ack_delay = 0.0  # decays with each sample; stands in for max_ack_delay
 
     def sample(self, elapsed: float, ack_delay: float) -> None:
         rtt = self.latest = max(elapsed - ack_delay, _MIN_RTT_SAMPLE)
@@ -38,7 +38,7 @@ class RttEstimator:
             self.rttvar = rtt / 2
 
     def pto(self, urgent: bool) -> float:
-        """When an ack is overdue, for packets that did or did not ask for a prompt one."""
+        """The probe timeout (RFC 9002 section 6.2.1). An `urgent` packet's ack is not delayed."""
         ack_delay = max(
             self._peak_ack_delay * 1.25,
             _POLL_INTERVAL if urgent else _POLL_INTERVAL + MAX_ACK_DELAY,
@@ -48,7 +48,10 @@ class RttEstimator:
 
 @final
 class RemoteClock:
-    """Delay only ever makes a timestamp look older, so the freshest of the last few is best."""
+    """The other end's clock, which never runs backwards.
+
+    Delay can only make a timestamp look older, so the largest recent offset is the best estimate.
+    """
 
     def __init__(self) -> None:
         self._offsets: list[float] = []

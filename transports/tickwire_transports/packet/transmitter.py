@@ -17,10 +17,10 @@ from tickwire_transports.packet_kinds import DATA, HAS_ACKS, URGENT
 from tickwire_transports.settings import needs_immediate_acks
 from tickwire_transports.wire import BYTE, NEVER, varint
 
-_BURST_GAP: Final = 5e-5
+_BURST_GAP: Final = 5e-5  # the pause after a full burst, so that other connections get a turn
 _CLOCK_EVERY: Final = 1.0
 _CLOCK_SIZE: Final = 9
-_PIGGYBACK_PERIOD: Final = 0.1  # an end that has sent this lately will probably send again soon
+_PIGGYBACK_PERIOD: Final = 0.1  # an end that sent data this recently will probably do so again
 
 
 @final
@@ -37,8 +37,8 @@ class Transmitter:
         self.ack_tracker = AckTracker()
         self.recovery = Recovery(connection.sender, rtt, congestion, connection.counters)
         self.capacity = settings.packet_budget - PACKET_OVERHEAD
-        self.ping = False
-        self.probe_packets = 0  # packets that may go although the path seems full
+        self.ping = False  # the next packet must be ack-eliciting
+        self.probe_packets = 0  # may exceed the congestion window (RFC 9002 section 7.5)
         self._connection = connection
         self._congestion = congestion
         self._redundancy = Redundancy(connection.counters)
@@ -48,14 +48,18 @@ class Transmitter:
         self._data_sent_at = -NEVER
 
     def urgent(self, now: float) -> bool:
-        """Whether every packet asks for a prompt ack."""
+        """Whether all packets need immediate acks: retries are fast, or the path is lossy."""
         return self._short_retries or now - self.recovery.last_loss < LOSSY_PERIOD
 
     def can_piggyback_ack(self, now: float) -> bool:
         return now - self._data_sent_at < _PIGGYBACK_PERIOD
 
     def transmit(self, now: float, burst_used: int, streaming: bool) -> float:
-        """Send what may go. Another carrier has `burst_used` some of the burst, and may have more."""
+        """Send what may go, and return when to be called again.
+
+        On QUIC, the streams have sent `burst_used` packets of this burst, and are still `streaming`
+        if they have more.
+        """
         scheduler = self._connection.sender.packet_scheduler
         congestion = self._congestion
         burst = self._connection.settings.burst - burst_used if now >= self._next_burst else 0
@@ -86,6 +90,7 @@ class Transmitter:
         return min(congestion.next_send_time(), self.ack_tracker.due)
 
     def _send_packet(self, now: float, with_data: bool) -> bool:
+        """Send one packet of acks, data or a PING. Returns False if there was nothing to send."""
         connection = self._connection
         kind = DATA
         acks = b""
@@ -135,6 +140,7 @@ class Transmitter:
         )
 
     def send(self, kind: int, body: bytes, address: Address) -> int:
+        """Seal and send a packet, outside congestion control. Returns its size."""
         packet = self.sealer.seal(kind, body)
         connection = self._connection
         connection.router.send(packet, address)

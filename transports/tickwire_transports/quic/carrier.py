@@ -1,6 +1,8 @@
-"""A QUIC connection beside the packet layer, carrying the ordered lanes.
+"""Pumps an aioquic connection that carries the ordered lanes, beside the packet layer.
 
-aioquic is told one stand-in address for good: the packet layer decides where the other end is.
+- aioquic sees one placeholder address for ever. The packet layer validates paths and migrates.
+- aioquic sends only what the connection's one congestion controller allows.
+- An exception from aioquic ends this connection, and never reaches the endpoint.
 """
 
 import logging
@@ -34,6 +36,8 @@ _log = logging.getLogger("tickwire")
 
 @final
 class QuicCarrier:
+    """A `StreamCarrier`. It calls `make` to create its aioquic connection."""
+
     def __init__(
         self,
         connection: PacketConnection,
@@ -53,9 +57,9 @@ class QuicCarrier:
         self._handshake = QuicHandshake(connection, self._send_streams, pins, reset_token)
         self._pings = Pings(connection, self.quic, self._controller)
         self._needs_service = True  # aioquic may have something to send, or a new timer
-        self._timer = NEVER
-        self._blocked = False
-        self._broken = False
+        self._timer = NEVER  # aioquic's
+        self._blocked = False  # the last pump used all the packets that it was allowed
+        self._broken = False  # aioquic has failed or closed, and is not called again
         connection.handshaker = connection.carrier = self
         connection.router.route(self.quic.host_cid, connection)
         connection.mark_sendable()
@@ -70,19 +74,21 @@ class QuicCarrier:
         connection.mark_sendable()
         try:
             self.quic.receive_datagram(data, PLACEHOLDER_ADDRESS, now)
-        except Exception as error:  # whatever a stranger's bytes find in aioquic ends only this
+        except Exception as error:  # hostile bytes may raise anything in aioquic
             self._fail(error, now)
             return
         acknowledged = self._controller.finish_datagram(now)
         if acknowledged:
             self._pings.handle_ack()
         had_events = self._handle_events(now)
+        # aioquic does not say whether it accepted a datagram. It did if that acknowledged
+        # something, caused an event, or started the ack timer.
         if acknowledged or had_events or (self.quic.get_timer() or NEVER) <= now + _ACK_DELAY:
             connection.counters.packets_received += 1
             connection.counters.bytes_received += len(data)
             if moved and had_events:
                 connection.validate_path(address, now)
-        else:  # aioquic has dropped it, and does not say why
+        else:  # dropped
             connection.router.refused.unknown += 1
 
     def _handle_events(self, now: float) -> bool:
@@ -126,7 +132,8 @@ class QuicCarrier:
         _log.debug("QUIC failed: %r", cause)
         self._broken = True
         connection = self._connection
-        # Until the pin has passed, anyone could have caused it: the attempt just runs out.
+        # Before the pin is checked, anyone could have caused this. So an initiator does not report
+        # it, and lets the attempt time out.
         if connection.secured or not connection.is_initiator:
             connection.abort(CloseReason(Reason.PROTOCOL_ERROR, "The QUIC connection failed."), now)
 
@@ -155,7 +162,7 @@ class QuicCarrier:
             connection.sender.prepare(now)
         steady = connection.state == OPEN and not self._controller.lost_bytes
         if self._needs_service and steady and not self.quic.is_closing():
-            # Asking aioquic for datagrams is dear. Whatever it owes goes with its ack, on a timer.
+            # Asking aioquic for datagrams is slow, so wait for its ack timer, which is soon.
             self._needs_service = False
             self._set_timers(now)
         if (
@@ -178,6 +185,7 @@ class QuicCarrier:
         return min(self._timer, self._pings.probe_at)
 
     def _pump(self, now: float) -> None:
+        """Fire aioquic's timers, feed it frames, and send its share of the allowed packets."""
         connection = self._connection
         quic = self.quic
         controller = self._controller
@@ -220,10 +228,11 @@ class QuicCarrier:
         if sent_data and sent < packets and not self.busy and self._pings.queue_tail_ping():
             controller.allow(size)
             sent += self._emit(now)
-        # While both carriers have data, the datagrams get only their share of this round.
+        # If the streams have more, leave the packet layer only its share of the burst.
         self.burst_used = burst - max(0, allowed - packets) if self.busy else sent
         self._needs_service = False
-        self._blocked = sent >= packets  # `backlog` is an estimate: only room left over is proof
+        # `backlog` is an estimate; only unused room proves it empty.
+        self._blocked = sent >= packets
         self._set_timers(now)
         if self._blocked and congestion.allowance(now) > 0:
             self._timer = now
@@ -240,6 +249,7 @@ class QuicCarrier:
             self._handshake.resend()
 
     def _emit(self, now: float) -> int:
+        """Send the datagrams that aioquic has ready. Returns how many."""
         connection = self._connection
         datagrams = self.quic.datagrams_to_send(now)
         self._pings.sent_since_ack += len(datagrams)
@@ -253,7 +263,7 @@ class QuicCarrier:
         return len(datagrams)
 
     def close(self, now: float) -> None:
-        """Once the packet layer has keys, its goodbye is the only one: it says why."""
+        """Send CONNECTION_CLOSE only if the packet layer has no keys to send its GOODBYE with."""
         if self._connection.is_initiator and not self._broken and not self._handshake.has_secret:
             try:
                 self.quic.close()

@@ -15,8 +15,9 @@ ALGORITHM = "tickwire"
 
 PACKETS_PER_CALL = 16  # the most that aioquic's own pacer lets out at one instant
 
-# That pacer runs at the window per round trip. Ours does the pacing, so the window is reported
-# large; but past a packet a microsecond, aioquic's rounding lets out only one packet per call.
+# aioquic's pacer sends one window per round trip. The packet layer does the pacing, so aioquic is
+# told a window that gives this high rate, in bytes a second. It cannot be unlimited: above a packet
+# a microsecond, aioquic's rounding lets out only one packet per call.
 _REPORTED_RATE = 2e8
 _FIRST_REPORTED_WINDOW = 1 << 17
 _MAX_LOSSES = 64
@@ -24,17 +25,17 @@ _MAX_OFFSETS = 4096
 
 
 class Controller(QuicCongestionControl):
-    """aioquic sends `congestion_window - bytes_in_flight` bytes, and `allow` sets the gap."""
+    """aioquic may send `congestion_window - bytes_in_flight` bytes. `allow` sets that amount."""
 
     def __init__(self, connection: PacketConnection) -> None:
         self.congestion_window = self.bytes_in_flight = _FIRST_REPORTED_WINDOW
         self.sent_packets: dict[int, SentPacket] = {}
         self.lost_bytes = 0  # which aioquic will send again; the carrier resets it
-        self.stuck = False  # one piece of a stream is lost every time, and all after it is kept
+        self.stuck = False  # one stream offset is lost every time, so nothing after it can be read
         self._connection = connection
         self._congestion = connection.congestion
         self._newest: SentPacket | None = None
-        self._losses: dict[object, int] = {}  # by piece of stream that is still to be delivered
+        self._losses: dict[object, int] = {}  # how often each undelivered stream offset was lost
 
     def allow(self, size: int) -> None:
         self.bytes_in_flight = self.congestion_window - size
@@ -75,7 +76,8 @@ class Controller(QuicCongestionControl):
             for offset in _stream_offsets(packet):
                 self._losses[offset] = self._losses.get(offset, 0) + 1
                 self.stuck |= self._losses[offset] > _MAX_LOSSES
-        if len(self._losses) > _MAX_OFFSETS:  # those that were resent as part of another
+        # Entries linger if their data is resent from another offset.
+        if len(self._losses) > _MAX_OFFSETS:
             self._losses = dict(Counter(self._losses).most_common(_MAX_OFFSETS // 2))
         if lost:
             size = sum(packet.sent_bytes for packet in lost)
@@ -85,7 +87,7 @@ class Controller(QuicCongestionControl):
             self._connection.counters.bytes_resent += size
 
     def on_persistent_congestion(self) -> None:
-        """The delivery rate shows it."""
+        """Nothing to do: the delivery rate already reflects it."""
 
     def on_rtt_measurement(self, *, now: float, rtt: float) -> None:
         min_rtt = min(rtt, self._congestion.min_rtt)
@@ -97,7 +99,11 @@ class Controller(QuicCongestionControl):
 
 
 def _stream_offsets(packet: QuicSentPacket) -> list[object]:
-    """Which stream each of its data frames is on, and where. Theirs take start, stop and fin."""
+    """(stream, offset) for each STREAM frame in the packet.
+
+    aioquic gives each frame a delivery handler. Only a STREAM frame's takes three arguments: start,
+    stop and fin.
+    """
     return [(handler, args[0]) for handler, args in packet.delivery_handlers if len(args) == 3]
 
 

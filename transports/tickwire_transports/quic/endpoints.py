@@ -1,4 +1,4 @@
-"""Making QUIC connections: dialling one, and answering strangers."""
+"""Making QUIC connections, as initiator and as responder."""
 
 import os
 
@@ -24,7 +24,7 @@ _MAX_PENDING = 256  # a stranger can make aioquic hold nearly 2 MiB for each
 def dial(
     router: Router, settings: Settings, address: Address, pins: frozenset[str] | None, now: float
 ) -> PacketConnection:
-    """Begin to connect. The connection has news once it is `secured`, or has ended."""
+    """Begin to connect. The connection becomes readable once it is `secured`, or has ended."""
     connection = PacketConnection(router, settings, "quic", address, True, now)
     configuration = tls.configuration(settings.packet_budget)
     carrier = QuicCarrier(connection, lambda: QuicConnection(configuration=configuration), pins)
@@ -33,7 +33,11 @@ def dial(
 
 
 class Responder:
-    """Under load, a caller must return a Retry token before anything is computed or kept."""
+    """Accepts Initial packets. Under load it first validates the address with a Retry.
+
+    Nothing is computed or kept for an initiator until it returns the token (RFC 9000 section
+    8.1.2).
+    """
 
     def __init__(self, router: Router, settings: Settings, credentials: Credentials) -> None:
         self._router = router

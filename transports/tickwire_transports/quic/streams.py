@@ -1,8 +1,8 @@
-"""Ordered lanes on QUIC streams: one stream for each lane and direction.
+"""Ordered lanes on QUIC streams: one unidirectional stream for each lane and direction.
 
-A stream starts with its lane's number. Then come the lane's frames, each behind its length. QUIC
-does not tell the sender what has arrived, so the receiver confirms a count of frames on the packet
-layer, and only that counts as progress.
+A stream starts with its lane's number, and then has *records*: a length prefix and one frame.
+aioquic does not tell the sender what has arrived. So the receiver reports how many frames it has
+read in a CONFIRM frame, on the packet layer, and only that counts as their ack.
 """
 
 from collections import deque
@@ -21,11 +21,11 @@ from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint, var
 SECRET_SIZE: Final = 32
 
 _MAX_FRAME: Final = 9000
-_MIN_OVERHEAD: Final = 27  # of a packet: first byte, id, number and tag
+_MIN_OVERHEAD: Final = 27  # of a QUIC packet: first byte, id, number and tag
 _USUAL_OVERHEAD: Final = 40  # with the stream frame's header
 _MAX_SHORT_PACKETS: Final = 120
 _MAX_UNSENT: Final = 1 << 20
-_CONFIRM_THRESHOLD: Final = 32 << 10
+_CONFIRM_THRESHOLD: Final = 32 << 10  # this many unconfirmed bytes force a CONFIRM
 
 # A record's prefix is its frame's length, shifted left by one, with this bit.
 _URGENT: Final = 1
@@ -50,22 +50,25 @@ class _SendStream:
 
 @final
 class SendStreams:
-    """All the streams to the other end. They are fed only what is about to leave.
+    """The streams to the other end. aioquic is fed only what is about to leave.
 
-    That keeps the scheduler's order, and two limits. aioquic closes a connection whose stream has
-    many gaps between small packets. And it would keep without end what the other end confirms to
-    us, but does not let it send.
+    That keeps the scheduler's order. Feeding also pauses at two limits:
+
+    - `_MAX_SHORT_PACKETS` unconfirmed packets that are not full. Each could leave a gap in a
+      stream, and the receiving aioquic closes a connection that has too many.
+    - `_MAX_UNSENT` bytes waiting in aioquic. A hostile peer could otherwise confirm frames while it
+      withholds QUIC's flow control credit, and they would pile up there.
     """
 
     def __init__(self, connection: BaseConnection) -> None:
-        self.secret = b""  # follows the lane's number on the caller's greeting stream
-        self.backlog = 0  # about how much aioquic holds unsent
-        self.frames_written = 0  # frames, in all
+        self.secret = b""  # the initiator's, to send at the start of its control stream
+        self.backlog = 0  # an estimate of the bytes that aioquic has to send or resend
+        self.frames_written = 0  # to all streams so far
         self.scheduler = connection.sender.stream_scheduler = Scheduler()
         self._connection = connection
         self._streams: dict[int, _SendStream] = {}
-        self._unsent = 0  # at least how much aioquic holds unsent
-        self._short_packets: list[
+        self._unsent = 0  # a lower bound on the bytes that aioquic has never sent
+        self._short_packets: list[  # the last frame of each, until it is confirmed
             SentFrame
         ] = []  # unconfirmed, and each the end of a packet that is not full
 
@@ -77,7 +80,7 @@ class SendStreams:
         )
 
     def feed(self, packets: int, now: float) -> list[tuple[int, bytes]]:
-        """What to write to which stream, so that aioquic has enough for `packets`."""
+        """(stream id, data) to write, so that aioquic has enough to fill `packets` packets."""
         connection = self._connection
         size = connection.settings.packet_budget
         room = size - _USUAL_OVERHEAD
@@ -147,14 +150,14 @@ class _RecvStream:
 
 @final
 class RecvStreams:
-    """All the streams from the other end."""
+    """The streams from the other end."""
 
     def __init__(self, connection: BaseConnection) -> None:
-        self.secret = b""  # follows the lane's number on the caller's greeting stream
+        self.secret = b""  # on the responder, the initiator's, once it has arrived
         self.confirm_at = NEVER
         self._connection = connection
         self._streams: dict[int, _RecvStream] = {}
-        self._to_confirm: dict[int, int] = {}
+        self._to_confirm: dict[int, int] = {}  # by lane, the count for its next CONFIRM
         self._unconfirmed_bytes = 0
 
     def handle_data(self, stream_id: int, data: bytes, now: float) -> None:
@@ -186,6 +189,7 @@ class RecvStreams:
         return _RecvStream(lane)
 
     def _read_frame(self, stream: _RecvStream, reader: Reader, now: float) -> bool:
+        """Pass one record to the receiver. Returns False if it has not all arrived."""
         start = reader.at
         if reader.end - start < varint_size(reader.data[start]):
             return False

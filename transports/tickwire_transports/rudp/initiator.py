@@ -1,4 +1,4 @@
-"""The calling end of the RUDP handshake."""
+"""The initiator's side of the RUDP handshake."""
 
 import os
 
@@ -19,7 +19,7 @@ from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader
 
 FIRST_RESEND_WAIT = 0.2
 _MAX_RESEND_WAIT = 0.5
-_MAX_IMMEDIATE_COOKIES = 3  # anyone on the path can send a cookie, so only a few hasten a resend
+_MAX_IMMEDIATE_COOKIES = 3  # a COOKIE can be forged, so only this many cause an immediate resend
 
 
 def dial(
@@ -30,7 +30,7 @@ def dial(
     now: float,
     credentials: Credentials | None = None,
 ) -> PacketConnection:
-    """Begin to connect. The connection has news once it is `secured`, or has ended.
+    """Begin to connect. The connection becomes readable once it is `secured`, or has ended.
 
     `pins` are the fingerprints to accept, or None for any. Without `credentials`, this end is
     anonymous.
@@ -42,7 +42,7 @@ def dial(
 
 
 class _Initiator:
-    """Repeats its latest message until the other end shows that it has moved on."""
+    """Repeats INIT until RESPONSE comes, and then FINISH until a protected packet does."""
 
     def __init__(
         self,

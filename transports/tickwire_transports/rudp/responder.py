@@ -1,7 +1,8 @@
-"""The answering end of the RUDP handshake.
+"""The responder's side of the RUDP handshake.
 
-Until a caller has proved its address, it gets one packet for each that it sends, and a smaller
-one. Under load, it must return a cookie before anything is computed or kept for it.
+Until an initiator has proved its address, each of its packets draws at most one, which is smaller.
+So a forged source amplifies nothing. Under load, it must return a cookie before anything is
+computed or kept for it, as with QUIC's Retry.
 """
 
 import hmac
@@ -37,7 +38,7 @@ class _HalfOpen(NamedTuple):
 
 
 class Responder:
-    """Each finished handshake becomes a connection, which has news once it has been greeted."""
+    """Makes a connection of each finished handshake, which is readable once it is greeted."""
 
     def __init__(
         self,
@@ -159,6 +160,7 @@ class Responder:
         router.handshake_limiter.enter(connection, pending.address[0])
         receiving, sending = pending.noise.split()
         connection.install_keys(local_id, pending.initiator_id, sending, receiving)
+        # A later FINISH may be a resend, and is no RTT sample.
         if now - pending.began < FIRST_RESEND_WAIT:
             connection.rtt.sample(now - pending.began, 0.0)
         connection.reset_token = self._credentials.reset_token(local_id)
