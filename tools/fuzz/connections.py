@@ -68,7 +68,7 @@ def _routing_seeds() -> list[bytes]:
 
 
 def _finish(data: bytes) -> None:
-    """The payload of a caller's last handshake message."""
+    """The payload of an initiator's last handshake message."""
 
     class Initiator(Rogue):
         def finish(self, noise: Handshake) -> bytes:

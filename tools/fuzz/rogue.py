@@ -69,7 +69,7 @@ def hello(schema: tw.Schema | None = None, login: object = None) -> bytes:
 
 
 def greeting(payload: bytes, max_message_size: int = 32 << 20, window: int = 256 << 10) -> bytes:
-    """The terms of the connection, and then the SDK's `payload`."""
+    """The transport parameters, and then the SDK's `payload`."""
     return b"".join(map(varint, (max_message_size, window, 4 << 20, 1, 0))) + payload
 
 

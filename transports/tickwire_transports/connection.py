@@ -102,7 +102,7 @@ class Connection:
         raise NotImplementedError
 
     def poll_receipts(self) -> list[tuple[int, bool]] | None:
-        """The receipts that have been settled, each with whether its message was delivered."""
+        """The receipts that now have an outcome, each with whether it was delivered."""
         raise NotImplementedError
 
     # Receiving.

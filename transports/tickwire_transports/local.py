@@ -62,7 +62,7 @@ class LocalConnection(BaseConnection):
 
 
 def connect_in_memory(initiator: Router, responder: Router, settings: Settings) -> BaseConnection:
-    """Returns the caller's end. The other appears in its router's news with the greeting."""
+    """Returns the initiator's end. The responder's becomes readable when it is greeted."""
     near = LocalConnection(initiator, settings, True)
     far = LocalConnection(responder, settings, False)
     near.other, far.other = far, near

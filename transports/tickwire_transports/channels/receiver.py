@@ -66,9 +66,7 @@ class Receiver:
         self._recv_channels: list[RecvChannel | None] = [None] * LANE_COUNT
         self._recv_channels[CONTROL_LANE] = RecvChannel(CONTROL_LANE, CONTROL_SPEC, control_credit)
         self._sequencers: dict[int, Sequencer] = {}
-        self._unreliable_reassemblies: dict[  # oldest first
-            int, Reassembly
-        ] = {}  # unreliable, by number and lane, oldest first
+        self._unreliable_reassemblies: dict[int, Reassembly] = {}  # oldest first
         self._outcomes: list[int] = []  # for the next RECEIPTS frames
 
     def handle_frame(self, kind: int, reader: Reader, now: float) -> None:

@@ -49,7 +49,7 @@ class RecvChannel:
     def __init__(self, number: int, spec: ChannelSpec, credit: int) -> None:
         self.number = number
         self.reassemblies: dict[int, Reassembly] = {}
-        # Cumulative costs: consumed <= arrived <= announced <= credit.
+        # Cumulative costs: consumed <= arrived <= started <= credit.
         self.credit = credit
         self.started = 0  # messages of which any part has arrived, at their whole cost
         self.arrived = 0

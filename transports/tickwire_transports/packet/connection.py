@@ -35,9 +35,7 @@ from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
 _WORK_PER_STEP: Final = 1 << 16  # frames and messages, so that no peer can hold up the others
 _MAX_GOODBYES: Final = 8
-_FINAL_ACK_ROOM: Final = (  # keeps a close packet within 3 times the smallest packet that causes it
-    40  # keeps a final packet within three times the smallest that can cause it
-)
+_FINAL_ACK_ROOM: Final = 40  # keeps a close packet within the anti-amplification limit
 
 
 class Handshaker(Protocol):
@@ -88,8 +86,7 @@ class PacketConnection(BaseConnection):
         self.liveness = Liveness(settings, now)
         self.keys_confirmed = False  # a protected packet has come, so the other end has the keys
         self.awaits_first_packet = False  # send no protected packet until one has come
-        # It validates a new source address, and moves to it.
-        self.allows_migration = not is_initiator
+        self.allows_migration = not is_initiator  # to a new source address, once validated
         self.reset_token = b""  # the responder's stateless reset token
         self._login_deadline = NEVER if is_initiator else now + settings.connect_timeout
         self._local_id = b""
@@ -196,11 +193,8 @@ class PacketConnection(BaseConnection):
         """Ask to transmit, unless the packet has only brought a timer forward, as most do."""
         due = min(transmitter.ack_tracker.due, transmitter.recovery.deadline())
         can_wait = self.state == OPEN and self.handshaker is None and not transmitter.urgent(now)
-        # An ack resets a backoff, so the deadline must be worked out afresh.
-        backed_off, self._timer_backed_off = (
-            self._timer_backed_off,
-            False,
-        )  # a timer that has backed off may be reset
+        # An ack resets a backoff, so after one the deadline must be worked out afresh.
+        backed_off, self._timer_backed_off = self._timer_backed_off, False
         if (
             can_wait
             and not backed_off

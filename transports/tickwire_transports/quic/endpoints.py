@@ -18,7 +18,7 @@ from tickwire_transports.router import QUIC_ID_SIZE, Router
 from tickwire_transports.settings import Settings
 
 _HANDSHAKE_COST = 6.0  # a handshake, in RUDP handshakes
-_MAX_PENDING = 256  # a stranger can make aioquic hold nearly 2 MiB for each
+_MAX_PENDING = 256  # anyone can make aioquic hold nearly 2 MiB for each
 
 
 def dial(

@@ -68,9 +68,7 @@ class SendStreams:
         self._connection = connection
         self._streams: dict[int, _SendStream] = {}
         self._unsent = 0  # a lower bound on the bytes that aioquic has never sent
-        self._short_packets: list[  # the last frame of each, until it is confirmed
-            SentFrame
-        ] = []  # unconfirmed, and each the end of a packet that is not full
+        self._short_packets: list[SentFrame] = []  # the last frame of each, until it is confirmed
 
     def can_feed(self) -> bool:
         return (

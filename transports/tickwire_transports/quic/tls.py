@@ -18,7 +18,7 @@ from tickwire_transports.router import QUIC_ID_SIZE
 ALPN = "tickwire/1"
 
 _NO_IDLE_LIMIT = 1e8  # the packet layer decides when a peer has gone
-_FIRST_WINDOW = 256 << 10  # of stream data that may be held out of order; it grows 16-fold in use
+_FIRST_WINDOW = 256 << 10  # stream data buffered out of order; it grows 16-fold in use
 
 
 def configuration(packet_budget: int) -> QuicConfiguration:
