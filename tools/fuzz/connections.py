@@ -20,7 +20,7 @@ from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.channels.message import BULK, CONTROL_LANE
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet import protection
-from tickwire_transports.quic.streams import SECRET_SIZE, RecvStreams
+from tickwire_transports.quic.streams import SECRET_SIZE, RecvStreams, nth_stream_id
 from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.rudp.init_packet import VERSION, prologue, write_init
 from tickwire_transports.rudp.noise import KEY_SIZE, Handshake
@@ -29,6 +29,18 @@ from tickwire_transports.wire import BYTE, Malformed, Reader, varint
 _CREDENTIALS = Credentials(Ed25519PrivateKey.from_private_bytes(bytes(32)))
 _SETTINGS = settings_for(CONFIG, layout(SCHEMA), 1, CONFIG.retry)
 _WAITS = (0.001, 0.02, 0.3, 6.0)
+
+# The first byte of a step of `_routing`. Its top four bits pick the genuine datagram to alter.
+_FROM_PEER = 1
+_ALTER_GENUINE = 2
+_RESIZE = 4
+
+# The first byte of a step of `_frames`. Its lowest two bits are the packet's flags, or pick a
+# stream, and the next two pick one of `_WAITS`.
+_ACKNOWLEDGE = 16
+_NO_WAIT = 32
+_ON_STREAM = 64
+_AS_FINAL = 0xBF
 
 
 def _blend(genuine: bytes, mask: bytes) -> bytes:
@@ -45,12 +57,12 @@ def _routing(transport: str, data: bytes) -> None:
         stranger = Stranger(stage.network.host(), SERVER)
         for step in steps_of(data):
             how, body = step[0], step[1:]
-            if how & 2:
+            if how & _ALTER_GENUINE:
                 body = _blend(rogue.sent[(how >> 4) % len(rogue.sent)], body)
-                body = body[: len(step)] if how & 4 else body
-            elif how & 4:
+                body = body[: len(step)] if how & _RESIZE else body
+            elif how & _RESIZE:
                 body = body.ljust(1200, b"\0")
-            (rogue if how & 1 else stranger).send(body)
+            (rogue if how & _FROM_PEER else stranger).send(body)
             stage.turn()
         assert server.peers, "a datagram that was not authentic ended a connection"
         assert stranger.receive() == [] or stranger.bytes_received <= 3 * stranger.bytes_sent
@@ -154,14 +166,17 @@ def _frames(transport: str, logged_in: bool, data: bytes) -> None:
             _keep_busy(server.peers[0])
         for step in steps_of(data):
             how, body = step[0], step[1:]
-            if how & 64 and rogue.quic is not None:
-                if rogue.quic.can_send_stream_data(2 + 4 * (how & 3)):
-                    rogue.write(2 + 4 * (how & 3), body)
+            if how & _ON_STREAM and rogue.quic is not None:
+                stream = nth_stream_id(how & 3, is_initiator=True)
+                if rogue.quic.can_send_stream_data(stream):
+                    rogue.write(stream, body)
             else:
-                rogue.say(body, packet_kinds.FINAL if how == 0xBF else packet_kinds.DATA | how & 3)
-            if not how & 32:
+                rogue.say(
+                    body, packet_kinds.FINAL if how == _AS_FINAL else packet_kinds.DATA | how & 3
+                )
+            if not how & _NO_WAIT:
                 stage.turn(_WAITS[how >> 2 & 3])
-            if how & 16:
+            if how & _ACKNOWLEDGE:
                 rogue.pump()
             for peer in server.peers:
                 peer.progress("reliable")

@@ -27,12 +27,14 @@ from tickwire_transports.close_reason import CloseReason, read_goodbye, write_go
 from tickwire_transports.packet import protection
 from tickwire_transports.packet.acks import AckTracker, read_ranges
 from tickwire_transports.packet_kinds import QUIC
-from tickwire_transports.quic.streams import SECRET_SIZE
+from tickwire_transports.quic.streams import SECRET_SIZE, nth_stream_id
 from tickwire_transports.quic.tls import ALPN
 from tickwire_transports.router import RUDP_ID_SIZE
 from tickwire_transports.rudp.init_packet import COOKIE_SIZE, VERSION, prologue, write_init
 from tickwire_transports.rudp.noise import Handshake
 from tickwire_transports.wire import BYTE, Reader, varint
+
+_CONTROL_STREAM = nth_stream_id(0, is_initiator=True)
 
 
 def frame(kind: int, lane: int, *numbers: int) -> bytes:
@@ -140,7 +142,7 @@ class Rogue(Stranger):
         if self.quic is None:
             self.say(messages(CONTROL_LANE, 0, [data]))
         else:
-            self.write(2, streamed(messages(CONTROL_LANE, 0, [data])))
+            self.write(_CONTROL_STREAM, streamed(messages(CONTROL_LANE, 0, [data])))
 
     def confirm_welcome(self) -> None:
         if self.quic is not None:
@@ -196,7 +198,7 @@ class Rogue(Stranger):
         while (event := self.quic.next_event()) is not None:
             if isinstance(event, events.HandshakeCompleted):
                 secret = self._secret
-                self.quic.send_stream_data(2, BYTE[CONTROL_LANE] + secret)
+                self.quic.send_stream_data(_CONTROL_STREAM, BYTE[CONTROL_LANE] + secret)
                 self._install(
                     derive(secret, b"answerer id")[:RUDP_ID_SIZE],
                     derive(secret, b"caller"),

@@ -35,7 +35,7 @@ _SERVER_INITIATED: Final = 1
 _UNIDIRECTIONAL: Final = 2
 
 
-def _stream_id(index: int, is_initiator: bool) -> int:
+def nth_stream_id(index: int, is_initiator: bool) -> int:
     return index << 2 | _UNIDIRECTIONAL | (0 if is_initiator else _SERVER_INITIATED)
 
 
@@ -108,7 +108,7 @@ class SendStreams:
         stream = self._streams.get(frame.lane)
         if stream is None:
             is_initiator = self._connection.is_initiator
-            stream = _SendStream(_stream_id(len(self._streams), is_initiator))
+            stream = _SendStream(nth_stream_id(len(self._streams), is_initiator))
             self._streams[frame.lane] = stream
             secret = self.secret if is_initiator and frame.lane == CONTROL_LANE else b""
             prefix = BYTE[frame.lane] + secret + prefix
