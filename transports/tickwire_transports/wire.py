@@ -57,7 +57,7 @@ class Reader:
         value = self.byte()
         if value < 64:
             return value
-        remaining = varint_size(value) - 1
+        remaining = (1 << (value >> 6)) - 1  # `varint_size`, inlined
         value &= 63
         while remaining:
             value = value << 8 | self.byte()

@@ -25,11 +25,6 @@ _GRANT_PERIOD: Final = 20.0
 _GRANT_MINIMUM: Final = 16 << 10  # bytes that must arrive in each period while a grant is open
 
 
-def _needs_top_up(recv: RecvChannel, window: int) -> bool:
-    """Whether the game has consumed a quarter of the lane's window since its last CREDIT."""
-    return recv.credit - recv.consumed <= window - window // 4
-
-
 @final
 class FlowController:
     def __init__(self, settings: Settings, total: Budget, sender: Sender) -> None:
@@ -41,6 +36,7 @@ class FlowController:
         self._sender = sender
         # The cost of the largest message allowed.
         self._largest = settings.max_message_size + STAGE_SLACK + OVERHEAD
+        self._top_up_at = settings.window - settings.window // 4  # of credit not yet consumed
         self._extended = 0  # the sum of the lanes' extensions
         self._unreliable = 0  # the cost of the unreliable messages that are buffered
         self._waiting: list[RecvChannel] = []  # lanes whose want is not yet granted
@@ -78,8 +74,7 @@ class FlowController:
     def consume(self, recv: RecvChannel, cost: int) -> None:
         """The game has taken a message of that cost from the lane."""
         recv.consumed += cost
-        window = self._settings.window
-        if recv.extension or self._waiting or _needs_top_up(recv, window):
+        if recv.extension or self._waiting or recv.credit - recv.consumed <= self._top_up_at:
             self.due = True
 
     def update_credit(self, now: float) -> None:
@@ -91,7 +86,7 @@ class FlowController:
         while self._waiting and self._grant(self._waiting[0], now):
             del self._waiting[0]
         for recv in self.recv_channels:
-            if _needs_top_up(recv, window):
+            if recv.credit - recv.consumed <= self._top_up_at:
                 self._send_credit(recv, recv.consumed + window)
         blocked_by_others = self._waiting and self._total.used > self._extended + self._unreliable
         self.deadline = now + _RETRY_INTERVAL if blocked_by_others else NEVER
