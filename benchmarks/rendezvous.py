@@ -27,14 +27,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import tickwire as tw
 from tickwire._engine import core as engine
-from tickwire._engine import wiring
 from tickwire._engine.role import Role
 from tickwire._identity.identity import signing_key
 from tickwire._identity.invites import parse_target
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
-from tickwire.p2p.rendezvous._client import KEEP_ALIVE
+from tickwire.p2p.rendezvous._client import KEEP_ALIVE, client_settings
 from tickwire.p2p.rendezvous._limits import Limits
 from tickwire.p2p.wire import _messages as messages
 from tickwire_transports.connection import Connection
@@ -133,15 +132,13 @@ class Crowd(Role):
         self.core = engine.Core(
             BLOCKING_RUNTIME, BLOCKING_RUNTIME.bind("127.0.0.1", 0, True), codec, config
         )
-        self._settings = wiring.settings_for(config, codec.layout, 1, config.retry)
-        self._settings.channels = []
-        self._settings.keep_alive = KEEP_ALIVE
+        self._settings = client_settings(self.core)
         self._requests: dict[Connection, messages.Request] = {}
         self.unregistered: set[Connection] = set()
         self.core.start(self)
 
     def gather(self, invite: str) -> None:
-        """Begin to seat one more session."""
+        """Begin to register one more session."""
         target = parse_target(invite, None)
         members = [Credentials(signing_key(tw.Identity.generate())) for _ in range(SIZE)]
 
@@ -189,9 +186,9 @@ def hold(nodes: list[Node], load: Load) -> list[tuple[float, float]]:
     try:
         empty = [node.read() for node in nodes]
         for node in nodes * load.held:
-            run_until(lambda: len(crowd.unregistered) < _AT_ONCE // (SIZE - 1), step, "seating")
+            run_until(lambda: len(crowd.unregistered) < _AT_ONCE // (SIZE - 1), step, "registering")
             crowd.gather(node.invite)
-        run_until(lambda: not crowd.unregistered, step, "seating")
+        run_until(lambda: not crowd.unregistered, step, "registering")
         crowd.core.poll(1.0)
         full = [node.read() for node in nodes]
         crowd.core.poll(load.hold_for)

@@ -1,4 +1,4 @@
-"""Bytes and notes that no honest member, stranger or neighbour would send."""
+"""Bytes and control messages that no honest member, stranger or LAN host would send."""
 
 import contextlib
 import random
@@ -18,10 +18,10 @@ from tickwire._identity.identity import signing_key
 from tickwire._identity.invites import parse_target
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
-from tickwire.p2p.lan import _beacon as lan_wire
 from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.rendezvous._punching import candidate
 from tickwire.p2p.wire import _datagrams as datagrams
+from tickwire.p2p.wire import _lan as lan_wire
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire import _roster as rosters
 from tickwire_transports.credentials import Credentials
@@ -98,7 +98,7 @@ class Stranger(Role):
     """Speaks the protocol on a host of the simulated network, and says what a test tells it to."""
 
     def __init__(self, party, request=None):
-        self.party, self.seats, self.refusals = party, [], []
+        self.party, self.records, self.refusals = party, [], []
         machine, config = runtime_of(party.net.host(), None), tw.Config()
         codec = Codec(layout(None), "client", config.max_message_size)
         self.core = Core(machine, machine.bind("", 0, False), codec, config)
@@ -111,15 +111,13 @@ class Stranger(Role):
             self.rendezvous = RendezvousClient(
                 self.core,
                 parse_target(party.invite, None),
-                self.settings,
                 self.credentials,
-                lambda: request(self),
-                lambda registered, now: self.seats.append(registered),
+                request(self),
+                lambda record, moved, now: self.records.append(self.rendezvous.sealed),
                 lambda ending, now: self.refusals.append(ending),
             )
-            self.core.endpoint.set_handler(datagrams.KIND, self.rendezvous.unwrap)
             self.rendezvous.tick(0.0, 0.0)
-            party.until(lambda: self.seats or self.refusals)
+            party.until(lambda: self.records or self.refusals)
 
     def handle_opening(self, connection, now):
         if self.rendezvous is not None and connection.owner is self.rendezvous:
@@ -129,7 +127,7 @@ class Stranger(Role):
         self.rendezvous.send(message, self.core.time())
         self.party.run(0.2)
 
-    def knock(self, address, greeting):
+    def dial_and_greet(self, address, greeting):
         """The connection, two seconds after it has been dialled."""
         core = self.core
         connection = core.endpoint.dial("rudp", self.settings, address, None, 0.0, self.credentials)
@@ -140,10 +138,8 @@ class Stranger(Role):
         self.party.run(1)
         return connection
 
-    def address_of(self, place):
-        return self.rendezvous.address_of(
-            datagrams.relay_id_of(self.seats[-1].sealed.record.keys[place])
-        )
+    def address_of(self, index):
+        return self.rendezvous.relay.address_of(self.records[-1].record.keys[index])
 
 
 def guest_of(party, member):
@@ -154,13 +150,13 @@ def test_a_guest_cannot_change_the_session_or_reach_any_member_but_the_host(part
     node = party.start_node()
     host, member = party.gather(2)
     guest = guest_of(party, host)
-    record = guest.seats[0].sealed.record
+    record = guest.records[0].record
     guest.send(messages.MemberList(99, [guest.key]))
     guest.send(messages.HostLost(0))
-    assert not guest.knock(
+    assert not guest.dial_and_greet(
         guest.address_of(1), messages.write_greeting(messages.MeshRequest(0, 1))
     ).secured
-    assert guest.seats[-1].sealed.record == record
+    assert guest.records[-1].record == record
     assert node.stats.relay_drops["no_recipient"] > 0
     party.check_mesh_talks([host, member])
 
@@ -172,10 +168,10 @@ def test_a_guest_is_not_kept_for_long(party):
     assert node.stats.connections == 1
 
 
-def test_a_forged_or_borrowed_charter_brings_no_session_back(party):
+def test_a_forged_or_borrowed_record_restores_no_session(party):
     node = party.start_node()
     host = party.found()
-    sealed = guest_of(party, host).seats[0].sealed
+    sealed = guest_of(party, host).records[0]
     host.close()
 
     def forged(stranger):
@@ -188,7 +184,7 @@ def test_a_forged_or_borrowed_charter_brings_no_session_back(party):
     assert node.stats.sessions == 0
 
 
-def test_a_flood_of_notes_ends_only_its_sender(party):
+def test_a_flood_of_control_messages_ends_only_its_sender(party):
     party.start_node()
     members = party.gather(2, relay_only=True)
     flooder = guest_of(party, members[0])
@@ -211,9 +207,11 @@ def test_a_flood_of_notes_ends_only_its_sender(party):
     ],
     ids=["poses as the host", "wrong code", "other version", "nonsense"],
 )
-def test_a_key_that_is_not_on_the_roster_gets_no_link(lan, greeting, reason):
+def test_a_key_that_is_not_on_the_roster_gets_no_connection(lan, greeting, reason):
     host, member = lan.gather(2)
-    assert Stranger(lan).knock(host.peers[0].address, greeting).close_reason.reason is reason
+    assert (
+        Stranger(lan).dial_and_greet(host.peers[0].address, greeting).close_reason.reason is reason
+    )
     assert lan.story(member) == [tw.Connected, tw.SessionStarted]
 
 
@@ -222,7 +220,7 @@ def test_a_session_with_a_rendezvous_answers_no_handshake_but_through_it(party):
     party.enter(host, host=party.net.host())
     party.run(1)
     assert host.peers[0].route == "direct"
-    assert not Stranger(party).knock(host.peers[0].address, b"").secured
+    assert not Stranger(party).dial_and_greet(host.peers[0].address, b"").secured
 
 
 def test_a_joiner_cannot_show_a_user_that_the_host_did_not_give_it(party):
@@ -230,7 +228,7 @@ def test_a_joiner_cannot_show_a_user_that_the_host_did_not_give_it(party):
     host = party.found(authenticate=lambda attempt: "guest")
     guest = guest_of(party, host)
     join = messages.JoinRequest(host.code, write(hello(layout(None).fingerprint, None)))
-    connection = guest.knock(guest.address_of(0), messages.write_greeting(join))
+    connection = guest.dial_and_greet(guest.address_of(0), messages.write_greeting(join))
     assert connection.has_greeting()
     messages.send(
         connection, messages.MemberInfo(b"\xa5admin", bytes(16), False), guest.core.time()
@@ -293,10 +291,7 @@ def test_stray_datagrams_are_harmless_and_never_amplified(party):
 
 def test_the_relay_sees_nothing_that_members_say(party):
     node, seen = party.start_node(), []
-    forward = node.core.outlet
-    node.core.outlet = lambda outgoing, addresses: (
-        seen.extend(outgoing) or forward(outgoing, addresses)
-    )
+    node.core.endpoint.intercept_datagrams(lambda data, address: bool(seen.append(data)))
     host = party.found(authenticate=lambda attempt: "secret user", relay_only=True)
     guest = party.enter(host, login="secret login")
     guest.send(b"secret message" * 50)

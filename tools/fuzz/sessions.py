@@ -1,4 +1,4 @@
-"""Targets for P2P: codes, discovery, the relay's datagrams, and notes, alone and in a session."""
+"""Targets for P2P: codes, discovery, the relay's datagrams, control messages and whole sessions."""
 
 import contextlib
 
@@ -6,9 +6,9 @@ from tools.fuzz.target import Target, check_text, script, steps_of
 
 import tickwire as tw
 from tickwire._engine.core import Core
-from tickwire.p2p.lan import _beacon as lan
 from tickwire.p2p.lan._browser import listing_of
 from tickwire.p2p.wire import _datagrams as datagrams
+from tickwire.p2p.wire import _lan as lan
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._codes import read_code
 from tickwire.p2p.wire._roster import Departure, Entry, Roster, read_roster
@@ -90,14 +90,13 @@ def _datagram(data: bytes) -> None:
 
 def _datagram_seeds() -> list[bytes]:
     invite = f"tickwire://example.invalid:1#{_KEYS[0]}"
-    answers = [
+    answers: list[lan.Found | lan.Advert] = [
         lan.Found(_KEYS[0], bytes(16)),
         lan.Advert(_KEYS[0], "a server", b"\x81\xa1a\1", "schema", 1, 8, None, None),
         lan.Advert(_KEYS[0], "a session", b"\xc0", "schema", 1, 8, _CODE, invite),
     ]
-    header = bytes([datagrams.KIND, datagrams.ANSWER, datagrams.VERSION]) + _NONCE
     return [
-        *(header + messages.write(answer) for answer in answers),
+        *(lan.write_answer(answer, _NONCE) for answer in answers),
         lan.write_query(lan.Query(_NONCE, bytes(16))),
         datagrams.RELAY_PREFIX + bytes(40),
         datagrams.ProbeKey(b"one", b"other").write(datagrams.PING, 1),

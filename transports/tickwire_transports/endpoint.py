@@ -20,6 +20,13 @@ from tickwire_transports.settings import Settings
 _NOTHING_TO_SEND: Final[tuple[list[bytes], list[Address]]] = ([], [])
 
 
+def _without(
+    intercept: Callable[[bytes, Address], bool], datagrams: list[bytes], addresses: list[Address]
+) -> tuple[list[bytes], list[Address]]:
+    kept = [index for index, data in enumerate(datagrams) if not intercept(data, addresses[index])]
+    return [datagrams[index] for index in kept], [addresses[index] for index in kept]
+
+
 @final
 class TransportEndpoint:
     """`totals` counts every datagram, and `refused` those that were dropped, by cause.
@@ -33,6 +40,7 @@ class TransportEndpoint:
         self._router = Router(total_buffer, wake)
         self._stateless = StatelessResponder(self._router)
         self._responders: list[backends.Responder] = []
+        self._intercept: Callable[[bytes, Address], bool] | None = None
         self.totals = self._router.totals
         self.refused = self._router.refused
 
@@ -98,6 +106,18 @@ class TransportEndpoint:
         """It leaves with the next `take_datagrams`."""
         self._router.send(data, address)
 
+    def intercept_datagrams(self, intercept: Callable[[bytes, Address], bool] | None) -> None:
+        """Leave out of `take_datagrams` each datagram for which `intercept` returns True.
+
+        It sees the addresses that connections use, whatever wraps the socket. None stops it.
+        """
+        self._intercept = intercept
+
+    def requeue_datagram(self, data: bytes, address: Address) -> None:
+        """Send an intercepted datagram after all. It is already in `totals`."""
+        self._router.datagrams.append(data)
+        self._router.addresses.append(address)
+
     def call_at(self, when: float, action: Callable[[float], None]) -> Timer:
         return self._router.call_at(when, action)
 
@@ -124,7 +144,7 @@ class TransportEndpoint:
             return _NOTHING_TO_SEND
         taken = router.datagrams, router.addresses
         router.datagrams, router.addresses = [], []
-        return taken
+        return taken if self._intercept is None else _without(self._intercept, *taken)
 
     def has_readable(self) -> bool:
         return len(self._router.readable) > 0

@@ -82,17 +82,14 @@ class SessionBase(Endpoint, Broadcasts):
 
         Setting it on any other member raises `UsageError`.
         """
-        roster = self._member.roster
-        return roster is not None and roster.accepting and self.connected
+        return self._member.accepting and self.connected
 
     @accepting.setter
     def accepting(self, accepting: bool) -> None:
         checks.flag("accepting", accepting)
-        member = self._member
         with self._core.lock:
             self._require_host("set accepting")
-            if member.hosting is not None and not member.over:
-                member.hosting.set_accepting(accepting, self._core.time())
+            self._member.set_accepting(accepting)
 
     def group(self) -> Group:
         """A new, empty group, such as a team."""
@@ -193,7 +190,7 @@ def host_session(
         max_members: From 1 to 64, the host included. Further joiners get `Reason.FULL`.
         authenticate: As for `listen`, but the user must be a plain value of at most 4,096 bytes,
             which every member sees. With a rendezvous, `attempt.address` is the relay's.
-        relay_only: Never show this member's address to another, and so never link directly.
+        relay_only: Never show this member's address to another, and so never connect directly.
         wait: If False, return at once. A later `poll` yields `SessionStarted` or `ConnectFailed`.
         config: Timeouts, limits and the like.
         network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
@@ -230,7 +227,7 @@ def join_session(
         rendezvous: The same as the host's. With None, the session is looked for on the LAN.
         login: Bytes or a plain value, of at most 4,096 bytes, for the host's `authenticate`.
         authenticate: Used if this member becomes the host.
-        relay_only: Never show this member's address to another, and so never link directly.
+        relay_only: Never show this member's address to another, and so never connect directly.
         wait: If False, return at once. A later `poll` yields `SessionStarted` or `ConnectFailed`.
         config: Timeouts, limits and the like.
         network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.

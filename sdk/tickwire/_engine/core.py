@@ -55,7 +55,6 @@ class Core(Context):
         if socket is not None and link is not None:
             seed = runtime.seed() if link.seed is None else link.seed
             self._io = self.simulator = SimulatedSocket(socket, link, seed, self.time)
-        self.outlet = None if self._io is None else self._io.send
         self.role = Role()
 
         self.remotes: dict[int, Remote] = {}  # by id, from admission to the last event
@@ -81,7 +80,6 @@ class Core(Context):
         """Send and receive through `wrap(socket)` from now on. Call it before `start`."""
         assert self._io is not None
         self._io = wrapper = wrap(self._io)
-        self.outlet = wrapper.send
         return wrapper
 
     def start(self, role: Role) -> None:
@@ -163,8 +161,8 @@ class Core(Context):
             self._dispatch_readable(now)
             endpoint.transmit(now)
         datagrams, addresses = endpoint.take_datagrams()
-        if datagrams and self.outlet is not None:
-            self.outlet(datagrams, addresses)
+        if datagrams and self._io is not None:
+            self._io.send(datagrams, addresses)
         if self.closing and not endpoint.has_connections() and self.sleeper is None:
             self._release()
 
@@ -404,7 +402,7 @@ class Core(Context):
         """In a forked child: never speak on the parent's connections, which would reuse nonces."""
         self.lock = RLock()
         self.acquire, self.release = self.lock.acquire, self.lock.release
-        self._io = self.outlet = None
+        self._io = None
         self.closing = self.released = True
         self.polling = False
         self.sleeper = None

@@ -17,6 +17,10 @@ _WRAPPING = " \"'`<>()\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 _HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?")
 _COPY_AGAIN = "Copy all of it again."
+_PIN_ADVICE = (
+    "Connect with its whole invite (Server.invite()), or pass trust= its fingerprint or several, "
+    "or pass trust=tickwire.Trust.ANY to encrypt without checking who answers."
+)
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,11 @@ def parse_bind(address: object) -> tuple[str, int]:
     raise refusal("The address", "':port', 'host:port' or (host, port)", address)
 
 
-def parse_target(target: object, trust: object) -> Target:
+def parse_target(target: object, trust: object, *, pin_advice: str = _PIN_ADVICE) -> Target:
     """Read an invite, "host:port" or (host, port), and decide which fingerprints to accept.
 
     An invite's fingerprint is always checked: `trust` can refuse it but never loosen it.
+    `pin_advice` ends the error for a remote target that has no fingerprint.
 
     Raises:
         ConfigError: Either is malformed, they disagree, or a remote server has no pin at all.
@@ -72,11 +77,8 @@ def parse_target(target: object, trust: object) -> Target:
         pins = frozenset([pin])
     elif trust is None and not is_loopback(host):
         cause = "The invite is cut short: it has no '#fingerprint'. " if invite else ""
-        raise ConfigError(
-            f"{cause}Nothing says how to recognise the server at {_join(host, port)}. Connect with "
-            "its whole invite (Server.invite()), or pass trust= its fingerprint or several, or "
-            "pass trust=tickwire.Trust.ANY to encrypt without checking who answers."
-        )
+        problem = f"{cause}Nothing says how to recognise the server at {_join(host, port)}."
+        raise ConfigError(f"{problem} {pin_advice}".rstrip())
     return Target(host, port, pins)
 
 

@@ -1,6 +1,5 @@
 """Checks the arguments of `host_session` and `join_session`, and puts a member together."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from tickwire import _checks as checks
@@ -17,7 +16,7 @@ from tickwire._schema.schema import Schema, layout
 from tickwire.p2p.member._member import Member
 from tickwire.p2p.wire._codes import read_code
 from tickwire.p2p.wire._datagrams import RELAY_HEADER
-from tickwire.p2p.wire._messages import MAX_MEMBERS
+from tickwire.p2p.wire._messages import MAX_MEMBERS, CreateSession, JoinRequest
 from tickwire_transports import SMALLEST_PACKET_BUDGET
 from tickwire_transports.net import is_loopback
 
@@ -36,13 +35,13 @@ class Options(NamedTuple):
 
 def host(runtime: Runtime, options: Options, max_members: int) -> Member:
     size = checks.integer("max_members", max_members, 1, MAX_MEMBERS)
-    return _start(runtime, options, lambda member: member.host(size))
+    return _start(runtime, options, CreateSession(size))
 
 
 def join(runtime: Runtime, options: Options, code: str, login: object) -> Member:
     code = read_code(code)
     hello = greetings.hello(layout(options.schema).fingerprint, login)
-    return _start(runtime, options, lambda member: member.join(code, hello))
+    return _start(runtime, options, JoinRequest(code, greetings.write(hello)))
 
 
 def _rendezvous(options: Options, config: Config) -> Target | None:
@@ -55,15 +54,14 @@ def _rendezvous(options: Options, config: Config) -> Target | None:
             f"A relayed session needs a packet_budget of {_MIN_PACKET_BUDGET} or more."
         )
     try:
-        return parse_target(options.rendezvous, None)
+        return parse_target(options.rendezvous, None, pin_advice="")
     except ConfigError as error:
-        cause = str(error).partition(" Connect with its whole invite")[0]
         raise ConfigError(
-            f"rendezvous must be the whole invite that `tickwire rendezvous` printed. {cause}"
+            f"rendezvous must be the whole invite that `tickwire rendezvous` printed. {error}"
         ) from None
 
 
-def _start(runtime: Runtime, options: Options, begin: Callable[[Member], None]) -> Member:
+def _start(runtime: Runtime, options: Options, request: CreateSession | JoinRequest) -> Member:
     config = wiring.checked_config(options.config)
     codec = Codec(layout(options.schema), "client", config.max_message_size)
     relay_only = checks.flag("relay_only", options.relay_only)
@@ -78,10 +76,10 @@ def _start(runtime: Runtime, options: Options, begin: Callable[[Member], None]) 
         socket = wiring.bind(runtime, "", 0, False)
     core = Core(runtime, socket, codec, config, options.factory)
     with core.lock:
-        member = Member(core, target, relay_only, options.authenticate, options.logins)
+        member = Member(core, request, target, relay_only, options.authenticate, options.logins)
         core.start(member)
         try:
-            begin(member)
+            member.start()
         except BaseException:
             core.begin_close("", 0.0)
             core.finish_close()

@@ -1,16 +1,17 @@
 """The role behind a `Discovery`: it asks the LAN twice a second, and remembers who answered."""
 
 import os
+from typing import NamedTuple
 
 from tickwire._engine.core import Core
 from tickwire._engine.role import Role
 from tickwire._errors import ConfigError
 from tickwire._identity.invites import format_invite, parse_target
 from tickwire._schema.values import decode_plain
-from tickwire.p2p.lan._beacon import NONCE_SIZE, PORT, Advert, Query, read_answer, write_query
 from tickwire.p2p.lan._listing import Listing
 from tickwire.p2p.lan._local_network import LocalNetwork
 from tickwire.p2p.wire._datagrams import KIND
+from tickwire.p2p.wire._lan import NONCE_SIZE, PORT, Advert, Query, read_answer, write_query
 from tickwire_transports import Address, printable
 
 _ASK_EVERY = 0.5
@@ -19,7 +20,7 @@ _MAX_LISTINGS = 1024
 
 
 def listing_of(advert: Advert, source: Address, schema: str) -> Listing | None:
-    """What the game is shown of an advert, or None if it is not fit to show."""
+    """What the game is shown of an advert, or None if the advert is not valid."""
     try:
         info = decode_plain(advert.info)
         invite = None if advert.code else format_invite(source[0], source[1], advert.key)
@@ -33,23 +34,32 @@ def listing_of(advert: Advert, source: Address, schema: str) -> Listing | None:
     return Listing(name, info, invite, advert.code, *counts, advert.schema == schema)
 
 
+class _Heard(NamedTuple):
+    listing: Listing
+    source: Address
+    at: float
+
+
 class Browser(Role):
     def __init__(self, core: Core) -> None:
         self._core = core
         self._network = LocalNetwork(core)
         self._nonce = os.urandom(NONCE_SIZE)
-        self._heard: dict[str | bytes, tuple[Listing, Address, float]] = {}
+        self._heard: dict[str | bytes, _Heard] = {}
         core.endpoint.set_handler(KIND, self._handle_answer)
         core.endpoint.call_at(core.time(), self._ask)
 
     def listings(self) -> list[Listing]:
+        self._forget_stale()
+        return [each.listing for each in self._heard.values()]
+
+    def _forget_stale(self) -> None:
         stale = self._core.time() - _REMEMBER_FOR
-        self._heard = {name: each for name, each in self._heard.items() if each[2] > stale}
-        return [listing for listing, _, _ in self._heard.values()]
+        self._heard = {name: each for name, each in self._heard.items() if each.at > stale}
 
     def _ask(self, now: float) -> None:
         if not self._core.closing:
-            self.listings()
+            self._forget_stale()
             self._network.broadcast(write_query(Query(self._nonce, b"")), PORT)
             self._core.endpoint.call_at(now + _ASK_EVERY, self._ask)
 
@@ -58,14 +68,13 @@ class Browser(Role):
         if not isinstance(advert, Advert):
             self._core.endpoint.refused.malformed += 1
             return
-        name = (
-            advert.code or advert.instance or advert.key
-        )  # one game may answer on several subnets
+        # One game may answer on several subnets, and is listed once.
+        name = advert.code or advert.instance or advert.key
         known = self._heard.get(name)
         if known is None and len(self._heard) >= _MAX_LISTINGS:
             return
-        if known is not None and known[1] != address and now - known[2] < 2 * _ASK_EVERY:
+        if known is not None and known.source != address and now - known.at < 2 * _ASK_EVERY:
             return
         listing = listing_of(advert, address, self._core.codec.layout.fingerprint)
         if listing is not None:
-            self._heard[name] = (listing, address, now)
+            self._heard[name] = _Heard(listing, address, now)

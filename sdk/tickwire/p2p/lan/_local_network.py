@@ -7,8 +7,8 @@ from tickwire.p2p.wire._messages import WireAddress
 from tickwire_transports import NEVER
 from tickwire_transports.net import Interface, is_loopback
 
-_FRESH_FOR = 0.5  # asking the system is slow on Windows
-_FAILING_FOR = 1.0
+_CACHE_FOR = 0.5  # asking the system is slow on Windows
+_FAILING_FOR = 1.0  # how long a send error counts as an outage
 
 
 class LocalNetwork:
@@ -23,7 +23,7 @@ class LocalNetwork:
 
     def _external(self) -> list[Interface]:
         now = self._core.time()
-        if now - self._listed_at >= _FRESH_FOR:
+        if now - self._listed_at >= _CACHE_FOR:
             found = self._core.runtime.interfaces()
             self._interfaces = [each for each in found if not is_loopback(each.ip)]
             self._listed_at = now
@@ -33,8 +33,8 @@ class LocalNetwork:
         ipv4 = [each for each in self._external() if ":" not in each.ip]
         return list(dict.fromkeys(IPv4Network(each[:2], strict=False) for each in ipv4))
 
-    def places(self) -> list[WireAddress]:
-        """Where a neighbour might reach this endpoint, IPv4 first."""
+    def addresses(self) -> list[WireAddress]:
+        """Where a machine on the same network might reach this endpoint, IPv4 first."""
         bound, port = self._socket.address[:2]
         if is_loopback(bound):
             return []
@@ -49,7 +49,7 @@ class LocalNetwork:
         return any(ip_address(ip) in subnet for subnet in self._subnets())
 
     def can_reach(self, ips: list[str]) -> bool:
-        """False if this machine has plainly lost its network: no address, or sends that fail."""
+        """False if this machine has lost its network: it has no address, or its sends fail."""
         now = self._core.time()
         if self._socket.send_errors != self._send_errors:
             self._send_errors, self._failed_at = self._socket.send_errors, now

@@ -1,304 +1,115 @@
-"""Who hosts next.
+"""The `Following` state: in the session, under another member as the host.
 
-While the rendezvous can be reached, only its charter makes a host. Otherwise the oldest member who
-is not gone takes over, but only on evidence that the fault is not its own: the host's goodbye, or
-other members who can still be heard.
-
-Members must see `HostChanged` before anything that the successor sends as the host, although its
-roster and its messages travel in different lanes. So it first sends each a *crown*, outside the
-connection, and holds back its datagrams to any that has not answered. A member that has answered
-delivers no more of the successor's messages until it has told its game.
+It times the conditions that the election depends on, and takes the election's snapshot.
 """
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tickwire.p2p.member._hosting import Hosting
-from tickwire.p2p.member._mesh import SILENT, Neighbour
-from tickwire.p2p.wire import _messages as messages
-from tickwire.p2p.wire._datagrams import HOST_CLAIM, KIND
-from tickwire.p2p.wire._messages import SessionRecord, SignedRoster
-from tickwire.p2p.wire._roster import Departure, Roster, verify
-from tickwire_transports import NEVER, Address, CloseReason, Malformed, Reason
-
-if TYPE_CHECKING:
-    from tickwire.p2p.member._member import Member
-
-_SETTLING = 1.5  # after this end's own blackout, the others may take this long to be heard again
-_REPORT_EVERY = 0.3
-_LAST_WORD = 0.5  # how long a successor waits for the old host, or the rendezvous, to speak
-_LONGEST_INTERREGNUM = 10.0
-_LONGEST_FAREWELL = 30.0
-_MOST_HELD = 256
-
-_SILENCES = (Reason.TIMEOUT, Reason.MAX_RETRIES)
-_DEPOSED = CloseReason(Reason.TIMEOUT, "The connection was lost, and the game has a new host.")
-_DROPPED = CloseReason(Reason.TIMEOUT, "The connection was lost, and the game went on.")
-_USURPER = CloseReason(Reason.PROTOCOL_ERROR, "A player who is not the host acted as the host.")
+from tickwire.p2p.member._connectivity import elapsed, since
+from tickwire.p2p.member._election import DROPPED, Decision, Observed, Snapshot, elect
+from tickwire.p2p.member._mesh import Mesh
+from tickwire.p2p.member._neighbour import Neighbour
+from tickwire.p2p.rendezvous._client import RendezvousClient
+from tickwire.p2p.wire._messages import SessionRecord
+from tickwire.p2p.wire._roster import Departure, Roster
+from tickwire_transports import CloseReason, Reason
 
 
-class Succession:
-    def __init__(self, member: Member) -> None:
-        self._member = member
-        self._term = 0  # of the charter, when this member became the host
-        self._was_listed = False
-        self._reported_at = -NEVER
-        self._appointed_at = NEVER
-        self._dropped_at = NEVER
-        self._left_at = NEVER
-        self._hostless_since = NEVER
-        self._unaware: dict[
-            Neighbour, list[bytes]
-        ] = {}  # of the crown, with the datagrams held for it
+class Following:
+    def __init__(self, mesh: Mesh, rendezvous: RendezvousClient | None) -> None:
+        self._mesh = mesh
+        self._rendezvous = rendezvous
+        self._was_on_record = False
+        self._appointed_at: float | None = None
+        self._removed_at: float | None = None
+        self._host_left_at: float | None = None
+        self._host_closed_at: float | None = None
 
-    # What comes in.
+    @property
+    def _roster(self) -> Roster:
+        assert self._mesh.roster is not None
+        return self._mesh.roster
 
-    def handle_charter(self, record: SessionRecord, now: float) -> None:
-        member = self._member
-        listed = member.key in record.keys
-        if member.hosting is not None and record.keys[0] == member.key:
-            self._term = record.term
-        elif member.hosting is not None and record.term > self._term:
-            member.end(_DEPOSED, now)
-        elif self._was_listed and not listed:
-            self._dropped_at = min(self._dropped_at, now)
-        self._was_listed |= listed
-        if not member.over:
-            self.tick(now)
+    def handle_record(self, record: SessionRecord, now: float) -> None:
+        if self._mesh.own_key in record.keys:
+            self._was_on_record = True
+        elif self._was_on_record:
+            self.handle_removal(now)
 
-    def handle_roster(self, neighbour: Neighbour, signed: SignedRoster, now: float) -> None:
-        member = self._member
-        roster = verify(signed, neighbour.connection.fingerprint, member.code)
-        if member.roster is None or neighbour.struck_off_at != NEVER or member.over:
-            return
-        if roster.host.id != neighbour.id:
-            raise Malformed("a roster gives its host another id")
-        if neighbour.id == member.roster.host.id:
-            self._follow(roster, now)
-        else:
-            self.handle_crown(neighbour, now)
-            neighbour.offer = roster
-            if member.joining is None:
-                self.tick(now)
+    def handle_removal(self, now: float) -> None:
+        self._removed_at = since(self._removed_at, now)
 
-    def _follow(self, roster: Roster, now: float) -> None:
-        if roster.find(self._member.id) is None:
-            self._dropped_at = min(self._dropped_at, now)
-        else:
-            self._member.follow(roster, now)
-
-    def handle_crown(self, neighbour: Neighbour, now: float) -> None:
-        if neighbour.crowned_at == NEVER:
-            neighbour.crowned_at = now
-            self._member.view.withhold(neighbour)
-
-    def handle_crown_seen(self, neighbour: Neighbour) -> None:
-        held = self._unaware.pop(neighbour, [])
-        outlet = self._member.core.outlet
-        if held and outlet is not None:
-            outlet(held, [neighbour.connection.address] * len(held))
-
-    def hold_back(self, datagrams: list[bytes], addresses: list[Address]) -> None:
-        """Take out of the two lists what is for a member who has not seen the crown."""
-        if not self._unaware or not self._member.view.is_host:
-            return
-        holds = {neighbour.connection.address: held for neighbour, held in self._unaware.items()}
-        for place in reversed(range(len(datagrams))):
-            if addresses[place] not in holds or datagrams[place][0] == KIND:
-                continue
-            held = holds[addresses.pop(place)]
-            held.append(datagrams.pop(place))
-            del held[:-_MOST_HELD]
-
-    # Deciding.
-
-    def tick(self, now: float) -> None:
-        member = self._member
-        roster = member.roster
+    def accept_claim(self, host_id: int, now: float) -> CloseReason | None:
+        """Follow the claimant's roster. Returns a reason to leave if this member is not on it."""
+        host = self._mesh.neighbours[host_id]
+        roster, host.claimed_roster = host.claimed_roster, None
         assert roster is not None
-        for neighbour in list(member.mesh.neighbours.values()):
-            if now - neighbour.crowned_at > _LONGEST_INTERREGNUM and neighbour.id != roster.host.id:
-                member.mesh.drop(neighbour, _USURPER, now)
-        if member.hosting is not None:
-            self.send_crowns()
-            if member.record is not None and member.record.keys[0] != member.key:
-                self.report_loss(now)  # it took over while the rendezvous was away
-            return
-        host = member.mesh.neighbours[roster.host.id]
-        if not self._accept_offer(roster, host, now) and not self._is_out(host, now):
-            self._consider_succeeding(roster, host, now)
+        if roster.find(self._mesh.own_id) is None:
+            return DROPPED
+        self._removed_at = self._host_left_at = self._host_closed_at = None
+        self._mesh.follow(roster, now)
+        return None
 
-    def report_loss(self, now: float) -> None:
-        member = self._member
-        due = now - self._reported_at >= _REPORT_EVERY
-        if member.rendezvous is not None and member.record is not None and due:
-            self._reported_at = now
-            member.rendezvous.send(messages.HostLost(member.record.term), now)
-
-    def _accept_offer(self, roster: Roster, host: Neighbour, now: float) -> bool:
-        member = self._member
-        for neighbour in member.mesh.neighbours.values():
-            offer = neighbour.offer
-            if offer is None or not neighbour.live or neighbour.struck_off_at != NEVER:
-                continue
-            record = member.record
-            appointed = record is not None and record.keys[0] == offer.host.key
-            missed = member.mesh.silence(host, now) >= _SETTLING or member.mesh.is_gone(host, now)
-            vacant = missed and (host.left or not self._has_arbiter())
-            if appointed or (vacant and not self._hears_elder(roster, neighbour, now)):
-                neighbour.offer = None
-                self._dropped_at = self._hostless_since = self._left_at = NEVER
-                if offer.find(member.id) is None:
-                    member.end(_DROPPED, now)
-                else:
-                    member.follow(offer, now)
-                return True
-        return False
-
-    def _hears_elder(self, roster: Roster, claimant: Neighbour, now: float) -> bool:
-        """Somebody with a better claim is still there, although the claimant has lost it."""
-        mesh = self._member.mesh
-        elders = [
-            mesh.neighbours.get(each.id) for each in roster.entries[1:] if each.id < claimant.id
-        ]
-        return any(
-            neighbour is not None and neighbour.live and not mesh.is_gone(neighbour, now)
-            for neighbour in elders
-        )
-
-    def _is_out(self, host: Neighbour, now: float) -> bool:
-        """End the session for this member, if the host has put it out."""
-        member = self._member
-        close_reason = host.connection.close_reason
-        if self._dropped_at != NEVER:
-            if close_reason is not None:
-                member.end(close_reason, now)
-            elif member.mesh.is_gone(host, now) or now - self._dropped_at > _LONGEST_FAREWELL:
-                member.end(_DROPPED, now)
-            return True
-        if close_reason is None:
-            return False
-        told = member.mesh.silence(host, now) < _SETTLING and self._hostless_since == NEVER
-        if not host.left and (told or close_reason.reason not in _SILENCES):
-            member.end(close_reason, now)
-        elif now - self._hostless_since > _LONGEST_INTERREGNUM:
-            member.end(_DROPPED, now)
-        elif not host.left and member.contact_since == NEVER and not self._has_majority(now):
-            member.lose_network(close_reason, now)
-        self._hostless_since = min(self._hostless_since, now)
-        return member.over
-
-    def _consider_succeeding(self, roster: Roster, host: Neighbour, now: float) -> None:
-        member = self._member
-        mesh = member.mesh
-        if member.record is not None and member.record.keys[0] == member.key:
-            self._appointed_at = min(self._appointed_at, now)
-            if mesh.is_gone(host, now) or now - self._appointed_at >= _LAST_WORD:
-                self._take_over(roster, host, now)
-            return
-        if not mesh.is_gone(host, now):
-            return
+    def decide(self, now: float) -> Decision:
+        host = self._mesh.neighbours[self._roster.host.id]
+        if self._appointed_key() == self._mesh.own_key:
+            self._appointed_at = since(self._appointed_at, now)
         if host.left:
-            self._left_at = min(self._left_at, now)
-        if self._has_arbiter() and not self._is_ignored(now):
-            if host.left or now - member.contact_since >= _SETTLING:
-                self.report_loss(now)
-            return
-        older = [mesh.neighbours.get(entry.id) for entry in roster.entries if entry.id < member.id]
-        if all(neighbour is None or mesh.is_gone(neighbour, now) for neighbour in older) and (
-            host.left or self._is_hosts_fault(roster, host, now)
-        ):
-            self._take_over(roster, host, now)
+            self._host_left_at = since(self._host_left_at, now)
+        decision = elect(self._snapshot(now))
+        if host.connection.close_reason is not None:  # after the snapshot: see `host_closed_for`
+            self._host_closed_at = since(self._host_closed_at, now)
+        return decision
 
-    def _has_arbiter(self) -> bool:
-        rendezvous = self._member.rendezvous
-        return (
-            rendezvous is not None and rendezvous.connected and self._member.contact_since != NEVER
+    def _appointed_key(self) -> str | None:
+        record = None if self._rendezvous is None else self._rendezvous.record
+        return None if record is None else record.host_key
+
+    def _snapshot(self, now: float) -> Snapshot:
+        mesh, rendezvous, left_at = self._mesh, self._rendezvous, self._host_left_at
+        appointed = self._appointed_key()
+        unheard = rendezvous is not None and left_at is not None and rendezvous.heard_at <= left_at
+        return Snapshot(
+            own_id=mesh.own_id,
+            roster=[entry.id for entry in self._roster.entries],
+            others={n: self._observe(each, appointed, now) for n, each in mesh.neighbours.items()},
+            on_lan=rendezvous is None,
+            registered=rendezvous is not None and rendezvous.registered,
+            in_contact_for=elapsed(mesh.connectivity.contact_since, now),
+            online_for=elapsed(mesh.connectivity.online_since, now),
+            appointed_for=elapsed(self._appointed_at, now) if appointed == mesh.own_key else None,
+            removed_for=elapsed(self._removed_at, now),
+            host_closed_for=elapsed(self._host_closed_at, now),
+            unanswered_for=elapsed(left_at, now) if unheard else None,
         )
 
-    def _is_ignored(self, now: float) -> bool:
-        """The rendezvous has not been heard since the host's goodbye, although it was told."""
-        rendezvous = self._member.rendezvous
-        unheard = rendezvous is not None and rendezvous.heard_at <= self._left_at
-        return unheard and now - self._left_at >= _LAST_WORD
-
-    def _is_hosts_fault(self, roster: Roster, host: Neighbour, now: float) -> bool:
-        member = self._member
-        if member.rendezvous is not None:
-            return host.connection.close_reason is not None and self._has_majority(now)
-        if len(roster.entries) == 2:  # there is nobody else to ask
-            return now - member.online_since >= SILENT
-        return now - member.contact_since >= _SETTLING
-
-    def _has_majority(self, now: float) -> bool:
-        member = self._member
-        assert member.roster is not None
-        if member.rendezvous is None and len(member.roster.entries) == 2:
-            return member.online_since != NEVER
-        heard = [
-            neighbour
-            for neighbour in member.mesh.neighbours.values()
-            if not member.mesh.is_gone(neighbour, now)
-        ]
-        return 2 * (len(heard) + 1) > len(member.roster.entries)
-
-    def is_cut_off(self, ended: list[Neighbour], now: float) -> bool:
-        """Whether these links of the host's have ended because it has lost the network."""
-        member = self._member
-        silent = all(
-            neighbour.connection.close_reason is not None
-            and neighbour.connection.close_reason.reason in _SILENCES
-            and member.mesh.silence(neighbour, now) >= _SETTLING
-            for neighbour in ended
+    def _observe(self, neighbour: Neighbour, appointed: str | None, now: float) -> Observed:
+        may_host = neighbour.established and neighbour.removed_at is None
+        return Observed(
+            established=neighbour.established,
+            silence=self._mesh.silence(neighbour, now),
+            gone=self._mesh.is_gone(neighbour, now),
+            left=neighbour.left,
+            close_reason=neighbour.connection.close_reason,
+            claims_host=may_host and neighbour.claimed_roster is not None,
+            appointed=neighbour.connection.fingerprint == appointed,
         )
-        if not silent or any(
-            not member.mesh.is_gone(neighbour, now) for neighbour in member.mesh.all()
-        ):
-            return False
-        return (member.online_since if member.rendezvous is None else member.contact_since) == NEVER
 
-    # Taking over.
-
-    def _take_over(self, roster: Roster, host: Neighbour, now: float) -> None:
-        member = self._member
-        neighbours = member.mesh.neighbours
+    def successor_roster(self, now: float) -> Roster:
+        """The roster with which this member takes over: itself, and the younger that it has."""
+        mesh, roster = self._mesh, self._roster
         entries, departures = [], []
         for entry in roster.entries:
-            neighbour = neighbours.get(entry.id)
-            if entry.id == member.id or (
-                entry.id > member.id and neighbour is not None and neighbour.live
-            ):
+            other = mesh.neighbours.get(entry.id)
+            stays = entry.id > mesh.own_id and other is not None and other.established
+            if stays or entry.id == mesh.own_id:
                 entries.append(replace(entry, absent=False))
             else:
-                # One who is still heard may be leaving, with its farewell on the way.
-                left = neighbour is not None and (
-                    neighbour.left or not member.mesh.is_gone(neighbour, now)
-                )
+                # One who is still heard may be leaving, with its close on the way.
+                left = other is not None and (other.left or not mesh.is_gone(other, now))
                 reason = Reason.CLOSED_BY_PEER if left else Reason.TIMEOUT
                 departures.append(Departure(entry.id, reason, ""))
         # A host that was lost may have given out ids that this member has not heard of.
-        last_id = roster.last_id + (0 if host.said_leaving else roster.size)
-        requires_login = roster.requires_login or member.logins.authenticate is not None
-        roster = replace(
-            roster,
-            last_id=last_id,
-            requires_login=requires_login,
-            entries=entries,
-            departures=departures,
-        )
-        self._term = 0 if member.record is None else member.record.term
-        self._unaware = {neighbours[entry.id]: [] for entry in entries[1:]}
-        self.send_crowns()
-        member.hosting = Hosting(member, roster)
-        member.hosting.publish(roster, now)
-
-    def send_crowns(self) -> None:
-        for neighbour in list(self._unaware):
-            if neighbour.keys is None or not neighbour.live:
-                self.handle_crown_seen(neighbour)
-            else:
-                crown = neighbour.keys[0].write(HOST_CLAIM, 0)
-                self._member.core.endpoint.send_datagram(crown, neighbour.connection.address)
+        skipped = 0 if mesh.neighbours[roster.host.id].said_leaving else roster.size
+        last_id = roster.last_id + skipped
+        return replace(roster, last_id=last_id, entries=entries, departures=departures)

@@ -1,165 +1,177 @@
-"""What only the host does: admit, remove, and tell everybody the roster."""
-
-from __future__ import annotations
+"""The `Hosting` state: admit and remove members, and publish the roster."""
 
 import logging
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tickwire._engine.logins import LoginHandler
 from tickwire._errors import UnknownMessage
 from tickwire._schema.values import encode_plain
-from tickwire.p2p.member._mesh import SILENT, Neighbour
+from tickwire.p2p.member._election import GONE_AFTER, RECOVERY_TIME, TIMEOUTS, cut_off
+from tickwire.p2p.member._mesh import Mesh
+from tickwire.p2p.member._neighbour import Neighbour
+from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.wire import _messages as messages
-from tickwire.p2p.wire._messages import MAX_MEMBERS, MAX_USER_SIZE
+from tickwire.p2p.wire._messages import MAX_MEMBERS, MAX_USER_SIZE, SessionRecord, SignedRoster
 from tickwire.p2p.wire._roster import Departure, Entry, Roster, digest_of, sign
 from tickwire_transports import CloseReason, Connection, Reason, printable
 
-if TYPE_CHECKING:
-    from tickwire.p2p.member._member import Member
-
-_CLOSED_DOOR = CloseReason(Reason.REJECTED, "The host is not accepting players.")
-_UNGUARDED = CloseReason(Reason.REJECTED, "The game has a new host, who cannot check logins.")
-_NOT_HOSTING = CloseReason(Reason.TIMEOUT, "The game is changing hosts.")
+_NOT_ACCEPTING = CloseReason(Reason.REJECTED, "The host is not accepting players.")
+_NO_LOGIN_CHECK = CloseReason(Reason.REJECTED, "The game has a new host, who cannot check logins.")
+_REPLACED = CloseReason(Reason.TIMEOUT, "The connection was lost, and the game has a new host.")
 
 _log = logging.getLogger("tickwire")
 
 
-class HostGatekeeper(LoginHandler):
-    def __init__(self, member: Member) -> None:
-        self._member = member
-
-    def refusal(self) -> CloseReason | None:
-        member = self._member
-        if member.hosting is None or member.over:
-            return _NOT_HOSTING
-        roster = member.hosting.roster
-        if not roster.accepting:
-            return _CLOSED_DOOR
-        if roster.requires_login and member.logins.authenticate is None:
-            return _UNGUARDED
-        return CloseReason(Reason.FULL) if len(roster.entries) >= roster.size else None
-
-    def accept(self, connection: Connection, user: object, now: float) -> None:
-        assert self._member.hosting is not None
-        try:
-            encoded = encode_plain(user)
-            if len(encoded) > MAX_USER_SIZE:
-                raise UnknownMessage(f"It is {len(encoded):,} bytes.")
-        except UnknownMessage as error:
-            _log.error(
-                "A login was refused, because in a session authenticate must return a plain value "
-                "of at most %d bytes. %s",
-                MAX_USER_SIZE,
-                printable(str(error)),
-            )
-            connection.abort(CloseReason(Reason.REJECTED), now)
-        else:
-            self._member.hosting.admit(connection, encoded, now)
-
-
 class Hosting:
-    def __init__(self, member: Member, roster: Roster) -> None:
-        self.roster = roster
-        self._member = member
-        self._reported: tuple[bytes, list[str]] | None = None
-        self._owed: dict[Neighbour, messages.SignedRoster] = {}
+    def __init__(
+        self, mesh: Mesh, rendezvous: RendezvousClient | None, roster: Roster, checks_logins: bool
+    ) -> None:
+        self.roster = replace(roster, requires_login=roster.requires_login or checks_logins)
+        self._mesh = mesh
+        self._rendezvous = rendezvous
+        self._checks_logins = checks_logins
+        record = None if rendezvous is None else rendezvous.record
+        self._term = 0 if record is None else record.term
+        self._reported: tuple[bytes, list[str]] | None = None  # under which relay token, and what
+        self._unsent: dict[Neighbour, SignedRoster] = {}
 
-    def publish(self, roster: Roster, now: float) -> messages.SignedRoster:
-        """A member who is still taking in one roster is sent only the latest of those that follow.
+    def tick(self, now: float) -> CloseReason | None:
+        """Returns a reason if the session is over for this member."""
+        mesh = self._mesh
+        ids = [entry.id for entry in self.roster.entries[1:]]
+        members = [mesh.neighbours[each] for each in ids if each in mesh.neighbours]
+        closed = {each: why for each in members if (why := each.connection.close_reason)}
+        if closed and self._is_own_outage(closed, now):
+            return cut_off(next(iter(closed.values())).reason)
+        self.remove(closed, now)
+        absent = {each.id for each in members if mesh.silence(each, now) >= GONE_AFTER}
+        entries = self.roster.entries
+        if any(entry.absent != (entry.id in absent) for entry in entries):
+            entries = [replace(entry, absent=entry.id in absent) for entry in entries]
+            self.publish(replace(self.roster, entries=entries), now)
+        self._report_members(now)
+        self.send_rosters(now, everybody=False)
+        return None
 
-        One with departures cannot be skipped, as no later roster repeats them.
-        """
-        member = self._member
-        roster = replace(roster, serial=roster.serial + 1)
-        self.roster = replace(roster, departures=[])
-        self.report(now)
-        signed = sign(roster, member.credentials.identity)
-        self._owed = dict.fromkeys(member.mesh.neighbours.values(), signed)
-        self.send_rosters(now, everybody=bool(roster.departures))
-        member.follow(roster, now)
-        return signed
+    def _is_own_outage(self, closed: dict[Neighbour, CloseReason], now: float) -> bool:
+        """True if these connections closed because this machine has lost the network."""
+        mesh = self._mesh
+        timed_out = all(
+            why.reason in TIMEOUTS and mesh.silence(each, now) >= RECOVERY_TIME
+            for each, why in closed.items()
+        )
+        alone = all(mesh.is_gone(each, now) for each in mesh.all())
+        return timed_out and alone and mesh.connectivity.is_offline
 
-    def send_rosters(self, now: float, everybody: bool) -> None:
-        for neighbour in list(self._owed):
-            if everybody or not messages.backlog(neighbour.connection):
-                neighbour.send(self._owed.pop(neighbour), now)
+    # The rendezvous's view.
 
-    def report(self, now: float) -> None:
-        """Tell the rendezvous who the members are, unless this node of it knows."""
-        member = self._member
-        rendezvous, record = member.rendezvous, member.record
-        if (
-            rendezvous is None
-            or rendezvous.registration is None
-            or record is None
-            or not rendezvous.connected
-        ):
+    def handle_record(self, record: SessionRecord, now: float) -> CloseReason | None:
+        """Returns a reason if the rendezvous has appointed another host."""
+        if record.host_key == self._mesh.own_key:
+            self._term = record.term
+        return _REPLACED if record.term > self._term else None
+
+    def seek_appointment(self, now: float) -> None:
+        """A host that took over while the rendezvous was away asks it to catch up."""
+        rendezvous = self._rendezvous
+        if rendezvous is None or rendezvous.record is None:
             return
-        keys = [entry.key for entry in self.roster.entries]
-        if record.keys[0] == member.key and self._reported != (
-            rendezvous.registration.relay_token,
-            keys,
-        ):
-            self._reported = (rendezvous.registration.relay_token, keys)
+        if rendezvous.record.host_key != self._mesh.own_key:
+            rendezvous.report_host_lost(now)
+
+    def _report_members(self, now: float) -> None:
+        """Tell the rendezvous who the members are, unless the current node has been told."""
+        rendezvous = self._rendezvous
+        if rendezvous is None or rendezvous.record is None or not rendezvous.registered:
+            return
+        record, keys = rendezvous.record, [entry.key for entry in self.roster.entries]
+        report = (rendezvous.relay.token, keys)
+        if record.host_key == self._mesh.own_key and report != self._reported:
+            self._reported = report
             self.roster = replace(self.roster, serial=max(self.roster.serial, record.serial) + 1)
             rendezvous.send(messages.MemberList(self.roster.serial, keys), now)
 
-    def make_way(self, key: str, now: float) -> None:
-        """A member with this key is joining again, so its earlier place is void."""
-        for neighbour in list(self._member.mesh.neighbours.values()):
-            if neighbour.connection.fingerprint == key:
-                self.remove([neighbour], CloseReason(Reason.TIMEOUT), now)
+    # Publishing.
 
-    def admit(self, connection: Connection, user: bytes, now: float) -> None:
-        member = self._member
-        self.make_way(connection.fingerprint, now)
-        roster = self.roster
-        place = connection.address[:2] if member.rendezvous is None else None
-        entry = Entry(roster.last_id + 1, connection.fingerprint, digest_of(user), place)
-        roster = replace(roster, last_id=entry.id, entries=[*roster.entries, entry])
-        signed = self.publish(roster, now)
-        neighbour = member.mesh.answer(connection, entry, now)
-        neighbour.send(messages.Admitted(user, signed), now)
-        member.mesh.show_card(neighbour, now)
+    def publish(self, roster: Roster, now: float) -> SignedRoster:
+        """Sign a new roster, send it, and follow it.
 
-    def remove(
-        self, neighbours: list[Neighbour], close_reason: CloseReason | None, now: float
-    ) -> None:
-        """Take members off the roster, for `close_reason` or else for their links' own."""
-        fallback = CloseReason(Reason.TIMEOUT)
-        gone = {
-            neighbour.id: close_reason or neighbour.connection.close_reason or fallback
-            for neighbour in neighbours
-        }
-        roster = self.roster
-        entries = [entry for entry in roster.entries if entry.id not in gone]
-        if len(entries) < len(roster.entries):
-            departures = [Departure.of(*each) for each in gone.items()][:MAX_MEMBERS]
-            self.publish(replace(roster, entries=entries, departures=departures), now)
+        A member who has not acknowledged the previous roster skips to the latest. A roster with
+        departures goes to everybody at once, because no later one repeats them.
+        """
+        mesh = self._mesh
+        roster = replace(roster, serial=roster.serial + 1)
+        self.roster = replace(roster, departures=[])
+        self._report_members(now)
+        signed = sign(roster, mesh.credentials.identity)
+        self._unsent = dict.fromkeys(mesh.neighbours.values(), signed)
+        self.send_rosters(now, everybody=bool(roster.departures))
+        mesh.follow(roster, now)
+        return signed
+
+    def send_rosters(self, now: float, everybody: bool) -> None:
+        for neighbour in list(self._unsent):
+            if everybody or not neighbour.connection.control_backlog():
+                neighbour.send(self._unsent.pop(neighbour), now)
+
+    # Admitting and removing.
 
     def set_accepting(self, accepting: bool, now: float) -> None:
         if accepting != self.roster.accepting:
             self.publish(replace(self.roster, accepting=accepting), now)
 
-    def tick(self, now: float) -> None:
-        member = self._member
-        neighbours = member.mesh.neighbours
-        listed = [
-            neighbours[entry.id] for entry in self.roster.entries[1:] if entry.id in neighbours
-        ]
-        ended = [neighbour for neighbour in listed if neighbour.connection.close_reason is not None]
-        if ended and member.succession.is_cut_off(ended, now):
-            member.lose_network(ended[0].connection.close_reason, now)
+    def refusal(self) -> CloseReason | None:
+        """Why nobody can join just now."""
+        roster = self.roster
+        if not roster.accepting:
+            return _NOT_ACCEPTING
+        if roster.requires_login and not self._checks_logins:
+            return _NO_LOGIN_CHECK
+        return CloseReason(Reason.FULL) if len(roster.entries) >= roster.size else None
+
+    def admit(self, connection: Connection, user: object, now: float) -> None:
+        encoded = _encode_user(user)
+        if encoded is None:
+            connection.abort(CloseReason(Reason.REJECTED), now)
             return
-        self.remove(ended, None, now)
-        absent = {
-            neighbour.id for neighbour in listed if member.mesh.silence(neighbour, now) >= SILENT
-        }
-        entries = self.roster.entries
-        if any(entry.absent != (entry.id in absent) for entry in entries):
-            entries = [replace(entry, absent=entry.id in absent) for entry in entries]
-            self.publish(replace(self.roster, entries=entries), now)
-        self.report(now)
-        self.send_rosters(now, everybody=False)
+        self.remove_earlier_join(connection.fingerprint, now)
+        roster = self.roster
+        address = connection.address[:2] if self._rendezvous is None else None
+        entry = Entry(roster.last_id + 1, connection.fingerprint, digest_of(encoded), address)
+        roster = replace(roster, last_id=entry.id, entries=[*roster.entries, entry])
+        signed = self.publish(roster, now)
+        neighbour = self._mesh.accept(connection, entry, now)
+        neighbour.send(messages.Admitted(encoded, signed), now)
+        self._mesh.send_info(neighbour, now)
+
+    def remove_earlier_join(self, key: str, now: float) -> None:
+        """A joiner that starts again uses the same key, which may still be on the roster."""
+        for neighbour in list(self._mesh.neighbours.values()):
+            if neighbour.connection.fingerprint == key:
+                self.remove({neighbour: CloseReason(Reason.TIMEOUT)}, now)
+
+    def remove(self, members: dict[Neighbour, CloseReason], now: float) -> None:
+        """Take these members off the roster, each for its reason."""
+        reasons = {neighbour.id: why for neighbour, why in members.items()}
+        roster = self.roster
+        entries = [entry for entry in roster.entries if entry.id not in reasons]
+        if len(entries) < len(roster.entries):
+            departures = [Departure.of(*each) for each in reasons.items()][:MAX_MEMBERS]
+            self.publish(replace(roster, entries=entries, departures=departures), now)
+
+
+def _encode_user(user: object) -> bytes | None:
+    """What `authenticate` returned, as every member will get it. Logs why if it cannot be sent."""
+    try:
+        encoded = encode_plain(user)
+        if len(encoded) > MAX_USER_SIZE:
+            raise UnknownMessage(f"It is {len(encoded):,} bytes.")
+    except UnknownMessage as error:
+        _log.error(
+            "A login was refused, because in a session authenticate must return a plain value "
+            "of at most %d bytes. %s",
+            MAX_USER_SIZE,
+            printable(str(error)),
+        )
+        return None
+    return encoded

@@ -1,148 +1,149 @@
-"""Getting into a session: find its host, log in, and wait for a link to every other member.
+"""The `Joining` state: find the host, log in, and wait for a connection to every other member.
 
-The game sees none of it until all is done. A joiner takes no part in a succession: if the host is
-lost first, it drops whatever it has and starts again with the next one.
+The game sees nothing until all of that is done. A joiner takes no part in an election: if the host
+is lost first, it closes its connections and starts again with the next host.
+
+A method that returns a `CloseReason` has found that the join has failed.
 """
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from tickwire._engine import greetings
 from tickwire._schema.outline import differences
-from tickwire.p2p.lan._beacon import HostFinder
-from tickwire.p2p.member._mesh import Neighbour
+from tickwire._schema.schema import Layout
+from tickwire.p2p.lan._host_finder import HostFinder
+from tickwire.p2p.member._mesh import Mesh
+from tickwire.p2p.member._neighbour import Neighbour
+from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.wire import _messages as messages
-from tickwire.p2p.wire._datagrams import relay_id_of
-from tickwire.p2p.wire._messages import Admitted, SessionRecord
+from tickwire.p2p.wire._messages import Admitted, JoinRequest, SessionRecord
 from tickwire.p2p.wire._roster import digest_of, verify
-from tickwire_transports import NEVER, SENTENCES, Address, CloseReason, Malformed, Reason
+from tickwire_transports import SENTENCES, Address, CloseReason, Malformed, Reason
 
-if TYPE_CHECKING:
-    from tickwire.p2p.member._member import Member
-
-_LAN_PATIENCE = 4.5  # longer than a succession, during which nobody answers for the code
-_PASSING = (Reason.CLOSED_BY_PEER, Reason.TIMEOUT, Reason.MAX_RETRIES)
+_LAN_SEARCH_TIME = 4.5  # longer than a host migration, during which nobody answers for the code
+_WORTH_RETRYING = (Reason.CLOSED_BY_PEER, Reason.TIMEOUT, Reason.MAX_RETRIES)
 
 _NOT_ON_LAN = CloseReason(Reason.NOT_FOUND, "No game on this network has this code. Check it.")
-_ENDED = CloseReason(Reason.NOT_FOUND, "The game has ended.")
 _NO_ANSWER = CloseReason(Reason.TIMEOUT, "The host did not answer in time.")
 _NO_MESH = CloseReason(Reason.TIMEOUT, "Not every player in the game could be reached.")
 
 
 class Joining:
-    def __init__(self, member: Member, hello: greetings.Hello, now: float) -> None:
-        self._member = member
-        self._hello = greetings.write(hello)
-        self._host: Neighbour | None = None  # to the host
+    """`directory` is what names the host: the rendezvous, or a search of the LAN."""
+
+    def __init__(
+        self,
+        mesh: Mesh,
+        directory: RendezvousClient | HostFinder,
+        request: JoinRequest,
+        layout: Layout,
+        now: float,
+    ) -> None:
+        self._mesh = mesh
+        self._directory = directory
+        self._request = request
+        self._layout = layout
+        self._host: Neighbour | None = None
         self._host_key = ""
-        self._id = -1
-        self._finder: HostFinder | None = None
-        self._search_ends = NEVER
-        if member.rendezvous is None:
-            self._finder = HostFinder(member.core, member.code, self._dial)
-            self._search_ends = now + _LAN_PATIENCE
+        self._offered_id = -1
+        self._searching_since = now
 
-    def excuse(self) -> CloseReason:
-        """Why it has not got in by now."""
-        member = self._member
+    def is_done(self) -> bool:
+        mesh = self._mesh
+        if mesh.roster is None or mesh.roster.find(mesh.own_id) is None:
+            return False
+        established = {each.id for each in mesh.neighbours.values() if each.established}
+        return all(
+            entry.id == mesh.own_id or entry.id in established or entry.absent
+            for entry in mesh.roster.entries
+        )
+
+    def timeout_reason(self) -> CloseReason:
+        """What to tell the game if time runs out now."""
         if self._host is not None:
-            return _NO_ANSWER if member.roster is None else _NO_MESH
-        return _NOT_ON_LAN if member.rendezvous is None else member.rendezvous.excuse
+            return _NO_ANSWER if self._mesh.roster is None else _NO_MESH
+        return _NOT_ON_LAN if isinstance(self._directory, HostFinder) else self._directory.failure
 
-    def handle_answer(self, data: bytes, address: Address, now: float) -> None:
-        if self._finder is not None and self._host is None:
-            self._finder.handle_answer(data, address, now)
+    def tick(self, now: float) -> CloseReason | None:
+        host, directory = self._host, self._directory
+        if host is None:
+            return self._search(now)
+        closed = host.connection.close_reason
+        if closed is not None and closed.reason not in _WORTH_RETRYING and not host.left:
+            return closed
+        if self._mesh.is_gone(host, now):
+            if closed is None and isinstance(directory, RendezvousClient):
+                directory.report_host_lost(now)
+            else:
+                self._restart(now)
+        return None
 
-    def handle_charter(self, record: SessionRecord, now: float) -> None:
-        member = self._member
-        assert member.rendezvous is not None
-        host_key = record.keys[0]
-        if host_key == member.key:  # all who were older have gone, and it never got in
-            member.end(_ENDED, now)
-        elif host_key != self._host_key:
-            self._start_over(now)
-            self._dial(member.rendezvous.address_of(relay_id_of(host_key)), host_key, now)
+    # Finding the host.
+
+    def _search(self, now: float) -> CloseReason | None:
+        directory = self._directory
+        if isinstance(directory, RendezvousClient):
+            return None if directory.record is None else self.handle_record(directory.record, now)
+        if now >= self._searching_since + _LAN_SEARCH_TIME:
+            return _NOT_ON_LAN
+        directory.tick(now)
+        return None
+
+    def handle_lan_answer(self, data: bytes, address: Address, now: float) -> None:
+        if isinstance(self._directory, HostFinder) and self._host is None:
+            key = self._directory.read_host_key(data)
+            if key is not None:
+                self._dial(address, key, now)
+
+    def handle_record(self, record: SessionRecord, now: float) -> CloseReason | None:
+        assert isinstance(self._directory, RendezvousClient)
+        if record.host_key == self._mesh.own_key:  # every older member went before it got in
+            return messages.GAME_ENDED
+        if record.host_key != self._host_key:
+            self._restart(now)
+            self._dial(self._directory.relay.address_of(record.host_key), record.host_key, now)
+        return None
 
     def _dial(self, address: Address, key: str, now: float) -> None:
         self._host_key = key
-        self._host = self._member.mesh.dial(address, key, None, now)
+        self._host = self._mesh.dial(address, key, None, now)
 
-    def _start_over(self, now: float) -> None:
-        member = self._member
-        member.mesh.clear(CloseReason(Reason.TIMEOUT, "", messages.LEAVING), now)
-        member.roster, member.id = None, -1
-        self._host, self._host_key, self._id = None, "", -1
-        if self._finder is not None:
-            self._search_ends = now + _LAN_PATIENCE
+    def _restart(self, now: float) -> None:
+        self._mesh.reset(CloseReason(Reason.TIMEOUT, "", messages.LEAVING), now)
+        self._host, self._host_key, self._offered_id = None, "", -1
+        self._searching_since = now
 
-    def handle_readable(self, neighbour: Neighbour, now: float) -> None:
-        connection = neighbour.connection
+    # Logging in.
+
+    def continue_handshake(self, host: Neighbour, now: float) -> CloseReason | None:
+        connection = host.connection
         greeting = connection.take_greeting()
         if greeting is not None:
-            self._handle_welcome(neighbour, greetings.read(greeting, greetings.Welcome), now)
-        elif connection.close_reason is None and connection.secured and not neighbour.greeted:
-            neighbour.greeted = True
-            connection.greet(
-                messages.write_greeting(messages.JoinRequest(self._member.code, self._hello)), now
-            )
+            return self._handle_welcome(host, greetings.read(greeting, greetings.Welcome))
+        if connection.close_reason is None and connection.secured and not host.greeted:
+            host.greeted = True
+            connection.greet(messages.write_greeting(self._request), now)
+        return None
 
     def _handle_welcome(
-        self, neighbour: Neighbour, welcome: greetings.Welcome | None, now: float
-    ) -> None:
-        member = self._member
+        self, host: Neighbour, welcome: greetings.Welcome | None
+    ) -> CloseReason | None:
         if welcome is None:
-            member.end(
-                CloseReason(Reason.PROTOCOL_ERROR, "The host's greeting could not be read."), now
-            )
-        elif welcome.id <= 0:
-            ours = member.core.codec.layout.outline
-            found = differences(ours, welcome.outline, "here", "on the host")
+            return CloseReason(Reason.PROTOCOL_ERROR, "The host's greeting could not be read.")
+        if welcome.id <= 0:
+            found = differences(self._layout.outline, welcome.outline, "here", "on the host")
             text = f"{SENTENCES[Reason.SCHEMA_MISMATCH]} {found}"
-            member.end(CloseReason(Reason.SCHEMA_MISMATCH, text), now)
-        else:
-            self._id = welcome.id
-            neighbour.connection.open()
+            return CloseReason(Reason.SCHEMA_MISMATCH, text)
+        self._offered_id = welcome.id
+        host.connection.open()
+        return None
 
-    def handle_admitted(self, neighbour: Neighbour, admitted: Admitted, now: float) -> None:
-        member = self._member
-        roster = verify(admitted.roster, self._host_key, member.code)
-        own = roster.find(self._id)
-        if own is None or (own.key, own.user) != (member.key, digest_of(admitted.user)):
+    def handle_admitted(self, host: Neighbour, admitted: Admitted, now: float) -> None:
+        """Raises `Malformed`."""
+        mesh = self._mesh
+        roster = verify(admitted.roster, self._host_key, self._request.code)
+        own = roster.find(self._offered_id)
+        if own is None or (own.key, own.user) != (mesh.own_key, digest_of(admitted.user)):
             raise Malformed("the roster does not have this member")
-        member.id, member.user = own.id, admitted.user
-        neighbour.entry = roster.host
-        member.mesh.neighbours[neighbour.id] = neighbour
-        member.mesh.show_card(neighbour, now)
-        member.follow(roster, now)
-
-    def is_done(self) -> bool:
-        member = self._member
-        if member.roster is None or member.roster.find(member.id) is None:
-            return False
-        neighbours = member.mesh.neighbours
-        return all(
-            entry.id == member.id or (entry.id in neighbours and neighbours[entry.id].live)
-            for entry in member.roster.entries
-            if not entry.absent
-        )
-
-    def tick(self, now: float) -> None:
-        member, neighbour = self._member, self._host
-        if neighbour is None:
-            if now >= self._search_ends:
-                member.end(_NOT_ON_LAN, now)
-            elif self._finder is not None:
-                self._finder.tick(now)
-            elif member.record is not None:
-                self.handle_charter(member.record, now)
-            return
-        close_reason = neighbour.connection.close_reason
-        if close_reason is not None and close_reason.reason not in _PASSING and not neighbour.left:
-            member.end(close_reason, now)
-        elif close_reason is not None or (
-            self._finder is not None and member.mesh.is_gone(neighbour, now)
-        ):
-            self._start_over(now)
-        elif member.mesh.is_gone(neighbour, now):
-            member.succession.report_loss(now)
+        host.entry = roster.host
+        mesh.enter(own.id, admitted.user, host)
+        mesh.send_info(host, now)
+        mesh.follow(roster, now)

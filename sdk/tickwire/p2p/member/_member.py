@@ -1,35 +1,38 @@
-"""A member's role: it holds the parts of a session together, and keeps their clock.
+"""A member's role: it hands each input to the current state, and makes every change of state.
 
-One timer ticks ten times a second and each part looks at its own state, so the work does not
-depend on whether the game is polling. A pause of this end's own is never held against the others.
+`_states.py` has the diagram. The inputs are the game's calls, what arrives from the network, and a
+timer that ticks ten times a second whether or not the game is polling. Everything here needs the
+core's lock.
 """
 
-from tickwire._config import RetryPolicy
-from tickwire._engine import greetings, wiring
 from tickwire._engine.core import Core
 from tickwire._engine.event_factory import Handle
-from tickwire._engine.logins import Authenticate, Logins
+from tickwire._engine.logins import Authenticate, LoginHandler, Logins
 from tickwire._engine.remote import Remote
 from tickwire._engine.role import Role
 from tickwire._identity.identity import Identity, signing_key
 from tickwire._identity.invites import Target
-from tickwire._schema.values import encode_plain
 from tickwire.p2p.lan._beacon import Beacon, Game
+from tickwire.p2p.lan._host_finder import HostFinder
 from tickwire.p2p.lan._local_network import LocalNetwork
-from tickwire.p2p.member._following import Succession
-from tickwire.p2p.member._hosting import HostGatekeeper, Hosting
+from tickwire.p2p.member import _election as election
+from tickwire.p2p.member._connectivity import Connectivity
+from tickwire.p2p.member._following import Following
+from tickwire.p2p.member._host_claim import HostClaim
+from tickwire.p2p.member._hosting import Hosting
 from tickwire.p2p.member._joining import Joining
-from tickwire.p2p.member._mesh import Mesh, Neighbour
+from tickwire.p2p.member._mesh import Mesh
+from tickwire.p2p.member._neighbour import Neighbour
+from tickwire.p2p.member._states import Creating, Ended, State
 from tickwire.p2p.member._view import View
-from tickwire.p2p.rendezvous._client import KEEP_ALIVE, RendezvousClient
-from tickwire.p2p.rendezvous._punching import Surroundings
+from tickwire.p2p.rendezvous._client import RendezvousClient
+from tickwire.p2p.rendezvous._punching import HolePuncher
 from tickwire.p2p.wire import _datagrams as datagrams
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._codes import new_code
-from tickwire.p2p.wire._messages import Punch, Registered, SealedRecord, SessionRecord
-from tickwire.p2p.wire._roster import Entry, Roster, digest_of
+from tickwire.p2p.wire._messages import CreateSession, EnterSession, JoinRequest, SessionRecord
+from tickwire.p2p.wire._roster import Entry, Roster, digest_of, verify
 from tickwire_transports import (
-    NEVER,
     OPENING,
     Address,
     CloseReason,
@@ -38,242 +41,95 @@ from tickwire_transports import (
     Malformed,
     Reason,
     RelayAddress,
-    Settings,
 )
-from tickwire_transports.net import is_loopback
 
 _TICK = 0.1
-_OWN_PAUSE = 1.0
-_LINK_KEEP_ALIVE = 2 / 3
-_IN_CONTACT = 2.0
-_MOST_UNREPORTED = 1024  # members who came and went while the game was not polling
+_MAX_UNREPORTED = 1024  # members who came and went while the game was not polling
 
-_CUT_OFF = "The connection was lost: no other player can be reached."
+_NOT_HOSTING = CloseReason(Reason.TIMEOUT, "The game is changing hosts.")
 
 
-class Member(Role):
-    """Call `host` or `join` next, with the lock held."""
+class Member(Role, LoginHandler):
+    """Call `start` after `core.start`. `target` is the rendezvous, or None on a LAN."""
 
     def __init__(
         self,
         core: Core,
-        rendezvous: Target | None,
+        request: CreateSession | JoinRequest,
+        target: Target | None,
         relay_only: bool,
         authenticate: Authenticate | None,
         logins: type[Logins],
     ) -> None:
+        now = core.time()
+        credentials = Credentials(signing_key(Identity.generate()))
+        network = LocalNetwork(core)
         self.core = core
-        self.relay_only = relay_only
-        self.credentials = Credentials(signing_key(Identity.generate()))
-        self.key = self.credentials.fingerprint
-        self.code = ""
-        self.id = -1
-        self.user = encode_plain(None)
-        self.roster: Roster | None = None
-        self.over = False
-        self.awake_since = self._ticked_at = now = core.time()
-        self.contact_since = NEVER  # with the rendezvous; on a LAN, with any member
-        self.online_since = now  # on a LAN: since when this machine has had a network
-        self.joining: Joining | None = None
-        self.hosting: Hosting | None = None
         self.view = View(core)
-        self.mesh = Mesh(self)
-        self.succession = Succession(self)
         self.beacon = Beacon(core, self._describe_game)
-        self.logins = logins(core, authenticate, HostGatekeeper(self))
-        self._network = LocalNetwork(core)
-        self._size = 0
-        self._sealed: SealedRecord | None = None
-        self._seen_at: messages.WireAddress | None = None
-        self._deadline = now + core.config.connect_timeout
-
-        assert core.socket is not None and core.outlet is not None
-        loopback = is_loopback(core.socket.address[0])
-        self.surroundings = Surroundings(
-            self._describe_addresses, self._open_nat, loopback, core.endpoint.send_datagram
-        )
-        self.settings = self._settings(rendezvous is not None)
-        self.rendezvous: RendezvousClient | None = None
-        if rendezvous is not None:
-            told = (self._request, self._handle_seated, self._handle_refusal)
-            self.rendezvous = RendezvousClient(
-                core, rendezvous, self._uplink_settings(), self.credentials, *told
+        self._code = request.code if isinstance(request, JoinRequest) else ""
+        self._start_by = now + core.config.connect_timeout
+        self._logins = logins(core, authenticate, self)
+        self._claim = HostClaim(core.endpoint, self.view)
+        self._rendezvous: RendezvousClient | None = None
+        if target is not None:
+            first = EnterSession(self._code, None) if isinstance(request, JoinRequest) else request
+            self._rendezvous = RendezvousClient(
+                core, target, credentials, first, self._handle_record, self._handle_refusal
             )
-        self._send = core.outlet
-        core.outlet = self._filter
-        endpoint = core.endpoint
-        endpoint.listen(
-            ["rudp"], self.settings, self.credentials, send_resets=False, admits=self._admits
+        self._connectivity = Connectivity(self._rendezvous, network, now)
+        puncher = HolePuncher(core, self._rendezvous, network)
+        self._mesh = mesh = Mesh(
+            core, credentials, relay_only, puncher, self._connectivity, self._handle_control
         )
-        endpoint.set_handler(datagrams.KIND, self._handle_datagram)
+        self.state: State
+        if isinstance(request, JoinRequest):
+            directory = self._rendezvous or HostFinder(network, request.code)
+            self.state = Joining(mesh, directory, request, core.codec.layout, now)
+        else:
+            self.state = Creating(request.size)
+        core.endpoint.listen(
+            ["rudp"], mesh.settings, credentials, send_resets=False, admits=self._answers_handshake
+        )
+        core.endpoint.set_handler(datagrams.KIND, self._handle_datagram)
 
-    def _settings(self, relayed: bool) -> Settings:
-        config = self.core.config
-        retry = config.p2p_retry or config.retry
-        settings = wiring.settings_for(config, self.core.codec.layout, messages.MAX_MEMBERS, retry)
-        settings.keep_alive = min(settings.keep_alive, _LINK_KEEP_ALIVE)
-        settings.packet_budget -= datagrams.RELAY_HEADER * relayed
-        return settings
+    # What the game asks.
 
-    def _uplink_settings(self) -> Settings:
-        config = self.core.config
-        settings = wiring.settings_for(config, self.core.codec.layout, 1, RetryPolicy())
-        settings.channels = []
-        settings.keep_alive = KEEP_ALIVE
-        settings.silence_timeout = settings.interrupt_after = NEVER
-        return settings
-
-    @property
-    def record(self) -> SessionRecord | None:
-        return None if self._sealed is None else self._sealed.record
-
-    # Starting.
-
-    def host(self, size: int) -> None:
-        self._size = size
-        if self.rendezvous is None:
+    def start(self) -> None:
+        """Raises `ListenError` if a host on a LAN cannot listen for joiners."""
+        if isinstance(self.state, Creating) and self._rendezvous is None:
             self.beacon.open()
-            self._found(new_code(self.core.runtime.seed()), self.core.time())
-        self._tick(self.core.time())
-
-    def join(self, code: str, hello: greetings.Hello) -> None:
-        self.code = code
-        self.joining = Joining(self, hello, self.core.time())
+            self._become_first_host(new_code(self.core.runtime.seed()), self.state.size)
         self._tick(self.core.time())
 
     def settled(self) -> bool:
-        return bool(self.view.code) or self.over
+        """True once the session has started, or has failed to."""
+        return not isinstance(self.state, Creating | Joining)
 
-    def _found(self, code: str, now: float) -> None:
-        self.code, self.id = code, 0
-        requires_login = self.logins.authenticate is not None
-        entries = [Entry(0, self.key, digest_of(self.user), None)]
-        self.roster = Roster(code, 0, self._size, 0, requires_login, True, entries, [])
-        self.hosting = Hosting(self, self.roster)
-        self.view.start(code, 0, 0)
+    @property
+    def accepting(self) -> bool:
+        return self._mesh.roster is not None and self._mesh.roster.accepting
 
-    def _start_if_joined(self) -> None:
-        if self.joining is not None and self.joining.is_done() and not self.over:
-            assert self.roster is not None
-            self.joining = None
-            self.view.start(self.code, self.id, self.roster.host.id)
-            for _, neighbour in sorted(self.mesh.neighbours.items()):
-                if neighbour.live:
-                    self.view.add(neighbour)
+    def set_accepting(self, accepting: bool) -> None:
+        if isinstance(self.state, Hosting):
+            self.state.set_accepting(accepting, self.core.time())
 
-    # What its parts tell it.
+    def kick(self, remote: Remote, detail: str) -> None:
+        reason = CloseReason(Reason.KICKED, detail)
+        remote.kick(reason)
+        neighbour = self._mesh.neighbours.get(remote.id)
+        if isinstance(self.state, Hosting) and neighbour is not None:
+            self.state.remove({neighbour: reason}, self.core.time())
 
-    def _request(self) -> messages.Request:
-        return (
-            messages.EnterSession(self.code, self._sealed)
-            if self.code
-            else messages.CreateSession(self._size)
-        )
-
-    def _handle_seated(self, registered: Registered, now: float) -> None:
-        record = registered.sealed.record
-        if self.over or (self.code and record.code != self.code):
+    def handle_disconnect(self, remote: Remote, detail: str, linger: float) -> None:
+        neighbour, roster = self._mesh.neighbours.get(remote.id), self._mesh.roster
+        if neighbour is None or roster is None:
             return
-        self._sealed = registered.sealed
-        self._note_contact(now)
-        moved = self._seen_at not in (None, registered.public_address)
-        self._seen_at = registered.public_address
-        if not self.code:
-            self._found(record.code, now)
-        if self.joining is not None:
-            self.joining.handle_charter(record, now)
-            return
-        self.succession.handle_charter(record, now)
-        for neighbour in self.mesh.all() if moved else []:
-            if neighbour.path is not None and neighbour.live:
-                neighbour.path.start_over(now)
-
-    def _handle_refusal(self, close_reason: CloseReason, now: float) -> None:
-        if not self.view.code:
-            self.end(close_reason, now)
-
-    def follow(self, roster: Roster, now: float) -> None:
-        earlier, self.roster = self.roster, roster
-        self.mesh.follow(roster, now)
-        if earlier is not None and earlier.host.id != roster.host.id:
-            self.view.change_host(roster.host.id)
-        self._start_if_joined()
-
-    def handle_established(self, neighbour: Neighbour, now: float) -> None:
-        if self.joining is not None:
-            self._start_if_joined()
-        elif len(self.core.remotes) >= _MOST_UNREPORTED:
-            self.end(CloseReason(Reason.TOO_SLOW), now)
-        elif neighbour.id in self.core.remotes or self.over:
-            raise Malformed("a member's id is in use")
-        else:
-            self.view.add(neighbour)
-
-    def _describe_game(self) -> Game | None:
-        if self.hosting is None or self.over:
-            return None
-        roster = self.hosting.roster
-        invite = None if self.rendezvous is None else self.rendezvous.invite
-        return Game(self.key, len(roster.entries), roster.size, self.code, invite)
-
-    def _describe_addresses(self, step: int) -> Punch | None:
-        if self._seen_at is None:
-            return None
-        return Punch(step, self._seen_at, self._network.places()[: messages.MAX_ADDRESSES])
-
-    def _open_nat(self, address: Address) -> None:
-        if self.core.socket is not None and not self.surroundings.loopback:
-            self.core.runtime.send_nearby(self.core.socket, datagrams.OPENING_DATAGRAM, address)
-
-    # What the core tells it.
-
-    def _filter(self, outgoing: list[bytes], addresses: list[Address]) -> None:
-        self.succession.hold_back(outgoing, addresses)
-        self._send(outgoing, addresses)
-
-    def _admits(self, address: Address) -> bool:
-        return not self.over and datagrams.is_relayed(address) == (self.rendezvous is not None)
-
-    def _handle_datagram(self, data: bytes, address: Address, now: float) -> None:
-        kind = data[1]
-        if kind == datagrams.RELAYED and self.rendezvous is not None:
-            self.rendezvous.unwrap(data, address, now)
-        elif kind == datagrams.ANSWER:
-            if self.joining is not None:
-                self.joining.handle_answer(data, address, now)
-        elif kind != datagrams.OPENER:
-            self.mesh.handle_probe(data, address, now)
-
-    def handle_opening(self, connection: Connection, now: float) -> None:
-        if self.rendezvous is not None and connection.owner is self.rendezvous:
-            self.rendezvous.handle_readable(connection, now)
-        elif self.mesh.handle_readable(connection, now):
-            pass
-        elif connection.state != OPENING:
-            self.logins.cancel(connection)
-        elif (greeting := connection.take_greeting()) is not None:
-            try:
-                self._handle_knock(connection, messages.read_member_greeting(greeting), now)
-            except Malformed as fault:
-                connection.abort(messages.close_reason_for(fault), now)
-
-    def _handle_knock(
-        self, connection: Connection, knock: messages.MemberGreeting, now: float
-    ) -> None:
-        key, address = connection.fingerprint, connection.address
-        connection.pin_address()
-        if not key or key == self.key:
-            raise Malformed("a member showed no key of its own")
-        if isinstance(address, RelayAddress) and address.peer_id != datagrams.relay_id_of(key):
-            raise Malformed("a member's key is not the one that the rendezvous knows")
-        if isinstance(knock, messages.MeshRequest):
-            self.mesh.handle_meet(connection, knock, now)
-        elif knock.code != self.code:
-            connection.abort(CloseReason(Reason.NOT_FOUND), now)
-        else:
-            if self.hosting is not None:
-                self.hosting.make_way(key, now)
-            self.logins.handle_hello(connection, knock.hello, now)
+        if isinstance(self.state, Hosting):
+            reason = CloseReason(Reason.CLOSED_BY_PEER, detail)
+            self.state.remove({neighbour: reason}, self.core.time())
+        elif isinstance(self.state, Following) and remote.id == roster.host.id:
+            self.core.begin_close(detail, linger)
 
     def report(self, events: list[Handle]) -> None:
         self.view.report(events)
@@ -281,113 +137,267 @@ class Member(Role):
     def handle_retired(self, remote: Remote) -> None:
         self.view.handle_retired(remote)
 
-    def handle_disconnect(self, remote: Remote, detail: str, linger: float) -> None:
-        neighbour = self.mesh.neighbours.get(remote.id)
-        if neighbour is None or self.roster is None or self.over:
-            return
-        if self.hosting is not None:
-            self.hosting.remove(
-                [neighbour], CloseReason(Reason.CLOSED_BY_PEER, detail), self.core.time()
-            )
-        elif remote.id == self.roster.host.id:
-            self.core.begin_close(detail, linger)
+    # Changes of state.
 
-    def kick(self, remote: Remote, detail: str) -> None:
-        close_reason = CloseReason(Reason.KICKED, detail)
-        remote.kick(close_reason)
-        neighbour = self.mesh.neighbours.get(remote.id)
-        if self.hosting is not None and neighbour is not None and not self.over:
-            self.hosting.remove([neighbour], close_reason, self.core.time())
+    def _become_first_host(self, code: str, size: int) -> None:
+        mesh = self._mesh
+        entries = [Entry(0, mesh.own_key, digest_of(mesh.own_user), None)]
+        self._code = code
+        hosting = self._become_host(Roster(code, 0, size, 0, False, True, entries, []))
+        mesh.enter(0, mesh.own_user)
+        mesh.follow(hosting.roster, self.core.time())
+        self.view.start(code, 0, 0)
 
-    def _tick(self, now: float) -> None:
-        core = self.core
-        if now - self._ticked_at > _OWN_PAUSE:
-            self.awake_since = now
-        self._ticked_at = now
-        self.view.tick()
-        if self.over:
-            self._wind_down(now)
-            return
-        core.endpoint.call_at(now + _TICK, self._tick)
-        if self.rendezvous is not None:
-            self.rendezvous.tick(now, self.awake_since)
-        self._note_contact(now)
-        self.mesh.tick(now)
-        if self.view.code:
-            self.succession.tick(now)
-        elif now >= self._deadline:
-            self.end(self._excuse(), now)
-        elif self.joining is not None:
-            self.joining.tick(now)
-        if self.hosting is not None and not self.over:
-            self.hosting.tick(now)
-            if self.rendezvous is None:
-                self.beacon.keep_open(now)
+    def _become_host(self, roster: Roster) -> Hosting:
+        checks_logins = self._logins.authenticate is not None
+        self.state = hosting = Hosting(self._mesh, self._rendezvous, roster, checks_logins)
+        return hosting
 
-    def _excuse(self) -> CloseReason:
-        if self.joining is not None:
-            return self.joining.excuse()
-        assert self.rendezvous is not None
-        return self.rendezvous.excuse
+    def _become_follower_if_joined(self) -> None:
+        mesh = self._mesh
+        if isinstance(self.state, Joining) and mesh.roster is not None and self.state.is_done():
+            self.state = Following(mesh, self._rendezvous)
+            self.view.start(self._code, mesh.own_id, mesh.roster.host.id)
+            for _, neighbour in sorted(mesh.neighbours.items()):
+                if neighbour.established:
+                    self.view.add(neighbour)
 
-    def _note_contact(self, now: float) -> None:
-        if self.rendezvous is not None:
-            heard_at = self.rendezvous.heard_at
-        else:
-            neighbours = [neighbour for neighbour in self.mesh.all() if neighbour.live]
-            heard_at = max(
-                (neighbour.connection.last_heard() for neighbour in neighbours), default=-NEVER
-            )
-        in_contact = now - heard_at < _IN_CONTACT
-        self.contact_since = min(self.contact_since, now) if in_contact else NEVER
-        if self.rendezvous is None:
-            peers = [neighbour.connection.address[0] for neighbour in self.mesh.all()]
-            online = now - heard_at < KEEP_ALIVE or self._network.can_reach(peers)
-            self.online_since = min(self.online_since, now) if online else NEVER
+    def _run_election(self, now: float) -> None:
+        state = self.state
+        if isinstance(state, Following | Hosting):
+            self._mesh.drop_false_claimants(now)
+        if isinstance(state, Hosting):
+            self._claim.send()
+            state.seek_appointment(now)
+        elif isinstance(state, Following):
+            match state.decide(now):
+                case election.ReportHostLost() if self._rendezvous is not None:
+                    self._rendezvous.report_host_lost(now)
+                case election.Follow(host_id):
+                    self._end_if(state.accept_claim(host_id, now), now)
+                    if self.state is state:
+                        self.view.change_host(host_id)
+                case election.TakeOver():
+                    self._take_over(state.successor_roster(now), now)
+                case election.Leave(reason):
+                    self._end_if(reason, now)
 
-    # Ending.
+    def _take_over(self, roster: Roster, now: float) -> None:
+        self._claim.begin([self._mesh.neighbours[entry.id] for entry in roster.entries[1:]])
+        hosting = self._become_host(roster)
+        hosting.publish(hosting.roster, now)
+        self.view.change_host(self._mesh.own_id)
 
-    def lose_network(self, close_reason: CloseReason | None, now: float) -> None:
-        self.end(
-            CloseReason(Reason.TIMEOUT if close_reason is None else close_reason.reason, _CUT_OFF),
-            now,
-        )
-
-    def end(self, close_reason: CloseReason, now: float) -> None:
-        """Leave at once, for a reason that is not the game's."""
-        if not self.over:
-            self.over = True
-            self.view.end(close_reason)
-            self.mesh.clear(
-                CloseReason(close_reason.reason, close_reason.text, messages.LEAVING), now
-            )
+    def _end_if(self, why: CloseReason | None, now: float) -> None:
+        """Given a reason, leave at once. This is for reasons other than the game's `close`."""
+        if why is not None and not isinstance(self.state, Ended):
+            self.state = Ended()
+            self.view.end(why)
+            self._mesh.close_all(CloseReason(why.reason, why.text, messages.LEAVING), now)
             self.beacon.close()
-            if self.rendezvous is not None:
-                self.rendezvous.close(now)
+            if self._rendezvous is not None:
+                self._rendezvous.close(now)
 
     def handle_close(self, detail: str, now: float) -> None:
         self.view.end(CloseReason(Reason.CLOSED, detail))
         self.beacon.close()
-        if self.over:
+        state, self.state = self.state, Ended()
+        if isinstance(state, Ended):
             return
-        self.over = True
-        if self.hosting is not None:
-            self.hosting.send_rosters(now, everybody=True)
-        for neighbour in self.mesh.all():
+        if isinstance(state, Hosting):
+            state.send_rosters(now, everybody=True)
+        for neighbour in self._mesh.all():
             if neighbour.remote is not None:
                 neighbour.send(messages.Leaving(), now)
-        if self.rendezvous is not None:
-            self.rendezvous.send(messages.Leaving(), now)
-        self._wind_down(now)
+        if self._rendezvous is not None:
+            self._rendezvous.send(messages.Leaving(), now)
+        self._drain(now)
 
-    def _wind_down(self, now: float) -> None:
-        """The relay is needed until the last link has said goodbye."""
-        endpoint = self.core.endpoint
-        if all(connection.owner is self.rendezvous for connection in endpoint.connections()):
-            if self.rendezvous is not None:
-                self.rendezvous.close(now)
-        elif self.rendezvous is None or self.rendezvous.connected:
-            self.succession.send_crowns()
-            endpoint.call_at(now + _TICK / 10, self._wind_down)
+    # Timers.
+
+    def _tick(self, now: float) -> None:
+        self._connectivity.detect_pause(now)
+        self.view.tick()
+        if isinstance(self.state, Ended):
+            self._drain(now)
+            return
+        self.core.endpoint.call_at(now + _TICK, self._tick)
+        if self._rendezvous is None:
+            self._connectivity.observe_lan(self._mesh.all(), now)
         else:
-            self.rendezvous.close(now)
+            self._rendezvous.tick(now, self._connectivity.running_since)
+        self._mesh.tick(now)
+        self._tick_state(now)
+
+    def _tick_state(self, now: float) -> None:
+        state, late = self.state, now >= self._start_by
+        if isinstance(state, Joining):
+            self._end_if(state.timeout_reason() if late else state.tick(now), now)
+        elif isinstance(state, Creating) and late and self._rendezvous is not None:
+            self._end_if(self._rendezvous.failure, now)
+        else:
+            self._run_election(now)
+        if isinstance(self.state, Hosting):
+            if self._rendezvous is None:
+                self.beacon.keep_open(now)
+            self._end_if(self.state.tick(now), now)
+
+    def _drain(self, now: float) -> None:
+        """Stay registered until the last connection has closed, as it may need the relay."""
+        endpoint, rendezvous = self.core.endpoint, self._rendezvous
+        draining = any(each.owner is not rendezvous for each in endpoint.connections())
+        if draining and (rendezvous is None or rendezvous.registered):
+            self._claim.send()
+            endpoint.call_at(now + _TICK / 10, self._drain)
+        elif rendezvous is not None:
+            rendezvous.close(now)
+
+    # From the rendezvous, and the LAN.
+
+    def _handle_record(self, record: SessionRecord, moved: bool, now: float) -> None:
+        if isinstance(self.state, Creating):
+            self._become_first_host(record.code, self.state.size)
+        state = self.state
+        if isinstance(state, Following):
+            state.handle_record(record, now)
+        elif isinstance(state, Joining | Hosting):
+            self._end_if(state.handle_record(record, now), now)
+        if isinstance(state, Following | Hosting):
+            self._run_election(now)
+            if moved:
+                self._mesh.restart_punching(now)
+
+    def _handle_refusal(self, why: CloseReason, now: float) -> None:
+        if not self.settled():
+            self._end_if(why, now)
+
+    def _describe_game(self) -> Game | None:
+        if not isinstance(self.state, Hosting):
+            return None
+        roster = self.state.roster
+        invite = None if self._rendezvous is None else self._rendezvous.invite
+        return Game(self._mesh.own_key, len(roster.entries), roster.size, self._code, invite)
+
+    # New connections.
+
+    def _answers_handshake(self, source: Address) -> bool:
+        """A session that has a rendezvous answers only through the relay."""
+        expected = isinstance(source, RelayAddress) == (self._rendezvous is not None)
+        return expected and not isinstance(self.state, Ended)
+
+    def handle_opening(self, connection: Connection, now: float) -> None:
+        if self._rendezvous is not None and connection.owner is self._rendezvous:
+            self._rendezvous.handle_readable(connection, now)
+        elif (neighbour := self._mesh.find(connection)) is not None:
+            self._continue_handshake(neighbour, now)
+        elif connection.state != OPENING:
+            self._logins.cancel(connection)
+        elif (greeting := connection.take_greeting()) is not None:
+            try:
+                self._handle_greeting(connection, greeting, now)
+            except Malformed as fault:
+                connection.abort(messages.close_reason_for(fault), now)
+
+    def _continue_handshake(self, neighbour: Neighbour, now: float) -> None:
+        if neighbour.entry is not None:
+            self._mesh.continue_handshake(neighbour, now)
+        elif isinstance(self.state, Joining):
+            self._end_if(self.state.continue_handshake(neighbour, now), now)
+
+    def _handle_greeting(self, connection: Connection, data: bytes, now: float) -> None:
+        greeting = messages.read_member_greeting(data)
+        key, address = connection.fingerprint, connection.address
+        connection.pin_address()
+        if not key or key == self._mesh.own_key:
+            raise Malformed("a member showed no key of its own")
+        if isinstance(address, RelayAddress) and address.peer_id != datagrams.relay_id_of(key):
+            raise Malformed("a member's key is not the one that the rendezvous knows")
+        if isinstance(greeting, messages.MeshRequest):
+            self._mesh.handle_request(connection, greeting, now)
+        elif greeting.code != self._code:
+            connection.abort(CloseReason(Reason.NOT_FOUND), now)
+        else:
+            if isinstance(self.state, Hosting):
+                self.state.remove_earlier_join(key, now)
+            self._logins.handle_hello(connection, greeting.hello, now)
+
+    def refusal(self) -> CloseReason | None:
+        return self.state.refusal() if isinstance(self.state, Hosting) else _NOT_HOSTING
+
+    def accept(self, connection: Connection, user: object, now: float) -> None:
+        assert isinstance(self.state, Hosting)  # or `refusal` would have refused
+        self.state.admit(connection, user, now)
+
+    # From other members.
+
+    def _handle_control(self, neighbour: Neighbour, data: bytes, now: float) -> None:
+        connection = neighbour.connection
+        if connection.has_greeting() and self._mesh.find(connection):  # both came in one packet
+            self._continue_handshake(neighbour, now)
+        message = messages.read_from_member(data)
+        if connection.close_reason is not None:
+            return
+        entry, route = neighbour.entry, neighbour.route
+        match message:
+            case messages.Admitted() if entry is None and isinstance(self.state, Joining):
+                self.state.handle_admitted(neighbour, message, now)
+            case messages.MemberInfo() if entry is not None and route is None:
+                self._mesh.establish(neighbour, entry, message, now)
+                self._handle_established(neighbour, now)
+            case messages.SignedRoster() if route is not None:
+                roster = verify(message, connection.fingerprint, self._code)
+                self._handle_roster(neighbour, roster, now)
+            case messages.Punch() if route is not None:
+                route.handle_punch(message, now)
+            case messages.Leaving():
+                neighbour.said_leaving = True
+            case _:
+                raise Malformed("a control message came out of turn")
+
+    def _handle_established(self, neighbour: Neighbour, now: float) -> None:
+        if isinstance(self.state, Joining):
+            self._become_follower_if_joined()
+        elif len(self.core.remotes) >= _MAX_UNREPORTED:
+            self._end_if(CloseReason(Reason.TOO_SLOW), now)
+        elif neighbour.id in self.core.remotes or isinstance(self.state, Ended):
+            raise Malformed("a member's id is in use")
+        else:
+            self.view.add(neighbour)
+
+    def _handle_roster(self, sender: Neighbour, roster: Roster, now: float) -> None:
+        mesh = self._mesh
+        if mesh.roster is None or sender.removed_at is not None or isinstance(self.state, Ended):
+            return
+        if roster.host.id != sender.id:
+            raise Malformed("a roster gives its host another id")
+        if sender.id != mesh.roster.host.id:
+            self._handle_claim(sender, now)
+            sender.claimed_roster = roster
+            self._run_election(now)
+        elif roster.find(mesh.own_id) is not None:
+            mesh.follow(roster, now)
+            self._become_follower_if_joined()
+        elif isinstance(self.state, Following):
+            self.state.handle_removal(now)
+
+    def _handle_claim(self, claimant: Neighbour, now: float) -> None:
+        if claimant.claimed_at is None:
+            claimant.claimed_at = now
+            self.view.pause_claimant(claimant)
+
+    def _handle_datagram(self, data: bytes, source: Address, now: float) -> None:
+        kind = data[1]
+        if kind == datagrams.RELAYED and self._rendezvous is not None:
+            self._rendezvous.relay.count_refused(data, source)
+        elif kind == datagrams.ANSWER:
+            if isinstance(self.state, Joining):
+                self.state.handle_lan_answer(data, source, now)
+        elif kind != datagrams.OPENER and (authentic := self._mesh.authenticate_probe(data)):
+            sender, route, probe = authentic
+            if probe.kind == datagrams.HOST_CLAIM:
+                self._handle_claim(sender, now)
+                route.send_probe(datagrams.HOST_CLAIM_ACK, 0, source)
+            elif probe.kind == datagrams.HOST_CLAIM_ACK:
+                self._claim.release(sender)
+            else:
+                route.handle_probe(probe, source, now)

@@ -1,199 +1,181 @@
-"""A member's connections to the others.
+"""Keeps one connection to each other member on the roster.
 
-Of two members the older always dials, so there is exactly one link between them; only a joiner's
-first link, to the host, goes the other way. A link is *established* once the other end, whose key
-is on the roster, has shown its card. If one between two members who are not the host breaks, it is
-made again, but only after both games have been told that the old one ended.
+The older of two members always dials, so they never have two connections. The exception is a
+joiner's first, which it dials to the host. A connection is *established* once the other end, whose
+key is on the roster, has sent its `MemberInfo`. If one between two members who are not the host
+breaks, it is made again, but only after both games have seen `Disconnected` for the old one.
 """
 
-from __future__ import annotations
-
-import os
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from tickwire._engine import greetings
-from tickwire._engine.remote import Remote
-from tickwire._schema.values import decode_plain
-from tickwire.p2p.rendezvous._punching import RouteSelector, candidate
+from tickwire._engine.core import Core
+from tickwire._engine.wiring import settings_for
+from tickwire._schema.values import decode_plain, encode_plain
+from tickwire.p2p.member._connectivity import Connectivity
+from tickwire.p2p.member._election import GONE_AFTER, MAX_DRAIN, MAX_HOSTLESS
+from tickwire.p2p.member._neighbour import Neighbour
+from tickwire.p2p.rendezvous._punching import HolePuncher, RouteSelector, candidate
 from tickwire.p2p.wire import _messages as messages
-from tickwire.p2p.wire._datagrams import (
-    HOST_CLAIM,
-    HOST_CLAIM_ACK,
-    ProbeKey,
-    is_relayed,
-    read_probe,
-    relay_id_of,
-)
+from tickwire.p2p.wire._datagrams import RELAY_HEADER, Probe, read_probe
 from tickwire.p2p.wire._messages import MemberInfo, MeshRequest
 from tickwire.p2p.wire._roster import Departure, Entry, Roster, digest_of
 from tickwire_transports import (
     LINGERING,
-    NEVER,
     OPENING,
     Address,
     CloseReason,
     Connection,
+    Credentials,
     Malformed,
     Reason,
+    Settings,
 )
 from tickwire_transports.net import is_loopback
 
-if TYPE_CHECKING:
-    from tickwire.p2p.member._member import Member
+_REDIAL_AFTER = 2.0
+_KEEP_ALIVE = 2 / 3  # so that several keep-alives must be lost before a member counts as gone
 
-SILENT = 3.0  # a member who has not been heard for this long is taken to be gone
-
-_LONGEST_FAREWELL = 30.0
-_MENDING_PAUSE = 2.0
-_MISHAPS = (Reason.TIMEOUT, Reason.MAX_RETRIES, Reason.TOO_SLOW, Reason.RESET)
-_STRANGER = CloseReason(Reason.REJECTED, "That player is not in this session.")
+_NOT_ON_ROSTER = CloseReason(Reason.REJECTED, "That player is not in this session.")
+_FALSE_CLAIM = CloseReason(Reason.PROTOCOL_ERROR, "A player who is not the host acted as the host.")
 
 
-class Neighbour:
-    def __init__(self, connection: Connection, entry: Entry | None) -> None:
-        """A joiner does not know the host's `entry` until it is admitted."""
-        self.connection = connection
-        self.entry = entry
-        self.secret = os.urandom(messages.SECRET_SIZE)
-        self.greeted = False
-        self.user: object = None
-        self.keys: tuple[ProbeKey, ProbeKey] | None = None  # to send with, and to check with
-        self.path: RouteSelector | None = None
-        self.remote: Remote | None = None
-        self.said_leaving = False
-        self.struck_off_at = NEVER
-        self.crowned_at = NEVER  # when it began to act as the host
-        self.offer: Roster | None = None  # its latest roster, while it is not accepted as the host
-
-    @property
-    def id(self) -> int:
-        return -1 if self.entry is None else self.entry.id
-
-    @property
-    def live(self) -> bool:
-        return self.path is not None and self.connection.close_reason is None
-
-    @property
-    def left(self) -> bool:
-        """It has said that it is leaving the session, so there is no doubt about it."""
-        close_reason = self.connection.close_reason
-        if self.said_leaving or close_reason is None:
-            return self.said_leaving
-        return close_reason.reason is Reason.CLOSED_BY_PEER or close_reason.code == messages.LEAVING
-
-    @property
-    def replaceable(self) -> bool:
-        """It has ended by nobody's choice or misdeed, and the game has heard the last of it."""
-        close_reason, remote = self.connection.close_reason, self.remote
-        if close_reason is None or close_reason.reason not in _MISHAPS or self.left:
-            return False
-        return remote is None or (remote.finished and not remote.closed_here)
-
-    def send(self, message: messages.FromMember, now: float) -> None:
-        messages.send(self.connection, message, now)
+def _settings(core: Core, relayed: bool) -> Settings:
+    config = core.config
+    retry = config.p2p_retry or config.retry
+    settings = settings_for(config, core.codec.layout, messages.MAX_MEMBERS, retry)
+    settings.keep_alive = min(settings.keep_alive, _KEEP_ALIVE)
+    if relayed:
+        settings.packet_budget -= RELAY_HEADER
+    return settings
 
 
 class Mesh:
-    def __init__(self, member: Member) -> None:
-        self.neighbours: dict[
-            int, Neighbour
-        ] = {}  # by id: all on the roster, and any still saying farewell
-        self._member = member
+    """`on_control` is given each control message from a neighbour. It may raise `Malformed`."""
+
+    def __init__(
+        self,
+        core: Core,
+        credentials: Credentials,
+        relay_only: bool,
+        puncher: HolePuncher,
+        connectivity: Connectivity,
+        on_control: Callable[[Neighbour, bytes, float], None],
+    ) -> None:
+        self.settings = _settings(core, relayed=puncher.rendezvous is not None)
+        self.credentials = credentials
+        self.own_key = credentials.fingerprint
+        self.own_id = -1
+        self.own_user = encode_plain(None)
+        self.roster: Roster | None = None  # None until this member is on one
+        self.neighbours: dict[int, Neighbour] = {}  # by id; includes removed ones that still drain
+        self.connectivity = connectivity
+        self._core = core
+        self._relay_only = relay_only
+        self._puncher = puncher
+        self._on_control = on_control
         self._by_connection: dict[Connection, Neighbour] = {}
-        self._by_tag: dict[bytes, Neighbour] = {}
-        self._member_greetings: dict[
-            Connection, MeshRequest
-        ] = {}  # from members who had the roster first
-        self._broken: dict[int, float] = {}  # ids whose links are being mended, and when to dial
+        self._by_probe_tag: dict[bytes, Neighbour] = {}
+        self._requests: dict[Connection, MeshRequest] = {}  # that came before the roster did
+        self._redial_at: dict[int, float] = {}  # by id, while a broken connection is being remade
 
     def all(self) -> list[Neighbour]:
+        """Includes a joiner's host, which has no id yet."""
         return list(self._by_connection.values())
 
+    def find(self, connection: Connection) -> Neighbour | None:
+        return self._by_connection.get(connection)
+
     def silence(self, neighbour: Neighbour, now: float) -> float:
-        return now - max(neighbour.connection.last_heard(), self._member.awake_since)
+        """Seconds since it was heard, not counting any before a pause of this process."""
+        return now - max(neighbour.connection.last_heard(), self.connectivity.running_since)
 
     def is_gone(self, neighbour: Neighbour, now: float) -> bool:
         if neighbour.left or neighbour.connection.close_reason is not None:
             return True
-        if neighbour.id in self._broken:
+        if neighbour.id in self._redial_at:
             return True
-        debugging = self._member.core.config.silence_timeout is None
-        return self.silence(neighbour, now) >= SILENT and not debugging
+        debugging = self._core.config.silence_timeout is None
+        return self.silence(neighbour, now) >= GONE_AFTER and not debugging
 
-    # Making links.
+    # Following the roster.
 
-    def dial(self, address: Address, key: str, entry: Entry | None, now: float) -> Neighbour:
-        member = self._member
-        endpoint, pins = member.core.endpoint, frozenset([key])
-        connection = endpoint.dial("rudp", member.settings, address, pins, now, member.credentials)
-        return self.adopt(connection, entry)
+    def enter(self, own_id: int, own_user: bytes, host: Neighbour | None = None) -> None:
+        """Take the id that the session has given this member. A joiner passes its `host`."""
+        self.own_id, self.own_user = own_id, own_user
+        if host is not None:
+            self.neighbours[host.id] = host
 
-    def adopt(self, connection: Connection, entry: Entry | None) -> Neighbour:
-        neighbour = self._by_connection[connection] = Neighbour(connection, entry)
-        if entry is not None:
-            self.neighbours[entry.id] = neighbour
-        connection.pin_address()
-        connection.accept_control(partial(self._handle_control, neighbour))
-        return neighbour
-
-    def answer(self, connection: Connection, entry: Entry, now: float) -> Neighbour:
-        neighbour = self.adopt(connection, entry)
-        connection.greet(greetings.write(greetings.Welcome(entry.id)), now)
-        connection.open()
-        return neighbour
-
-    def show_card(self, neighbour: Neighbour, now: float) -> None:
-        neighbour.send(
-            MemberInfo(self._member.user, neighbour.secret, self._member.relay_only), now
-        )
-
-    def handle_meet(self, connection: Connection, meet: MeshRequest, now: float) -> None:
-        self._member_greetings[connection] = meet
-        self._answer_knocks(now)
-
-    def _answer_knocks(self, now: float) -> None:
-        member = self._member
-        for connection, meet in list(self._member_greetings.items()):
-            if connection.state == OPENING and (
-                member.roster is None or meet.responder_id != member.id
-            ):
+    def follow(self, roster: Roster, now: float) -> None:
+        """Disconnect from those who are off this roster, and connect to those who are new on it."""
+        self.roster = roster
+        self._redial_at = {each: at for each, at in self._redial_at.items() if roster.find(each)}
+        departures = {departure.id: departure for departure in roster.departures}
+        for neighbour in list(self.neighbours.values()):
+            entry = roster.find(neighbour.id)
+            if neighbour.removed_at is not None or entry == neighbour.entry:
                 continue
-            del self._member_greetings[connection]
-            entry = None if member.roster is None else member.roster.find(meet.initiator_id)
-            known = self.neighbours.get(meet.initiator_id)
-            if (
-                connection.state != OPENING
-                or entry is None
-                or entry.key != connection.fingerprint
-                or entry.id >= member.id
-                or (known is not None and not self._give_way(known, now))
+            if entry is not None and entry.key == neighbour.connection.fingerprint:
+                neighbour.entry = entry
+            elif entry is None or neighbour.route is not None:
+                self._remove(neighbour, departures.get(neighbour.id), now)
+        self._connect_missing(now)
+
+    def reset(self, reason: CloseReason, now: float) -> None:
+        """Close every connection and forget the roster, to join again."""
+        self.close_all(reason, now)
+        self.roster, self.own_id = None, -1
+
+    def restart_punching(self, now: float) -> None:
+        """This member's public address has changed."""
+        for neighbour in self.all():
+            if neighbour.route is not None and neighbour.established:
+                neighbour.route.restart(now)
+
+    def tick(self, now: float) -> None:
+        is_host = self.roster is not None and self.roster.host.id == self.own_id
+        for neighbour in list(self.neighbours.values()):
+            closed = neighbour.connection.close_reason is not None
+            if self._has_drained(neighbour, now):
+                reason = Reason.CLOSED_BY_PEER if neighbour.left else Reason.TIMEOUT
+                self._drop(neighbour, CloseReason(reason), now)
+            elif neighbour.route is None:
+                if closed and not is_host:  # a failed attempt, to be made again
+                    self._drop(neighbour, CloseReason(Reason.CLOSED), now)
+                    if neighbour.id in self._redial_at:
+                        self._redial_at[neighbour.id] = now + _REDIAL_AFTER
+            elif not closed:
+                neighbour.route.tick(now)
+            elif (
+                neighbour.id > self.own_id
+                and neighbour.can_reconnect
+                and self._neither_is_host(neighbour)
             ):
-                connection.abort(_STRANGER, now)
-                continue
-            if known is not None:
-                self.drop(known, CloseReason(Reason.CLOSED), now)
-            self.show_card(self.answer(connection, entry, now), now)
+                self._drop(neighbour, CloseReason(Reason.CLOSED), now)
+                self._redial_at[neighbour.id] = now + _REDIAL_AFTER
+        self._connect_missing(now)
 
-    def _give_way(self, neighbour: Neighbour, now: float) -> bool:
-        """Its other end has dialled again. Returns whether it can be answered yet."""
-        if neighbour.path is None:
-            return True
-        if not self._bypasses_host(neighbour):
-            return False
-        neighbour.connection.abort(CloseReason(Reason.TIMEOUT), now, False)
-        if neighbour.replaceable:
-            self._broken[neighbour.id] = now
-        return neighbour.replaceable
+    def _neither_is_host(self, neighbour: Neighbour) -> bool:
+        return self.roster is not None and self.roster.host.id not in (self.own_id, neighbour.id)
 
-    def _bypasses_host(self, neighbour: Neighbour) -> bool:
-        member = self._member
-        return member.roster is not None and member.roster.host.id not in (member.id, neighbour.id)
+    # Dialling younger members.
+
+    def _connect_missing(self, now: float) -> None:
+        self._answer_requests(now)
+        roster = self.roster
+        if roster is None or roster.host.id == self.own_id:  # joiners dial the host
+            return
+        for entry in roster.entries:
+            if entry.id > self.own_id and entry.id not in self.neighbours:
+                address = self._address_of(entry, roster)
+                if address is not None and now >= self._redial_at.get(entry.id, now):
+                    self.dial(address, entry.key, entry, now)
 
     def _address_of(self, entry: Entry, roster: Roster) -> Address | None:
-        rendezvous = self._member.rendezvous
+        rendezvous = self._puncher.rendezvous
         if rendezvous is not None:
-            return rendezvous.address_of(relay_id_of(entry.key))
+            return rendezvous.relay.address_of(entry.key)
         host = self.neighbours.get(roster.host.id)
         if entry.address is None or host is None:
             return None
@@ -202,180 +184,151 @@ class Mesh:
             ip = host.connection.address[0]
         return candidate((ip, port), is_loopback(ip))
 
-    def follow(self, roster: Roster, now: float) -> None:
-        """Let go of those who are off the roster, and link with those who are new."""
-        self._broken = {each: at for each, at in self._broken.items() if roster.find(each)}
-        departures = {departure.id: departure for departure in roster.departures}
-        for neighbour in list(self.neighbours.values()):
-            if neighbour.struck_off_at == NEVER and roster.find(neighbour.id) != neighbour.entry:
-                entry = roster.find(neighbour.id)
-                if entry is not None and entry.key == neighbour.connection.fingerprint:
-                    neighbour.entry = entry
-                elif entry is None or neighbour.path is not None:
-                    self._strike_off(neighbour, departures.get(neighbour.id), now)
-        self._answer_knocks(now)
-        self._dial_younger(roster, now)
+    def dial(self, address: Address, key: str, entry: Entry | None, now: float) -> Neighbour:
+        endpoint, pins = self._core.endpoint, frozenset([key])
+        connection = endpoint.dial("rudp", self.settings, address, pins, now, self.credentials)
+        return self._add(connection, entry)
 
-    def _dial_younger(self, roster: Roster, now: float) -> None:
-        member = self._member
-        for entry in roster.entries:
-            if entry.id > member.id != roster.host.id and entry.id not in self.neighbours:
-                address = self._address_of(entry, roster)
-                if address is not None and now >= self._broken.get(entry.id, now):
-                    self.dial(address, entry.key, entry, now)
+    def _add(self, connection: Connection, entry: Entry | None) -> Neighbour:
+        neighbour = self._by_connection[connection] = Neighbour(connection, entry)
+        if entry is not None:
+            self.neighbours[entry.id] = neighbour
+        connection.pin_address()
+        connection.accept_control(partial(self._on_control, neighbour))
+        return neighbour
 
-    def handle_readable(self, connection: Connection, now: float) -> bool:
-        """Returns whether the connection is a link's."""
-        neighbour = self._by_connection.get(connection)
-        if neighbour is None:
-            return False
-        joining = self._member.joining
-        if neighbour.entry is None and joining is not None:
-            joining.handle_readable(neighbour, now)
-        elif connection.close_reason is None and connection.is_initiator and connection.secured:
+    def continue_handshake(self, neighbour: Neighbour, now: float) -> None:
+        """Greet a member that this end has dialled, and open the connection when it answers."""
+        connection = neighbour.connection
+        if connection.close_reason is None and connection.is_initiator and connection.secured:
             if not neighbour.greeted:
                 neighbour.greeted = True
-                connection.greet(
-                    messages.write_greeting(MeshRequest(self._member.id, neighbour.id)), now
-                )
+                request = MeshRequest(self.own_id, neighbour.id)
+                connection.greet(messages.write_greeting(request), now)
             elif connection.take_greeting() is not None:
                 connection.open()
-                self.show_card(neighbour, now)
-        return True
+                self.send_info(neighbour, now)
 
-    def _handle_control(self, neighbour: Neighbour, data: bytes, now: float) -> None:
-        if neighbour.connection.has_greeting():  # it came in the same packet
-            self.handle_readable(neighbour.connection, now)
-        message = messages.read_from_member(data)
-        member = self._member
-        if neighbour.connection.close_reason is not None:
-            return
-        if (
-            isinstance(message, messages.Admitted)
-            and neighbour.entry is None
-            and member.joining is not None
-        ):
-            member.joining.handle_admitted(neighbour, message, now)
-        elif (
-            isinstance(message, MemberInfo)
-            and neighbour.entry is not None
-            and neighbour.path is None
-        ):
-            self._establish(neighbour, neighbour.entry, message, now)
-        elif isinstance(message, messages.Leaving):
-            neighbour.said_leaving = True
-        elif isinstance(message, messages.Punch) and neighbour.path is not None:
-            neighbour.path.handle_punch(message, now)
-        elif isinstance(message, messages.SignedRoster) and neighbour.path is not None:
-            member.succession.handle_roster(neighbour, message, now)
-        else:
-            raise Malformed("a note came out of turn")
+    # Answering older ones.
 
-    def _establish(self, neighbour: Neighbour, entry: Entry, info: MemberInfo, now: float) -> None:
-        member = self._member
+    def handle_request(self, connection: Connection, request: MeshRequest, now: float) -> None:
+        self._requests[connection] = request
+        self._answer_requests(now)
+
+    def _answer_requests(self, now: float) -> None:
+        roster = self.roster
+        for connection, request in list(self._requests.items()):
+            early = roster is None or request.responder_id != self.own_id
+            if early and connection.state == OPENING:
+                continue
+            del self._requests[connection]
+            entry = None if roster is None else roster.find(request.initiator_id)
+            old = self.neighbours.get(request.initiator_id)
+            if (
+                connection.state != OPENING
+                or entry is None
+                or entry.key != connection.fingerprint
+                or entry.id >= self.own_id
+                or (old is not None and not self._close_for_redial(old, now))
+            ):
+                connection.abort(_NOT_ON_ROSTER, now)
+                continue
+            if old is not None:
+                self._drop(old, CloseReason(Reason.CLOSED), now)
+            self.send_info(self.accept(connection, entry, now), now)
+
+    def _close_for_redial(self, old: Neighbour, now: float) -> bool:
+        """The neighbour has dialled again. Returns whether the new connection may be accepted."""
+        if old.route is None:
+            return True
+        if not self._neither_is_host(old):
+            return False
+        old.connection.abort(CloseReason(Reason.TIMEOUT), now, False)
+        if old.can_reconnect:
+            self._redial_at[old.id] = now
+        return old.can_reconnect
+
+    def accept(self, connection: Connection, entry: Entry, now: float) -> Neighbour:
+        neighbour = self._add(connection, entry)
+        connection.greet(greetings.write(greetings.Welcome(entry.id)), now)
+        connection.open()
+        return neighbour
+
+    # Establishing a connection.
+
+    def send_info(self, neighbour: Neighbour, now: float) -> None:
+        neighbour.send(MemberInfo(self.own_user, neighbour.secret, self._relay_only), now)
+
+    def establish(self, neighbour: Neighbour, entry: Entry, info: MemberInfo, now: float) -> None:
+        """Raises `Malformed` if `info` does not match the neighbour's `entry` on the roster."""
         try:
             if digest_of(info.user) != entry.user:
                 raise ValueError("not on the roster")
             neighbour.user = decode_plain(info.user)
         except ValueError:
             raise Malformed("a member's user is not the one that the host admitted") from None
-        self._broken.pop(neighbour.id, None)
-        neighbour.keys = (
-            ProbeKey(neighbour.secret, info.secret),
-            ProbeKey(info.secret, neighbour.secret),
+        self._redial_at.pop(neighbour.id, None)
+        relay_only = info.relay_only or self._relay_only
+        neighbour.route = RouteSelector(
+            self._puncher, neighbour.connection, neighbour.secret, info.secret, relay_only, now
         )
-        self._by_tag[neighbour.keys[1].tag] = neighbour
-        connection = neighbour.connection
-        relay = connection.address if is_relayed(connection.address) else None
-        direct = relay is None or not (info.relay_only or member.relay_only)
-        surroundings = member.surroundings
-        neighbour.path = RouteSelector(
-            connection, neighbour.keys[0], relay, direct, surroundings, neighbour.send, now
-        )
-        member.handle_established(neighbour, now)
+        self._by_probe_tag[neighbour.route.receive_key.tag] = neighbour
 
-    def handle_probe(self, data: bytes, address: Address, now: float) -> None:
-        endpoint = self._member.core.endpoint
+    def authenticate_probe(self, data: bytes) -> tuple[Neighbour, RouteSelector, Probe] | None:
+        """The probe, with its sender and the route to that sender. Counts one that is refused."""
+        refused = self._core.endpoint.refused
         probe = read_probe(data)
-        neighbour = None if probe is None else self._by_tag.get(probe.tag)
+        sender = None if probe is None else self._by_probe_tag.get(probe.tag)
         if probe is None:
-            endpoint.refused.malformed += 1
-        elif (
-            neighbour is None
-            or neighbour.keys is None
-            or neighbour.path is None
-            or not neighbour.live
-        ):
-            endpoint.refused.unknown += 1
-        elif not neighbour.keys[1].verify(probe, data):
-            endpoint.refused.forged += 1
-        elif probe.kind == HOST_CLAIM:
-            self._member.succession.handle_crown(neighbour, now)
-            endpoint.send_datagram(neighbour.keys[0].write(HOST_CLAIM_ACK, 0), address)
-        elif probe.kind == HOST_CLAIM_ACK:
-            self._member.succession.handle_crown_seen(neighbour)
+            refused.malformed += 1
+        elif sender is None or sender.route is None or not sender.established:
+            refused.unknown += 1
+        elif not sender.route.receive_key.verify(probe, data):
+            refused.forged += 1
         else:
-            neighbour.path.handle_probe(probe, address, now)
+            return sender, sender.route, probe
+        return None
 
-    # Keeping and ending them.
+    # Disconnecting.
 
-    def tick(self, now: float) -> None:
-        member = self._member
-        relay_heard_at = -NEVER if member.rendezvous is None else member.rendezvous.heard_at
+    def close_all(self, reason: CloseReason, now: float) -> None:
+        self._redial_at.clear()
+        for neighbour in self.all():
+            self._drop(neighbour, reason, now)
+
+    def drop_false_claimants(self, now: float) -> None:
+        """Disconnect from any member whose claim to be the host was not accepted in time."""
+        assert self.roster is not None
         for neighbour in list(self.neighbours.values()):
-            ended = neighbour.connection.close_reason is not None
-            if neighbour.struck_off_at != NEVER and (ended or self._overstays(neighbour, now)):
-                self.drop(
-                    neighbour,
-                    CloseReason(Reason.CLOSED_BY_PEER if neighbour.left else Reason.TIMEOUT),
-                    now,
-                )
-            elif neighbour.path is None:
-                if ended and member.hosting is None:
-                    self.drop(neighbour, CloseReason(Reason.CLOSED), now)  # to be dialled again
-                    if neighbour.id in self._broken:
-                        self._broken[neighbour.id] = now + _MENDING_PAUSE
-            elif not ended:
-                neighbour.path.tick(now, member.contact_since, relay_heard_at)
-            elif (
-                neighbour.id > member.id
-                and neighbour.replaceable
-                and self._bypasses_host(neighbour)
-            ):
-                self.drop(neighbour, CloseReason(Reason.CLOSED), now)
-                self._broken[neighbour.id] = now + _MENDING_PAUSE
-        self._answer_knocks(now)
-        if member.roster is not None:
-            self._dial_younger(member.roster, now)
+            overdue = neighbour.claimed_at is not None and now - neighbour.claimed_at > MAX_HOSTLESS
+            if overdue and neighbour.id != self.roster.host.id:
+                self._drop(neighbour, _FALSE_CLAIM, now)
 
-    def _overstays(self, neighbour: Neighbour, now: float) -> bool:
-        draining = neighbour.said_leaving or neighbour.connection.state == LINGERING
-        allowed = _LONGEST_FAREWELL if draining else SILENT
-        return self.silence(neighbour, now) >= SILENT or now - neighbour.struck_off_at >= allowed
-
-    def _strike_off(self, neighbour: Neighbour, departure: Departure | None, now: float) -> None:
-        close_reason = CloseReason(Reason.TIMEOUT) if departure is None else departure.close_reason
-        graceful = neighbour.said_leaving or close_reason.reason in (
-            Reason.CLOSED,
-            Reason.CLOSED_BY_PEER,
-        )
-        if graceful and neighbour.live and close_reason.reason is not Reason.KICKED:
-            neighbour.struck_off_at = now  # its last messages may still be on their way
+    def _remove(self, neighbour: Neighbour, departure: Departure | None, now: float) -> None:
+        why = CloseReason(Reason.TIMEOUT) if departure is None else departure.close_reason
+        graceful = neighbour.said_leaving or why.reason in (Reason.CLOSED, Reason.CLOSED_BY_PEER)
+        if graceful and neighbour.established and why.reason is not Reason.KICKED:
+            neighbour.removed_at = now  # its last messages may still be on their way
         else:
-            self.drop(neighbour, close_reason, now)
+            self._drop(neighbour, why, now)
 
-    def drop(self, neighbour: Neighbour, close_reason: CloseReason, now: float) -> None:
+    def _has_drained(self, neighbour: Neighbour, now: float) -> bool:
+        """True if it is off the roster, and has finished sending or run out of time to."""
+        if neighbour.removed_at is None:
+            return False
         connection = neighbour.connection
-        if close_reason.reason is Reason.KICKED and neighbour.remote is not None:
-            neighbour.remote.reject(close_reason)
-        connection.abort(close_reason, now, self.silence(neighbour, now) < SILENT)
+        if connection.close_reason is not None or self.silence(neighbour, now) >= GONE_AFTER:
+            return True
+        draining = neighbour.said_leaving or connection.state == LINGERING
+        return now - neighbour.removed_at >= (MAX_DRAIN if draining else GONE_AFTER)
+
+    def _drop(self, neighbour: Neighbour, reason: CloseReason, now: float) -> None:
+        connection = neighbour.connection
+        if reason.reason is Reason.KICKED and neighbour.remote is not None:
+            neighbour.remote.reject(reason)
+        connection.abort(reason, now, self.silence(neighbour, now) < GONE_AFTER)
         if self.neighbours.get(neighbour.id) is neighbour:
             del self.neighbours[neighbour.id]
         self._by_connection.pop(connection, None)
-        if neighbour.keys is not None:
-            self._by_tag.pop(neighbour.keys[1].tag, None)
-
-    def clear(self, close_reason: CloseReason, now: float) -> None:
-        self._broken.clear()
-        for neighbour in self.all():
-            self.drop(neighbour, close_reason, now)
+        if neighbour.route is not None:
+            self._by_probe_tag.pop(neighbour.route.receive_key.tag, None)

@@ -1,25 +1,21 @@
-"""A member's connection to the rendezvous, and its end of the relay.
+"""A player's connection to the rendezvous, which keeps it registered in one session.
 
-It never gives up by itself. When its node falls silent or says goodbye, it dials every node that it
-knows of, a moment apart, and asks the first that answers. Relayed datagrams meanwhile go to the
-last node that seated it.
+It never gives up by itself. When its node falls silent or closes, it dials every node that it
+knows of, a moment apart, and registers with the first that answers. Relayed datagrams meanwhile go
+to the node that last registered it.
 """
 
 import logging
 from collections.abc import Callable
 from functools import partial
 
+from tickwire._config import RetryPolicy
 from tickwire._engine.core import Core
+from tickwire._engine.wiring import settings_for
 from tickwire._identity.invites import Target, format_invite
+from tickwire.p2p.rendezvous._relay_socket import RelaySocket
 from tickwire.p2p.wire import _messages as messages
-from tickwire.p2p.wire._datagrams import (
-    RELAY_HEADER,
-    RELAY_PREFIX,
-    is_relayed,
-    read_relayed,
-    through,
-)
-from tickwire.p2p.wire._messages import Registered, WireAddress
+from tickwire.p2p.wire._messages import Registered, SessionRecord, WireAddress
 from tickwire_transports import (
     NEVER,
     Address,
@@ -27,19 +23,21 @@ from tickwire_transports import (
     Connection,
     Credentials,
     Reason,
-    RelayAddress,
     Settings,
     printable,
 )
 
 KEEP_ALIVE = 1.0
+CONTACT_TIMEOUT = 2.0  # after this much silence, the other end no longer counts as being heard
 
-_GIVE_UP_AFTER = 4.0
-_STAGGER = 0.25
-_HEAD_START = 1.0  # for the node that another has named
+_REDIAL_AFTER = 4.0  # of silence
+_DIAL_STAGGER = 0.25
+_HEAD_START = 1.0  # for the node that a `Redirect` has named
 _PAUSE = 0.5
 _PAUSE_AFTER_REFUSAL = 2.0
-_MOST_ATTEMPTS = 12
+_MAX_ATTEMPTS = 12
+_REPORT_EVERY = 0.3
+_TRANSIENT = (Reason.CLOSED_BY_PEER, Reason.RESET, Reason.TIMEOUT, Reason.MAX_RETRIES)
 
 _UNTRUSTED = "This is not the rendezvous that the invite was made for. Ask for a new invite."
 _UNREACHABLE = "The rendezvous did not answer. Check its invite, and that it is running."
@@ -55,77 +53,111 @@ _OVER_SHARED_QUOTA = (
 _log = logging.getLogger("tickwire")
 
 
+def client_settings(core: Core) -> Settings:
+    """For a connection that carries only control messages, and whose owner times it out."""
+    settings = settings_for(core.config, core.codec.layout, 1, RetryPolicy())
+    settings.channels = []
+    settings.keep_alive = KEEP_ALIVE
+    settings.silence_timeout = settings.interrupt_after = NEVER
+    return settings
+
+
 class RendezvousClient:
-    """`request` says what to ask of a node. `registered` and `refused` are told how it went."""
+    """Make it before `core.start`, as it wraps the core's socket in `relay`.
+
+    The core's role calls `tick` ten times a second, and passes to `handle_readable` each connection
+    whose `owner` is this client.
+
+    Args:
+        request: What to ask for at first. Once registered, it asks for the same session again.
+        on_registered: Called whenever the registration changes, with the session record, whether
+            this end's public address has changed, and the time.
+        on_refused: Called when a node refuses, or none can be trusted. The client keeps trying.
+    """
 
     def __init__(
         self,
         core: Core,
         target: Target,
-        settings: Settings,
         credentials: Credentials,
-        request: Callable[[], messages.Request],
-        registered: Callable[[Registered, float], None],
-        refused: Callable[[CloseReason, float], None],
+        request: messages.Request,
+        on_registered: Callable[[SessionRecord, bool, float], None],
+        on_refused: Callable[[CloseReason, float], None],
     ) -> None:
-        self.target = target
-        self.registration: Registered | None = None
+        self.relay = core.wrap_socket(partial(RelaySocket, endpoint=core.endpoint))
+        self.sealed: messages.SealedRecord | None = None  # the latest
+        self.public_address: WireAddress | None = None
         self.heard_at = -NEVER
-        self.excuse = CloseReason(Reason.UNREACHABLE, _UNREACHABLE)  # for not being seated
+        self.contact_since: float | None = None  # None while the rendezvous is not being heard
+        self.failure = CloseReason(Reason.UNREACHABLE, _UNREACHABLE)  # why it is not registered
         self._core = core
-        self._settings = settings
+        self._target = target
+        self._settings = client_settings(core)
         self._credentials = credentials
-        self._request, self._seated, self._refused = request, registered, refused
-        self._relay: Address = ("", 0)
+        self._request = request
+        self._on_registered, self._on_refused = on_registered, on_refused
         self._connection: Connection | None = None
-        self._is_seated = False
-        self._asked_at = 0.0
-        self._warned_at = -NEVER
+        self._is_registered = False  # on that connection
+        self._requested_at = 0.0
+        self._warned_at = self._reported_at = -NEVER
+        self._fallback_nodes: list[WireAddress] = []
         self._attempts: list[Connection] = []
         self._untried: list[Address] = []
-        self._search = 0  # counts them, so that a late answer from the resolver is ignored
+        self._search = 0  # counts searches, so that a late answer from the resolver is ignored
         self._search_at = 0.0
         self._dial_at = 0.0
-        assert core.outlet is not None
-        self._outlet = core.outlet
-        core.outlet = self._wrap
 
     @property
-    def connected(self) -> bool:
+    def registered(self) -> bool:
         connection = self._connection
-        return self._is_seated and connection is not None and connection.close_reason is None
+        return self._is_registered and connection is not None and connection.close_reason is None
+
+    @property
+    def record(self) -> SessionRecord | None:
+        return None if self.sealed is None else self.sealed.record
 
     @property
     def invite(self) -> str | None:
-        target = self.target
+        target = self._target
         return format_invite(target.host, target.port, min(target.pins)) if target.pins else None
 
     def send(self, message: messages.ToRendezvous, now: float) -> None:
-        """It is lost if no node has this member seated."""
-        if self._connection is not None and self._is_seated:
+        """The message is lost if this end is not registered just now."""
+        if self._connection is not None and self._is_registered:
             messages.send(self._connection, message, now)
 
-    def tick(self, now: float, awake_since: float) -> None:
+    def report_host_lost(self, now: float) -> None:
+        """Ask for a new host to be appointed. Call it for as long as that is wanted."""
+        if self.record is not None and now - self._reported_at >= _REPORT_EVERY:
+            self._reported_at = now
+            self.send(messages.HostLost(self.record.term), now)
+
+    def tick(self, now: float, running_since: float) -> None:
+        """`running_since` is when this process last resumed: earlier silence does not count."""
         connection = self._connection
         if connection is not None:
             heard_at = connection.last_heard()
-            if self._is_seated:
+            if self._is_registered:
                 self.heard_at = heard_at
-            if now - max(heard_at, self._asked_at, awake_since) > _GIVE_UP_AFTER:
-                self._drop(now, 0.0)
+            if now - max(heard_at, self._requested_at, running_since) > _REDIAL_AFTER:
+                self._disconnect(now, 0.0)
         if self._connection is None:
             if now >= self._search_at and not self._attempts and not self._untried:
                 self._begin_search(now)
             self._dial_next(now)
+        self._update_contact(now)
+
+    def _update_contact(self, now: float) -> None:
+        if now - self.heard_at >= CONTACT_TIMEOUT:
+            self.contact_since = None
+        elif self.contact_since is None:
+            self.contact_since = now
 
     def close(self, now: float) -> None:
-        self._search += 1
-        self._untried = []
-        self._abandon_attempts(now)
+        self._end_search(now)
         if self._connection is not None:
-            self._connection.abort(
-                CloseReason(Reason.CLOSED), now, now - self.heard_at < 2 * KEEP_ALIVE
-            )
+            await_reply = now - self.heard_at < CONTACT_TIMEOUT
+            self._connection.abort(CloseReason(Reason.CLOSED), now, await_reply)
             self._connection = None
 
     # Finding a node.
@@ -134,119 +166,108 @@ class RendezvousClient:
         self._search += 1
         self._search_at = now + _PAUSE_AFTER_REFUSAL
         self._dial_at = now
-        search = self._search
+        search, target = self._search, self._target
 
         def resolved(addresses: list[Address]) -> None:
             with self._core.lock:
                 if search == self._search:
-                    tried = [attempt.address for attempt in self._attempts] + self._untried
-                    self._untried += [each for each in addresses if each not in tried]
+                    known = [attempt.address for attempt in self._attempts] + self._untried
+                    self._untried += [each for each in addresses if each not in known]
                     self._dial_next(self._core.time())
 
         def resolved_invite(addresses: list[Address]) -> None:
             resolved(addresses)
             if not addresses and not self._attempts and search == self._search:
-                text = f"The name {printable(self.target.host)} was not found. Check the invite."
+                text = f"The name {printable(target.host)} was not found. Check the invite."
                 with self._core.lock:
-                    self._refused(CloseReason(Reason.UNREACHABLE, text), self._core.time())
+                    self._on_refused(CloseReason(Reason.UNREACHABLE, text), self._core.time())
 
         resolve = self._core.runtime.resolve
         if first is not None:
             resolve(*first, resolved)
             self._dial_at = now + _HEAD_START
-        for node in self.registration.nodes if self.registration is not None else []:
+        for node in self._fallback_nodes:
             resolve(*node, resolved)
-        resolve(self.target.host, self.target.port, resolved_invite)
+        resolve(target.host, target.port, resolved_invite)
 
     def _dial_next(self, now: float) -> None:
-        if self._untried and now >= self._dial_at and len(self._attempts) < _MOST_ATTEMPTS:
-            self._dial_at = now + _STAGGER
-            address, pins = self._untried.pop(0), self.target.pins
+        if self._untried and now >= self._dial_at and len(self._attempts) < _MAX_ATTEMPTS:
+            self._dial_at = now + _DIAL_STAGGER
+            address, pins = self._untried.pop(0), self._target.pins
             endpoint = self._core.endpoint
             attempt = endpoint.dial("rudp", self._settings, address, pins, now, self._credentials)
             attempt.owner = self
             self._attempts.append(attempt)
 
-    def _abandon_attempts(self, now: float) -> None:
+    def _end_search(self, now: float) -> None:
+        self._search += 1
+        self._untried = []
         attempts, self._attempts = self._attempts, []
         for attempt in attempts:
             attempt.abort(CloseReason(Reason.CLOSED), now, False)
 
-    def _drop(self, now: float, pause: float) -> None:
-        """Not with a goodbye that says CLOSED, which the node would take for leaving."""
-        if self._connection is not None:
-            self._connection.abort(CloseReason(Reason.TIMEOUT), now, False)
-        self._connection = None
-        self._is_seated = False
-        self._search_at = now + pause
+    def _handle_attempt(self, attempt: Connection, now: float) -> None:
+        if attempt.close_reason is not None:
+            self._attempts.remove(attempt)
+            if attempt.close_reason.reason is Reason.UNTRUSTED:
+                self.failure = CloseReason(Reason.UNTRUSTED, _UNTRUSTED)
+                if not self._attempts and not self._untried:
+                    self._on_refused(self.failure, now)
+        elif attempt.secured:
+            self._attempts.remove(attempt)
+            self._end_search(now)
+            self._connection, self._requested_at = attempt, now
+            attempt.accept_control(partial(self._handle_control, attempt))
+            attempt.greet(messages.write_greeting(self._request), now)
+
+    # Talking to it.
 
     def handle_readable(self, connection: Connection, now: float) -> None:
-        close_reason = connection.close_reason
-        if connection is self._connection:
-            if close_reason is not None:
-                self._handle_ending(close_reason, now)
+        if connection in self._attempts:
+            self._handle_attempt(connection, now)
+        elif connection is self._connection:
+            if connection.close_reason is not None:
+                self._handle_close(connection.close_reason, now)
             elif connection.take_greeting() is not None:
                 connection.open()
-        elif connection in self._attempts and close_reason is not None:
-            self._attempts.remove(connection)
-            if close_reason.reason is Reason.UNTRUSTED:
-                self.excuse = CloseReason(Reason.UNTRUSTED, _UNTRUSTED)
-                if not self._attempts and not self._untried:
-                    self._refused(self.excuse, now)
-        elif connection in self._attempts and connection.secured:
-            self._attempts.remove(connection)
-            self.close(now)
-            self._connection, self._asked_at = connection, now
-            connection.accept_control(partial(self._handle_control, connection))
-            connection.greet(messages.write_greeting(self._request()), now)
-
-    def _handle_ending(self, close_reason: CloseReason, now: float) -> None:
-        passing = (Reason.CLOSED_BY_PEER, Reason.RESET, Reason.TIMEOUT, Reason.MAX_RETRIES)
-        self._drop(now, _PAUSE if close_reason.reason in passing else _PAUSE_AFTER_REFUSAL)
-        if close_reason.reason not in passing:
-            self._refused(close_reason, now)
-        elif close_reason.code == messages.TRY_AGAIN:
-            self.excuse = CloseReason(close_reason.reason, close_reason.text)
 
     def _handle_control(self, connection: Connection, data: bytes, now: float) -> None:
         message = messages.read_from_rendezvous(data)
-        if isinstance(message, messages.Redirect):
-            self._drop(now, 0.0)
+        if isinstance(message, Registered):
+            self._handle_registered(connection, message, now)
+        elif isinstance(message, messages.Redirect):
+            self._disconnect(now, 0.0)
             self._begin_search(now, message.node)
-        elif isinstance(message, messages.Throttled):
-            if now - self._warned_at >= messages.THROTTLED_EVERY / 2:  # whatever the node sends
-                self._warned_at = now
-                text = _OVER_SHARED_QUOTA if message.shared else _OVER_OWN_QUOTA
-                _log.warning(text, f"{message.rate:,}")
-        else:
-            self.registration, self._relay = message, connection.address
-            self._is_seated, self.heard_at = True, now
-            self._seated(message, now)
+        elif now - self._warned_at >= messages.THROTTLED_EVERY / 2:  # however often the node says
+            self._warned_at = now
+            text = _OVER_SHARED_QUOTA if message.shared else _OVER_OWN_QUOTA
+            _log.warning(text, f"{message.rate:,}")
 
-    # The relay.
+    def _handle_registered(self, connection: Connection, message: Registered, now: float) -> None:
+        self.relay.use_node(connection.address, message.relay_token)
+        self._fallback_nodes = message.nodes
+        self._is_registered, self.heard_at = True, now
+        record = message.sealed.record
+        if isinstance(self._request, messages.EnterSession) and record.code != self._request.code:
+            return
+        moved = self.public_address not in (None, message.public_address)
+        self.sealed, self.public_address = message.sealed, message.public_address
+        self._request = messages.EnterSession(record.code, message.sealed)
+        self._update_contact(now)
+        self._on_registered(record, moved, now)
 
-    def address_of(self, relay_id: bytes) -> Address:
-        return through(self._relay, relay_id)
+    def _handle_close(self, why: CloseReason, now: float) -> None:
+        refused = why.reason not in _TRANSIENT
+        self._disconnect(now, _PAUSE_AFTER_REFUSAL if refused else _PAUSE)
+        if refused:
+            self._on_refused(why, now)
+        elif why.code == messages.TRY_AGAIN:
+            self.failure = CloseReason(why.reason, why.text)
 
-    def _wrap(self, datagrams: list[bytes], addresses: list[Address]) -> None:
-        if self.registration is not None:
-            header = RELAY_PREFIX + self.registration.relay_token
-            for place, address in enumerate(addresses):
-                if isinstance(address, RelayAddress):
-                    datagrams[place] = header + address.peer_id + datagrams[place]
-                    addresses[place] = self._relay
-                    self._core.endpoint.totals.bytes_sent += RELAY_HEADER
-        self._outlet(datagrams, addresses)
-
-    def unwrap(self, data: bytes, address: Address, now: float) -> None:
-        endpoint = self._core.endpoint
-        relayed = read_relayed(data)
-        if relayed is None or is_relayed(address):
-            endpoint.refused.malformed += 1
-        elif self.registration is None or relayed[0] != self.registration.relay_token:
-            endpoint.refused.unknown += 1
-        else:
-            _, relay_id, payload = relayed
-            endpoint.totals.packets_received -= 1  # it is about to be counted again
-            endpoint.totals.bytes_received -= len(payload)
-            endpoint.handle_datagram(payload, through(self._relay, relay_id), now, now)
+    def _disconnect(self, now: float, pause: float) -> None:
+        """Search again after `pause`. The node would take `CLOSED` to mean leaving the session."""
+        if self._connection is not None:
+            self._connection.abort(CloseReason(Reason.TIMEOUT), now, False)
+        self._connection = None
+        self._is_registered = False
+        self._search_at = now + pause

@@ -63,31 +63,31 @@ class NodeStats:
 
 
 def prefix_of(ip: str) -> str:
-    """One subscriber has a whole IPv6 /64."""
+    """What per-address limits apply to: an IPv4 address, or an IPv6 /64, as one home gets."""
     return str(ip_network((ip.partition("%")[0], 64), strict=False)) if ":" in ip else ip
 
 
 class PrefixLimits:
-    """How many connections each subscriber has, and how many wrong codes it may still try."""
+    """How many connections each address prefix has, and how many wrong codes it may still try."""
 
     def __init__(self, limits: Limits) -> None:
         self.connections: Counter[str] = Counter()
         self._limits = limits
         self._guesses: OrderedDict[str, TokenBucket] = OrderedDict()
 
-    def leave(self, who: str) -> None:
-        self.connections[who] -= 1
-        if not self.connections[who]:
-            del self.connections[who]
+    def leave(self, prefix: str) -> None:
+        self.connections[prefix] -= 1
+        if not self.connections[prefix]:
+            del self.connections[prefix]
 
-    def may_guess(self, who: str, now: float) -> bool:
-        bucket = self._guesses.get(who)
+    def may_guess(self, prefix: str, now: float) -> bool:
+        bucket = self._guesses.get(prefix)
         return bucket is None or bucket.holds(1, now)
 
-    def guessed_wrong(self, who: str, now: float) -> None:
+    def guessed_wrong(self, prefix: str, now: float) -> None:
         allowed = self._limits.guesses
-        bucket = self._guesses.setdefault(who, TokenBucket(allowed / 60, allowed))
-        self._guesses.move_to_end(who)
+        bucket = self._guesses.setdefault(prefix, TokenBucket(allowed / 60, allowed))
+        self._guesses.move_to_end(prefix)
         bucket.holds(1, now)
         bucket.spend(1)
         if len(self._guesses) > _MAX_GUESSERS:

@@ -1,8 +1,8 @@
 """One rendezvous node: it gives out codes, introduces members, relays, and appoints hosts.
 
-It keeps nothing that matters. Each member holds the session's charter under a seal that only this
-identity can make, so any node can bring the session back after a restart or another's death. Of two
-charters the later wins. All of a session's members are on the node that has its code's lease.
+It needs no storage. Each member holds the session record under a seal that only this identity can
+make, so any node can restore the session after a restart, or after another node has died. Of two
+records the later wins. All of a session's members are on the node that holds its code's lease.
 """
 
 import hmac
@@ -29,7 +29,8 @@ from tickwire.p2p.rendezvous._registry import (
     Registry,
     Unavailable,
 )
-from tickwire.p2p.rendezvous._rooms import Participant, Relay, Room
+from tickwire.p2p.rendezvous._relay import Relay
+from tickwire.p2p.rendezvous._rooms import Participant, Room
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._codes import new_code
 from tickwire.p2p.wire._datagrams import KIND
@@ -48,7 +49,7 @@ _SWEEP_EVERY = 1.0
 _NODE_LEASE = 4.0
 _CODE_LEASE = 60.0
 _RENEW_AFTER = 20.0
-_CLOSE_GRACE = 2.0  # a member's goodbyes to the others may come just after its goodbye to this node
+_CLOSE_GRACE = 2.0  # keep relaying: a member may close this connection just before its others
 _MAX_GUESTS = 64
 _MAX_BACKLOG = 8 << 10
 _CONTROL_IN_FLIGHT = 64 << 10
@@ -68,7 +69,7 @@ _TOO_MANY_GUESSES = CloseReason(Reason.REJECTED, "Too many wrong codes were trie
 
 
 class Rendezvous(Role):
-    """Starts at once. Whoever makes one drives its `core`, or lets the machine do so.
+    """Starts at once. Its `core` runs in the background, or else its maker must poll it.
 
     Args:
         public: Where players reach this node, if that is not the bound `address`.
@@ -135,12 +136,12 @@ class Rendezvous(Role):
         self._registry.withdraw(self.node)
         self.core.endpoint.stop_listening()
 
-    # Arriving.
+    # Registering.
 
     def handle_opening(self, connection: Connection, now: float) -> None:
         greeting = connection.take_greeting()
         if connection.close_reason is not None:
-            self._handle_ending(connection, connection.close_reason, now)
+            self._handle_closed(connection, connection.close_reason, now)
         elif greeting is not None:
             try:
                 self._handle_request(connection, messages.read_request(greeting), now)
@@ -263,11 +264,11 @@ class Rendezvous(Role):
         self.stats.refusals[cause] += 1
         connection.abort(close_reason, self.core.time())
 
-    # Staying.
+    # Keeping the session record.
 
     def _handle_control(self, participant: Participant, data: bytes, now: float) -> None:
         if not participant.control_quota.take(1, now):
-            raise Malformed("notes came too fast")
+            raise Malformed("control messages came too fast")
         message = messages.read_to_rendezvous(data)
         room = participant.room
         if room is None:
@@ -278,7 +279,7 @@ class Rendezvous(Role):
         elif isinstance(message, messages.HostLost):
             if message.term == record.term and participant.key in record.keys:
                 self._appoint(room, now)
-        elif participant.key == record.keys[0] and message.serial > record.serial:
+        elif participant.key == record.host_key and message.serial > record.serial:
             if message.keys[0] != participant.key or len(message.keys) > record.size:
                 raise Malformed("a list of members does not fit its session")
             self._set_record(room, replace(record, serial=message.serial, keys=message.keys), now)
@@ -298,12 +299,12 @@ class Rendezvous(Role):
     def _send_registration(
         self, participant: Participant, sealed: SealedRecord, now: float
     ) -> None:
-        """Tell it what has changed. One that is behind is told later, by `_sweep`."""
+        """Send it if it has changed. If the connection has a backlog, `_sweep` sends it later."""
         connection = participant.connection
         registered = Registered(
             participant.relay_token, connection.address[:2], self._fallback_nodes, sealed
         )
-        if registered != participant.last_sent and messages.backlog(connection) < _MAX_BACKLOG:
+        if registered != participant.last_sent and connection.control_backlog() < _MAX_BACKLOG:
             participant.last_sent = registered
             messages.send(connection, registered, now)
 
@@ -314,11 +315,11 @@ class Rendezvous(Role):
 
     def _leave(self, participant: Participant, room: Room, now: float) -> None:
         participant.leaving = True
-        if participant.key == room.record.keys[0]:
+        if participant.key == room.record.host_key:
             self._appoint(room, now)
         self._close_if_empty(room, now)
 
-    def _handle_ending(self, connection: Connection, close_reason: CloseReason, now: float) -> None:
+    def _handle_closed(self, connection: Connection, close_reason: CloseReason, now: float) -> None:
         participant = self._participants.pop(connection, None)
         if participant is None or self.core.closing:
             return
@@ -343,9 +344,7 @@ class Rendezvous(Role):
             self._registry.release(room.record.code, self.node)
             for participant in room.participants.values():
                 if not participant.leaving:
-                    participant.connection.abort(
-                        CloseReason(Reason.NOT_FOUND, "The game has ended."), now
-                    )
+                    participant.connection.abort(messages.GAME_ENDED, now)
 
     def _forget(self, room: Room) -> bool:
         known = self._rooms.get(room.record.code) is room
@@ -386,10 +385,10 @@ class Rendezvous(Role):
         returned = nodes is not UNAVAILABLE and not self.stats.registry_available
         self.stats.registry_available = nodes is not UNAVAILABLE
         if nodes is not UNAVAILABLE:
-            # Each lists the nodes after itself first, so no one node is everybody's refuge.
+            # Each lists the nodes after itself first, so fallbacks are spread over all nodes.
             self._nodes = sorted(nodes, key=lambda node: (node <= self.node, node))
             self._fallback_nodes = self._nodes[: messages.MAX_NODES] if len(nodes) > 1 else []
-        if returned:  # perhaps empty
+        if returned:  # it may have lost its leases, so renew them now
             for room in self._rooms.values():
                 room.claimed_at = now - _RENEW_AFTER
 

@@ -1,205 +1,247 @@
-"""Which way one member's datagrams go to another: through the relay, or directly.
+"""Hole punching, and the choice between a direct path and the relay for one connection.
 
-Each end chooses for itself, and takes datagrams from any address. An address is used only once
-pings sent to it have been answered. A direct path is left only when it has stopped answering while
-the relay is known to work, and is then shunned for longer each time, so a route does not flap.
+Each end chooses where its own packets go, and accepts packets from any address. An address is used
+only once pings sent to it have been answered. A direct path is left only if it has stopped
+answering while the relay is known to work. It is then retried with exponential backoff, so that
+the route does not flap.
 """
 
-from collections.abc import Callable
 from ipaddress import ip_address
-from typing import NamedTuple
 
+from tickwire._engine.core import Core
+from tickwire.p2p.lan._local_network import LocalNetwork
+from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.rendezvous._token_bucket import TokenBucket
-from tickwire.p2p.wire._datagrams import PING, PONG, Probe, ProbeKey, is_relayed
+from tickwire.p2p.wire import _messages as messages
+from tickwire.p2p.wire._datagrams import OPENER_DATAGRAM, PING, PONG, Probe, ProbeKey
 from tickwire.p2p.wire._messages import Punch, WireAddress
-from tickwire_transports import NEVER, Address, Connection, net
+from tickwire_transports import NEVER, Address, Connection, RelayAddress
+from tickwire_transports.net import is_loopback, literal
 
-_PINGS_IN_A_ROUND = 30  # to each candidate, one a tick
-_PINGS_FOR_BETTER = 5  # more to the LAN candidates, once a public one has answered
-_WAITS = (5.0, 15.0, 45.0)  # before each further round
-_ANSWERS_NEEDED = 2
+# The steps of a `Punch` exchange. The last two say that the sender's NAT is open, so that no ping
+# reaches a NAT that has no mapping for it yet.
+_OFFER, _ANSWER, _CONFIRM = range(3)
+
+_PINGS_PER_ROUND = 30  # to each candidate, one a tick
+_PINGS_FOR_LOCAL = 5  # further ones to the local candidates, once a public one has answered
+_ROUND_DELAYS = (5.0, 15.0, 45.0)  # before each further round
+_PONGS_NEEDED = 2
 _CHECK_EVERY = 0.5
-_BROKEN_AFTER = 1.5
-_FIRST_SHUNNING = 1.0
-_LONGEST_SHUNNING = 30.0
-_STEADY = 60.0
-_REMEMBERED = 256
+_BROKEN_AFTER = 1.5  # of unanswered checks
+_MIN_BACKOFF = 1.0
+_MAX_BACKOFF = 30.0
+_STABLE_AFTER = 60.0  # a path that lasted this long resets the backoff
+_PING_WINDOW = 256  # how many recent pings are remembered
 
 
-class Surroundings(NamedTuple):
-    """What punching needs of the member."""
-
-    describe: Callable[[int], Punch | None]  # this end's addresses, for a step of the exchange
-    open_nat: Callable[[Address], None]
-    loopback: bool
-    send: Callable[[bytes, Address], None]
-
-
-def candidate(place: WireAddress, loopback: bool) -> Address | None:
-    """An address that another member has offered, if it is one that may be pinged."""
-    ip = net.literal(place[0]) if "%" not in place[0] else None
+def candidate(offered: WireAddress, loopback: bool) -> Address | None:
+    """An address that the other end has offered, if it is one that may be pinged."""
+    ip = literal(offered[0]) if "%" not in offered[0] else None
     if ip is None:
         return None
     parsed = ip_address(ip)
     special = parsed.is_multicast or parsed.is_unspecified or parsed.is_link_local
     if special or parsed.is_loopback != loopback or (parsed.is_reserved and not loopback):
         return None
-    return ip, place[1]
+    return ip, offered[1]
+
+
+class HolePuncher:
+    """What all of an endpoint's `RouteSelector`s share. On a LAN there is no `rendezvous`."""
+
+    def __init__(
+        self, core: Core, rendezvous: RendezvousClient | None, network: LocalNetwork
+    ) -> None:
+        assert core.socket is not None
+        self.rendezvous = rendezvous
+        self.loopback = is_loopback(core.socket.address[0])
+        self._core = core
+        self._socket = core.socket
+        self._network = network
+
+    def own_candidates(self, step: int) -> Punch | None:
+        """This end's addresses, or None until the rendezvous has reported the public one."""
+        public = None if self.rendezvous is None else self.rendezvous.public_address
+        if public is None:
+            return None
+        return Punch(step, public, self._network.addresses()[: messages.MAX_ADDRESSES])
+
+    def open_nat(self, address: Address) -> None:
+        """Make a mapping for `address` in this end's NAT, without reaching the other NAT."""
+        if not self.loopback:
+            self._core.runtime.send_nearby(self._socket, OPENER_DATAGRAM, address)
+
+    def send(self, data: bytes, address: Address) -> None:
+        self._core.endpoint.send_datagram(data, address)
 
 
 class RouteSelector:
-    """`relay` is the address through the relay, if there is one. With `direct` False, it stays."""
+    """Moves one connection between the relay and a direct path. Tick it ten times a second.
+
+    The ends exchange their random secrets over the connection, and authenticate probes with them.
+    """
 
     def __init__(
         self,
+        puncher: HolePuncher,
         connection: Connection,
-        key: ProbeKey,
-        relay: Address | None,
-        direct: bool,
-        surroundings: Surroundings,
-        send: Callable[[Punch, float], None],
+        own_secret: bytes,
+        other_secret: bytes,
+        relay_only: bool,
         now: float,
     ) -> None:
+        self.send_key = ProbeKey(own_secret, other_secret)
+        self.receive_key = ProbeKey(other_secret, own_secret)
+        self._puncher = puncher
         self._connection = connection
-        self._key = key
-        self._relay = relay
-        self._direct = direct
-        self._surroundings = surroundings
-        self._send_punch = send
-        self._local: list[Address] = []
+        self._relay = connection.address if self.relayed else None
+        self._may_go_direct = self._relay is None or not relay_only
+        self._local: list[Address] = []  # the other end's candidates
         self._public: list[Address] = []
         self._pings_left = 0
-        self._rounds = TokenBucket(1 / 15, 8)
-        self._waits = list(_WAITS)
-        self._round_at = now if connection.is_initiator else now + _WAITS[0]
-        self._number = 0
+        self._punch_quota = TokenBucket(1 / 15, 8)
+        self._round_delays = list(_ROUND_DELAYS)
+        self._round_at = now if connection.is_initiator else now + _ROUND_DELAYS[0]
+        self._ping_number = 0
         self._unanswered: dict[int, Address] = {}
-        self._answers: dict[Address, int] = {}
-        self._highest_heard = 0
+        self._pongs: dict[Address, int] = {}
+        self._largest_received = 0
         self._moved_at = self._confirmed_at = self._checked_at = now
-        self._shunning = _FIRST_SHUNNING
-        self._shunned_until = now
+        self._backoff = _MIN_BACKOFF
+        self._backoff_ends = now
 
     @property
     def relayed(self) -> bool:
-        return is_relayed(self._connection.address)
+        return isinstance(self._connection.address, RelayAddress)
 
-    def tick(self, now: float, relay_since: float, relay_heard_at: float) -> None:
-        """The rendezvous has been heard without a break between the two times."""
-        if not self._direct:
+    def tick(self, now: float) -> None:
+        if not self._may_go_direct:
             return
         if self._pings_left:
             self._pings_left -= 1
             for address in self._local + (self._public if self.relayed else []):
                 if address != self._connection.address:
                     self._ping(address)
+        rendezvous = self._puncher.rendezvous
         if not self.relayed:
-            self._watch(now, relay_since, relay_heard_at)
-        elif now >= self._round_at and relay_since != NEVER:
-            self._plan_round(now)
-            self._offer(0, now)
+            self._check_path(now)
+        elif now >= self._round_at and rendezvous and rendezvous.contact_since is not None:
+            self._start_round(now)
 
-    def start_over(self, now: float) -> None:
-        """This end has a new address."""
-        if self._direct:
-            self._waits = list(_WAITS)
-            self._plan_round(now)
-            self._offer(0, now)
+    def restart(self, now: float) -> None:
+        """This end's public address has changed."""
+        if self._may_go_direct:
+            self._round_delays = list(_ROUND_DELAYS)
+            self._start_round(now)
 
-    # Punching. Step 0 offers addresses. Steps 1 and 2 say that the sender's NAT is open, so that
-    # no ping reaches a NAT before that has a mapping for it.
+    def send_probe(self, kind: int, number: int, address: Address) -> None:
+        self._puncher.send(self.send_key.write(kind, number), address)
 
-    def _plan_round(self, now: float) -> None:
-        self._round_at = now + self._waits.pop(0) if self._waits else NEVER
+    # Exchanging candidates.
 
-    def _offer(self, step: int, now: float) -> None:
-        punch = self._surroundings.describe(step)
+    def _start_round(self, now: float) -> None:
+        self._schedule_round(now)
+        self._send_candidates(_OFFER, now)
+
+    def _schedule_round(self, now: float) -> None:
+        self._round_at = now + self._round_delays.pop(0) if self._round_delays else NEVER
+
+    def _send_candidates(self, step: int, now: float) -> None:
+        punch = self._puncher.own_candidates(step)
         if punch is not None:
-            self._send_punch(punch, now)
+            messages.send(self._connection, punch, now)
 
     def handle_punch(self, punch: Punch, now: float) -> None:
-        if not self._direct or self._relay is None or not self._rounds.take(0.5, now):
+        if not self._may_go_direct or self._relay is None or not self._punch_quota.take(0.5, now):
             return
-        loopback = self._surroundings.loopback
-        own = self._surroundings.describe(0)  # another home may use the same private address
-        offered = [place for place in punch.local if own is None or place not in own.local]
-        self._local = [each for place in offered if (each := candidate(place, loopback))]
+        loopback = self._puncher.loopback
+        own = self._puncher.own_candidates(_OFFER)  # another home may use the same private address
+        offered = [each for each in punch.local if own is None or each not in own.local]
+        self._local = [address for each in offered if (address := candidate(each, loopback))]
         public = candidate(punch.public, loopback)
         self._public = [] if public is None or public in self._local else [public]
-        if punch.step < 2:
+        if punch.step != _CONFIRM:
             if public is not None:
-                self._surroundings.open_nat(public)
-            self._offer(punch.step + 1, now)
-        if punch.step:
-            self._pings_left = _PINGS_IN_A_ROUND
-        elif self._round_at < now + _WAITS[0]:
-            self._plan_round(now)
+                self._puncher.open_nat(public)
+            self._send_candidates(punch.step + 1, now)
+        if punch.step != _OFFER:
+            self._pings_left = _PINGS_PER_ROUND
+        elif self._round_at < now + _ROUND_DELAYS[0]:
+            self._schedule_round(now)
+
+    # Pinging them.
 
     def _ping(self, address: Address) -> None:
-        self._number = (self._number + 1) % 2**32
-        self._unanswered[self._number] = address
-        self._unanswered.pop((self._number - _REMEMBERED) % 2**32, None)
-        self._surroundings.send(self._key.write(PING, self._number), address)
+        number = self._ping_number = (self._ping_number + 1) % 2**32
+        self._unanswered[number] = address
+        self._unanswered.pop((number - _PING_WINDOW) % 2**32, None)
+        self.send_probe(PING, number, address)
 
     def handle_probe(self, probe: Probe, source: Address, now: float) -> None:
-        if not self._direct or is_relayed(source):
+        """Takes a ping or a pong that `receive_key` has verified."""
+        if not self._may_go_direct or isinstance(source, RelayAddress):
             return
         if probe.kind == PONG:
             address = self._unanswered.pop(probe.number, None)
             if address is not None:
-                self._handle_answer(address, now)
-        elif probe.number > self._highest_heard - _REMEMBERED:
-            self._surroundings.send(self._key.write(PONG, probe.number), source)
-            if probe.number > self._highest_heard:
-                self._highest_heard = probe.number
-                if self._would_take(source, now):  # its NAT may have made this address just for us
+                self._handle_pong(address, now)
+        elif probe.number > self._largest_received - _PING_WINDOW:
+            self.send_probe(PONG, probe.number, source)
+            if probe.number > self._largest_received:
+                self._largest_received = probe.number
+                if self._would_move_to(source, now):  # a symmetric NAT made it just for this end
                     self._ping(source)
 
-    def _would_take(self, address: Address, now: float) -> bool:
+    def _would_move_to(self, address: Address, now: float) -> bool:
         current = self._connection.address
         if self.relayed:
-            return now >= self._shunned_until
+            return now >= self._backoff_ends
         better = address in self._local and current not in self._local
-        return address != current and (better or now >= self._overdue_at())
+        return address != current and (better or now >= self._pong_overdue_at())
 
-    def _handle_answer(self, address: Address, now: float) -> None:
+    def _handle_pong(self, address: Address, now: float) -> None:
         if address == self._connection.address:
             self._confirmed_at = now
-        elif self._would_take(address, now):
-            if len(self._answers) >= _REMEMBERED:
-                self._answers.clear()
-            self._answers[address] = self._answers.get(address, 0) + 1
-            if self._answers[address] < _ANSWERS_NEEDED:
+        elif self._would_move_to(address, now):
+            if len(self._pongs) >= _PING_WINDOW:
+                self._pongs.clear()
+            self._pongs[address] = self._pongs.get(address, 0) + 1
+            if self._pongs[address] < _PONGS_NEEDED:
                 self._ping(address)
             else:
                 self._move(address, now)
-                self._pings_left = 0 if address in self._local else _PINGS_FOR_BETTER
+                self._pings_left = 0 if address in self._local else _PINGS_FOR_LOCAL
 
-    # Staying.
+    # Checking a direct path.
 
-    def _overdue_at(self) -> float:
+    def _pong_overdue_at(self) -> float:
         return self._confirmed_at + _CHECK_EVERY + 1.5 * self._connection.path_stats().rtt + 0.15
 
-    def _watch(self, now: float, relay_since: float, relay_heard_at: float) -> None:
-        overdue_at = self._overdue_at()
-        suspect_since = max(overdue_at, relay_since)
-        relay_works = self._relay is not None and relay_heard_at >= suspect_since
-        if relay_works and now >= suspect_since + _BROKEN_AFTER:
-            self._fall_back(now)
+    def _check_path(self, now: float) -> None:
+        overdue_at = self._pong_overdue_at()
+        if self._relay is not None and self._only_relay_works(overdue_at, now):
+            self._fall_back(self._relay, now)
         elif now >= overdue_at or now >= max(self._confirmed_at, self._checked_at) + _CHECK_EVERY:
             self._checked_at = now
             self._ping(self._connection.address)
 
-    def _fall_back(self, now: float) -> None:
-        assert self._relay is not None
-        if now - self._moved_at >= _STEADY:
-            self._shunning = _FIRST_SHUNNING
-        self._round_at = self._shunned_until = now + self._shunning
-        self._shunning = min(2 * self._shunning, _LONGEST_SHUNNING)
-        self._waits = list(_WAITS)
-        self._move(self._relay, now)
+    def _only_relay_works(self, overdue_at: float, now: float) -> bool:
+        """True if pongs have been overdue for a while, during which the rendezvous was heard."""
+        rendezvous = self._puncher.rendezvous
+        if rendezvous is None or rendezvous.contact_since is None:
+            return False
+        suspect_since = max(overdue_at, rendezvous.contact_since)
+        return rendezvous.heard_at >= suspect_since and now >= suspect_since + _BROKEN_AFTER
+
+    def _fall_back(self, relay: Address, now: float) -> None:
+        if now - self._moved_at >= _STABLE_AFTER:
+            self._backoff = _MIN_BACKOFF
+        self._round_at = self._backoff_ends = now + self._backoff
+        self._backoff = min(2 * self._backoff, _MAX_BACKOFF)
+        self._round_delays = list(_ROUND_DELAYS)
+        self._move(relay, now)
 
     def _move(self, address: Address, now: float) -> None:
-        self._answers.clear()
+        self._pongs.clear()
         self._moved_at = self._confirmed_at = now
         self._connection.migrate(address)

@@ -18,7 +18,7 @@ UNAVAILABLE = Unavailable.UNAVAILABLE
 class Registry(Protocol):
     """What the nodes that share an identity have in common: two tables of leases.
 
-    A session lives on one node, which relays for it and arbitrates in it. Every other node sends
+    A session lives on one node, which relays for it and appoints its hosts. Other nodes redirect
     its members and joiners there. The registry holds no session's contents: members keep a sealed
     copy, and bring it to whichever node they can reach. So the store needs no persistence. If it
     is wiped, each node's next `announce` and `claim`s fill it again.
@@ -29,7 +29,7 @@ class Registry(Protocol):
     - Call `done` exactly once, now or later, on any thread. It takes the node's lock, so hold no
       lock of your own that a method here also takes.
     - Answer `UNAVAILABLE` if the store has not answered within about a second, or if too much is
-      already waiting for it. Running sessions then go on, and new ones are refused in words.
+      already waiting for it. Running sessions then go on, and new ones are refused with a reason.
     - One node's calls must take effect in the order in which they were made.
     - `life` is in seconds. Let the store's clock expire things; the nodes' clocks are unrelated.
     - The load is one `announce` a second for each node, one `claim` each 20 s for each session,
@@ -64,7 +64,7 @@ class MemoryRegistry:
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
-        self._nodes: dict[Node, float] = {}  # until when
+        self._nodes: dict[Node, float] = {}  # when each lease expires
         self._codes: dict[str, tuple[Node, float]] = {}  # in the order of their claims
 
     def announce(

@@ -1,4 +1,4 @@
-"""A token bucket."""
+"""A token bucket: a rate limit that allows a burst."""
 
 
 class TokenBucket:
@@ -15,7 +15,7 @@ class TokenBucket:
         return self._level >= amount
 
     def spend(self, amount: float) -> None:
-        """It may go into debt."""
+        """Take `amount` even if that leaves the level below zero."""
         self._level -= amount
 
     def take(self, amount: float, now: float) -> bool:

@@ -17,7 +17,7 @@ _LOOK_ALIKES = str.maketrans(
 
 
 def new_code(seed: int | None) -> str:
-    """A random code. Only a simulated machine has a `seed`."""
+    """A random code. Only a simulated network gives a `seed`."""
     chance = random.SystemRandom() if seed is None else random.Random(seed)
     return _grouped("".join(chance.choice(_ALPHABET) for _ in range(_LENGTH)))
 

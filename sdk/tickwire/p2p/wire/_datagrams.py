@@ -1,4 +1,4 @@
-"""The datagrams that travel outside any connection: relayed ones and probes.
+"""The datagrams that travel outside any connection: relayed datagrams, and probes.
 
 Each starts with `KIND` and a subtype. A reader returns None for whatever it cannot use.
 """
@@ -7,7 +7,7 @@ import hashlib
 import hmac
 from typing import NamedTuple
 
-from tickwire_transports import Address, RelayAddress, derive
+from tickwire_transports import derive
 
 VERSION = 1
 KIND = 10
@@ -17,7 +17,7 @@ PING = 2
 PONG = 3
 HOST_CLAIM = 4  # "I am about to send as the host"
 HOST_CLAIM_ACK = 5
-OPENER = 6  # opens the sender's own NAT, and means nothing
+OPENER = 6  # makes a mapping in the sender's own NAT; a receiver ignores it
 QUERY = 7
 ANSWER = 8
 
@@ -25,35 +25,34 @@ RELAY_TOKEN_SIZE = 6
 RELAY_ID_SIZE = 8
 RELAY_HEADER = 2 + RELAY_TOKEN_SIZE + RELAY_ID_SIZE
 RELAY_PREFIX = bytes([KIND, RELAYED])
-OPENING_DATAGRAM = bytes([KIND, OPENER]).ljust(9, b"\0")
+OPENER_DATAGRAM = bytes([KIND, OPENER]).ljust(9, b"\0")
 
+_TOKEN_END = 2 + RELAY_TOKEN_SIZE
 _TAG_SIZE = 8
-_PROBE_BODY = 2 + _TAG_SIZE + 4
+_TAG_END = 2 + _TAG_SIZE
+_PROBE_BODY = _TAG_END + 4
 _PROBE_SIZE = _PROBE_BODY + 12
 
 
 def relay_id_of(key: str) -> bytes:
-    """What the relay calls the member with this fingerprint, on every node and after a restart."""
+    """What the relay calls the member with this fingerprint. It is the same on every node."""
     return hashlib.sha256(key.encode()).digest()[:RELAY_ID_SIZE]
 
 
-def read_relayed(data: bytes) -> tuple[bytes, bytes, bytes] | None:
-    """The ticket of the member on this hop, the seat of the other one, and the payload."""
+class Relayed(NamedTuple):
+    token: bytes  # of the member who sends it to the relay, or gets it from there
+    relay_id: bytes  # of the other member
+    payload: bytes
+
+
+def write_relayed(token: bytes, relay_id: bytes, payload: bytes) -> bytes:
+    return RELAY_PREFIX + token + relay_id + payload
+
+
+def read_relayed(data: bytes) -> Relayed | None:
     if len(data) <= RELAY_HEADER or not data.startswith(RELAY_PREFIX):
         return None
-    return (
-        data[2 : 2 + RELAY_TOKEN_SIZE],
-        data[2 + RELAY_TOKEN_SIZE : RELAY_HEADER],
-        data[RELAY_HEADER:],
-    )
-
-
-def through(relay: Address, relay_id: bytes) -> Address:
-    return RelayAddress(relay[0], relay[1], relay_id)
-
-
-def is_relayed(address: Address) -> bool:
-    return isinstance(address, RelayAddress)
+    return Relayed(data[2:_TOKEN_END], data[_TOKEN_END:RELAY_HEADER], data[RELAY_HEADER:])
 
 
 class Probe(NamedTuple):
@@ -63,10 +62,10 @@ class Probe(NamedTuple):
 
 
 def read_probe(data: bytes) -> Probe | None:
-    """It is not known to be authentic until the `ProbeKey` with its tag has said so."""
+    """Trust it only after `verify`, by the `ProbeKey` that has its tag."""
     if len(data) != _PROBE_SIZE or data[0] != KIND or not PING <= data[1] <= HOST_CLAIM_ACK:
         return None
-    return Probe(data[1], data[2 : 2 + _TAG_SIZE], int.from_bytes(data[10:_PROBE_BODY], "big"))
+    return Probe(data[1], data[2:_TAG_END], int.from_bytes(data[_TAG_END:_PROBE_BODY], "big"))
 
 
 class ProbeKey:

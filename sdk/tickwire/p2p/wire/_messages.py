@@ -1,4 +1,4 @@
-"""What members say to each other and to the rendezvous, inside their connections.
+"""The greetings and control messages of members and the rendezvous.
 
 Each is a MessagePack array that starts with its tag. A later version may add fields at the end.
 Every reader raises `Malformed`, and nothing else, for bytes that it cannot use.
@@ -20,8 +20,11 @@ MAX_NODES = 8
 SECRET_SIZE = 16
 THROTTLED_EVERY = 30.0
 
-TRY_AGAIN = 1  # the code in a goodbye from the rendezvous, when the obstacle will pass
-LEAVING = 1  # the code in a goodbye from a member who is leaving the whole session
+# Values of `CloseReason.code`.
+TRY_AGAIN = 1  # from the rendezvous: the refusal is temporary
+LEAVING = 1  # from a member: it is leaving the whole session
+
+GAME_ENDED = CloseReason(Reason.NOT_FOUND, "The game has ended.")
 
 _MAX_BACKLOG = 512 << 10
 
@@ -44,13 +47,17 @@ class WireStruct(msgspec.Struct, array_like=True, frozen=True):
 
 
 class SessionRecord(WireStruct, frozen=True):
-    """All that the rendezvous knows of a session. Members keep it, to bring it back."""
+    """All that the rendezvous knows of a session. Members keep a copy, to restore it from."""
 
     code: Code
     size: Size
     term: Number  # rises with each host that the rendezvous appoints
     serial: Number  # of the roster that `keys` came from
-    keys: Keys  # oldest first, which is the host's
+    keys: Keys  # oldest first
+
+    @property
+    def host_key(self) -> str:
+        return self.keys[0]
 
     @property
     def version(self) -> tuple[int, int]:
@@ -72,7 +79,7 @@ class EnterSession(WireStruct, tag=3, frozen=True):
 
 
 class Registered(WireStruct, tag=4, frozen=True):
-    """Comes again whenever any of it changes."""
+    """The answer to a request. It is sent again whenever any of it changes."""
 
     relay_token: Annotated[bytes, Meta(min_length=RELAY_TOKEN_SIZE, max_length=RELAY_TOKEN_SIZE)]
     public_address: WireAddress
@@ -94,14 +101,14 @@ class HostLost(WireStruct, tag=7, frozen=True):
 
 
 class Leaving(WireStruct, tag=8, frozen=True):
-    """Said to the rendezvous and to every member. Queued messages may still follow."""
+    """Sent to the rendezvous and to every member. Queued messages may still follow."""
 
 
 class Throttled(WireStruct, tag=9, frozen=True):
     """The relay has dropped a datagram of this member's, for a limit of `rate` bytes a second."""
 
     rate: Number
-    shared: bool  # by all sessions
+    shared: bool  # the limit is the node's, for all sessions together
 
 
 # Between members.
@@ -109,7 +116,7 @@ class Throttled(WireStruct, tag=9, frozen=True):
 
 class JoinRequest(WireStruct, tag=16, frozen=True):
     code: Code
-    hello: bytes  # as a client's to a server
+    hello: bytes  # the greeting that a client sends a server
 
 
 class MeshRequest(WireStruct, tag=17, frozen=True):
@@ -172,7 +179,7 @@ def read(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
         check_shape(data, False)
         return decoder.decode(data)
     except (ValueError, msgspec.DecodeError):
-        raise Malformed("a note could not be read") from None
+        raise Malformed("a control message could not be read") from None
 
 
 def write_greeting(message: Request | MemberGreeting) -> bytes:
@@ -205,14 +212,9 @@ def read_from_member(data: bytes) -> FromMember:
     return read(data, _from_member)
 
 
-def backlog(connection: Connection) -> int:
-    """Bytes of notes that the other end has not acknowledged."""
-    return connection.control_backlog()
-
-
 def send(connection: Connection, message: WireStruct, now: float) -> None:
-    """Send a note, or give up on an end that has let too many wait."""
-    if backlog(connection) > _MAX_BACKLOG:
+    """Send a control message, or close the connection if too many are unacknowledged."""
+    if connection.control_backlog() > _MAX_BACKLOG:
         connection.abort(CloseReason(Reason.TOO_SLOW), now)
     else:
         connection.send_control(write(message))

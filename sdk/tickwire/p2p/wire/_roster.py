@@ -35,8 +35,8 @@ _CONTEXT = b"tickwire roster\0"
 class Entry(WireStruct, frozen=True):
     id: Number
     key: Key
-    user: Annotated[bytes, Meta(max_length=32)]  # its digest: each member shows its own `user`
-    address: WireAddress | None  # only on a LAN, where the host saw it
+    user: Annotated[bytes, Meta(max_length=32)]  # a digest: `MemberInfo` carries the value
+    address: WireAddress | None  # as the host sees it; only on a LAN
     absent: bool = False  # the host has not heard it lately, so no joiner waits for it
 
 
@@ -59,7 +59,7 @@ class Roster(WireStruct, frozen=True):
     serial: Number
     size: Size
     last_id: Number
-    requires_login: bool  # a host has had `authenticate`, so every later one needs it
+    requires_login: bool  # a host has had `authenticate`, so later hosts need it
     accepting: bool
     entries: Annotated[list[Entry], Meta(min_length=1, max_length=MAX_MEMBERS)]  # oldest first
     departures: Annotated[list[Departure], Meta(max_length=MAX_MEMBERS)]  # since the last roster

@@ -1,0 +1,27 @@
+"""The states of a member. Each keeps its own data, and only `Member` moves between them.
+
+    Creating ------------------------> Hosting --.
+                                          ^       >--> Ended
+    Joining -----> Following --election---'------'
+
+Any state can go to `Ended`. A host never becomes a follower: if it is replaced, it has ended.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+from tickwire.p2p.member._following import Following
+from tickwire.p2p.member._hosting import Hosting
+from tickwire.p2p.member._joining import Joining
+
+
+class Creating(NamedTuple):
+    """The first host, until it has a code for a session of `size` members."""
+
+    size: int
+
+
+class Ended:
+    """Out of the session. Connections may still be draining."""
+
+
+State: TypeAlias = Creating | Joining | Following | Hosting | Ended

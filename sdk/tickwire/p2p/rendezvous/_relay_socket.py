@@ -1,0 +1,55 @@
+"""A player's end of the relay: a socket on which a `RelayAddress` works like any other address."""
+
+from tickwire.p2p.wire._datagrams import (
+    RELAY_HEADER,
+    read_relayed,
+    relay_id_of,
+    write_relayed,
+)
+from tickwire_transports import Address, RelayAddress, TransportEndpoint
+from tickwire_transports.net import Arrival, DatagramSocket, SocketWrapper
+
+
+class RelaySocket(SocketWrapper):
+    """Adds and strips the relay's header, and counts the header's bytes in the endpoint's totals.
+
+    A relayed datagram that it cannot unwrap is passed up unchanged: give it to `count_refused`.
+    """
+
+    def __init__(self, inner: DatagramSocket, endpoint: TransportEndpoint) -> None:
+        super().__init__(inner)
+        self.token = b""  # empty until `use_node`
+        self._node: tuple[str, int] = ("", 0)
+        self._endpoint = endpoint
+
+    def use_node(self, node: Address, token: bytes) -> None:
+        """Relay through this node from now on, also to addresses that name an earlier one."""
+        self._node, self.token = (node[0], node[1]), token
+
+    def address_of(self, key: str) -> RelayAddress:
+        """The address of the player with this fingerprint."""
+        return RelayAddress(*self._node, relay_id_of(key))
+
+    def send(self, datagrams: list[bytes], addresses: list[Address]) -> None:
+        for index, address in enumerate(addresses):
+            if isinstance(address, RelayAddress):
+                datagrams[index] = write_relayed(self.token, address.peer_id, datagrams[index])
+                addresses[index] = self._node
+                self._endpoint.totals.bytes_sent += RELAY_HEADER
+        self.inner.send(datagrams, addresses)
+
+    def receive(self, limit: int) -> list[Arrival]:
+        arrivals = self.inner.receive(limit)
+        for index, (data, _, age) in enumerate(arrivals):
+            relayed = read_relayed(data)
+            if relayed is not None and relayed.token == self.token:
+                arrivals[index] = relayed.payload, RelayAddress(*self._node, relayed.relay_id), age
+                self._endpoint.totals.bytes_received += RELAY_HEADER
+        return arrivals
+
+    def count_refused(self, data: bytes, source: Address) -> None:
+        """Count a relayed datagram that is cut short, is inside another, or has a wrong token."""
+        if read_relayed(data) is None or isinstance(source, RelayAddress):
+            self._endpoint.refused.malformed += 1
+        else:
+            self._endpoint.refused.unknown += 1
