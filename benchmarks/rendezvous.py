@@ -124,7 +124,7 @@ class Node:
 
 
 class Crowd(Role):
-    """Members as a node sees them once their links are direct, cheap enough to have thousands."""
+    """Members as a node sees them once their routes are direct, cheap enough to have thousands."""
 
     def __init__(self) -> None:
         config = _POLLED
@@ -144,24 +144,28 @@ class Crowd(Role):
 
         def dial(member: Credentials, request: messages.Request) -> None:
             address, now = (target.host, target.port), self.core.time()
-            link = self.core.endpoint.dial(
+            connection = self.core.endpoint.dial(
                 "rudp", self._settings, address, target.pins, now, member
             )
-            link.accept_control(
-                partial(registered, link, isinstance(request, messages.CreateSession))
+            connection.accept_control(
+                partial(registered, connection, isinstance(request, messages.CreateSession))
             )
-            self._requests[link] = request
-            self.unregistered.add(link)
+            self._requests[connection] = request
+            self.unregistered.add(connection)
 
-        def registered(link: Connection, hosts: bool, data: bytes, now: float) -> None:
+        def registered(connection: Connection, hosts: bool, data: bytes, now: float) -> None:
             message = messages.read_from_rendezvous(data)
-            if link in self.unregistered and hosts and isinstance(message, messages.Registered):
+            if (
+                connection in self.unregistered
+                and hosts
+                and isinstance(message, messages.Registered)
+            ):
                 messages.send(
-                    link, messages.MemberList(1, [each.fingerprint for each in members]), now
+                    connection, messages.MemberList(1, [each.fingerprint for each in members]), now
                 )
                 for member in members[1:]:
                     dial(member, messages.EnterSession(message.sealed.record.code, None))
-            self.unregistered.discard(link)
+            self.unregistered.discard(connection)
 
         dial(members[0], messages.CreateSession(SIZE))
 
@@ -208,7 +212,7 @@ def hold(nodes: list[Node], load: Load) -> list[tuple[float, float]]:
 
 @contextmanager
 def sessions(node: Node, count: int, route: str) -> Iterator[list[tw.Session]]:
-    """The real members of `count` full sessions, once every link takes `route`."""
+    """The real members of `count` full sessions, once every connection takes `route`."""
     members: list[tw.Session] = []
 
     def add(start: Callable[..., tw.Session], *code: str) -> None:

@@ -63,7 +63,7 @@ class NodeStats:
 
 
 def prefix_of(ip: str) -> str:
-    """What per-address limits apply to: an IPv4 address, or an IPv6 /64, as one home gets."""
+    """What per-address limits apply to: an IPv4 address, or the IPv6 /64 that one home has."""
     return str(ip_network((ip.partition("%")[0], 64), strict=False)) if ":" in ip else ip
 
 

@@ -34,9 +34,9 @@ class Participant:
         self.room: Room | None = None
         self.last_sent: Registered | None = None
         self.leaving = False
-        self.was_member = False
+        self.was_member = False  # now or earlier
         self.throttled_at = -NEVER
-        self.expires_at = now + _GUEST_TIME
+        self.expires_at = now + _GUEST_TIME  # NEVER while it is a member
         self.quota = TokenBucket(_GUEST_RATE, _GUEST_BURST)
         self.control_quota = TokenBucket(_CONTROL_RATE, _CONTROL_BURST)
 
@@ -51,7 +51,7 @@ class Room:
         self.record = record
         self.participants: dict[bytes, Participant] = {}  # by relay id
         self.quota = TokenBucket(limits.relay_rate, limits.relay_rate)
-        self.claimed_at = now
+        self.claimed_at = now  # when the lease on its code was last renewed
         self.restore_ends = now + _RESTORE_GRACE if restored else now
 
     def set_record(self, record: SessionRecord, now: float) -> None:
