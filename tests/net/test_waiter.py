@@ -10,7 +10,7 @@ import time
 import pytest
 from net_support import only_c
 
-from tickwire_transports.net.waiter import Bell, Waiter
+from tickwire_transports.net.waiter import Waiter, Waker
 
 LONG = 20  # A wait that should end early and takes half of this has slept through its cause.
 unix = pytest.mark.skipif(sys.platform == "win32", reason="needs Unix signals and descriptors")
@@ -61,11 +61,11 @@ def test_another_thread_ends_a_wait(waiter, timeout):
 def test_closing_ends_a_wait_and_later_calls_do_nothing(waiter):
     with soon(waiter.close):
         assert slept(waiter, LONG) < LONG / 2
-    with contextlib.closing(Waiter([])) as heir:
+    with contextlib.closing(Waiter([])) as successor:
         waiter.wake()
         waiter.close()
         assert slept(waiter, LONG) < LONG / 2
-        assert slept(heir, 0.04) >= 0.02
+        assert slept(successor, 0.04) >= 0.02
 
 
 def test_a_datagram_ends_every_wait_until_it_is_read(bind):
@@ -159,19 +159,19 @@ def test_on_windows_ctrl_c_is_noticed_though_it_interrupts_no_system_call(monkey
 
 
 @pytest.mark.parametrize("kind", ["eventfd where there is one", "socket pair"])
-def test_a_bell_is_readable_from_ring_to_clear(monkeypatch, kind):
+def test_a_waker_is_readable_from_wake_to_clear(monkeypatch, kind):
     if kind == "socket pair":
         monkeypatch.delattr(os, "eventfd", raising=False)
-    with contextlib.closing(Bell()) as bell, selectors.DefaultSelector() as selector:
-        selector.register(bell, selectors.EVENT_READ)
-        bell.clear()
+    with contextlib.closing(Waker()) as waker, selectors.DefaultSelector() as selector:
+        selector.register(waker, selectors.EVENT_READ)
+        waker.clear()
         assert not selector.select(0)
         for _ in range(1000):  # More than a socket pair holds, on Linux.
-            bell.ring()
+            waker.wake()
         assert selector.select(LONG)
-        bell.clear()
+        waker.clear()
         assert not selector.select(0)
-    bell.ring()
-    bell.clear()
-    bell.close()
-    assert bell.fileno() == -1
+    waker.wake()
+    waker.clear()
+    waker.close()
+    assert waker.fileno() == -1

@@ -13,10 +13,10 @@ from tickwire.testing import Network
 
 FRAME = 1 / 30
 
-_SEATS = 3
+_MAX_PLAYERS = 3
 _BACKLOG = 200_000  # bytes queued for a peer, past which a game would hold back
 _DRAIN_LIMIT = 180.0
-_MISHAP_EVERY = 6.0
+_DISRUPTION_INTERVAL = 6.0
 
 
 class Game:
@@ -30,7 +30,7 @@ class Game:
         network: Network | None,
         *,
         burst: int,
-        stay: float,
+        play_time: float,
     ) -> None:
         self.open = True
         self.players: dict[int, Player] = {}
@@ -39,12 +39,12 @@ class Game:
         self._transports = transports
         self._network = network
         self._burst = burst
-        self._stay = stay
-        self._chance = chance = random.Random(seed)
-        self._traffic = Traffic(chance)
+        self._play_time = play_time
+        self._rng = rng = random.Random(seed)
+        self._traffic = Traffic(rng)
         self._exits = [way for way in EXITS if network or way != "crash"] + ["drain", "close"]
         self._config = tw.Config(
-            background=network is None or chance.random() < 0.25,
+            background=network is None or rng.random() < 0.25,
             connect_timeout=40.0,
             packet_budget=1200 if "quic" in transports else profile.packet_budget,
         )
@@ -59,10 +59,10 @@ class Game:
 
     def frame(self) -> None:
         now = self.server.time()
-        if self.open and sum(not player.left for player in self.players.values()) < _SEATS:
+        if self.open and sum(not player.left for player in self.players.values()) < _MAX_PLAYERS:
             self._join()
         for event in self.server.poll():
-            self.players[event.peer.user].far.handle(event)  # type: ignore[union-attr]
+            self.players[event.peer.user].server_end.handle(event)  # type: ignore[union-attr]
         for player in list(self.players.values()):
             self._play(player, now)
         self._broadcast(now)
@@ -75,13 +75,13 @@ class Game:
         client = tw.connect(
             self.server.invite(),
             SCHEMA,
-            transport=self._chance.choice(self._transports),
+            transport=self._rng.choice(self._transports),
             login=number,
             wait=False,
             config=self._config,
             network=host,
         )
-        self.players[number] = Player(number, client, host, self._chance.choice(self._exits))
+        self.players[number] = Player(number, client, host, self._rng.choice(self._exits))
 
     def _play(self, player: Player, now: float) -> None:
         if player.host is not None:
@@ -90,53 +90,57 @@ class Game:
             return
         if self._talks(player, now):
             self._talk(player)
-            self._suffer(player, now)
+            self._disrupt(player, now)
         for event in player.client.poll():
             if isinstance(event, tw.ConnectFailed):
                 self._fail(player, event)
             else:
-                player.near.handle(event)
+                player.client_end.handle(event)
         if player.leaves_at is None:
-            if player.near.live and player.far.live:
-                player.leaves_at = now + self._chance.uniform(0.1, 1.0) * self._stay
+            if player.client_end.live and player.server_end.live:
+                player.leaves_at = now + self._rng.uniform(0.1, 1.0) * self._play_time
         elif now > player.leaves_at + _DRAIN_LIMIT:
             owed = len(player.up.owed(True)), len(player.down.owed(True))
-            raise Broken(f"client {player.number} never finished its {player.way_out}; owed {owed}")
+            raise Broken(
+                f"client {player.number} never finished its {player.exit_kind}; owed {owed}"
+            )
         elif now >= player.leaves_at and not player.left and self._may_leave(player, now):
             player.leave(self.server, self._profile.healthy)
-        if player.left and not player.near.live and not player.far.live:
+        if player.left and not player.client_end.live and not player.server_end.live:
             self._retire(player)
 
     def _talks(self, player: Player, now: float) -> bool:
         return player.leaves_at is not None and now < player.leaves_at
 
     def _talk(self, player: Player) -> None:
-        for end in (player.near, player.far):
+        for end in (player.client_end, player.server_end):
             if end.peer is not None and end.peer.stats.queued_bytes < _BACKLOG:
-                self._traffic.send(end.peer, [end.outgoing], self._chance.randint(0, self._burst))
+                self._traffic.send(end.peer, [end.outgoing], self._rng.randint(0, self._burst))
 
     def _broadcast(self, now: float) -> None:
         audience = [self.players[peer.user] for peer in self.server.peers]
         if audience and all(self._talks(player, now) for player in audience):
             self._traffic.send(self.server, [player.down for player in audience], 2)
 
-    def _suffer(self, player: Player, now: float) -> None:
-        chance, profile, host = self._chance, self._profile, player.host
-        odds = FRAME / min(_MISHAP_EVERY, self._stay / 2)
-        if host is None or now < player.offline_until + _MISHAP_EVERY * bool(player.offline_until):
+    def _disrupt(self, player: Player, now: float) -> None:
+        rng, profile, host = self._rng, self._profile, player.host
+        probability = FRAME / min(_DISRUPTION_INTERVAL, self._play_time / 2)
+        if host is None or now < player.offline_until + _DISRUPTION_INTERVAL * bool(
+            player.offline_until
+        ):
             return
-        if profile.outage and chance.random() < odds:
+        if profile.outage and rng.random() < probability:
             self.tally["outages"] += 1
-            player.offline_until = now + chance.uniform(0, profile.outage)
-        if profile.moves and chance.random() < odds:
+            player.offline_until = now + rng.uniform(0, profile.outage)
+        if profile.moves and rng.random() < probability:
             self.tally["moves"] += 1
             host.ip = "10.200.{}.{}".format(*divmod(self.tally["moves"], 256))
-        if profile.pause and chance.random() < odds:
-            player.paused_until = now + chance.uniform(0, profile.pause)
+        if profile.pause and rng.random() < probability:
+            player.paused_until = now + rng.uniform(0, profile.pause)
 
     def _may_leave(self, player: Player, now: float) -> bool:
         healthy = self._profile.healthy
-        if player.way_out == "drain":
+        if player.exit_kind == "drain":
             return player.up.drained(healthy) and player.down.drained(healthy)
         return True
 
@@ -147,10 +151,14 @@ class Game:
             raise Broken(f"client {player.number} could not connect: {event!r}")
         self.tally["failed joins"] += 1
         player.failed = player.left = True
-        player.far.expected = {tw.Reason.TIMEOUT, tw.Reason.MAX_RETRIES, tw.Reason.CLOSED_BY_PEER}
+        player.server_end.expected = {
+            tw.Reason.TIMEOUT,
+            tw.Reason.MAX_RETRIES,
+            tw.Reason.CLOSED_BY_PEER,
+        }
 
     def _retire(self, player: Player) -> None:
-        player.check_last_words()
+        player.check_graceful_close()
         player.client.close(linger=0, wait=False)
         self.tally["messages"] += player.up.arrived + player.down.arrived
         self.tally["receipts"] += player.up.receipts + player.down.receipts

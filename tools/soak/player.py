@@ -53,14 +53,14 @@ class End:
 
 
 class Player:
-    def __init__(self, number: int, client: tw.Client, host: Host | None, way_out: str) -> None:
+    def __init__(self, number: int, client: tw.Client, host: Host | None, exit_kind: str) -> None:
         self.number = number
         self.client = client
         self.host = host
-        self.way_out = way_out
+        self.exit_kind = exit_kind
         self.up, self.down = Flow(), Flow()
-        self.near = End(f"client {number}", self.up, self.down)
-        self.far = End(f"the server, for client {number},", self.down, self.up)
+        self.client_end = End(f"client {number}", self.up, self.down)
+        self.server_end = End(f"the server, for client {number},", self.down, self.up)
         self.failed = False  # to connect
         self.leaves_at: float | None = None
         self.left = False
@@ -68,16 +68,18 @@ class Player:
         self.paused_until = 0.0
 
     def leave(self, server: tw.Server, healthy: bool) -> None:
-        assert self.far.peer is not None
+        assert self.server_end.peer is not None
         self.left = True
-        for end, reason in zip((self.near, self.far), EXITS[self.way_out], strict=True):
-            lost_goodbye = reason is Reason.TIMEOUT or not (healthy or reason is Reason.CLOSED)
-            end.expected = {reason} | (_SILENCE if lost_goodbye else set())
-        if self.way_out == "kick":
-            server.kick(self.far.peer)
-        elif self.way_out == "disconnect":
-            self.far.peer.disconnect()
-        elif self.way_out == "crash":
+        for end, reason in zip(
+            (self.client_end, self.server_end), EXITS[self.exit_kind], strict=True
+        ):
+            close_may_be_lost = reason is Reason.TIMEOUT or not (healthy or reason is Reason.CLOSED)
+            end.expected = {reason} | (_SILENCE if close_may_be_lost else set())
+        if self.exit_kind == "kick":
+            server.kick(self.server_end.peer)
+        elif self.exit_kind == "disconnect":
+            self.server_end.peer.disconnect()
+        elif self.exit_kind == "crash":
             self.offline_until = float("inf")
             if self.host is not None:
                 self.host.online = False
@@ -85,9 +87,9 @@ class Player:
         else:
             self.client.close(linger=120, wait=False)
 
-    def check_last_words(self) -> None:
+    def check_graceful_close(self) -> None:
         """A graceful close must have delivered all that was reliable."""
-        if self.way_out == "close" and not self.failed:
+        if self.exit_kind == "close" and not self.failed:
             if not self.client.close(wait=False):
                 raise Broken(f"client {self.number} closed with messages unacknowledged")
             if owed := self.up.owed():

@@ -54,7 +54,7 @@ class Flow:
         self._newest_sent: dict[int | None, int] = {}  # of the reliable sequenced, by key
         self._newest: dict[tuple[str, int | None], int] = {}
         self._unsettled: dict[int, Lane] = {}
-        self._doubted: list[int] = []  # reliable, and yet unconfirmed
+        self._unconfirmed: list[int] = []  # reliable, and yet unconfirmed
 
     def sent(self, number: int, message: bytes, lane: Lane, key: int | None, receipt: bool) -> None:
         self._missing[number] = (message, lane, key)
@@ -90,7 +90,7 @@ class Flow:
         if delivered and number in self._missing:
             raise Broken(f"message {number} on {lane.name} was Delivered before any poll had it")
         if lane.complete and not delivered:
-            self._doubted.append(number)
+            self._unconfirmed.append(number)
         self.receipts += 1
 
     def owed(self, unreliable_too: bool = False) -> list[int]:
@@ -106,8 +106,8 @@ class Flow:
 
     def drained(self, unreliable_too: bool) -> bool:
         """Whether all has arrived, and been answered. Only for a connection that is still up."""
-        if self._doubted:
-            raise Broken(f"reliable message {self._doubted[0]} was Unconfirmed on a live link")
+        if self._unconfirmed:
+            raise Broken(f"reliable message {self._unconfirmed[0]} was Unconfirmed on a live link")
         waiting = self._unsettled or any(self._order.values())
         return not waiting and not self.owed(unreliable_too)
 

@@ -40,7 +40,7 @@ _GAUGES: dict[str, tuple[Callable[[], int], int]] = {
 }
 
 
-class _Resident:
+class _LastingConnection:
     """A connection that lasts the whole run, with inputs going up and state coming down."""
 
     def __init__(self, transport: str, cleanup: ExitStack) -> None:
@@ -71,15 +71,15 @@ def growth(readings: list[int]) -> float:
 def soak(minutes: float, transports: list[str], seed: int) -> bool:
     readings: dict[str, list[int]] = {name: [] for name in _GAUGES}
     with ExitStack() as cleanup:
-        game = Game(PROFILES["perfect"], transports, seed, None, burst=4, stay=2.0)
+        game = Game(PROFILES["perfect"], transports, seed, None, burst=4, play_time=2.0)
         cleanup.enter_context(closing(game))
-        residents = [_Resident(transport, cleanup) for transport in transports]
+        lasting = [_LastingConnection(transport, cleanup) for transport in transports]
         started = time.monotonic()
         for sample in range(1, _SAMPLES + 1):
             while time.monotonic() - started < minutes * 60 * sample / _SAMPLES:
                 game.frame()
-                for resident in residents:
-                    resident.frame()
+                for connection in lasting:
+                    connection.frame()
                 time.sleep(FRAME)
             gc.collect()
             for name, (read, _) in _GAUGES.items():

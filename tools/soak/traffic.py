@@ -13,15 +13,15 @@ _KEYS = (None, 0, 1, 2, 3, 4, 5, 1 << 40, -7)
 
 
 class Traffic:
-    def __init__(self, chance: random.Random) -> None:
+    def __init__(self, rng: random.Random) -> None:
         self.sent = 0
-        self._chance = chance
+        self._rng = rng
 
     def send(self, sender: tw.Peer | tw.Server, flows: Sequence[Flow], count: int) -> None:
         """Send up to `count` messages, in a few runs, and enter each in all of `flows`."""
-        chance = self._chance
+        rng = self._rng
         while count > 0:
-            run = chance.randint(1, count)
+            run = rng.randint(1, count)
             count -= run
             try:
                 self._send_run(sender, flows, run)
@@ -30,17 +30,17 @@ class Traffic:
                     raise
 
     def _send_run(self, sender: tw.Peer | tw.Server, flows: Sequence[Flow], count: int) -> None:
-        roll = self._chance.random
-        lane = self._chance.choice(LANES)
+        roll = self._rng.random
+        lane = self._rng.choice(LANES)
         channel = lane.name
         keyed = (
             sender.send_reliable_sequenced if lane.reliable else sender.send_unreliable_sequenced
         )
         for _ in range(count):
             number = self.sent = self.sent + 1
-            luck = roll()
-            size = int(luck * 24)
-            if luck < 0.004:
+            draw = roll()
+            size = int(draw * 24)
+            if draw < 0.004:
                 size = int((150_000 if lane.reliable else 20_000) ** roll())
             start = int(roll() * (len(_NOISE) - size))
             message = number.to_bytes(4, "big") + _NOISE[start : start + size]

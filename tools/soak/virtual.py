@@ -48,7 +48,7 @@ def play(run: Run) -> Outcome:
     seed = run.seed << 32 | zlib.crc32(f"{run.profile} {run.transport}".encode())
     network = Network(seed, profile.link)
     burst = min(_BURST, int((profile.link.bandwidth or 1e9) / _SLOW_BYTES_PER_MESSAGE))
-    game = Game(profile, [run.transport], seed, network, burst=burst, stay=run.seconds)
+    game = Game(profile, [run.transport], seed, network, burst=burst, play_time=run.seconds)
     try:
         while game.open or game.players:
             game.frame()
@@ -64,9 +64,14 @@ def play(run: Run) -> Outcome:
 
 
 def soak(
-    profiles: list[str], transports: list[str], seed: int, seconds: float, least: int, jobs: int
+    profiles: list[str],
+    transports: list[str],
+    seed: int,
+    seconds: float,
+    min_messages: int,
+    jobs: int,
 ) -> bool:
-    """Play every profile on every transport, with one seed after another, to `least` messages."""
+    """Run every profile on every transport, seed after seed, until `min_messages` have arrived."""
     started = time.monotonic()
     total: Counter[str] = Counter()
     with ProcessPoolExecutor(jobs) as pool:
@@ -78,7 +83,7 @@ def soak(
                 verdict = f"FAILED\n{failure}Replay it: {run.command()}" if failure else "ok"
                 title = f"{run.profile:17} {run.transport} seed {run.seed}"
                 print(f"{title} {tally['messages']:9,} messages  {verdict}", flush=True)
-            if total["failures"] or total["messages"] >= least:
+            if total["failures"] or total["messages"] >= min_messages:
                 break
     figures = ", ".join(f"{count:,} {name}" for name, count in sorted(total.items()))
     print(f"{len(profiles)} profiles in {time.monotonic() - started:.0f} s: {figures}")

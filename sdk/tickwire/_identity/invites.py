@@ -39,9 +39,9 @@ def parse_bind(address: object) -> tuple[str, int]:
         ConfigError: It is none of these.
     """
     if isinstance(address, str):
-        return _split(_tidy(address), lowest_port=0)
+        return _split_host_port(_strip_pasted(address), lowest_port=0)
     if isinstance(address, tuple | list) and len(address) == 2:
-        return _host(address[0]), integer("The port", address[1], 0, 65535)
+        return _parse_host(address[0]), integer("The port", address[1], 0, 65535)
     raise refusal("The address", "':port', 'host:port' or (host, port)", address)
 
 
@@ -57,11 +57,13 @@ def parse_target(target: object, trust: object, *, pin_advice: str = _PIN_ADVICE
     pin = None
     invite = False
     if isinstance(target, str):
-        text = _tidy(target)
+        text = _strip_pasted(target)
         invite = _is_invite(text)
-        host, port, pin = _read_invite(text) if invite else (*_split(text, lowest_port=1), None)
+        host, port, pin = (
+            _read_invite(text) if invite else (*_split_host_port(text, lowest_port=1), None)
+        )
     elif isinstance(target, tuple | list) and len(target) == 2:
-        host, port = _host(target[0]), integer("The port", target[1], 1, 65535)
+        host, port = _parse_host(target[0]), integer("The port", target[1], 1, 65535)
     else:
         raise refusal("The target", "an invite, 'host:port' or (host, port)", target)
     if not host:
@@ -77,24 +79,25 @@ def parse_target(target: object, trust: object, *, pin_advice: str = _PIN_ADVICE
         pins = frozenset([pin])
     elif trust is None and not is_loopback(host):
         cause = "The invite is cut short: it has no '#fingerprint'. " if invite else ""
-        problem = f"{cause}Nothing says how to recognise the server at {_join(host, port)}."
+        address = format_host_port(host, port)
+        problem = f"{cause}Nothing says how to recognise the server at {address}."
         raise ConfigError(f"{problem} {pin_advice}".rstrip())
     return Target(host, port, pins)
 
 
 def format_invite(host: str, port: int, fingerprint: str) -> str:
     """The invite that `parse_target` reads. Raises ConfigError for a host or port it could not."""
-    clean_host = _host(host)
+    clean_host = _parse_host(host)
     if not clean_host:
         raise refusal("An invite's host", "a name or an IP address", host)
-    return f"{_SCHEME}{_join(clean_host, integer('The port', port, 1, 65535))}#{fingerprint}"
+    return f"{_SCHEME}{format_host_port(clean_host, integer('The port', port, 1, 65535))}#{fingerprint}"
 
 
-def _join(host: str, port: int) -> str:
+def format_host_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _tidy(text: str) -> str:
+def _strip_pasted(text: str) -> str:
     """Take off what chat programs, shells and sentences put around pasted text."""
     if len(text) > _MAX_TEXT:
         raise ConfigError(f"{shown(text)} is too long for an address, invite or fingerprint.")
@@ -111,8 +114,8 @@ def _read_invite(text: str) -> tuple[str, int, str | None]:
     address = address.removesuffix("/")
     if not mark and not re.fullmatch(r"(\[.*\]|[^\[]*):[0-9]+", address):
         raise ConfigError(f"The invite is cut short: it has no port or fingerprint. {_COPY_AGAIN}")
-    host, port = _split(address, lowest_port=1)
-    return host, port, _fingerprint("The invite's fingerprint", fingerprint) if mark else None
+    host, port = _split_host_port(address, lowest_port=1)
+    return host, port, parse_fingerprint("The invite's fingerprint", fingerprint) if mark else None
 
 
 def _is_invite(text: str) -> bool:
@@ -128,13 +131,15 @@ def _read_trust(trust: object) -> frozenset[str] | None:
     for item in trust if isinstance(trust, Iterable) and not isinstance(trust, str) else [trust]:
         if not isinstance(item, str) or item.lower() == "any":
             raise refusal("trust", wanted, trust)
-        pins.add(_fingerprint("The fingerprint in trust=", _tidy(item).replace(" ", "")))
+        pins.add(
+            parse_fingerprint("The fingerprint in trust=", _strip_pasted(item).replace(" ", ""))
+        )
     if not pins:
         raise refusal("trust", wanted, trust)
     return frozenset(pins)
 
 
-def _fingerprint(what: str, text: str) -> str:
+def parse_fingerprint(what: str, text: str) -> str:
     text = text.rstrip("=")
     count = f"it has {len(text)} characters instead of {FINGERPRINT_LENGTH}"
     if stray := re.search("[^A-Za-z2-7]", text):
@@ -149,7 +154,7 @@ def _fingerprint(what: str, text: str) -> str:
     return text.lower()
 
 
-def _split(text: str, lowest_port: int) -> tuple[str, int]:
+def _split_host_port(text: str, lowest_port: int) -> tuple[str, int]:
     if "://" in text:
         raise ConfigError(
             f"{shown(text)} is not 'host:port'. Only connect takes a URL, and only an invite, "
@@ -166,10 +171,10 @@ def _split(text: str, lowest_port: int) -> tuple[str, int]:
         )
     if not re.fullmatch("[0-9]{1,9}", port):
         raise refusal("The port", f"a number from {lowest_port} to 65,535", port)
-    return _host(host), integer("The port", int(port), lowest_port, 65535)
+    return _parse_host(host), integer("The port", int(port), lowest_port, 65535)
 
 
-def _host(host: object) -> str:
+def _parse_host(host: object) -> str:
     """An IP address in its usual form, a name in lower-case ASCII, or the empty string."""
     if isinstance(host, ipaddress.IPv4Address | ipaddress.IPv6Address):
         host = str(host)

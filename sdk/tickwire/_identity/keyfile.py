@@ -40,7 +40,7 @@ def read_key(path: KeyPath, kind: str) -> bytes:
         ConfigError: The file is missing, unreadable, damaged, newer or of another kind.
     """
     name = _file_name(path, kind)
-    with _explained("read", name, kind):
+    with _as_config_error("read", name, kind):
         return _parse(_read(name), name, kind)
 
 
@@ -51,7 +51,7 @@ def write_key(path: KeyPath, kind: str, key: bytes) -> None:
         ConfigError: The file cannot be written, or already holds something else.
     """
     name = _file_name(path, kind)
-    with _explained("write", name, kind):
+    with _as_config_error("write", name, kind):
         empty = os.path.exists(name) and not _read(name)
         if empty or not os.path.exists(name):
             _create(name, _format(kind, key), replace=empty)
@@ -69,9 +69,9 @@ def read_or_create_key(path: KeyPath, kind: str) -> bytes:
     """
     name = _file_name(path, kind)
     if not os.path.exists(name):
-        with _explained("write", name, kind):
+        with _as_config_error("write", name, kind):
             _create(name, _format(kind, os.urandom(KEY_SIZE)), replace=False)
-    with _explained("read", name, kind):
+    with _as_config_error("read", name, kind):
         for _ in range(10):  # an empty file may be another process's claim: see _publish
             if content := _read(name):
                 break
@@ -93,7 +93,7 @@ def _title(name: str, kind: str) -> str:
 
 
 @contextlib.contextmanager
-def _explained(verb: str, name: str, kind: str) -> Iterator[None]:
+def _as_config_error(verb: str, name: str, kind: str) -> Iterator[None]:
     try:
         yield
     except (OSError, UnicodeEncodeError) as error:
@@ -114,7 +114,7 @@ def _format(kind: str, key: bytes) -> bytes:
     ).encode()
 
 
-def _words(content: bytes) -> str:
+def _normalize(content: bytes) -> str:
     """The file's words, in lower case and one space apart, however an editor has saved it."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
@@ -130,7 +130,7 @@ def _words(content: bytes) -> str:
 def _parse(content: bytes, name: str, kind: str) -> bytes:
     title = _title(name, kind)
     remedy = "Restore it from a backup, or delete it to start again with a new key."
-    words = _words(content)
+    words = _normalize(content)
     if not words:
         raise ConfigError(f"{title} is empty. {remedy}")
     header = _HEADER.match(words)
@@ -170,20 +170,20 @@ def _create(name: str, content: bytes, *, replace: bool) -> None:
     name = os.path.realpath(name)
     folder = os.path.dirname(name)
     os.makedirs(folder, mode=0o700, exist_ok=True)
-    draft = os.path.join(folder, f".tickwire-{os.urandom(8).hex()}.tmp")
+    temporary = os.path.join(folder, f".tickwire-{os.urandom(8).hex()}.tmp")
     try:
-        with open(draft, "xb", opener=_owner_only) as file:
+        with open(temporary, "xb", opener=_owner_only) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         if replace:
-            os.replace(draft, name)
+            os.replace(temporary, name)
         else:
             with contextlib.suppress(FileExistsError):
-                _publish(draft, name)
+                _publish(temporary, name)
     finally:
         with contextlib.suppress(OSError):
-            os.unlink(draft)
+            os.unlink(temporary)
     with contextlib.suppress(OSError):  # Windows cannot open a folder, and need not
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -192,15 +192,15 @@ def _create(name: str, content: bytes, *, replace: bool) -> None:
             os.close(descriptor)
 
 
-def _publish(draft: str, name: str) -> None:
+def _publish(temporary: str, name: str) -> None:
     """Give the draft its name, or raise FileExistsError if the name is taken."""
     try:
-        os.link(draft, name)
+        os.link(temporary, name)
     except FileExistsError:
         raise
     except OSError:  # no hard links, as on FAT: claim the name with an empty file first
         open(name, "xb", opener=_owner_only).close()
-        os.replace(draft, name)
+        os.replace(temporary, name)
 
 
 def _owner_only(name: str, flags: int) -> int:

@@ -167,11 +167,11 @@ class Codec:
         return self._make_message(data, declared.tag, declared.channel, delivery, channel, key)
 
     def _make_message(
-        self, data: bytes, tag: int, own_channel: int, delivery: int, channel: object, key: object
+        self, data: bytes, tag: int, type_channel: int, delivery: int, channel: object, key: object
     ) -> Message:
         number = delivery
-        if channel is not None or own_channel >= 0 or delivery < 0:
-            number = self._choose_channel(own_channel, delivery, channel)
+        if channel is not None or type_channel >= 0 or delivery < 0:
+            number = self._choose_channel(type_channel, delivery, channel)
             delivery = self.deliveries[number]
         if len(data) > self._max_size or (delivery >= UNRELIABLE and len(data) > MAX_UNRELIABLE):
             if delivery >= UNRELIABLE and self._max_size > MAX_UNRELIABLE:
@@ -181,12 +181,12 @@ class Codec:
             return Message(number, data, tag, NO_KEY, 0)
         return Message(number, data, tag, _wire_key(key), 0)
 
-    def _choose_channel(self, own_channel: int, delivery: int, channel: object) -> int:
-        number = own_channel if channel is None else self.channel_number(channel)
+    def _choose_channel(self, type_channel: int, delivery: int, channel: object) -> int:
+        number = type_channel if channel is None else self.channel_number(channel)
         if delivery == FOR_REPLY:
             # `channel` is the request's. An awaited reply is decoded ahead of earlier messages, and
             # a pipeline's stages must see messages in order, so channels with stages are avoided.
-            for choice in (own_channel, number):
+            for choice in (type_channel, number):
                 ordinary = choice >= 0 and self.deliveries[choice] <= RELIABLE_UNORDERED
                 if ordinary and not self.layout.channels[choice].pipeline:
                     return choice
@@ -247,11 +247,11 @@ def _explain(declared: DeclaredType, error: Exception) -> str:
     """The error's text, with a field's name where an array-like Struct gives only its place."""
     text = str(error)[:300]
     fields: tuple[str, ...] = getattr(declared.type, "__struct_fields__", ())
-    place = re.search(r"`\$\[(\d+)\]", text)
-    if place is not None and fields:
-        index = int(place[1]) - (declared.type.__struct_config__.tag is not None)
+    position = re.search(r"`\$\[(\d+)\]", text)
+    if position is not None and fields:
+        index = int(position[1]) - (declared.type.__struct_config__.tag is not None)
         if 0 <= index < len(fields):
-            return text.replace(place[0], f"`$.{fields[index]}")
+            return text.replace(position[0], f"`$.{fields[index]}")
     return text
 
 

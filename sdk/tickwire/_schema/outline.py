@@ -46,13 +46,13 @@ def build(
     parts = describe(message.type for message in types)
     for channel in channels:
         stages = [type(stage).__name__ for stage in channel.pipeline if stage.changes_wire]
-        parts[f"channel '{channel.name}'"] = _present(
+        parts[f"channel '{channel.name}'"] = _without_none(
             delivery=channel.delivery.name,
             capacity=channel.capacity,
             pipeline=", ".join(stages) or None,
         )
     for message in types:
-        parts[f"type {message.type.__name__}"] |= _present(
+        parts[f"type {message.type.__name__}"] |= _without_none(
             channel=message.channel,
             max_size=message.max_size,
             sender=message.sender,  # never None, which tells a message from a type inside one
@@ -74,7 +74,7 @@ def differences(ours: bytes, theirs: bytes, us: str = "here", them: str = "there
     `us` and `them` say where each side is, such as "on the server" and "on the client".
     """
     mine, other = _read(ours), _read(theirs)
-    text = f"The schemas differ: {_title(mine)} {us}, {_title(other)} {them}."
+    text = f"The schemas differ: {_describe_schema(mine)} {us}, {_describe_schema(other)} {them}."
     if mine is None or other is None or not mine.name or not other.name:
         return text
     findings = list(_compare(mine, other, us, them))
@@ -86,7 +86,7 @@ def differences(ours: bytes, theirs: bytes, us: str = "here", them: str = "there
     return text
 
 
-def _present(**settings: object) -> dict[str, str]:
+def _without_none(**settings: object) -> dict[str, str]:
     return {name: str(value) for name, value in settings.items() if value is not None}
 
 
@@ -110,7 +110,7 @@ def _clip(text: str, limit: int = 50) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
-def _title(outline: _Outline | None) -> str:
+def _describe_schema(outline: _Outline | None) -> str:
     if outline is None:
         return "a schema that cannot be read"
     return f"'{_clip(outline.name)}' version {outline.version}" if outline.name else "no schema"

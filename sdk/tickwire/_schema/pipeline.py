@@ -10,8 +10,8 @@ from tickwire._checks import MAX_MESSAGE_SIZE
 _STORED = b"\x00"
 _DEFLATED = b"\x01"
 _RAW_DEFLATE = -15  # no header or checksum: packets are authenticated already
-_WORTH_TRYING = 32
-_LARGE = 64 << 10  # beyond this, the fastest level keeps a send from costing frames
+_MIN_COMPRESS_SIZE = 32
+_FAST_LEVEL_ABOVE = 64 << 10  # beyond this, the fastest level keeps a send from costing frames
 _STAGE_ALLOWANCE = 1024  # what a stage ahead of Compress may have added to a message
 
 # A context variable, so that the limit also reaches a Compress that a game subclasses or wraps.
@@ -60,8 +60,8 @@ class Compress(Stage):
 
     def outgoing(self, data: bytes) -> bytes:
         """Return `data` compressed. The result is at most one byte longer."""
-        if len(data) >= _WORTH_TRYING:
-            deflated = zlib.compress(data, 1 if len(data) > _LARGE else 6, _RAW_DEFLATE)
+        if len(data) >= _MIN_COMPRESS_SIZE:
+            deflated = zlib.compress(data, 1 if len(data) > _FAST_LEVEL_ABOVE else 6, _RAW_DEFLATE)
             if len(deflated) < len(data):
                 return _DEFLATED + deflated
         return _STORED + data

@@ -39,7 +39,7 @@ def check_key(cls: type, key: str) -> None:
     """Raise ConfigError unless `key` names a field of `cls` that always holds an int."""
     record = _inspect(cls)
     assert isinstance(record, _Record)
-    fields = {field.name: _bare(field.type) for field in record.fields}
+    fields = {field.name: _without_metadata(field.type) for field in record.fields}
     if key not in fields:
         raise ConfigError(
             f"{cls.__name__} has no field {key!r} to use as its key. "
@@ -67,14 +67,14 @@ def _inspect(cls: type) -> kinds.Type:
         raise ConfigError(f"{cls.__name__} cannot be encoded as a message: {error}") from error
 
 
-def _bare(kind: kinds.Type) -> kinds.Type:
+def _without_metadata(kind: kinds.Type) -> kinds.Type:
     """The type without its documentation."""
     while isinstance(kind, kinds.Metadata):
         kind = kind.type
     return kind
 
 
-def _word(kind: kinds.Type) -> str:
+def _kind_name(kind: kinds.Type) -> str:
     return type(kind).__name__.removesuffix("Type").lower()
 
 
@@ -90,7 +90,7 @@ def _class_of(kind: _Record) -> Any:
 
 def _hashable(kind: kinds.Type, within: tuple[type, ...] = ()) -> bool:
     """Whether a decoded value may be a set's member or a dict's key."""
-    kind = _bare(kind)
+    kind = _without_metadata(kind)
     if isinstance(kind, kinds.UnionType):
         return all(_hashable(member, within) for member in kind.types)
     if isinstance(kind, kinds.TupleType):
@@ -117,7 +117,7 @@ class _Describer:
 
     def text(self, kind: kinds.Type, where: str) -> str:
         """Describe a type that was met at `where`, a path such as "Chat.text"."""
-        kind = _bare(kind)
+        kind = _without_metadata(kind)
         if isinstance(kind, _Record):
             return self._record(kind, where)
         if isinstance(kind, kinds.CustomType):
@@ -129,7 +129,8 @@ class _Describer:
             )
         if isinstance(kind, kinds.UnionType):
             members = sorted(
-                map(_bare, kind.types), key=lambda one: (_word(one), ascii(getattr(one, "tag", "")))
+                map(_without_metadata, kind.types),
+                key=lambda one: (_kind_name(one), ascii(getattr(one, "tag", ""))),
             )
             return " | ".join(sorted(self.text(member, where) for member in members))
         if isinstance(kind, kinds.EnumType):
@@ -144,7 +145,9 @@ class _Describer:
             for name in _CONSTRAINTS
             if (value := getattr(kind, name, None)) is not None
         )
-        return _word(kind) + (f"[{inner}]" if inner else "") + (f"({limits})" if limits else "")
+        return (
+            _kind_name(kind) + (f"[{inner}]" if inner else "") + (f"({limits})" if limits else "")
+        )
 
     def _contents(self, kind: kinds.Type, where: str) -> tuple[kinds.Type, ...]:
         contents: tuple[kinds.Type, ...] = ()

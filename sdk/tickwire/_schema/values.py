@@ -124,7 +124,7 @@ def check_shape(data: bytes, extensions: bool) -> None:
             too many parts, or uses an extension type (a datetime) while `extensions` is false.
     """
     size = len(data)
-    at = 0
+    offset = 0
     left = 1  # values still to come in the innermost container
     outer: list[int] = []  # the same for each container around it
     values = containers = 0
@@ -132,32 +132,32 @@ def check_shape(data: bytes, extensions: bool) -> None:
         if left == 0:
             left = outer.pop()
             continue
-        if at >= size:
+        if offset >= size:
             raise ValueError(_CUT_SHORT)
         left -= 1
-        first = data[at]
+        first = data[offset]
         if first < 0x80 or first >= 0xE0:  # a small int
-            at += 1
+            offset += 1
             continue
         if first < 0xA0:  # a small map or array
-            at += 1
+            offset += 1
             count = first - 0x90 if first >= 0x90 else (first - 0x80) * 2
         elif first < 0xC0:  # a short str
-            at += first - 0x9F
+            offset += first - 0x9F
             continue
         elif fixed := _FIXED_SIZES[first - 0xC0]:
-            at += fixed
+            offset += fixed
             continue
         else:
-            start = at + 1
-            at = start + _LENGTH_SIZES[first - 0xC0]
-            if at > size:
+            start = offset + 1
+            offset = start + _LENGTH_SIZES[first - 0xC0]
+            if offset > size:
                 raise ValueError(_CUT_SHORT)
             count = 0
-            for index in range(start, at):
+            for index in range(start, offset):
                 count = count * 256 + data[index]
             if first < 0xDC:
-                at += _body_size(first, count, extensions)
+                offset += _body_size(first, count, extensions)
                 continue
             if first >= 0xDE:
                 count *= 2
@@ -169,8 +169,8 @@ def check_shape(data: bytes, extensions: bool) -> None:
             raise ValueError(_TOO_MANY if values <= size else _CUT_SHORT)
         outer.append(left)
         left = count
-    if at != size:
-        raise ValueError(_CUT_SHORT if at > size else "it has bytes after its end")
+    if offset != size:
+        raise ValueError(_CUT_SHORT if offset > size else "it has bytes after its end")
 
 
 def _body_size(first: int, length: int, extensions: bool) -> int:

@@ -64,9 +64,9 @@ class _LoopDriver(Driver):
                 core.failure = error
                 raise
             finally:
-                self._rest()
+                self._after_step()
 
-    def _rest(self) -> None:
+    def _after_step(self) -> None:
         core = self._core
         core.wake_on_work(True)
         for future, done in list(self._waiters.items()):
@@ -77,9 +77,11 @@ class _LoopDriver(Driver):
             if self._timer is not None:
                 self._timer.cancel()
             self._timer_at = deadline
-            self._timer = self._loop.call_later(max(0.0, deadline - core.time()), self._ring)
+            self._timer = self._loop.call_later(
+                max(0.0, deadline - core.time()), self._handle_timer
+            )
 
-    def _ring(self) -> None:
+    def _handle_timer(self) -> None:
         self._timer, self._timer_at = None, NEVER
         self._run()
 
@@ -122,14 +124,16 @@ class ConcurrentLogins(Logins):
         self._tasks: dict[Connection, asyncio.Task[None]] = {}
 
     def begin(self, connection: Connection, attempt: Attempt) -> None:
-        self._tasks[connection] = self._loop.create_task(self._judge(connection, attempt))
+        self._tasks[connection] = self._loop.create_task(
+            self._authenticate_one(connection, attempt)
+        )
 
     def cancel(self, connection: Connection) -> None:
         task = self._tasks.pop(connection, None)
         if task is not None and not self._loop.is_closed():
             task.cancel()
 
-    async def _judge(self, connection: Connection, attempt: Attempt) -> None:
+    async def _authenticate_one(self, connection: Connection, attempt: Attempt) -> None:
         assert self.authenticate is not None
         try:
             user: Any = self.authenticate(attempt)

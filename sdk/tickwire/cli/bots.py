@@ -15,11 +15,11 @@ from rich.text import Text
 import tickwire as tw
 from tickwire._identity.invites import parse_target
 from tickwire.cli import options, terminal, usercode
-from tickwire.cli.swarm import TOTALS, BotError, Play, Swarm, Tally
+from tickwire.cli.bot_runner import TOTALS, BotError, BotRunner, BotStats, Play
 from tickwire_transports import printable
 from tickwire_transports.net import is_loopback
 
-_MOST_BOTS = 500 if sys.platform == "win32" else 2000  # select() takes 512 sockets there
+_MAX_BOTS = 500 if sys.platform == "win32" else 2000  # select() takes 512 sockets there
 _TIMES = {"connect": "connecting", "rtt": "round trip", "measured": "your figure"}
 _NAMED = "NAME in the function's file, or file.py:NAME, or module:NAME."
 
@@ -30,7 +30,7 @@ def bots(
         str, typer.Argument(metavar="FUNCTION", help="file.py:function or module:function.")
     ],
     count: Annotated[
-        int, typer.Option("--count", "-n", min=1, max=_MOST_BOTS, help="How many bots.")
+        int, typer.Option("--count", "-n", min=1, max=_MAX_BOTS, help="How many bots.")
     ] = 10,
     duration: Annotated[
         float, options.duration("How long to play, after the ramp.", 0.1, 3600)
@@ -69,7 +69,7 @@ def bots(
         logins = None if login is None else usercode.find(login, function)
         config = tw.Config(background=False, connect_timeout=min(10.0, duration))
 
-        def dial(number: int) -> tw.Client:
+        def connect(number: int) -> tw.Client:
             try:
                 credentials = logins(number) if callable(logins) else logins
             except Exception as error:
@@ -85,29 +85,31 @@ def bots(
 
         options.allow_descriptors(3 * count)
         options.preload(transport)
-        swarm = Swarm(dial, play, count, rate, ramp)
-        with terminal.interruption() as pressed, contextlib.closing(swarm):
-            elapsed = _watch(swarm, count, ramp + duration, pressed)
+        runner = BotRunner(connect, play, count, rate, ramp)
+        with terminal.interruption() as pressed, contextlib.closing(runner):
+            elapsed = _run_with_progress(runner, count, ramp + duration, pressed)
 
-    figures = _figures(swarm.tally, count, elapsed)
+    figures = _summary(runner.stats, count, elapsed)
     if as_json:
         terminal.print_json(figures)
     else:
         terminal.console().print(_view(figures))
     if pressed.is_set():
         raise typer.Exit(terminal.INTERRUPTED)
-    if swarm.tally.failures or swarm.tally.connected < count:
+    if runner.stats.failures or runner.stats.connected < count:
         raise typer.Exit(terminal.FAILED)
 
 
-def _watch(swarm: Swarm, count: int, seconds: float, pressed: threading.Event) -> float:
+def _run_with_progress(
+    runner: BotRunner, count: int, seconds: float, pressed: threading.Event
+) -> float:
     began, elapsed = time.perf_counter(), 0.0
     with terminal.progress() as redraw:
-        while elapsed < seconds and not swarm.finished and not pressed.is_set():
-            swarm.run(min(0.25, seconds - elapsed))
+        while elapsed < seconds and not runner.finished and not pressed.is_set():
+            runner.run(min(0.25, seconds - elapsed))
             elapsed = time.perf_counter() - began
             if terminal.watched():
-                view = _view(_figures(swarm.tally, count, elapsed))
+                view = _view(_summary(runner.stats, count, elapsed))
                 redraw(Group(view, "", ProgressBar(seconds, elapsed, width=60)))
     return elapsed
 
@@ -125,23 +127,23 @@ def _find_play(reference: str) -> Play:
     return cast(Play, play)
 
 
-def _figures(tally: Tally, count: int, elapsed: float) -> dict[str, Any]:
-    totals = tally.totals
+def _summary(stats: BotStats, count: int, elapsed: float) -> dict[str, Any]:
+    totals = stats.totals
     return {
         "bots": count,
-        "connected": tally.connected,
-        "playing": tally.playing,
+        "connected": stats.connected,
+        "playing": stats.playing,
         "seconds": elapsed,
         "failures": {
-            reason.name: {"count": failed, "detail": tally.details[reason]}
-            for reason, failed in tally.failures.items()
+            reason.name: {"count": failed, "detail": stats.details[reason]}
+            for reason, failed in stats.failures.items()
         },
         **{name: totals[name] for name in TOTALS},
         "loss": totals["packets_lost"] / max(1, totals["packets_sent"]),
-        "ticks": tally.ticks,
-        "ticks_missed": tally.ticks_missed,
-        "queue_full": tally.queue_full,
-        **{name: getattr(tally, name).summary() for name in _TIMES},
+        "ticks": stats.ticks,
+        "ticks_missed": stats.ticks_missed,
+        "queue_full": stats.queue_full,
+        **{name: getattr(stats, name).summary() for name in _TIMES},
     }
 
 

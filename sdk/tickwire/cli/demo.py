@@ -41,7 +41,7 @@ def demo(
         conversations = exchange.run(link, duration, lambda each: redraw(_tables(each, False)))
     faults = [fault for each in conversations for fault in each.faults()]
     if as_json:
-        transports = {each.transport: _figures(each) for each in conversations}
+        transports = {each.transport: _summary(each) for each in conversations}
         terminal.print_json({"build": doctor.build(), "faults": faults, "transports": transports})
     else:
         screen.print(_tables(conversations, True), _legend())
@@ -53,7 +53,7 @@ def demo(
         raise typer.Exit(terminal.FAILED)
 
 
-def _figures(conversation: Conversation) -> dict[str, Any]:
+def _summary(conversation: Conversation) -> dict[str, Any]:
     simulator = conversation.client.simulator
     assert simulator is not None
     modes = {
@@ -83,12 +83,12 @@ def _heading(link: tw.Link) -> Text:
     )
 
 
-def _tables(conversations: list[Conversation], judged: bool) -> Group:
+def _tables(conversations: list[Conversation], finished: bool) -> Group:
     width = max(8, min(48, terminal.console().width - _FIGURES_WIDTH))
     marks = _marks()
     parts: list[Any] = []
     for each in conversations:
-        figures = _figures(each)
+        figures = _summary(each)
         table = terminal.table("Mode", ">Sent", ">Arrived", "Ordered", ">p50", ">p99", "Latest", "")
         for mode, (upward, _) in each.streams.items():
             row = figures["modes"][mode.name.lower()]
@@ -101,10 +101,10 @@ def _tables(conversations: list[Conversation], judged: bool) -> Group:
                 terminal.milliseconds(row["delay"]["p50"]),
                 terminal.milliseconds(row["delay"]["p99"]),
                 _strip(upward, width, marks),
-                verdict if judged else "",
+                verdict if finished else "",
             )
-        damage = f"  the link dropped {figures['dropped']} of {figures['datagrams']} datagrams"
-        parts += [Text.assemble((_TITLES[each.transport], "bold cyan"), (damage, "dim")), table, ""]
+        drops = f"  the link dropped {figures['dropped']} of {figures['datagrams']} datagrams"
+        parts += [Text.assemble((_TITLES[each.transport], "bold cyan"), (drops, "dim")), table, ""]
     return Group(*parts)
 
 

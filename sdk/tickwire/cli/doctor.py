@@ -18,7 +18,7 @@ from tickwire.cli import options, terminal
 from tickwire_transports import net
 
 _LIBRARIES = ("aioquic", "cryptography", "msgspec")
-_PATIENCE = 5.0
+_TIMEOUT = 5.0
 
 
 class Finding(NamedTuple):
@@ -34,7 +34,7 @@ def doctor(as_json: options.Json = False) -> None:
     A fast path that is off only costs speed.
     """
     paths = [_compilation(), *(Finding(*path) for path in net.io_paths())]
-    checks = [_try(transport.value) for transport in options.Transport]
+    checks = [_check_transport(transport.value) for transport in options.Transport]
     versions = {"tickwire": tw.__version__, **{name: _version(name) for name in _LIBRARIES}}
     python = f"{platform.python_implementation()} {platform.python_version()}"
     system = f"{platform.system()} {platform.release()} {platform.machine()}"
@@ -87,8 +87,8 @@ def _why_interpreted() -> str:
     return "it was installed uncompiled; reinstall with TICKWIRE_COMPILE=1 and --no-cache-dir"
 
 
-def _try(transport: str) -> Finding:
-    config = tw.Config(connect_timeout=_PATIENCE)
+def _check_transport(transport: str) -> Finding:
+    config = tw.Config(connect_timeout=_TIMEOUT)
     try:
         with (
             tw.listen("127.0.0.1:0", transports=[transport]) as server,
@@ -96,7 +96,7 @@ def _try(transport: str) -> Finding:
         ):
             client.send_reliable(b"hello")
             client.flush()
-            deadline = server.time() + _PATIENCE
+            deadline = server.time() + _TIMEOUT
             while server.time() < deadline:
                 if any(isinstance(event, tw.Received) for event in server.poll(timeout=0.05)):
                     return Finding(transport, True, "connected and delivered, over loopback")
@@ -112,8 +112,8 @@ def _version(library: str) -> str:
         return "unknown"
 
 
-def _show(headings: tuple[str, ...], findings: list[Finding], alarm: str) -> None:
+def _show(headings: tuple[str, ...], findings: list[Finding], failure_style: str) -> None:
     table = terminal.table(*headings)
     for name, ok, why in findings:
-        table.add_row(name, Text("yes", "green") if ok else Text("no", alarm), why)
+        table.add_row(name, Text("yes", "green") if ok else Text("no", failure_style), why)
     terminal.console().print("", table)

@@ -12,8 +12,8 @@ DIRECTIONS = ("client to server", "server to client")
 
 _CONNECT_TIMEOUT = 7.0
 _SPARE_TIME = 8.0  # for connecting and the last resends together
-_AFTERMATH = 0.3  # in which a message that must not come still could
-_REDRAW_EVERY = 0.1
+_GRACE_PERIOD = 0.3  # in which a message that must not come still could
+_REDRAW_INTERVAL = 0.1
 
 
 class Conversation:
@@ -50,9 +50,9 @@ class Conversation:
             for mode, streams in self.streams.items():
                 for sender, stream in zip((self.client, self.peer), streams, strict=True):
                     getattr(sender, f"send_{mode.name.lower()}")(stream.next_message(now))
-        owed = any(stream.owed() for pair in self.streams.values() for stream in pair)
-        if self._finish_at is None and not owed:
-            self._finish_at = now + _AFTERMATH
+        outstanding = any(stream.outstanding() for pair in self.streams.values() for stream in pair)
+        if self._finish_at is None and not outstanding:
+            self._finish_at = now + _GRACE_PERIOD
 
     def finished(self, now: float) -> bool:
         return bool(self.failure) or (self._finish_at is not None and now >= self._finish_at)
@@ -97,5 +97,5 @@ def run(
             if now >= redraw_at:
                 server.flush()
                 show(everyone)
-                redraw_at = time.perf_counter() + _REDRAW_EVERY
+                redraw_at = time.perf_counter() + _REDRAW_INTERVAL
     return everyone

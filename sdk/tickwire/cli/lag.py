@@ -98,13 +98,15 @@ def lag(
         contextlib.closing(Relay(front, server, link, max_clients)) as relay,
         terminal.interruption() as pressed,
     ):
-        way_in = _way_in(front.address, server, target)
+        relay_invite = _relay_invite(front.address, server, target)
         if as_json:
-            print(json.dumps({"invite": way_in, "link": dataclasses.asdict(link)}), flush=True)
+            print(
+                json.dumps({"invite": relay_invite, "link": dataclasses.asdict(link)}), flush=True
+            )
         else:
             terminal.console(stderr=True).print(f"Each way: {_describe(link)}.", style="yellow")
             terminal.say("Connect to this, and press Ctrl-C to stop:", stderr=True)
-            terminal.say(way_in, "bold")
+            terminal.say(relay_invite, "bold")
         end = time.monotonic() + (duration or math.inf)
         with terminal.progress() as redraw:
             while not pressed.is_set() and (left := end - time.monotonic()) > 0:
@@ -129,7 +131,7 @@ def _resolve(target: Target) -> Address:
         raise tw.ConnectError(tw.Reason.UNREACHABLE, detail) from None
 
 
-def _way_in(front: Address, server: Address, target: Target) -> str:
+def _relay_invite(front: Address, server: Address, target: Target) -> str:
     host, port = front[0], front[1]
     own = {host}
     if wildcard := host in ("::", "0.0.0.0"):

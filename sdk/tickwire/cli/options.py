@@ -36,14 +36,14 @@ def _option(parser: Callable[[str], float], metavar: str, help: str) -> Any:
     return typer.Option(parser=parser, metavar=metavar, help=help)
 
 
-def duration(help: str, least: float, most: float) -> Any:
+def duration(help: str, minimum: float, maximum: float) -> Any:
     """An option such as `50ms` or `2s`. A bare number is seconds, as it is in the library."""
 
     def parse(text: str) -> float:
         seconds = _quantity(text, {"": 1, "s": 1, "ms": 1e-3, "min": 60}, "50ms, 2s or 5min")
-        if not least <= seconds <= most:
+        if not minimum <= seconds <= maximum:
             raise typer.BadParameter(
-                f"{seconds:g} s is not between {least:g} s and {most:g} s. "
+                f"{seconds:g} s is not between {minimum:g} s and {maximum:g} s. "
                 "Give a unit, as in 50ms, 2s or 5min."
             )
         return seconds

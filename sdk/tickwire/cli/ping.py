@@ -57,7 +57,7 @@ def ping(
                 results.append(Measurement(each.value))
                 probe.measure(target, results[-1], count, interval, timeout, stopped)
     if as_json:
-        transports = {result.transport: _figures(result) for result in results}
+        transports = {result.transport: _summary(result) for result in results}
         terminal.print_json({"pinned": target.pins is not None, "transports": transports})
     else:
         _report(results, target.pins is not None)
@@ -79,7 +79,7 @@ def _at_most_every(seconds: float, action: Callable[[], None]) -> Callable[[], N
     return sometimes
 
 
-def _figures(result: Measurement) -> dict[str, Any]:
+def _summary(result: Measurement) -> dict[str, Any]:
     steps = [abs(later - earlier) for earlier, later in itertools.pairwise(result.round_trips)]
     failure = result.failure
     return {
@@ -88,8 +88,8 @@ def _figures(result: Measurement) -> dict[str, Any]:
         "pings": result.pings,
         "rtt": Samples(result.round_trips).summary(),
         "jitter": statistics.fmean(steps) if steps else None,
-        "loss_there": result.lost_there / result.sent if result.sent else None,
-        "loss_back": result.lost_back / result.answers if result.answers else None,
+        "loss_there": result.lost_outbound / result.sent if result.sent else None,
+        "loss_back": result.lost_inbound / result.answers if result.answers else None,
         "reason": failure and failure.reason.name,
         "detail": failure and failure.detail,
     }
@@ -100,7 +100,7 @@ def _table(results: list[Measurement]) -> Table:
         "", ">Pings", ">Round trip", ">min", ">p99", ">Jitter", ">Loss there", ">back", ">Handshake"
     )
     for result in results:
-        row = _figures(result)
+        row = _summary(result)
         times = [row["rtt"]["p50"], row["rtt"]["min"], row["rtt"]["p99"], row["jitter"]]
         losses = [row["loss_there"], row["loss_back"]]
         table.add_row(

@@ -20,8 +20,8 @@ from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
 from tickwire_transports import NEVER, Connection, PathProbe
 
-_KNOCK_EVERY = 0.1
-_MOST_FRUITLESS = 3
+_FIRST_PING_INTERVAL = 0.1
+_MAX_EMPTY_CONNECTIONS = 3
 _STOPPED = "The server stopped answering."
 _TOO_BRIEF = "The server's connect_timeout keeps running out before a ping is answered."
 
@@ -36,13 +36,13 @@ class Measurement:
     pings: int = 0
     round_trips: list[float] = field(default_factory=list)
     sent: int = 0
-    lost_there: int = 0
+    lost_outbound: int = 0
     answers: int = 0  # that the server sent
-    lost_back: int = 0
+    lost_inbound: int = 0
     failure: tw.ConnectError | None = None
 
 
-class _Stranger(ClientRole):
+class _HandshakeOnly(ClientRole):
     """Keeps the first connection that is secured, where a client would log in."""
 
     connection: Connection | None = None
@@ -52,7 +52,7 @@ class _Stranger(ClientRole):
         self._timer.cancel()
 
 
-class _Visit:
+class _Pinger:
     """One connection, and the pings on it. It needs the core's lock throughout."""
 
     def __init__(self, core: Core, connection: Connection, stopped: Callable[[], bool]) -> None:
@@ -60,35 +60,35 @@ class _Visit:
         self._connection = connection
         self._probe = PathProbe(connection, core.time())
         self._stopped = stopped
-        self._patience = core.config.connect_timeout
+        self._timeout = core.config.connect_timeout
         self._round_trips: list[float] = []
 
-    def measure(self, into: Measurement, count: int, interval: float) -> None:
-        self._knock()
+    def measure(self, result: Measurement, count: int, interval: float) -> None:
+        self._await_first_answer()
         counters = self._connection.counters
         sent, lost = counters.packets_sent, counters.packets_lost
-        self._round_trips = into.round_trips
+        self._round_trips = result.round_trips
         due = self._core.time()
-        while into.pings < count and not self._over():
+        while result.pings < count and not self._should_stop():
             self._ping()
-            into.pings += 1
+            result.pings += 1
             due += interval
-            self._wait(lambda: False, due - self._core.time() if into.pings < count else 0.0)
-        self._wait(self._probe.is_settled, self._patience)
-        into.sent += counters.packets_sent - sent
-        into.lost_there += counters.packets_lost - lost
-        answers, lost_back = self._probe.return_path()
-        into.answers += answers
-        into.lost_back += lost_back
-        if self._silent():
+            self._wait(lambda: False, due - self._core.time() if result.pings < count else 0.0)
+        self._wait(self._probe.is_settled, self._timeout)
+        result.sent += counters.packets_sent - sent
+        result.lost_outbound += counters.packets_lost - lost
+        answers, lost_inbound = self._probe.return_path()
+        result.answers += answers
+        result.lost_inbound += lost_inbound
+        if self._timed_out():
             raise tw.ConnectError(tw.Reason.TIMEOUT, _STOPPED)
 
-    def _knock(self) -> None:
+    def _await_first_answer(self) -> None:
         """Wait until the server has its keys, so that no ping is lost for want of them."""
-        while not self._probe.has_answered() and not self._over():
+        while not self._probe.has_answered() and not self._should_stop():
             self._ping()
-            self._wait(self._probe.has_answered, _KNOCK_EVERY)
-        self._wait(self._probe.is_settled, self._patience)
+            self._wait(self._probe.has_answered, _FIRST_PING_INTERVAL)
+        self._wait(self._probe.is_settled, self._timeout)
 
     def _ping(self) -> None:
         self._probe.ping()
@@ -98,20 +98,20 @@ class _Visit:
         def look() -> bool:
             if (rtt := self._probe.poll_rtt()) is not None:
                 self._round_trips.append(rtt)
-            return done() or self._over()
+            return done() or self._should_stop()
 
         self._core.block(look, seconds)
 
-    def _silent(self) -> bool:
-        return self._probe.silence(self._core.time()) >= self._patience
+    def _timed_out(self) -> bool:
+        return self._probe.silence(self._core.time()) >= self._timeout
 
-    def _over(self) -> bool:
-        return self._connection.close_reason is not None or self._silent() or self._stopped()
+    def _should_stop(self) -> bool:
+        return self._connection.close_reason is not None or self._timed_out() or self._stopped()
 
 
 def measure(
     target: Target,
-    into: Measurement,
+    result: Measurement,
     count: int,
     interval: float,
     timeout: float,
@@ -121,40 +121,40 @@ def measure(
     config = tw.Config(connect_timeout=timeout, background=False)
     codec = Codec(layout(None), "client", config.max_message_size)
     settings = wiring.settings_for(config, codec.layout, 1, config.retry)
-    fruitless = 0
-    while into.pings < count and into.failure is None and not stopped():
-        pings = into.pings
+    empty_connections = 0
+    while result.pings < count and result.failure is None and not stopped():
+        pings = result.pings
         socket = wiring.bind_for_dialling(BLOCKING_RUNTIME, target.host)
         core = Core(BLOCKING_RUNTIME, socket, codec, config, PUBLIC_EVENTS)
         with core.lock, contextlib.ExitStack() as cleanup:
-            stranger = _Stranger(core, greetings.hello(codec.layout.fingerprint, None))
-            core.start(stranger)
+            role = _HandshakeOnly(core, greetings.hello(codec.layout.fingerprint, None))
+            core.start(role)
             cleanup.callback(core.finish_close)
             cleanup.callback(core.begin_close, "", 0.0)
-            stranger.dial(target, into.transport, settings)
+            role.dial(target, result.transport, settings)
             try:
-                _visit(core, stranger, into, count, interval, stopped)
+                _measure_connection(core, role, result, count, interval, stopped)
             except tw.ConnectError as error:
-                into.failure = error
-        fruitless = fruitless + 1 if into.pings == pings else 0
-        if fruitless == _MOST_FRUITLESS:
-            into.failure = into.failure or tw.ConnectError(tw.Reason.TIMEOUT, _TOO_BRIEF)
+                result.failure = error
+        empty_connections = empty_connections + 1 if result.pings == pings else 0
+        if empty_connections == _MAX_EMPTY_CONNECTIONS:
+            result.failure = result.failure or tw.ConnectError(tw.Reason.TIMEOUT, _TOO_BRIEF)
 
 
-def _visit(
+def _measure_connection(
     core: Core,
-    stranger: _Stranger,
-    into: Measurement,
+    role: _HandshakeOnly,
+    result: Measurement,
     count: int,
     interval: float,
     stopped: Callable[[], bool],
 ) -> None:
     began = core.time()
-    core.block(lambda: stranger.connection or stranger.failure or stopped(), NEVER)
-    if stranger.connection is not None and stranger.failure is None:
-        into.handshake = into.handshake or core.time() - began
-        into.fingerprint = stranger.connection.fingerprint
-        _Visit(core, stranger.connection, stopped).measure(into, count, interval)
-    close_reason = stranger.failure
+    core.block(lambda: role.connection or role.failure or stopped(), NEVER)
+    if role.connection is not None and role.failure is None:
+        result.handshake = result.handshake or core.time() - began
+        result.fingerprint = role.connection.fingerprint
+        _Pinger(core, role.connection, stopped).measure(result, count, interval)
+    close_reason = role.failure
     if close_reason is not None and close_reason.reason is not tw.Reason.TIMEOUT:
         raise tw.ConnectError(close_reason.reason, close_reason.detail)

@@ -4,7 +4,7 @@ import hashlib
 
 from tickwire import Delivery
 
-_EVERY_ONE = (Delivery.RELIABLE, Delivery.RELIABLE_UNORDERED)
+_LOSSLESS = (Delivery.RELIABLE, Delivery.RELIABLE_UNORDERED)
 _IN_ORDER = (Delivery.RELIABLE, Delivery.RELIABLE_SEQUENCED, Delivery.UNRELIABLE_SEQUENCED)
 
 
@@ -40,9 +40,9 @@ class Stream:
             self.overtaken.add(number)
         self._newest = max(self._newest, number)
 
-    def owed(self) -> int:
+    def outstanding(self) -> int:
         """How many messages that must arrive have not."""
-        if self.mode in _EVERY_ONE:
+        if self.mode in _LOSSLESS:
             return self.total - len(self.delays)
         return int(self.mode is Delivery.RELIABLE_SEQUENCED and self._newest < self.total - 1)
 
@@ -51,8 +51,10 @@ class Stream:
         found = []
         if not self.delays:
             found.append("nothing arrived")
-        elif self.owed():
-            lost = f"{self.owed()} of {self.total}" if self.mode in _EVERY_ONE else "the newest"
+        elif self.outstanding():
+            lost = (
+                f"{self.outstanding()} of {self.total}" if self.mode in _LOSSLESS else "the newest"
+            )
             found.append(f"{lost} never arrived")
         if self.overtaken and self.mode in _IN_ORDER:
             found.append(f"{len(self.overtaken)} arrived after a newer one")

@@ -14,13 +14,13 @@ from dataclasses import dataclass
 
 import tickwire as tw
 from tickwire_transports import Address, net
-from tickwire_transports.net import Path
+from tickwire_transports.net import SimulatedPath
 
-_FORGET_AFTER = 60.0
+_IDLE_TIMEOUT = 60.0
 _REPLACE_AFTER = 5.0  # when there is no room; a connected client is never this quiet
-_MOST_WAITING = 64 << 20
-_ENTRY_COST = 256
-_READ_AT_ONCE = 256
+_MAX_DELAYED_BYTES = 64 << 20
+_ENTRY_OVERHEAD = 256
+_READ_BATCH = 256
 
 
 @dataclass
@@ -37,9 +37,9 @@ class Traffic:
 class _Client:
     address: Address
     upstream: net.UdpSocket
-    there: Path
-    back: Path
-    heard_at: float
+    there: SimulatedPath
+    back: SimulatedPath
+    last_received_at: float
 
 
 class Relay:
@@ -56,9 +56,9 @@ class Relay:
         self._server = server
         self._link = link
         self._max_clients = max_clients
-        self._chance = random.Random(link.seed)
-        self._waiting: list[tuple[float, int, bytes, net.UdpSocket, Address]] = []
-        self._waiting_size = 0
+        self._rng = random.Random(link.seed)
+        self._delayed: list[tuple[float, int, bytes, net.UdpSocket, Address]] = []
+        self._delayed_bytes = 0
         self._order = itertools.count()
         self._selector = selectors.DefaultSelector()
         self._selector.register(front, selectors.EVENT_READ)
@@ -67,10 +67,10 @@ class Relay:
         """Relay for that long."""
         now = time.perf_counter()
         end = now + seconds
-        while self._forget_one(now - _FORGET_AFTER):
+        while self._evict_one(now - _IDLE_TIMEOUT):
             pass
         while now < end:
-            wake_at = min(end, self._waiting[0][0]) if self._waiting else end
+            wake_at = min(end, self._delayed[0][0]) if self._delayed else end
             ready = self._selector.select(max(0.0, wake_at - now))
             now = time.perf_counter()
             for key, _ in ready:
@@ -78,9 +78,9 @@ class Relay:
                     self._read_clients(now)
                 else:
                     self._read_server(key.data, now)
-            while self._waiting and self._waiting[0][0] <= now:
-                _, _, data, socket, address = heapq.heappop(self._waiting)
-                self._waiting_size -= len(data) + _ENTRY_COST
+            while self._delayed and self._delayed[0][0] <= now:
+                _, _, data, socket, address = heapq.heappop(self._delayed)
+                self._delayed_bytes -= len(data) + _ENTRY_OVERHEAD
                 socket.send([data], [address])
 
     def close(self) -> None:
@@ -90,35 +90,41 @@ class Relay:
             client.upstream.close()
 
     def _read_clients(self, now: float) -> None:
-        for data, address, _ in self._front.receive(_READ_AT_ONCE):
+        for data, address, _ in self._front.receive(_READ_BATCH):
             client = self.clients.pop(address, None) or self._admit(address, now)
             if client is None:
                 self.turned_away += 1
                 continue
-            client.heard_at = now
+            client.last_received_at = now
             self.clients[address] = client
-            self._carry(client.there, self.there, data, client.upstream, self._server, now)
+            self._forward(client.there, self.there, data, client.upstream, self._server, now)
 
     def _read_server(self, client: _Client, now: float) -> None:
-        for data, address, _ in client.upstream.receive(_READ_AT_ONCE):
+        for data, address, _ in client.upstream.receive(_READ_BATCH):
             if address == self._server:
-                self._carry(client.back, self.back, data, self._front, client.address, now)
+                self._forward(client.back, self.back, data, self._front, client.address, now)
 
-    def _carry(
-        self, path: Path, tally: Traffic, data: bytes, via: net.UdpSocket, to: Address, now: float
+    def _forward(
+        self,
+        path: SimulatedPath,
+        traffic: Traffic,
+        data: bytes,
+        via: net.UdpSocket,
+        to: Address,
+        now: float,
     ) -> None:
-        room = self._waiting_size < _MOST_WAITING
-        arrivals = path.carry(self._link, len(data), now) if room else []
-        tally.datagrams += 1
-        tally.bytes += len(data)
-        tally.dropped += not arrivals
-        tally.duplicated += len(arrivals) > 1
+        room = self._delayed_bytes < _MAX_DELAYED_BYTES
+        arrivals = path.arrival_times(self._link, len(data), now) if room else []
+        traffic.datagrams += 1
+        traffic.bytes += len(data)
+        traffic.dropped += not arrivals
+        traffic.duplicated += len(arrivals) > 1
         for arrival in arrivals:
-            self._waiting_size += len(data) + _ENTRY_COST
-            heapq.heappush(self._waiting, (arrival, next(self._order), data, via, to))
+            self._delayed_bytes += len(data) + _ENTRY_OVERHEAD
+            heapq.heappush(self._delayed, (arrival, next(self._order), data, via, to))
 
     def _admit(self, address: Address, now: float) -> _Client | None:
-        if len(self.clients) >= self._max_clients and not self._forget_one(now - _REPLACE_AFTER):
+        if len(self.clients) >= self._max_clients and not self._evict_one(now - _REPLACE_AFTER):
             return None
         ip = self._server[0]
         local = ("::1" if ":" in ip else "127.0.0.1") if net.is_loopback(ip) else ""
@@ -126,13 +132,13 @@ class Relay:
             upstream = net.open_socket(local, 0)
         except OSError:  # out of descriptors or ports
             return None
-        client = _Client(address, upstream, Path(self._chance), Path(self._chance), now)
+        client = _Client(address, upstream, SimulatedPath(self._rng), SimulatedPath(self._rng), now)
         self._selector.register(upstream, selectors.EVENT_READ, client)
         return client
 
-    def _forget_one(self, silent_since: float) -> bool:
+    def _evict_one(self, silent_since: float) -> bool:
         client = next(iter(self.clients.values()), None)
-        if client is None or client.heard_at > silent_since:
+        if client is None or client.last_received_at > silent_since:
             return False
         del self.clients[client.address]
         self._selector.unregister(client.upstream)

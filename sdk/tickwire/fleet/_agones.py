@@ -22,13 +22,13 @@ from tickwire._api.blocking import Server
 from tickwire._errors import UsageError
 from tickwire.aio import Server as AsyncServer
 from tickwire.aio._loop import LoopRuntime
-from tickwire.fleet._pulse import LoopPulse, Pulse
+from tickwire.fleet._liveness import LoopLiveness, PollLiveness
 from tickwire.fleet._sidecar import Sidecar, Unreachable, find_sidecar
 
-_GOODBYE = "The server is shutting down."
+_CLOSE_DETAIL = "The server is shutting down."
 _LINGER = 2.0
-_SHUTDOWN_PATIENCE = 3.0
-_GLANCE_EVERY = 0.1
+_SHUTDOWN_TIMEOUT = 3.0
+_CHECK_INTERVAL = 0.1
 _COUNTER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 
 
@@ -72,10 +72,10 @@ class Agones:
         self._counter = counter
         self._drain_timeout = checks.at_least("drain_timeout", drain_timeout, 0)
         self._interval = checks.positive("interval", interval)
-        self._glance = min(_GLANCE_EVERY, self._interval / 2)
+        self._check_interval = min(_CHECK_INTERVAL, self._interval / 2)
         self._drain_until: float | None = None
-        self._ending = False  # the process is leaving, whether the server has closed or not
-        self._process = os.getpid()
+        self._exiting = False  # the process is leaving, whether the server has closed or not
+        self._pid = os.getpid()
         if core.closing:
             raise UsageError("The server has closed. Give Agones one that is listening.")
         sidecar = find_sidecar()
@@ -90,7 +90,11 @@ class Agones:
             former = signal.signal(signal.SIGTERM, self._handle_sigterm)
             self._former_handler = former or signal.SIG_DFL
         self._loop = core.runtime.loop if isinstance(core.runtime, LoopRuntime) else None
-        self._pulse = LoopPulse(core, self._loop, self._glance) if self._loop else Pulse(core)
+        self._liveness = (
+            LoopLiveness(core, self._loop, self._check_interval)
+            if self._loop
+            else PollLiveness(core)
+        )
         self._thread = threading.Thread(
             target=self._run, args=[sidecar], name="tickwire-agones", daemon=True
         )
@@ -119,48 +123,48 @@ class Agones:
 
     def __enter__(self) -> Self:
         if self._loop is not None:
-            self._let_go()
+            self._remove_handlers()
             raise UsageError("This server belongs to an event loop. Use `async with`.")
         return self
 
     def __exit__(self, *exception: object) -> None:
         assert isinstance(self._server, Server)
         try:
-            self._server.close(_GOODBYE, linger=_LINGER)
+            self._server.close(_CLOSE_DETAIL, linger=_LINGER)
             self._finish()
         finally:
-            self._let_go()
+            self._remove_handlers()
 
     async def __aenter__(self) -> Self:
         if self._loop is None:
-            self._let_go()
+            self._remove_handlers()
             raise UsageError("This server is not one of tickwire.aio. Use a plain `with`.")
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         assert isinstance(self._server, AsyncServer)
         try:
-            await self._server.close(_GOODBYE, linger=_LINGER)
+            await self._server.close(_CLOSE_DETAIL, linger=_LINGER)
             await asyncio.to_thread(self._finish)
         finally:
-            self._let_go()
+            self._remove_handlers()
 
     def _handle_sigterm(self, number: int, frame: object) -> None:
-        if os.getpid() == self._process:
+        if os.getpid() == self._pid:
             self.drain()
         else:  # a forked worker has inherited the handler, and must stay possible to end
             signal.signal(number, self._former_handler)
             signal.raise_signal(number)
 
     def _handle_exit(self) -> None:
-        if os.getpid() == self._process:
+        if os.getpid() == self._pid:
             self._finish()
 
     def _finish(self) -> None:
-        self._ending = True
-        self._thread.join(_SHUTDOWN_PATIENCE)
+        self._exiting = True
+        self._thread.join(_SHUTDOWN_TIMEOUT)
 
-    def _let_go(self) -> None:
+    def _remove_handlers(self) -> None:
         atexit.unregister(self._handle_exit)
         if signal.getsignal(signal.SIGTERM) == self._handle_sigterm:
             signal.signal(signal.SIGTERM, self._former_handler)
@@ -170,7 +174,7 @@ class Agones:
     def _run(self, sidecar: Sidecar | None) -> None:
         report_at = time.monotonic()
         closed = False
-        while not (self._core.released or self._ending):
+        while not (self._core.released or self._exiting):
             now = time.monotonic()
             if not closed and self._drained(now):
                 closed = True
@@ -179,13 +183,13 @@ class Agones:
                 report_at = now + self._interval
                 with contextlib.suppress(Unreachable):
                     self._report(sidecar)
-            time.sleep(self._glance)
-        give_up_at = time.monotonic() + _SHUTDOWN_PATIENCE
+            time.sleep(self._check_interval)
+        give_up_at = time.monotonic() + _SHUTDOWN_TIMEOUT
         while sidecar is not None and time.monotonic() < give_up_at:
             with contextlib.suppress(Unreachable):
                 if sidecar.shutdown():
                     return
-            time.sleep(self._glance)
+            time.sleep(self._check_interval)
 
     def _drained(self, now: float) -> bool:
         # `remotes` also holds those who have been admitted but not yet reported to the game.
@@ -194,19 +198,19 @@ class Agones:
 
     def _close_server(self) -> None:
         if self._loop is None:
-            self._server._begin_close(_GOODBYE, _LINGER)
+            self._server._begin_close(_CLOSE_DETAIL, _LINGER)
             return
         with contextlib.suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._server._begin_close, _GOODBYE, _LINGER)
+            self._loop.call_soon_threadsafe(self._server._begin_close, _CLOSE_DETAIL, _LINGER)
 
     def _report(self, sidecar: Sidecar) -> None:
         server = self._server
-        alive = self._pulse.felt()
+        alive = self._liveness.check()
         if alive:
             sidecar.health()
-        findable = sidecar.set_metadata("annotation", "fingerprint", server.fingerprint)
+        has_fingerprint = sidecar.set_metadata("annotation", "fingerprint", server.fingerprint)
         sidecar.set_metadata("label", "accepting", "true" if server.accepting else "false")
         if self._counter is not None:
             sidecar.set_counter(self._counter, len(self._core.connected))
-        if alive and findable and server.accepting:
+        if alive and has_fingerprint and server.accepting:
             sidecar.ready()

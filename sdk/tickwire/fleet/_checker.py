@@ -26,7 +26,7 @@ from tickwire._errors import ConfigError, Reject
 from tickwire.fleet._key_formats import ALGORITHM, KeyData, read_keys
 from tickwire.fleet._token_key import checked_fingerprint
 
-_FORGOTTEN_PER_LOGIN = 16  # more than each login adds, and too few to hold up a tick
+_EXPIRED_PER_LOGIN = 16  # more than each login adds, and too few to hold up a tick
 _ROUNDING = 0.001  # `exp - iat` is not exactly the lifetime that was added
 
 
@@ -94,7 +94,7 @@ class TokenChecker:
         self._fingerprint = checked_fingerprint(fingerprint)
         self._max_lifetime = checks.positive("max_lifetime", max_lifetime)
         self._leeway = checks.at_least("leeway", leeway, 0)
-        self._used = _Used(checks.integer("capacity", capacity, 1))
+        self._used = _ReplayCache(checks.integer("capacity", capacity, 1))
         self._issued_after = checks.at_least(
             "issued_after", time.time() if issued_after is None else issued_after, 0
         )
@@ -127,8 +127,8 @@ class TokenChecker:
         """
         payload = self._signed_payload(attempt.login)
         try:
-            everything = msgspec.json.decode(payload, type=dict[str, Any])
-            claims = msgspec.convert(everything, _Claims)
+            all_claims = msgspec.json.decode(payload, type=dict[str, Any])
+            claims = msgspec.convert(all_claims, _Claims)
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise _invalid(str(error)) from None
         audience = [claims.aud] if isinstance(claims.aud, str) else claims.aud
@@ -137,7 +137,7 @@ class TokenChecker:
         now = time.time()
         self._check_times(claims, now)
         self._used.add(claims.jti, claims.exp, now - self._leeway)
-        return everything
+        return all_claims
 
     def _signed_payload(self, login: object) -> bytes:
         if not isinstance(login, str | bytes) or not login.isascii():
@@ -173,7 +173,7 @@ class TokenChecker:
             )
 
 
-class _Used:
+class _ReplayCache:
     """The ids of the tokens that have been used and have not expired."""
 
     def __init__(self, capacity: int) -> None:
@@ -187,7 +187,7 @@ class _Used:
         """Raises `Reject`. Tokens whose expiry is at or before `cutoff` may be forgotten."""
         digest = hashlib.blake2b(jti.encode(), digest_size=16).digest()
         with self._lock:
-            for _ in range(_FORGOTTEN_PER_LOGIN):
+            for _ in range(_EXPIRED_PER_LOGIN):
                 if not self._by_expiry or self._by_expiry[0][0] > cutoff:
                     break
                 self._forgotten_until, oldest = heapq.heappop(self._by_expiry)

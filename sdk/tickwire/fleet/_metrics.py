@@ -56,14 +56,14 @@ class ServerCollector(Collector):
             checks.name("A server's name", name)
             if not isinstance(server, Server | AsyncServer):
                 raise checks.refusal("servers", "a Server, or a dict of them by name", server)
-        self._books = {name: _Books(server) for name, server in named.items()}
+        self._servers = {name: _ServerMetrics(server) for name, server in named.items()}
 
     def collect(self) -> Iterator[Metric]:
         """What the registry calls for each scrape."""
         families = Families("tickwire_server")
-        for name, books in self._books.items():
+        for name, metrics in self._servers.items():
             families.labels = {"server": name}
-            books.report(families)
+            metrics.report(families)
         return iter(families)
 
     def describe(self) -> Iterator[Metric]:
@@ -71,7 +71,7 @@ class ServerCollector(Collector):
         return self.collect()
 
 
-class _Books:
+class _ServerMetrics:
     def __init__(self, server: Server | AsyncServer) -> None:
         self._server = server
         self._departed = [0] * len(_SUMMED)
@@ -103,7 +103,7 @@ class _Books:
             out.gauge("peers", "Connected peers.", transports[transport], transport=transport)
         buckets = Counter(bisect_left(_RTT_BOUNDS, rtt) for rtt in rtts)
         bounds = [*map(str, _RTT_BOUNDS), "+Inf"]
-        within = accumulate(buckets[place] for place in range(len(bounds)))
+        within = accumulate(buckets[index] for index in range(len(bounds)))
         for bound, peers in zip(bounds, within, strict=True):
             out.gauge("peers_by_rtt", "Peers with a round trip up to le seconds.", peers, le=bound)
         out.gauge("send_buffer_bytes", "How much of Config.total_buffer holds sends.", queued)

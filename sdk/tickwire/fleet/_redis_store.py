@@ -137,10 +137,10 @@ def _read_url(url: str) -> dict[str, Any]:
     if "@" in parts.path + parts.query or parts.fragment:
         raise ValueError("the password is cut short")
     if parts.scheme == "unix":
-        sound = "path" in options and not parts.hostname
+        valid = "path" in options and not parts.hostname
     else:
-        sound = "host" in options and (parts.path in ("", "/") or "db" in options)
-    if not sound:
+        valid = "host" in options and (parts.path in ("", "/") or "db" in options)
+    if not valid:
         raise ValueError("it names no server, or no database")
     timeouts = {"socket_timeout": PATIENCE, "socket_connect_timeout": PATIENCE}
     return options | timeouts | {"protocol": 2, "decode_responses": False}

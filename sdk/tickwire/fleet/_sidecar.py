@@ -13,7 +13,7 @@ from tickwire import _checks as checks
 
 _PORT_VARIABLE = "AGONES_SDK_HTTP_PORT"
 _TIMEOUT = 2.0
-_LONGEST_REPLY = 1 << 20
+_MAX_REPLY_SIZE = 1 << 20
 _PAST_READY = ("RequestReady", "Ready", "Reserved", "Allocated")
 
 _log = logging.getLogger("tickwire")
@@ -39,8 +39,8 @@ class Sidecar:
 
     def __init__(self, port: int) -> None:
         self._port = port
-        self._told: dict[tuple[str, str], str] = {}
-        self._troubles: set[str] = set()
+        self._reported: dict[tuple[str, str], str] = {}
+        self._warned: set[str] = set()
         self._ready = False
         self._maybe_ready = False
 
@@ -72,11 +72,11 @@ class Sidecar:
         )
 
     def _set(self, method: str, path: str, key: str, value: str, body: dict[str, str]) -> bool:
-        if self._told.get((path, key)) != value:
-            self._told.pop((path, key), None)  # without an answer, it may hold either value
+        if self._reported.get((path, key)) != value:
+            self._reported.pop((path, key), None)  # without an answer, it may hold either value
             if self._call(method, path, body) is None:
                 return False
-            self._told[path, key] = value
+            self._reported[path, key] = value
         return True
 
     def _call(self, method: str, path: str, body: dict[str, str] | None) -> bytes | None:
@@ -87,23 +87,23 @@ class Sidecar:
             content = None if body is None else json.dumps(body).encode()
             connection.request(method, path, content, {"Content-Type": "application/json"})
             with connection.getresponse() as response:
-                reply = response.read(_LONGEST_REPLY)
+                reply = response.read(_MAX_REPLY_SIZE)
         except (OSError, http.client.HTTPException) as error:
-            self._complain("", f"does not answer on port {self._port}: {checks.shown(error)}")
+            self._warn_once("", f"does not answer on port {self._port}: {checks.shown(error)}")
             raise Unreachable from error
         finally:
             connection.close()
-        self._troubles.discard("")
+        self._warned.discard("")
         if response.status != 200:
             said = checks.shown(reply.decode(errors="replace"))
-            self._complain(path, f"refused {method} {path} with {response.status}: {said}")
+            self._warn_once(path, f"refused {method} {path} with {response.status}: {said}")
             return None
-        self._troubles.discard(path)
+        self._warned.discard(path)
         return reply
 
-    def _complain(self, subject: str, trouble: str) -> None:
-        if subject not in self._troubles:
-            self._troubles.add(subject)
+    def _warn_once(self, subject: str, trouble: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
             _log.warning("The Agones sidecar %s. Trying again.", trouble)
 
 

@@ -13,13 +13,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from tickwire import _checks as checks
 from tickwire._engine.greetings import MAX_LOGIN_SIZE
 from tickwire._errors import ConfigError
-from tickwire._identity.invites import _fingerprint
+from tickwire._identity.invites import parse_fingerprint
 from tickwire._identity.keyfile import read_key, write_key
 from tickwire.fleet import _key_formats as formats
 
 _KIND = "token key"
 _OWN_CLAIMS = frozenset({"aud", "exp", "iat", "jti", "sub"})
-_LONGEST_TOKEN = MAX_LOGIN_SIZE - 3  # a str login is sent behind its length
+_MAX_TOKEN_SIZE = MAX_LOGIN_SIZE - 3  # a str login is sent behind its length
 
 
 def checked_fingerprint(fingerprint: object) -> str:
@@ -27,7 +27,7 @@ def checked_fingerprint(fingerprint: object) -> str:
         raise checks.refusal("fingerprint", "a server's fingerprint, as a str", fingerprint)
     if "#" in fingerprint:
         raise ConfigError("fingerprint is a whole invite. Give only what follows its '#'.")
-    return _fingerprint("The fingerprint", fingerprint.strip())
+    return parse_fingerprint("The fingerprint", fingerprint.strip())
 
 
 @final
@@ -146,9 +146,9 @@ class TokenKey:
             )
         except (TypeError, ValueError, RecursionError) as error:
             raise ConfigError(f"claims must hold only JSON values: {error}.") from None
-        if len(token) > _LONGEST_TOKEN:
+        if len(token) > _MAX_TOKEN_SIZE:
             raise ConfigError(
-                f"The token would be {len(token):,} bytes, and a login holds {_LONGEST_TOKEN:,}. "
+                f"The token would be {len(token):,} bytes, and a login holds {_MAX_TOKEN_SIZE:,}. "
                 "Put less in claims."
             )
         return token

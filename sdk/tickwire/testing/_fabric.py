@@ -15,7 +15,7 @@ from tickwire._link import Link
 from tickwire._runtime.interfaces import Drivable, Driver
 from tickwire.testing._nat import Nat
 from tickwire_transports import NEVER, Address, net
-from tickwire_transports.net import Arrival, DatagramSocket, Path
+from tickwire_transports.net import Arrival, DatagramSocket, SimulatedPath
 
 _FIRST_FREE_PORT = 49152
 _SOCKET_BUFFER = 4096  # datagrams
@@ -32,17 +32,19 @@ class Fabric:
         self.nodes: dict[str, Node] = {}
         self.nats: dict[str, Nat[Node]] = {}
         self.drivers: dict[VirtualDriver, None] = {}
-        self.paths: dict[tuple[Node, Node], Path] = {}
+        self.paths: dict[tuple[Node, Node], SimulatedPath] = {}
         self.special: dict[frozenset[Node], Link] = {}  # in place of `link`, between two hosts
         self.home = Node(self, "10.0.0.1", None)
         self._order = itertools.count()
         self._in_flight: list[tuple[float, int, Callable[[], None]]] = []
 
-    def cross(self, path: Path, link: Link | None, size: int, then: Callable[[], None]) -> None:
+    def cross(
+        self, path: SimulatedPath, link: Link | None, size: int, then: Callable[[], None]
+    ) -> None:
         if link is None:
             then()
             return
-        for when in path.carry(link, size, self.now):
+        for when in path.arrival_times(link, size, self.now):
             heapq.heappush(self._in_flight, (when, next(self._order), then))
 
     def carry(self, sender: Node, data: bytes, source: Address, destination: Address) -> None:
@@ -78,7 +80,7 @@ class Fabric:
         """Take it over the sender's link, the network's, and the receiver's."""
         path = self.paths.get((sender, receiver))
         if path is None:
-            path = self.paths[sender, receiver] = Path(self.chance)
+            path = self.paths[sender, receiver] = SimulatedPath(self.chance)
         size = len(data)
 
         def arrive() -> None:
@@ -134,7 +136,7 @@ class Node:
         self.shared: list[VirtualSocket] = []
         self.link = link
         self.online = True
-        self.uplink, self.downlink = Path(fabric.chance), Path(fabric.chance)
+        self.uplink, self.downlink = SimulatedPath(fabric.chance), SimulatedPath(fabric.chance)
         self.ports: dict[int, VirtualSocket] = {}
         self._name = ip if nat is None else f"{ip} behind {nat.ip}"
         self._free_ports = itertools.cycle(range(_FIRST_FREE_PORT, 65536))

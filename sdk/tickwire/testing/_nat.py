@@ -10,7 +10,7 @@ H = TypeVar("H")
 
 MODELS = ("full-cone", "restricted", "port-restricted", "symmetric")
 
-_MEMORY = 30.0
+_MAPPING_TIMEOUT = 30.0
 _LAN = "192.168.77."  # every router's, as in life
 
 
@@ -22,13 +22,13 @@ class _Mapping:
 
 
 class Nat(Generic[H]):
-    def __init__(self, model: str, ip: str, chance: random.Random) -> None:
+    def __init__(self, model: str, ip: str, rng: random.Random) -> None:
         self.ip = ip
         self.hosts: dict[str, H] = {}  # by their private address
         self._model = model
-        self._chance = chance
-        self._outward: dict[object, _Mapping] = {}
-        self._inward: dict[int, _Mapping] = {}
+        self._rng = rng
+        self._outbound: dict[object, _Mapping] = {}
+        self._inbound: dict[int, _Mapping] = {}
 
     def free_ip(self) -> str:
         if len(self.hosts) >= 250:
@@ -37,30 +37,33 @@ class Nat(Generic[H]):
 
     def move(self, ip: str) -> None:
         self.ip = ip
-        self._outward, self._inward = {}, {}
+        self._outbound, self._inbound = {}, {}
 
     def translate(self, source: Address, destination: Address, now: float) -> Address:
         """The source that a datagram has once it is outside."""
         key = (source, destination) if self._model == "symmetric" else source
-        mapping = self._outward.get(key)
-        if mapping is not None and now - max(mapping.sent_at.values()) > _MEMORY:
-            del self._inward[mapping.port]
+        mapping = self._outbound.get(key)
+        if mapping is not None and now - max(mapping.sent_at.values()) > _MAPPING_TIMEOUT:
+            del self._inbound[mapping.port]
             mapping = None
         if mapping is None:
-            while (port := self._chance.randrange(1024, 65536)) in self._inward:
+            while (port := self._rng.randrange(1024, 65536)) in self._inbound:
                 pass
-            mapping = self._outward[key] = self._inward[port] = _Mapping(source, port)
+            mapping = self._outbound[key] = self._inbound[port] = _Mapping(source, port)
         mapping.sent_at[self._filter(destination)] = now
         return self.ip, mapping.port
 
     def owner(self, port: int) -> H | None:
-        mapping = self._inward.get(port)
+        mapping = self._inbound.get(port)
         return None if mapping is None else self.hosts[mapping.inside[0]]
 
     def admit(self, source: Address, destination: Address, now: float) -> Address | None:
         """Where a datagram from outside goes, if it is let in."""
-        mapping = self._inward.get(destination[1]) if destination[0] == self.ip else None
-        if mapping is None or now - mapping.sent_at.get(self._filter(source), -NEVER) > _MEMORY:
+        mapping = self._inbound.get(destination[1]) if destination[0] == self.ip else None
+        if (
+            mapping is None
+            or now - mapping.sent_at.get(self._filter(source), -NEVER) > _MAPPING_TIMEOUT
+        ):
             return None
         return mapping.inside
 

@@ -11,21 +11,21 @@ from tickwire_transports.net.addresses import (
 )
 from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket, SocketWrapper
 from tickwire_transports.net.portable import MAX_DATAGRAM
-from tickwire_transports.net.simulator import Path, SimulatedSocket
+from tickwire_transports.net.simulator import SimulatedPath, SimulatedSocket
 from tickwire_transports.net.udp import UdpSocket, io_paths, open_shared, open_socket
-from tickwire_transports.net.waiter import Bell, Waiter
+from tickwire_transports.net.waiter import Waiter, Waker
 
 __all__ = [
     "MAX_DATAGRAM",
     "Arrival",
-    "Bell",
     "DatagramSocket",
     "Interface",
-    "Path",
+    "SimulatedPath",
     "SimulatedSocket",
     "SocketWrapper",
     "UdpSocket",
     "Waiter",
+    "Waker",
     "from_sockaddr",
     "interfaces",
     "io_paths",

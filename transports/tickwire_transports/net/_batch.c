@@ -98,7 +98,7 @@ static bool parse_host(PyObject *object, Host *host) {
 }
 
 /* Starting afresh when full is enough: a flood of strangers costs each peer one miss a round. */
-static int remember(PyObject *cache, PyObject *key, PyObject *value) {
+static int cache_put(PyObject *cache, PyObject *key, PyObject *value) {
     if (PyDict_GET_SIZE(cache) >= CACHED_ADDRESSES) PyDict_Clear(cache);
     return PyDict_SetItem(cache, key, value);
 }
@@ -112,7 +112,7 @@ static PyObject *tuple_for(const Route *route) {
         address = route->has_local
                       ? Py_BuildValue("NiN", ip, route->port, format_host(&route->local))
                       : Py_BuildValue("Ni", ip, route->port);
-        if (address && remember(tuples, key, address) < 0) Py_CLEAR(address);
+        if (address && cache_put(tuples, key, address) < 0) Py_CLEAR(address);
     }
     Py_DECREF(key);
     return address;
@@ -137,7 +137,7 @@ static bool route_for(PyObject *address, Route *route) {
     if (!parse_host(ip, &route->remote) || (local && !parse_host(local, &route->local)))
         return false;
     if (built_in && (known = PyBytes_FromStringAndSize((const char *)route, sizeof *route))) {
-        remember(routes, address, known);
+        cache_put(routes, address, known);
         Py_DECREF(known);
     }
     return true;
@@ -347,18 +347,18 @@ static int write_messages(Io *self, struct mmsghdr *messages, int count) {
     return 1;
 }
 
-/* A bad address and a refusal of GSO give the same errors. Sending one by one tells them apart. */
-static void salvage(Io *self, Run *run, int error) {
+/* A bad address and a gso_unsupported of GSO give the same errors. Sending one by one tells them apart. */
+static void handle_send_error(Io *self, Run *run, int error) {
     if (run->count == 1 || error == EAGAIN || error == ENOBUFS) {
         self->send_errors += (Py_ssize_t)run->count;
         return;
     }
-    bool refusal = error == EIO || error == EINVAL || error == ENOPROTOOPT || error == EOPNOTSUPP;
+    bool gso_unsupported = error == EIO || error == EINVAL || error == ENOPROTOOPT || error == EOPNOTSUPP;
     for (size_t i = 0; i < run->count; i++) {
         struct msghdr message = compose(self, run, i, 1);
         if (sendmsg(self->fd, &message, MSG_DONTWAIT) < 0)
             self->send_errors++;
-        else if (refusal)
+        else if (gso_unsupported)
             self->gso = false;
     }
 }
@@ -371,12 +371,12 @@ static void flush(Io *self, int count) {
         if (sent > 0)
             done += sent;
         else
-            salvage(self, &runs[done++], errno);
+            handle_send_error(self, &runs[done++], errno);
     }
 }
 
 /* The kernel cuts a run at multiples of its first size, so only the last may be shorter. */
-static bool continues(const Run *run, const Route *route, size_t size) {
+static bool extends_run(const Run *run, const Route *route, size_t size) {
     size_t segment = run->datagrams[0].iov_len;
     return size > 0 && size <= segment && run->bytes == run->count * segment &&
            run->count < MAX_RUN && run->bytes + size <= MAX_RUN_BYTES &&
@@ -411,7 +411,7 @@ static void send_all(Io *self, PyObject *datagrams, PyObject *addresses) {
             self->send_errors++;
             continue;
         }
-        if (!used || !self->gso || !continues(&runs[used - 1], &route, datagram.iov_len)) {
+        if (!used || !self->gso || !extends_run(&runs[used - 1], &route, datagram.iov_len)) {
             if (used == BATCH) {
                 flush(self, used);
                 used = 0;
@@ -497,17 +497,17 @@ static PyTypeObject IoType = {
 
 typedef struct {
     PyObject_HEAD
-    int bell;               /* an eventfd, or -1 once released */
-    int sleepers;           /* the bell stays open while a thread polls it */
-    struct pollfd *watched; /* the bell, then the caller's descriptors */
+    int waker;               /* an eventfd, or -1 once released */
+    int sleepers;           /* the waker stays open while a thread polls it */
+    struct pollfd *watched; /* the waker, then the caller's descriptors */
     nfds_t count;
     bool closed;
 } Waiter;
 
-static void release_bell(Waiter *self) {
-    if (self->sleepers || self->bell < 0) return;
-    close(self->bell);
-    self->bell = -1;
+static void release_waker(Waiter *self) {
+    if (self->sleepers || self->waker < 0) return;
+    close(self->waker);
+    self->waker = -1;
 }
 
 static PyObject *waiter_wait(PyObject *object, PyObject *timeout) {
@@ -529,9 +529,9 @@ static PyObject *waiter_wait(PyObject *object, PyObject *timeout) {
         Py_END_ALLOW_THREADS
         self->sleepers--;
         if (self->closed)
-            release_bell(self);
+            release_waker(self);
         else if (ready > 0 && self->watched[0].revents)
-            eventfd_read(self->bell, &(eventfd_t){0});
+            eventfd_read(self->waker, &(eventfd_t){0});
         /* Also a signal that another thread took: a compiled caller would never run its handler. */
         if (PyErr_CheckSignals() < 0) return NULL;
         if (!interrupted) break;
@@ -541,20 +541,20 @@ static PyObject *waiter_wait(PyObject *object, PyObject *timeout) {
 }
 
 static PyObject *waiter_wake(PyObject *self, PyObject *Py_UNUSED(nothing)) {
-    if (((Waiter *)self)->bell >= 0) eventfd_write(((Waiter *)self)->bell, 1);
+    if (((Waiter *)self)->waker >= 0) eventfd_write(((Waiter *)self)->waker, 1);
     Py_RETURN_NONE;
 }
 
 static PyObject *waiter_close(PyObject *self, PyObject *nothing) {
     ((Waiter *)self)->closed = true;
-    release_bell((Waiter *)self);
+    release_waker((Waiter *)self);
     return waiter_wake(self, nothing);
 }
 
 /* Fills in a new waiter. Returns false with an exception set. */
 static bool watch(Waiter *self, PyObject *descriptors) {
     Py_ssize_t count = PyTuple_GET_SIZE(descriptors);
-    if ((self->bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0) {
+    if ((self->waker = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0) {
         PyErr_SetFromErrno(PyExc_OSError);
         return false;
     }
@@ -562,7 +562,7 @@ static bool watch(Waiter *self, PyObject *descriptors) {
         PyErr_NoMemory();
         return false;
     }
-    self->watched[self->count++] = (struct pollfd){self->bell, POLLIN, 0};
+    self->watched[self->count++] = (struct pollfd){self->waker, POLLIN, 0};
     for (Py_ssize_t i = 0; i < count; i++) {
         int fd = PyObject_AsFileDescriptor(PyTuple_GET_ITEM(descriptors, i));
         if (fd < 0) return false;
@@ -583,7 +583,7 @@ static PyObject *waiter_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
 }
 
 static void waiter_dealloc(PyObject *self) {
-    release_bell((Waiter *)self);
+    release_waker((Waiter *)self);
     PyMem_Free(((Waiter *)self)->watched);
     Py_TYPE(self)->tp_free(self);
 }

@@ -16,7 +16,7 @@ SockAddr = tuple[Any, ...]
 """An address as the socket module writes it."""
 
 _MAPPED = bytes(10) + b"\xff\xff"
-_HOME_NETWORKS = [
+_PRIVATE_NETWORKS = [
     ipaddress.ip_network(network)
     for network in ("192.168.0.0/16", "10.0.0.0/8", "172.16.0.0/12", "fc00::/7")
 ]
@@ -134,14 +134,14 @@ def lan_address(ipv6: bool = False) -> str:
     usable = [each for each in found if (":" in each.ip) == ipv6 and not is_loopback(each.ip)]
     if not usable:
         return "::1" if ipv6 else "127.0.0.1"
-    return min(usable, key=_unlikeliness).ip
+    return min(usable, key=_lan_rank).ip
 
 
-def _unlikeliness(interface: Interface) -> tuple[bool, bool, bool, int]:
+def _lan_rank(interface: Interface) -> tuple[bool, bool, bool, int]:
     ip = ipaddress.ip_address(interface.ip)
     name = interface.name.lower()
     virtual = name.startswith(_VIRTUAL_PREFIXES) or any(word in name for word in _VIRTUAL_WORDS)
-    alone = interface.prefix == ip.max_prefixlen
-    ranks = (rank for rank, network in enumerate(_HOME_NETWORKS) if ip in network)
+    point_to_point = interface.prefix == ip.max_prefixlen
+    ranks = (rank for rank, network in enumerate(_PRIVATE_NETWORKS) if ip in network)
     # An unplugged adapter gives itself a link-local address, so those come last of all.
-    return ip.is_link_local, virtual, alone, next(ranks, len(_HOME_NETWORKS))
+    return ip.is_link_local, virtual, point_to_point, next(ranks, len(_PRIVATE_NETWORKS))

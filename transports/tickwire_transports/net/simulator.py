@@ -11,9 +11,11 @@ from tickwire_transports.address import Address
 from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket, SocketWrapper
 from tickwire_transports.wire import NEVER
 
-_LONGEST_QUEUE = 2.0  # seconds of a bottleneck's traffic, where `max_packets` is not given
-_LEAST_HOLD = 0.02  # a reordered datagram is held for up to this, or the latency if that is more
-_MOST_WAITING = 1 << 16
+_MAX_QUEUE_DELAY = 2.0  # seconds of a bottleneck's traffic, where `max_packets` is not given
+_MIN_REORDER_DELAY = (
+    0.02  # a reordered datagram is held for up to this, or the latency if that is more
+)
+_MAX_IN_FLIGHT = 1 << 16
 
 
 class Conditions(Protocol):
@@ -37,56 +39,58 @@ class Conditions(Protocol):
     def mtu(self) -> int | None: ...
 
 
-class Path:
+class SimulatedPath:
     """One direction. Jitter keeps the order of datagrams, as a real queue does."""
 
-    def __init__(self, chance: random.Random) -> None:
-        self._chance = chance
-        self._losing = False
-        self._queued: deque[float] = deque()  # when each will leave
+    def __init__(self, rng: random.Random) -> None:
+        self._rng = rng
+        self._in_loss_burst = False
+        self._departures: deque[float] = deque()  # when each will leave
         self._link: Conditions | None = None
         self._last_arrival = 0.0
 
-    def carry(self, link: Conditions, size: int, now: float) -> list[float]:
+    def arrival_times(self, link: Conditions, size: int, now: float) -> list[float]:
         """When a datagram that is sent now arrives: never, once or twice."""
         if link is not self._link:
             self._link = link
             self._last_arrival = now
-        if (link.mtu is not None and size > link.mtu) or self._loses(link):
+        if (link.mtu is not None and size > link.mtu) or self._is_lost(link):
             return []
-        queued = self._queued
-        while queued and queued[0] <= now:
-            queued.popleft()
-        if link.max_packets is not None and len(queued) >= link.max_packets:
+        departures = self._departures
+        while departures and departures[0] <= now:
+            departures.popleft()
+        if link.max_packets is not None and len(departures) >= link.max_packets:
             return []
-        leaves = now
+        departure = now
         if link.bandwidth is not None:
-            start = queued[-1] if queued else now
-            if link.max_packets is None and start - now > _LONGEST_QUEUE:
+            start = departures[-1] if departures else now
+            if link.max_packets is None and start - now > _MAX_QUEUE_DELAY:
                 return []
-            leaves = start + size / link.bandwidth
-        chance = self._chance
-        delay = link.latency + (chance.uniform(-link.jitter, link.jitter) if link.jitter else 0.0)
-        arrival = self._last_arrival = max(leaves + max(delay, 0.0), self._last_arrival)
+            departure = start + size / link.bandwidth
+        rng = self._rng
+        delay = link.latency + (rng.uniform(-link.jitter, link.jitter) if link.jitter else 0.0)
+        arrival = self._last_arrival = max(departure + max(delay, 0.0), self._last_arrival)
         if link.bandwidth is not None:
-            queued.append(leaves)
+            departures.append(departure)
         elif link.max_packets is not None:
-            queued.append(arrival)
-        if link.reorder and chance.random() < link.reorder:
-            arrival += chance.uniform(0.1, 1.0) * max(link.latency, _LEAST_HOLD)
-        if link.duplicate and chance.random() < link.duplicate:
-            return [arrival, arrival + chance.uniform(0.0, link.jitter)]
+            departures.append(arrival)
+        if link.reorder and rng.random() < link.reorder:
+            arrival += rng.uniform(0.1, 1.0) * max(link.latency, _MIN_REORDER_DELAY)
+        if link.duplicate and rng.random() < link.duplicate:
+            return [arrival, arrival + rng.uniform(0.0, link.jitter)]
         return [arrival]
 
-    def _loses(self, link: Conditions) -> bool:
+    def _is_lost(self, link: Conditions) -> bool:
         if not 0 < link.loss < 1:
             return link.loss == 1
-        odds = link.loss
+        probability = link.loss
         if link.burst > 1:  # two states, with the given mean run and the given share in all
-            ends = min(1 / link.burst, (1 - link.loss) / link.loss)
-            odds = 1 - ends if self._losing else ends * link.loss / (1 - link.loss)
-        self._losing = self._chance.random() < odds
-        return self._losing
+            burst_ends = min(1 / link.burst, (1 - link.loss) / link.loss)
+            probability = (
+                1 - burst_ends if self._in_loss_burst else burst_ends * link.loss / (1 - link.loss)
+            )
+        self._in_loss_burst = self._rng.random() < probability
+        return self._in_loss_burst
 
 
 class SimulatedSocket(SocketWrapper):
@@ -103,8 +107,8 @@ class SimulatedSocket(SocketWrapper):
         self.incoming: list[tuple[float, int, bytes, Address]] = []
         self._clock = clock
         self._order = itertools.count()
-        chance = random.Random(seed)
-        self._out, self._in = Path(chance), Path(chance)
+        rng = random.Random(seed)
+        self._out, self._in = SimulatedPath(rng), SimulatedPath(rng)
 
     def next_release(self) -> float:
         return min((heap[0][0] for heap in (self.outgoing, self.incoming) if heap), default=NEVER)
@@ -112,29 +116,29 @@ class SimulatedSocket(SocketWrapper):
     def send(self, datagrams: list[bytes], addresses: list[Address]) -> None:
         now = self._clock()
         for data, address in zip(datagrams, addresses, strict=True):
-            self._hold(self._out, self.outgoing, data, address, now)
+            self._delay(self._out, self.outgoing, data, address, now)
         self._release(now)
 
     def receive(self, limit: int) -> list[Arrival]:
         now = self._clock()
         self._release(now)
         for data, address, age in self.inner.receive(limit):
-            self._hold(self._in, self.incoming, data, address, now - age)
+            self._delay(self._in, self.incoming, data, address, now - age)
         arrivals: list[Arrival] = []
         while self.incoming and self.incoming[0][0] <= now and len(arrivals) < limit:
             when, _, data, address = heapq.heappop(self.incoming)
             arrivals.append((data, address, now - when))
         return arrivals
 
-    def _hold(
+    def _delay(
         self,
-        path: Path,
+        path: SimulatedPath,
         heap: list[tuple[float, int, bytes, Address]],
         data: bytes,
         address: Address,
         now: float,
     ) -> None:
-        times = path.carry(self.link, len(data), now) if len(heap) < _MOST_WAITING else []
+        times = path.arrival_times(self.link, len(data), now) if len(heap) < _MAX_IN_FLIGHT else []
         self.packets += 1
         self.dropped += not times
         for when in times:

@@ -29,7 +29,7 @@ else:
     _NOT_LOADED = ""
 
 BUFFER_SIZE = 4 * 1024 * 1024
-_SMALLEST_BUFFER = 128 * 1024
+_MIN_BUFFER_SIZE = 128 * 1024
 _NEARBY_HOPS = 2
 
 
@@ -157,8 +157,8 @@ def _open(ip: str, port: int, reply_source: bool) -> UdpSocket:
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_EXCLUSIVEADDRUSE, 1)
         if ip == "::":
             sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
-        _enlarge(sock, socket.SO_RCVBUF)
-        _enlarge(sock, socket.SO_SNDBUF)
+        _enlarge_buffer(sock, socket.SO_RCVBUF)
+        _enlarge_buffer(sock, socket.SO_SNDBUF)
         reporting = reply_source and ip in ("::", "0.0.0.0") and portable.report_destinations(sock)
         sock.bind(to_sockaddr(ip, port, family))
         return UdpSocket(sock, reporting)
@@ -167,10 +167,10 @@ def _open(ip: str, port: int, reply_source: bool) -> UdpSocket:
         raise
 
 
-def _enlarge(sock: socket.socket, option: int) -> None:
+def _enlarge_buffer(sock: socket.socket, option: int) -> None:
     """Linux quietly caps a size that is over its limit, whereas macOS refuses it."""
     size = BUFFER_SIZE
-    while size >= _SMALLEST_BUFFER:
+    while size >= _MIN_BUFFER_SIZE:
         with contextlib.suppress(OSError):
             sock.setsockopt(socket.SOL_SOCKET, option, size)
             return
@@ -192,15 +192,15 @@ def io_paths() -> list[tuple[str, bool, str]]:
     """
     try:
         with contextlib.closing(open_socket("127.0.0.1", 0)) as probe:
-            _exercise(probe)
+            _send_test_datagrams(probe)
             working = probe.fast_paths
             size = probe.socket.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
     except OSError as error:
         why = f"UDP does not work on loopback: {error}"
         return [(name, False, why) for name in (*_FAST_PATHS, "socket buffer")]
-    refusal = why_portable() or "the kernel refused it"
+    why_not = why_portable() or "the kernel refused it"
     paths = [
-        (name, name in working, benefit if name in working else refusal)
+        (name, name in working, benefit if name in working else why_not)
         for name, benefit in _FAST_PATHS.items()
     ]
     if sys.platform == "linux":
@@ -212,7 +212,7 @@ def io_paths() -> list[tuple[str, bool, str]]:
     return [*paths, ("socket buffer", size >= BUFFER_SIZE, why)]
 
 
-def _exercise(probe: UdpSocket) -> None:
+def _send_test_datagrams(probe: UdpSocket) -> None:
     """Sends the socket a run of datagrams, since some refusals come only with use."""
     missing = 4
     probe.send([bytes(100)] * missing, [probe.address] * missing)

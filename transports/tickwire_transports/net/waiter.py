@@ -24,8 +24,8 @@ with contextlib.suppress(ImportError):
 _FD_SETSIZE = 1024
 
 
-class Bell:
-    """A descriptor that is readable from `ring` until `clear`, for any selector on any system.
+class Waker:
+    """A descriptor that is readable from `wake` until `clear`, for any selector on any system.
 
     Every method is thread-safe, never blocks, and does nothing after `close`.
     """
@@ -47,7 +47,7 @@ class Bell:
         """The descriptor to watch for reading, or -1 once closed."""
         return self._fileno
 
-    def ring(self) -> None:
+    def wake(self) -> None:
         with self._lock:
             if self._fileno < 0:
                 return
@@ -100,12 +100,12 @@ class Waiter:
 
 class _PortableWaiter:
     def __init__(self, descriptors: list[int]) -> None:
-        self._bell = Bell()
-        self._watched = [self._bell.fileno(), *descriptors]
+        self._waker = Waker()
+        self._watched = [self._waker.fileno(), *descriptors]
         self._waiting = threading.RLock()
         self._closed = False
         # Ctrl-C does not interrupt select on Windows: it is noticed between two short sleeps.
-        self._longest_sleep = 0.1 if sys.platform == "win32" else 86400.0
+        self._max_sleep = 0.1 if sys.platform == "win32" else 86400.0
         # select counts microseconds where epoll rounds up to milliseconds, so it is the first
         # choice. Except on Windows, it cannot take high descriptors.
         self._selector: selectors.BaseSelector | None = None
@@ -119,10 +119,10 @@ class _PortableWaiter:
         deadline = time.monotonic() + left
         with self._waiting:
             while not self._closed:
-                ready = self._sleep(min(left, self._longest_sleep))
+                ready = self._sleep(min(left, self._max_sleep))
                 if self._watched[0] in ready:
-                    self._bell.clear()
-                if ready or left <= self._longest_sleep:
+                    self._waker.clear()
+                if ready or left <= self._max_sleep:
                     return
                 left = max(0.0, deadline - time.monotonic())
 
@@ -135,12 +135,12 @@ class _PortableWaiter:
             return self._watched  # Closed under us, which the caller is about to find out.
 
     def wake(self) -> None:
-        self._bell.ring()
+        self._waker.wake()
 
     def close(self) -> None:
         self._closed = True
-        self._bell.ring()
+        self._waker.wake()
         with self._waiting:
-            self._bell.close()
+            self._waker.close()
             if self._selector is not None:
                 self._selector.close()

@@ -20,9 +20,9 @@ Play = Callable[[tw.Client, list[tw.Event]], object]
 
 TOTALS = ("messages_sent", "messages_received", "bytes_sent", "bytes_received")
 
-_SAMPLE_EVERY = 0.25
+_SAMPLE_INTERVAL = 0.25
 _LINGER = 2.0
-_MOST_EVENTS = 4096  # for one tick; the rest wait in the bot's own bounded buffers
+_MAX_EVENTS = 4096  # for one tick; the rest wait in the bot's own bounded buffers
 
 
 class BotError(tw.Error):
@@ -30,8 +30,8 @@ class BotError(tw.Error):
 
 
 @dataclass
-class Tally:
-    """What the swarm has seen so far."""
+class BotStats:
+    """What the runner has seen so far."""
 
     connected: int = 0
     playing: int = 0
@@ -55,16 +55,16 @@ class _Bot:
     peer: tw.Peer | None = None
     sample_at: float = 0.0
     watched: bool = False
-    gone: bool = False
+    finished: bool = False
 
 
-class Swarm:
+class BotRunner:
     def __init__(
-        self, dial: Callable[[int], tw.Client], play: Play, count: int, rate: float, ramp: float
+        self, connect: Callable[[int], tw.Client], play: Play, count: int, rate: float, ramp: float
     ) -> None:
         """`dial(number)` begins to connect a client. The `count` of them start within `ramp`."""
-        self.tally = Tally()
-        self._dial = dial
+        self.stats = BotStats()
+        self._connect = connect
         self._play = play
         self._period = 1 / rate
         self._bots: dict[int, _Bot] = {}
@@ -90,9 +90,9 @@ class Swarm:
             heapq.heappop(self._due)
             bot = self._bots.get(number) or self._start(number)
             self._tick(bot, now)
-            if not bot.gone:
+            if not bot.finished:
                 missed = int((now - due) / self._period)
-                self.tally.ticks_missed += missed if bot.peer else 0
+                self.stats.ticks_missed += missed if bot.peer else 0
                 heapq.heappush(self._due, (due + (missed + 1) * self._period, number))
 
     def close(self) -> None:
@@ -112,7 +112,7 @@ class Swarm:
         self._selector.close()
 
     def _start(self, number: int) -> _Bot:
-        client = self._dial(number)
+        client = self._connect(number)
         bot = self._bots[number] = _Bot(client, client._core.descriptors())
         return bot
 
@@ -124,23 +124,23 @@ class Swarm:
             self._poll(key.data)
 
     def _poll(self, bot: _Bot) -> None:
-        tally = self.tally
+        stats = self.stats
         for event in bot.client.poll():
             bot.events.append(event)
             match event:
                 case tw.Connected(peer):
                     bot.peer = peer
-                    tally.connected += 1
-                    tally.playing += 1
-                    tally.connect.add(bot.client.time())
-                    bot.sample_at = time.perf_counter() + _SAMPLE_EVERY
+                    stats.connected += 1
+                    stats.playing += 1
+                    stats.connect.add(bot.client.time())
+                    bot.sample_at = time.perf_counter() + _SAMPLE_INTERVAL
                 case tw.ConnectFailed(reason, detail) | tw.Disconnected(_, reason, detail):
-                    bot.gone = True
-                    tally.playing -= bot.peer is not None
+                    bot.finished = True
+                    stats.playing -= bot.peer is not None
                     if reason is not tw.Reason.CLOSED:
-                        tally.failures[reason] += 1
-                        tally.details.setdefault(reason, detail)
-        watch = not bot.gone and not bot.client._core.released and len(bot.events) < _MOST_EVENTS
+                        stats.failures[reason] += 1
+                        stats.details.setdefault(reason, detail)
+        watch = not bot.finished and not bot.client._core.released and len(bot.events) < _MAX_EVENTS
         for descriptor in bot.descriptors:
             if watch and not bot.watched:
                 self._selector.register(descriptor, selectors.EVENT_READ, bot)
@@ -151,26 +151,26 @@ class Swarm:
     def _tick(self, bot: _Bot, now: float) -> None:
         if bot.client.connected:
             events, bot.events = bot.events, []
-            self.tally.ticks += 1
+            self.stats.ticks += 1
             try:
                 result = self._play(bot.client, events)
             except tw.QueueFull:
-                self.tally.queue_full += 1
+                self.stats.queue_full += 1
             except Exception as error:
                 raise BotError(f"A bot raised {usercode.describe(error)}") from None
             else:
                 if isinstance(result, float) and 0 <= result < 1e9:
-                    self.tally.measured.add(result)
+                    self.stats.measured.add(result)
         self._poll(bot)
         if bot.peer is not None and bot.client.connected and now >= bot.sample_at:
-            bot.sample_at = now + _SAMPLE_EVERY
-            self.tally.rtt.add(bot.peer.stats.rtt)
+            bot.sample_at = now + _SAMPLE_INTERVAL
+            self.stats.rtt.add(bot.peer.stats.rtt)
             self._count(bot)
 
     def _count(self, bot: _Bot) -> None:
         if bot.peer is not None:
-            stats = bot.peer.stats
+            peer_stats = bot.peer.stats
             for name in (*TOTALS, "packets_sent", "packets_lost"):
-                total = getattr(stats, name)
-                self.tally.totals[name] += total - bot.counted.get(name, 0)
+                total = getattr(peer_stats, name)
+                self.stats.totals[name] += total - bot.counted.get(name, 0)
                 bot.counted[name] = total

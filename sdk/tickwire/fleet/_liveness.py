@@ -6,7 +6,7 @@ from tickwire._engine.core import Core
 from tickwire_transports import NEVER
 
 
-class Pulse:
+class PollLiveness:
     """A game with its own loop is alive while it polls, or waits in a poll.
 
     The service thread keeps a hung game's connections up, so traffic proves nothing.
@@ -14,18 +14,18 @@ class Pulse:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._attended_at = -NEVER
+        self._polled_at = -NEVER
 
-    def felt(self) -> bool:
+    def check(self) -> bool:
         """Whether the game has shown life since the last call."""
-        return self._attended() or (self._core.polling and self._core.is_sleeping())
+        return self._has_polled() or (self._core.polling and self._core.is_sleeping())
 
-    def _attended(self) -> bool:
-        before, self._attended_at = self._attended_at, self._core.attended_at
-        return self._attended_at != before
+    def _has_polled(self) -> bool:
+        before, self._polled_at = self._polled_at, self._core.attended_at
+        return self._polled_at != before
 
 
-class LoopPulse(Pulse):
+class LoopLiveness(PollLiveness):
     """An asyncio game is alive while its loop turns and it leaves no event lying.
 
     An idle `async for` never polls, so the loop has to answer for it. A loop that turns is not
@@ -36,15 +36,15 @@ class LoopPulse(Pulse):
         super().__init__(core)
         self._loop = loop
         self._period = period
-        self._beats = self._beats_felt = 0
-        loop.call_soon_threadsafe(self._beat)
+        self._heartbeats = self._heartbeats_seen = 0
+        loop.call_soon_threadsafe(self._heartbeat)
 
-    def felt(self) -> bool:
-        before, self._beats_felt = self._beats_felt, self._beats
-        return self._beats_felt != before
+    def check(self) -> bool:
+        before, self._heartbeats_seen = self._heartbeats_seen, self._heartbeats
+        return self._heartbeats_seen != before
 
-    def _beat(self) -> None:
-        if self._attended() or not self._core.has_events():
-            self._beats += 1
+    def _heartbeat(self) -> None:
+        if self._has_polled() or not self._core.has_events():
+            self._heartbeats += 1
         if not self._core.released:
-            self._loop.call_later(self._period, self._beat)
+            self._loop.call_later(self._period, self._heartbeat)
