@@ -120,6 +120,13 @@ def items(what: str, value: object) -> tuple[object, ...]:
     return tuple(value)
 
 
+def instances(what: str, value: object, kind: type[T]) -> tuple[T, ...]:
+    """A list of instances of one of tickwire's classes."""
+    return tuple(
+        instance(f"{what}[{index}]", item, kind) for index, item in enumerate(items(what, value))
+    )
+
+
 class Fields:
     """Checks the fields of a frozen dataclass, and stores each in its plain type."""
 

@@ -1,7 +1,6 @@
 """This computer: its clock, sockets and resolver, and the closing of what is open at exit."""
 
 import atexit
-import errno
 import os
 import socket
 import threading
@@ -25,10 +24,7 @@ class System:
 
     def bind(self, host: str, port: int, serving: bool) -> DatagramSocket:
         if host and net.literal(host) is None:
-            found = net.resolve(host, port)
-            if not found:
-                raise OSError(errno.EADDRNOTAVAIL, "the name has no address")
-            host = min((address[0] for address in found), key=lambda ip: ":" in ip)
+            host = net.resolve_one(host, port)[0]
         return net.open_socket(host, port, reply_source=serving)
 
     def bind_shared(self, port: int) -> DatagramSocket:

@@ -108,10 +108,7 @@ class Channel:
 
 
 def _stages(what: str, pipeline: object) -> tuple[Stage, ...]:
-    stages = tuple(
-        checks.instance(f"{what}[{index}]", stage, Stage)
-        for index, stage in enumerate(checks.items(what, pipeline))
-    )
+    stages = checks.instances(what, pipeline, Stage)
     for stage in stages:
         title = f"{what} stage {type(stage).__name__}"
         checks.flag(f"{title}.changes_wire", stage.changes_wire)

@@ -8,17 +8,14 @@ import base64
 import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from tickwire._schema.channels import Channel
+from tickwire._schema.message_type import MessageType
 from tickwire._schema.shapes import Parts, describe
 from tickwire._schema.values import check_shape
 from tickwire_transports import printable
-
-if TYPE_CHECKING:
-    from tickwire._schema.schema import MessageType
 
 MAX_OUTLINE = 60_000
 
@@ -39,7 +36,7 @@ _decode = msgspec.msgpack.Decoder(_Outline).decode
 
 
 def build(
-    name: str, version: int, channels: Iterable[Channel], types: "Iterable[MessageType]"
+    name: str, version: int, channels: Iterable[Channel], types: Iterable[MessageType]
 ) -> tuple[str, bytes]:
     """The fingerprint, and the outline to send. `types` is sorted by class name."""
     types = tuple(types)

@@ -1,71 +1,23 @@
 """What a game declares about its channels and messages, and the numbering that follows from it."""
 
-import builtins
 import functools
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from tickwire import _checks as checks
 from tickwire._errors import ConfigError
 from tickwire._schema import outline as _outline
-from tickwire._schema import shapes as _shapes
 from tickwire._schema.channels import BUILT_IN, SEQUENCED, Channel, Delivery, Overflow
+from tickwire._schema.message_type import MessageType
 
 __all__ = ["Channel", "Delivery", "Layout", "MessageType", "Overflow", "Schema", "layout"]
 
 MAX_CHANNELS = 64
-
-
-@dataclass(frozen=True)
-class MessageType:
-    """A message class with its rules. A bare class in `Schema.messages` takes the defaults.
-
-    A peer whose message is invalid, too large or sent in the wrong direction is disconnected with
-    `Reason.PROTOCOL_ERROR`, and the game never sees the message.
-
-    Attributes:
-        type: A `msgspec.Struct` class or a dataclass. Its fields are validated on receipt.
-        channel: The name of the channel that carries it, declared or built in. With None, each
-            send method uses its built-in channel, and `send` is reliable.
-        max_size: The most bytes that it may encode to.
-        sender: Who may send it: `"any"`, `"server"` or `"client"`.
-        key: The name of an int field, such as an entity's id. In sequenced sends each of its
-            values has an order of its own.
-        max_rate: Messages a second from one peer, with a second's burst. The excess waits if it is
-            reliable, which slows its sender, and is dropped and counted if not.
-
-    Raises:
-        ConfigError: A value has the wrong type or is out of range, the class or a type inside it
-            cannot be encoded, or the key is not one of its int fields.
-    """
-
-    type: builtins.type[Any]
-    _: KW_ONLY
-    channel: str | None = None
-    max_size: int | None = None
-    sender: Literal["any", "server", "client"] = "any"
-    key: str | None = None
-    max_rate: float | None = None
-
-    def __post_init__(self) -> None:
-        if not _shapes.is_message_class(self.type):
-            raise checks.refusal(
-                "A message type", "a msgspec.Struct class or a dataclass", self.type
-            )
-        fields = checks.Fields(self, f"Message type {self.type.__name__}: ")
-        fields.optional("channel", checks.name)
-        fields.optional("max_size", checks.integer, 1, checks.MAX_MESSAGE_SIZE)
-        fields.check("sender", checks.choice, "any", "server", "client")
-        fields.optional("key", checks.name)
-        fields.optional("max_rate", checks.positive)
-        _shapes.describe([self.type])
-        if self.key is not None:
-            _shapes.check_key(self.type, self.key)
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,10 +132,7 @@ def _check_route(message: MessageType, channels: dict[str, Channel]) -> None:
 
 
 def _channels(what: str, value: object) -> tuple[Channel, ...]:
-    channels = tuple(
-        checks.instance(f"{what}[{index}]", channel, Channel)
-        for index, channel in enumerate(checks.items(what, value))
-    )
+    channels = checks.instances(what, value, Channel)
     if len(channels) > MAX_CHANNELS:
         raise ConfigError(f"{what} has {len(channels)} channels; the most is {MAX_CHANNELS}.")
     for name, count in Counter(channel.name for channel in channels).items():

@@ -16,10 +16,10 @@ from tickwire_transports import NEVER, Connection
 
 class LoopRuntime(System):
     def __init__(self) -> None:
-        try:
-            self.loop = asyncio.get_running_loop()
-        except RuntimeError:
-            raise UsageError("tickwire.aio needs a running event loop.") from None
+        loop = _running_loop()
+        if loop is None:
+            raise UsageError("tickwire.aio needs a running event loop.")
+        self.loop = loop
 
     def drive(self, core: Drivable) -> Driver:
         return _LoopDriver(core, self.loop)

@@ -13,7 +13,13 @@ from rich.table import Table
 
 import tickwire as tw
 from tickwire._engine import wiring
-from tickwire._identity.invites import Target, format_invite, parse_bind, parse_target
+from tickwire._identity.invites import (
+    Target,
+    format_host_port,
+    format_invite,
+    parse_bind,
+    parse_target,
+)
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire.cli import options, terminal
 from tickwire.cli.relay import Relay
@@ -123,9 +129,8 @@ def lag(
 
 
 def _resolve(target: Target) -> Address:
-    """A relay cannot try each address as a client does, so it takes the likelier family."""
     try:
-        return min(net.resolve(target.host, target.port), key=lambda found: ":" in found[0])
+        return net.resolve_one(target.host, target.port)
     except OSError:
         detail = f"The name {target.host} was not found. Check the address."
         raise tw.ConnectError(tw.Reason.UNREACHABLE, detail) from None
@@ -142,7 +147,7 @@ def _relay_invite(front: Address, server: Address, target: Target) -> str:
         raise tw.ConfigError("The relay would send to itself. Give --listen another port.")
     if target.pins:
         return format_invite(host, port, next(iter(target.pins)))
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return format_host_port(host, port)
 
 
 def _describe(link: tw.Link) -> str:

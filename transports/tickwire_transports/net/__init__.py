@@ -8,6 +8,7 @@ from tickwire_transports.net.addresses import (
     lan_address,
     literal,
     resolve,
+    resolve_one,
 )
 from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket, SocketWrapper
 from tickwire_transports.net.portable import MAX_DATAGRAM
@@ -35,4 +36,5 @@ __all__ = [
     "open_shared",
     "open_socket",
     "resolve",
+    "resolve_one",
 ]

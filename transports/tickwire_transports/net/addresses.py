@@ -112,6 +112,11 @@ def resolve(host: str, port: int) -> list[Address]:
     return [address for turn in zip_longest(*families.values()) for address in turn if address]
 
 
+def resolve_one(host: str, port: int) -> Address:
+    """`resolve` for a caller that cannot try several addresses. It prefers IPv4."""
+    return min(resolve(host, port), key=lambda address: ":" in address[0])
+
+
 def interfaces() -> list[Interface]:
     """This machine's addresses, loopback included. Raises OSError if the system hides them."""
     import ifaddr

@@ -13,6 +13,7 @@ from functools import lru_cache
 from tickwire_transports.address import Address
 
 from .addresses import SockAddr, from_sockaddr, literal, to_sockaddr, unpack_ip
+from .datagram_socket import Arrival
 
 MAX_DATAGRAM = 9000
 _MAX_SKIPPED = 1024
@@ -40,8 +41,8 @@ class Io:
     def close(self) -> None:
         self._open = False
 
-    def receive(self, limit: int) -> list[tuple[bytes, Address, float]]:
-        received: list[tuple[bytes, Address, float]] = []
+    def receive(self, limit: int) -> list[Arrival]:
+        received: list[Arrival] = []
         sock = self._socket
         skipped = 0
         while self._open and len(received) < limit and skipped < _MAX_SKIPPED:

@@ -20,9 +20,10 @@ from tickwire_transports.address import Address
 
 from . import portable
 from .addresses import from_sockaddr, literal, to_sockaddr
+from .datagram_socket import Arrival
 
 try:
-    from . import _batch
+    from ._batch import Io as BatchIo
 except ImportError:
     _NOT_LOADED = "the C module is not built for this Python"
 else:
@@ -46,8 +47,8 @@ class UdpSocket:
         self.socket = sock
         """For setting options. Close it only through `close`."""
         self.address = from_sockaddr(sock.getsockname())
-        self._io = portable.Io(sock, reply_source) if why_portable() else _batch.Io(sock)
-        self.receive: Callable[[int], list[tuple[bytes, Address, float]]] = self._io.receive
+        self._io = portable.Io(sock, reply_source) if why_portable() else BatchIo(sock)
+        self.receive: Callable[[int], list[Arrival]] = self._io.receive
         self.send: Callable[[list[bytes], list[Address]], None] = self._io.send
 
     @property
@@ -90,7 +91,7 @@ class UdpSocket:
         """Have the next `receive` start with a datagram that somebody else took from the socket."""
         later = self.receive
 
-        def receive(limit: int) -> list[tuple[bytes, Address, float]]:
+        def receive(limit: int) -> list[Arrival]:
             self.receive = later
             return [(data, address, 0.0), *later(limit)]
 

@@ -19,7 +19,7 @@ from collections.abc import Callable
 from .udp import why_portable
 
 with contextlib.suppress(ImportError):
-    from . import _batch
+    from ._batch import Waiter as BatchWaiter
 
 _FD_SETSIZE = 1024
 
@@ -92,7 +92,7 @@ class Waiter:
     """
 
     def __init__(self, descriptors: list[int]) -> None:
-        inner = _PortableWaiter(descriptors) if why_portable() else _batch.Waiter(descriptors)
+        inner = _PortableWaiter(descriptors) if why_portable() else BatchWaiter(descriptors)
         self.wait: Callable[[float | None], None] = inner.wait
         self.wake: Callable[[], None] = inner.wake
         self.close: Callable[[], None] = inner.close
