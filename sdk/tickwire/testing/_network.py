@@ -7,8 +7,8 @@ from typing import TypeVar, final
 from tickwire import _checks as checks
 from tickwire._errors import ConfigError
 from tickwire._link import Link
-from tickwire.testing._fabric import Fabric, Node
 from tickwire.testing._nat import MODELS, Nat
+from tickwire.testing._topology import Topology, VirtualHost
 from tickwire_transports import net
 
 T = TypeVar("T")
@@ -21,11 +21,11 @@ def _link(link: Link | None) -> Link | None:
     return None if link is None else checks.instance("link", link, Link)
 
 
-def _free_ip(fabric: Fabric, ip: object) -> str:
+def _free_ip(topology: Topology, ip: object) -> str:
     literal = net.literal(ip) if isinstance(ip, str) else None
     if literal is None or net.is_loopback(literal):
         raise checks.refusal("ip", "an IP address other than loopback", ip)
-    if literal in fabric.nodes or literal in fabric.nats:
+    if literal in topology.hosts or literal in topology.nats:
         raise ConfigError(f"Another host of this network has the ip {literal}.")
     return literal
 
@@ -36,8 +36,8 @@ class Host:
 
     __slots__ = ("_runtime",)
 
-    def __init__(self, node: Node) -> None:
-        self._runtime = node
+    def __init__(self, runtime: VirtualHost) -> None:
+        self._runtime = runtime
 
     def __repr__(self) -> str:
         return f"<Host {self.ip}>"
@@ -48,20 +48,20 @@ class Host:
 
         A router that moves takes all of its hosts along, and forgets its mappings.
         """
-        node = self._runtime
-        return node.ip if node.nat is None else node.nat.ip
+        runtime = self._runtime
+        return runtime.ip if runtime.nat is None else runtime.nat.ip
 
     @ip.setter
     def ip(self, ip: str) -> None:
-        node = self._runtime
+        runtime = self._runtime
         if ip == self.ip:
             return
-        ip = _free_ip(node.fabric, ip)
-        if node.nat is None:
-            node.move(ip)
+        ip = _free_ip(runtime.topology, ip)
+        if runtime.nat is None:
+            runtime.move(ip)
         else:
-            node.fabric.nats[ip] = node.fabric.nats.pop(node.nat.ip)
-            node.nat.move(ip)
+            runtime.topology.nats[ip] = runtime.topology.nats.pop(runtime.nat.ip)
+            runtime.nat.move(ip)
 
     @property
     def link(self) -> Link | None:
@@ -97,26 +97,26 @@ class Network:
         link: What each datagram crosses, once. None is a perfect path.
     """
 
-    __slots__ = ("_fabric", "_last_ip", "_rendezvous", "_runtime")
+    __slots__ = ("_last_ip", "_rendezvous", "_runtime", "_topology")
 
     def __init__(self, seed: int = 0, link: Link | None = None) -> None:
-        self._fabric = Fabric(checks.integer("seed", seed, -(2**64), 2**64), _link(link))
-        self._runtime = self._fabric.home
+        self._topology = Topology(checks.integer("seed", seed, -(2**64), 2**64), _link(link))
+        self._runtime = self._topology.default_host
         self._last_ip = ipaddress.ip_address(self._runtime.ip)
         self._rendezvous = ""
 
     @property
     def link(self) -> Link | None:
         """Setting it affects the datagrams that are sent afterwards."""
-        return self._fabric.link
+        return self._topology.link
 
     @link.setter
     def link(self, link: Link | None) -> None:
-        self._fabric.link = _link(link)
+        self._topology.link = _link(link)
 
     def time(self) -> float:
         """Virtual seconds since the network was made."""
-        return self._fabric.now
+        return self._topology.now
 
     def host(
         self, ip: str | None = None, *, link: Link | None = None, nat: str | Host | None = None
@@ -135,32 +135,32 @@ class Network:
         Raises:
             ConfigError: An argument cannot work.
         """
-        fabric, link = self._fabric, _link(link)
+        topology, link = self._topology, _link(link)
         if isinstance(nat, Host):
-            router = self._node("nat", nat).nat
+            router = self._runtime_of("nat", nat).nat
             if router is None or ip is not None:
                 raise ConfigError("To share a router, pass a host that has one, and no ip.")
-            return Host(Node(fabric, router.free_ip(), link, router))
+            return Host(VirtualHost(topology, router.free_ip(), link, router))
         while ip is None:
             self._last_ip += 1
-            if str(self._last_ip) not in fabric.nodes and str(self._last_ip) not in fabric.nats:
+            if str(self._last_ip) not in topology.hosts and str(self._last_ip) not in topology.nats:
                 ip = str(self._last_ip)
-        ip = _free_ip(fabric, ip)
+        ip = _free_ip(topology, ip)
         if nat is None:
-            return Host(Node(fabric, ip, link))
-        router = fabric.nats[ip] = Nat(checks.choice("nat", nat, *MODELS), ip, fabric.chance)
-        return Host(Node(fabric, router.free_ip(), link, router))
+            return Host(VirtualHost(topology, ip, link))
+        router = topology.nats[ip] = Nat(checks.choice("nat", nat, *MODELS), ip, topology.rng)
+        return Host(VirtualHost(topology, router.free_ip(), link, router))
 
     def set_link(self, one: Host, other: Host, link: Link | None) -> None:
         """Use `link` between two hosts, each way, in place of the network's. None undoes it.
 
         `Link(loss=1)` cuts the direct path between two members, and leaves their relay.
         """
-        pair = frozenset((self._node("one", one), self._node("other", other)))
+        pair = frozenset((self._runtime_of("one", one), self._runtime_of("other", other)))
         if link is None:
-            self._fabric.special.pop(pair, None)
+            self._topology.pair_links.pop(pair, None)
         else:
-            self._fabric.special[pair] = checks.instance("link", link, Link)
+            self._topology.pair_links[pair] = checks.instance("link", link, Link)
 
     def rendezvous(self) -> str:
         """The invite of the network's rendezvous, which the first call starts on a new host.
@@ -173,14 +173,14 @@ class Network:
             self._rendezvous = Rendezvous(self.host()._runtime, ("", _RENDEZVOUS_PORT)).invite
         return self._rendezvous
 
-    def _node(self, what: str, host: object) -> Node:
-        if not isinstance(host, Host) or host._runtime.fabric is not self._fabric:
+    def _runtime_of(self, what: str, host: object) -> VirtualHost:
+        if not isinstance(host, Host) or host._runtime.topology is not self._topology:
             raise checks.refusal(what, "a host of this network", host)
         return host._runtime
 
     def advance(self, seconds: float) -> None:
         """Let time pass as if no game were polling: only `Config.background` keeps things going."""
-        self._fabric.run(checks.at_least("seconds", seconds, 0), False, lambda: False)
+        self._topology.run(checks.at_least("seconds", seconds, 0), False, lambda: False)
 
     def run_until(
         self,
@@ -206,5 +206,5 @@ class Network:
                 raise TimeoutError(f"The condition was not met within {timeout} virtual seconds.")
             if callable(step):
                 step()
-            self._fabric.run(seconds, True, lambda: False)
+            self._topology.run(seconds, True, lambda: False)
         return result
