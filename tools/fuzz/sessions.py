@@ -109,7 +109,8 @@ def _session(data: bytes) -> None:
     invite = network.rendezvous()
     host = tw.host_session(rendezvous=invite, network=network.host())
     member = tw.join_session(host.code, rendezvous=invite, network=network.host())
-    cores = [driver._core for driver in network._topology.drivers if isinstance(driver._core, Core)]
+    drivers = network._topology.scheduler.drivers
+    cores = [driver._core for driver in drivers if isinstance(driver._core, Core)]
     connections = [each for core in cores for each in core.endpoint.connections()]
     assert len(connections) >= 6
     keys = dict.fromkeys(connection.fingerprint for connection in connections)

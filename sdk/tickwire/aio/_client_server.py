@@ -10,7 +10,8 @@ from tickwire._engine import wiring
 from tickwire._engine.logins import Authenticate
 from tickwire._schema.schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
-from tickwire.aio._loop import ConcurrentLogins, LoopRuntime
+from tickwire.aio._logins import ConcurrentLogins
+from tickwire.aio._loop import LoopRuntime
 
 
 @final

@@ -2,16 +2,13 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Callable
 
-from tickwire._engine.core import Core
-from tickwire._engine.logins import Attempt, Authenticate, LoginHandler, Logins, refusal_for
 from tickwire._errors import UsageError
 from tickwire._runtime.interfaces import Drivable, Driver
 from tickwire._runtime.system import System, open_cores
 from tickwire.aio._readers import watch
-from tickwire_transports import NEVER, Connection
+from tickwire_transports import NEVER
 
 
 class LoopRuntime(System):
@@ -111,37 +108,3 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
         return asyncio.get_running_loop()
     except RuntimeError:
         return None
-
-
-class ConcurrentLogins(Logins):
-    """Runs each `authenticate` as a task, which is cancelled if its connection ends first."""
-
-    def __init__(
-        self, core: Core, authenticate: Authenticate | None, handler: LoginHandler
-    ) -> None:
-        super().__init__(core, authenticate, handler)
-        self._loop = asyncio.get_running_loop()
-        self._tasks: dict[Connection, asyncio.Task[None]] = {}
-
-    def begin(self, connection: Connection, attempt: Attempt) -> None:
-        self._tasks[connection] = self._loop.create_task(
-            self._authenticate_one(connection, attempt)
-        )
-
-    def cancel(self, connection: Connection) -> None:
-        task = self._tasks.pop(connection, None)
-        if task is not None and not self._loop.is_closed():
-            task.cancel()
-
-    async def _authenticate_one(self, connection: Connection, attempt: Attempt) -> None:
-        assert self.authenticate is not None
-        try:
-            user: Any = self.authenticate(attempt)
-            if isinstance(user, Awaitable):
-                user = await user
-        except Exception as error:
-            self.decide(connection, None, refusal_for(error))
-        else:
-            self.decide(connection, user)
-        finally:
-            self._tasks.pop(connection, None)

@@ -1,4 +1,4 @@
-"""The public face of the simulated network."""
+"""The public classes of the simulated network."""
 
 import ipaddress
 from collections.abc import Callable
@@ -88,13 +88,13 @@ class Network:
 
     The same seed gives the same run, except that aioquic may take two busy streams in either order.
 
-    Pass it, or one of its hosts, as `network=`. On its own it acts as one host, which takes any
-    address that is bound on it. A blocking call, such as `connect` or a `poll` with a timeout,
+    Pass it, or one of its hosts, as `network=`. The network itself acts as one host, which owns
+    any address bound on it. A blocking call, such as `connect` or a `poll` with a timeout,
     advances the network and serves every endpoint on it, `authenticate` included.
 
     Args:
-        seed: For every random choice of its links.
-        link: What each datagram crosses, once. None is a perfect path.
+        seed: Seeds every random choice of its links.
+        link: The path between any two hosts. None is a perfect one.
     """
 
     __slots__ = ("_last_ip", "_rendezvous", "_runtime", "_topology")
@@ -116,7 +116,7 @@ class Network:
 
     def time(self) -> float:
         """Virtual seconds since the network was made."""
-        return self._topology.now
+        return self._topology.scheduler.now
 
     def host(
         self, ip: str | None = None, *, link: Link | None = None, nat: str | Host | None = None
@@ -180,7 +180,7 @@ class Network:
 
     def advance(self, seconds: float) -> None:
         """Let time pass as if no game were polling: only `Config.background` keeps things going."""
-        self._topology.run(checks.at_least("seconds", seconds, 0), False, lambda: False)
+        self._topology.scheduler.run(checks.at_least("seconds", seconds, 0), False, lambda: False)
 
     def run_until(
         self,
@@ -192,7 +192,7 @@ class Network:
         """Advance until `done()` is true, and return its value.
 
         Args:
-            done: Asked before each step. It may poll.
+            done: Called before each step. It may poll.
             step: The seconds in a step; or the game's frame, which is called every 10 ms.
             timeout: In virtual seconds.
 
@@ -206,5 +206,5 @@ class Network:
                 raise TimeoutError(f"The condition was not met within {timeout} virtual seconds.")
             if callable(step):
                 step()
-            self._topology.run(seconds, True, lambda: False)
+            self._topology.scheduler.run(seconds, True, lambda: False)
         return result

@@ -1,9 +1,8 @@
-"""The inside of a simulated network: its clock, its datagrams in flight, its machines and ports."""
+"""A simulated network's hosts and sockets, and the routing of datagrams between them."""
 
 from __future__ import annotations
 
 import errno
-import heapq
 import itertools
 import random
 from collections import deque
@@ -14,31 +13,26 @@ from ipaddress import ip_network
 from tickwire._link import Link
 from tickwire._runtime.interfaces import Drivable, Driver
 from tickwire.testing._nat import Nat
-from tickwire_transports import NEVER, Address, net
+from tickwire.testing._scheduler import Scheduler, VirtualDriver
+from tickwire_transports import Address, net
 from tickwire_transports.net import Arrival, DatagramSocket, SimulatedPath
 
 _FIRST_FREE_PORT = 49152
 _SOCKET_BUFFER = 4096  # datagrams
-_EPSILON = 1e-9  # the least by which time moves, so that rounding cannot keep a deadline ahead
 
 _is_loopback = lru_cache(4096)(net.is_loopback)
 
 
 class Topology:
     def __init__(self, seed: int, link: Link | None) -> None:
-        self.now = 0.0
+        self.scheduler = Scheduler()
         self.link = link
         self.rng = random.Random(seed)
         self.hosts: dict[str, VirtualHost] = {}
         self.nats: dict[str, Nat[VirtualHost]] = {}
-        self.drivers: dict[VirtualDriver, None] = {}
         self.paths: dict[tuple[VirtualHost, VirtualHost], SimulatedPath] = {}
-        self.pair_links: dict[
-            frozenset[VirtualHost], Link
-        ] = {}  # in place of `link`, between two hosts
+        self.pair_links: dict[frozenset[VirtualHost], Link] = {}  # these override `link`
         self.default_host = VirtualHost(self, "10.0.0.1", None)
-        self._order = itertools.count()
-        self._in_flight: list[tuple[float, int, Callable[[], None]]] = []
 
     def _cross(
         self, path: SimulatedPath, link: Link | None, size: int, on_arrival: Callable[[], None]
@@ -46,13 +40,13 @@ class Topology:
         if link is None:
             on_arrival()
             return
-        for when in path.arrival_times(link, size, self.now):
-            heapq.heappush(self._in_flight, (when, next(self._order), on_arrival))
+        for when in path.arrival_times(link, size, self.scheduler.now):
+            self.scheduler.call_at(when, on_arrival)
 
     def route(
         self, sender: VirtualHost, data: bytes, source: Address, destination: Address
     ) -> None:
-        """Take a datagram to each host that it is for, through any routers on the way."""
+        """Send a datagram to each host that it is addressed to, through any NATs on the way."""
         ip = destination[0]
         if not sender.online:
             return
@@ -66,7 +60,7 @@ class Topology:
             self._send_to(sender, sender.lan[ip], data, source, destination)
         else:
             if sender.nat is not None:
-                source = sender.nat.translate(source, destination, self.now)
+                source = sender.nat.translate(source, destination, self.scheduler.now)
             nat = self.nats.get(ip)
             receiver = self.hosts.get(ip) if nat is None else nat.owner(destination[1])
             if receiver is not None and (nat is None or nat is not sender.nat):  # no hairpin
@@ -81,14 +75,16 @@ class Topology:
         destination: Address,
         nat: Nat[VirtualHost] | None = None,
     ) -> None:
-        """Take it over the sender's link, the network's, and the receiver's."""
+        """The datagram crosses three links: the sender's, the network's and the receiver's."""
         path = self.paths.get((sender, receiver))
         if path is None:
             path = self.paths[sender, receiver] = SimulatedPath(self.rng)
         size = len(data)
 
         def arrive() -> None:
-            inside = destination if nat is None else nat.admit(source, destination, self.now)
+            inside = (
+                destination if nat is None else nat.admit(source, destination, self.scheduler.now)
+            )
             if inside is not None:
                 receiver.deliver(data, source, inside)
 
@@ -105,32 +101,9 @@ class Topology:
 
         self._cross(sender.uplink, sender.link, size, cross_network)
 
-    def deliver_due(self) -> None:
-        """Move on every datagram whose time has come."""
-        while self._in_flight and self._in_flight[0][0] <= self.now:
-            heapq.heappop(self._in_flight)[2]()
-
-    def run(self, seconds: float, run_games: bool, done: Callable[[], bool]) -> None:
-        """Let time pass, serving endpoints as their service thread would, or `run_games` fully."""
-        end = self.now + max(seconds, _EPSILON if seconds else 0.0)
-        while True:
-            self.deliver_due()
-            wake = NEVER
-            for driver in list(self.drivers):
-                wake = min(wake, driver.step_if_due(run_games))
-            if done():
-                return
-            if self._in_flight:
-                wake = min(wake, self._in_flight[0][0])
-            if wake <= self.now or any(driver.needs_step(run_games) for driver in self.drivers):
-                continue
-            if self.now >= end:
-                return
-            self.now = min(end, wake)
-
 
 class VirtualHost:
-    """A simulated `Runtime`."""
+    """One simulated machine: the `Runtime` behind a public `Host`."""
 
     def __init__(
         self, topology: Topology, ip: str, link: Link | None, nat: Nat[VirtualHost] | None = None
@@ -159,13 +132,13 @@ class VirtualHost:
         if self.online and (self.lan.get(ip) is self or _is_loopback(ip)):
             for socket in (self.sockets.get(port), *self.shared_sockets):
                 if socket and socket.address[1] == port and len(socket.inbox) < _SOCKET_BUFFER:
-                    socket.inbox.append((data, source, self.topology.now))
+                    socket.inbox.append((data, source, self.clock()))
 
     def clock(self) -> float:
-        return self.topology.now
+        return self.topology.scheduler.now
 
     def bind(self, host: str, port: int, serving: bool) -> VirtualSocket:
-        ip = "127.0.0.1" if host == "localhost" else net.literal(host or "0.0.0.0")
+        ip = _literal(host or "0.0.0.0")
         wildcard = ip in ("0.0.0.0", "::")
         if ip is not None and not wildcard and not _is_loopback(ip):
             if self is self.topology.default_host:
@@ -187,20 +160,21 @@ class VirtualHost:
         return self.shared_sockets[-1]
 
     def allow_broadcast(self, socket: DatagramSocket) -> None:
-        """Every port may."""
+        """Every simulated socket may broadcast."""
 
     def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address) -> None:
         if self.nat is not None and self.online:
-            self.nat.translate((self.ip, socket.address[1]), address, self.topology.now)
+            self.nat.translate((self.ip, socket.address[1]), address, self.clock())
 
     def interfaces(self) -> list[net.Interface]:
         return [_interface(self.ip)] if self.online else []
 
     def drive(self, core: Drivable) -> Driver:
-        return VirtualDriver(self.topology, core)
+        inbox = core.socket.inbox if isinstance(core.socket, VirtualSocket) else ()
+        return VirtualDriver(self.topology.scheduler, core, inbox)
 
     def resolve(self, host: str, port: int, done: Callable[[list[Address]], None]) -> None:
-        ip = "127.0.0.1" if host == "localhost" else net.literal(host)
+        ip = _literal(host)
         done([] if ip is None else [(ip, port)])
 
     def name(self) -> str:
@@ -211,6 +185,11 @@ class VirtualHost:
 
     def seed(self) -> int:
         return self.topology.rng.getrandbits(32)
+
+
+def _literal(host: str) -> str | None:
+    """The only name that a simulated host can resolve is localhost."""
+    return "127.0.0.1" if host == "localhost" else net.literal(host)
 
 
 def _interface(ip: str) -> net.Interface:
@@ -225,13 +204,13 @@ class VirtualSocket:
         self.address = address
         self.inbox: deque[Arrival] = deque()
         self._host = host
-        self._follows_host = follows_host  # it sends from whatever address its host has
+        self._follows_host = follows_host  # its source IP changes when the host moves
 
     def receive(self, limit: int) -> list[Arrival]:
-        topology = self._host.topology
-        topology.deliver_due()
+        scheduler = self._host.topology.scheduler
+        scheduler.deliver_due()
         taken = [self.inbox.popleft() for _ in range(min(limit, len(self.inbox)))]
-        return [(data, source, topology.now - arrived) for data, source, arrived in taken]
+        return [(data, source, scheduler.now - arrived) for data, source, arrived in taken]
 
     def send(self, datagrams: list[bytes], destinations: list[Address]) -> None:
         host = self._host
@@ -249,46 +228,3 @@ class VirtualSocket:
             del self._host.sockets[self.address[1]]
         elif self in self._host.shared_sockets:
             self._host.shared_sockets.remove(self)
-
-
-class VirtualDriver(Driver):
-    def __init__(self, topology: Topology, core: Drivable) -> None:
-        self._topology = topology
-        self._core = core
-        self._inbox = core.socket.inbox if isinstance(core.socket, VirtualSocket) else deque()
-        self._woken = False
-        topology.drivers[self] = None
-
-    def wait(self, timeout: float) -> None:
-        self._woken = False
-        self._topology.run(timeout, True, lambda: self._woken or bool(self._inbox))
-
-    def sleep(self, seconds: float) -> None:
-        self._topology.run(seconds, True, lambda: False)
-
-    def wake(self) -> None:
-        self._woken = True
-
-    def close(self) -> None:
-        del self._topology.drivers[self]
-
-    def _is_driven(self, run_games: bool) -> bool:
-        core = self._core
-        return not core.is_sleeping() and (run_games or core.config.background)
-
-    def needs_step(self, run_games: bool) -> bool:
-        core = self._core
-        if not self._is_driven(run_games):
-            return False
-        callbacks = run_games and core.has_callbacks()
-        return callbacks or bool(self._inbox) or core.deadline() <= core.time()
-
-    def step_if_due(self, run_games: bool) -> float:
-        """Do what is due, and return when more will be, on the network's clock."""
-        core = self._core
-        if self.needs_step(run_games):
-            if run_games:
-                core.run_callbacks()
-            with core.lock:
-                core.step()
-        return core.origin + core.deadline() + _EPSILON if self._is_driven(run_games) else NEVER
