@@ -89,7 +89,7 @@ def flag(what: str, value: object) -> bool:
 
 
 def choice(what: str, value: object, *choices: str) -> str:
-    """One of a few words."""
+    """One of `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise refusal(what, " or ".join(map(repr, choices)), value)
     return value

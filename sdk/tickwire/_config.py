@@ -13,7 +13,7 @@ class RetryPolicy:
     """When reliable data is sent again, and when to give up on the peer.
 
     `RetryPolicy(0.3, 1.0, 5)` waits 0.3, 0.6, 1, 1 and 1 s before its five resends, and gives up
-    at 4.9 s. Any progress starts the count afresh.
+    at 4.9 s. Any acknowledged progress resets the count.
 
     Attributes:
         min_interval: Seconds before the first resend. None takes it from the round trip.
@@ -57,7 +57,7 @@ class Config:
         silence_timeout: A peer that is silent this long is disconnected with `Reason.TIMEOUT`.
             None lifts the limit, for debugging.
         connect_timeout: How long connecting may take, the login included.
-        interrupt_after: A peer that is silent this long gives `Interrupted`. None never does.
+        interrupt_after: A peer that is silent this long gives `Interrupted`. None turns it off.
         background: Whether a thread keeps connections going while the game is not polling.
         redundancy: Whether, on a lossy path, small reliable messages are repeated before they are
             known to be lost. It spends bandwidth to save a round trip.
@@ -66,9 +66,9 @@ class Config:
         max_packets_per_flush: The longest burst of packets to one peer.
         max_message_size: The largest encoded message, up to 32 MiB. The lower of the two ends'
             values applies.
-        send_buffer: What may be queued for one peer.
-        receive_buffer: What may be held from one peer until `poll` returns it.
-        total_buffer: What may be held for all peers together, in each direction.
+        send_buffer: The most bytes queued to send to one peer.
+        receive_buffer: The most bytes received from one peer that `poll` has not yet returned.
+        total_buffer: The most bytes buffered for all peers together, in each direction.
 
     Raises:
         ConfigError: A value has the wrong type or is out of range, or a buffer is smaller than

@@ -8,7 +8,7 @@ class Error(Exception):
 
 
 class ConfigError(Error, ValueError):
-    """A setting, schema, address or key file cannot work. The text names the culprit."""
+    """A setting, schema, address or key file cannot work. The text says which, and why."""
 
 
 class ListenError(Error, OSError):

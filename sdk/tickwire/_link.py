@@ -21,7 +21,7 @@ class Link:
         duplicate: The probability that a datagram arrives twice.
         reorder: The probability that a datagram is held back, so that later ones overtake it.
         bandwidth: Bytes a second, or None for no limit.
-        max_packets: Datagrams that may be queued; more are dropped. None is no limit.
+        max_packets: The most datagrams queued on the link; more are dropped. None is no limit.
         mtu: Larger datagrams are dropped. None is no limit.
         seed: Makes the random choices repeatable.
 

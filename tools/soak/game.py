@@ -1,4 +1,4 @@
-"""A server whose players come, talk, suffer their path and go. The caller supplies the time."""
+"""A server whose players join, send over a bad path, and leave. The caller advances time."""
 
 import random
 from collections import Counter

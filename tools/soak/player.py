@@ -1,4 +1,4 @@
-"""One player's stay, from its connect until both ends have seen it go."""
+"""One player, from its connect until both ends have seen it disconnect."""
 
 from tools.soak.promises import Broken, Flow
 

@@ -1,4 +1,4 @@
-"""The paths that the soak runs over, and what befalls the players on them."""
+"""The paths that the soak runs over, and the disruptions that players meet on them."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ class Profile(NamedTuple):
 
     @property
     def healthy(self) -> bool:
-        """Whether even unreliable messages and goodbyes must all arrive."""
+        """Whether even unreliable messages and close packets must all arrive."""
         link = self.link
         troubled = link.loss or link.bandwidth or link.max_packets or link.latency > 0.05
         return not (troubled or self.outage or self.moves)

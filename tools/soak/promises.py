@@ -1,4 +1,4 @@
-"""The books of one direction of one connection: what was sent, and what may therefore arrive.
+"""Checks one direction of one connection: records what was sent, and verifies what arrives.
 
 A message starts with its number. Numbers rise through a whole run, so a lower one was sent earlier.
 """

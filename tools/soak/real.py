@@ -30,8 +30,8 @@ def _resident() -> int:
     raise SystemExit("--real runs on Linux and macOS.")
 
 
-# Each gauge, and by how much it may rise. An endpoint keeps the goodbyes of its last 4,096
-# connections, at two blocks each, and a player in mid-stay has descriptors and messages.
+# Each gauge, and by how much it may rise. An endpoint keeps the close packets of its last 4,096
+# connections, at two blocks each, and a connected player has descriptors and messages.
 _GAUGES: dict[str, tuple[Callable[[], int], int]] = {
     "KiB resident": (_resident, 6 << 10),
     "Python blocks": (sys.getallocatedblocks, 12_000),

@@ -1,4 +1,4 @@
-"""Who a server is, and whom a client believes."""
+"""A server's identity key, and the trust setting of a client."""
 
 import enum
 import os
@@ -74,7 +74,7 @@ def _from_secret(secret: bytes) -> Identity:
 
 
 def resolve_identity(identity: Identity | str | os.PathLike[str] | None) -> Identity:
-    """The identity that `listen` was given: a path's is made on first use, and None's is new."""
+    """Load `listen`'s identity. A missing key file is created, and None gives a new key."""
     if identity is None:
         return Identity.generate()
     if isinstance(identity, Identity):

@@ -86,11 +86,12 @@ def parse_target(target: object, trust: object, *, pin_advice: str = _PIN_ADVICE
 
 
 def format_invite(host: str, port: int, fingerprint: str) -> str:
-    """The invite that `parse_target` reads. Raises ConfigError for a host or port it could not."""
+    """The invite that `parse_target` reads. Raises ConfigError for a bad host or port."""
     clean_host = _parse_host(host)
     if not clean_host:
         raise refusal("An invite's host", "a name or an IP address", host)
-    return f"{_SCHEME}{format_host_port(clean_host, integer('The port', port, 1, 65535))}#{fingerprint}"
+    address = format_host_port(clean_host, integer("The port", port, 1, 65535))
+    return f"{_SCHEME}{address}#{fingerprint}"
 
 
 def format_host_port(host: str, port: int) -> str:
@@ -98,7 +99,7 @@ def format_host_port(host: str, port: int) -> str:
 
 
 def _strip_pasted(text: str) -> str:
-    """Take off what chat programs, shells and sentences put around pasted text."""
+    """Remove the quotes, punctuation and invisible characters that come with pasted text."""
     if len(text) > _MAX_TEXT:
         raise ConfigError(f"{shown(text)} is too long for an address, invite or fingerprint.")
     spaced = " ".join(_INVISIBLE.sub("", text).split())
@@ -140,6 +141,7 @@ def _read_trust(trust: object) -> frozenset[str] | None:
 
 
 def parse_fingerprint(what: str, text: str) -> str:
+    """The fingerprint in lower case. Raises a ConfigError that calls it `what`."""
     text = text.rstrip("=")
     count = f"it has {len(text)} characters instead of {FINGERPRINT_LENGTH}"
     if stray := re.search("[^A-Za-z2-7]", text):

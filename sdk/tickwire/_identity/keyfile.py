@@ -65,7 +65,7 @@ def write_key(path: KeyPath, kind: str, key: bytes) -> None:
 def read_or_create_key(path: KeyPath, kind: str) -> bytes:
     """The key in the file, which is made with a random one if it is missing.
 
-    Processes that make it at the same moment all get the same key. Raises as the others do.
+    Processes that make it at the same moment all get the same key. Raises `ConfigError`.
     """
     name = _file_name(path, kind)
     if not os.path.exists(name):
@@ -193,7 +193,7 @@ def _create(name: str, content: bytes, *, replace: bool) -> None:
 
 
 def _publish(temporary: str, name: str) -> None:
-    """Give the draft its name, or raise FileExistsError if the name is taken."""
+    """Give the temporary file its name, or raise FileExistsError if the name is taken."""
     try:
         os.link(temporary, name)
     except FileExistsError:

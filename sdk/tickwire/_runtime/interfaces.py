@@ -1,4 +1,4 @@
-"""How an engine and the place where it runs see each other.
+"""The interfaces between an engine and the system, real or simulated, that it runs on.
 
 A `Runtime` gives an engine its clock and sockets, and a `Driver`, which runs the engine when the
 game does not. The driver sees the engine as `Drivable`.
@@ -43,7 +43,7 @@ class Drivable(Protocol):
 
 
 class Driver:
-    """Lets time pass for one engine. It holds no policy."""
+    """Does one engine's waiting. The engine decides what to do, and when."""
 
     def wait(self, timeout: float) -> None:
         """Sleep until a datagram comes, `wake` is called, or the time is up."""
@@ -66,7 +66,7 @@ class Driver:
 
 
 class Runtime(Protocol):
-    """This computer, the same under an event loop, or a simulated one."""
+    """A clock, sockets and a resolver: the real ones (blocking or asyncio), or simulated."""
 
     def clock(self) -> float: ...
 
@@ -74,12 +74,12 @@ class Runtime(Protocol):
         """Raises OSError."""
 
     def bind_shared(self, port: int) -> DatagramSocket:
-        """For broadcasts, which every program that binds the port is given. Raises OSError."""
+        """Bind a port that other programs may bind too, to hear broadcasts. Raises OSError."""
 
     def allow_broadcast(self, socket: DatagramSocket) -> None: ...
 
     def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address) -> None:
-        """Send a datagram that passes this machine's own router, and gets no further."""
+        """Send with a low TTL, to open a mapping in the local NAT without reaching `address`."""
 
     def interfaces(self) -> list[Interface]:
         """Empty if the system hides them."""
@@ -90,13 +90,13 @@ class Runtime(Protocol):
         """Call `done` now or later, on any thread, with the addresses or an empty list."""
 
     def name(self) -> str:
-        """The same after a restart, and different on another machine."""
+        """The host name: stable across restarts, and different on another machine."""
 
     def lan_address(self) -> str:
-        """The IPv4 address by which the LAN knows this machine, or loopback."""
+        """This machine's IPv4 address on the LAN, or loopback."""
 
     def seed(self) -> int | None:
-        """For a simulated link that has none of its own."""
+        """The random seed for a `Config.simulate` link whose own is None."""
 
 
 class SimulatedHost(Protocol):

@@ -42,6 +42,8 @@ class Registration:
 
 
 class ServiceThread:
+    """Starts with the first endpoint that is added, and ends when the last is removed."""
+
     _lock = threading.RLock()
     _running: "ServiceThread | None" = None
 
@@ -124,12 +126,12 @@ class ServiceThread:
                 sleep = min(sleep, _CHECK_INTERVAL)
 
     def _sleep(self, seconds: float) -> set[Registration]:
-        """Returns the parked endpoints that need a step."""
+        """Sleeps, then returns the parked endpoints that are readable or past their deadline."""
         timers = self._timers
         if timers:
             seconds = min(seconds, timers[0][0] - System.clock())
         due = set()
-        with contextlib.suppress(OSError):  # select() objects to a socket that has just been closed
+        with contextlib.suppress(OSError):  # select() fails on a socket that has just been closed
             for key, _ in self._selector.select(max(0.0, seconds)):
                 if key.data is None:
                     self._waker.clear()
@@ -144,7 +146,7 @@ class ServiceThread:
         return due
 
     def _check(self, entry: Registration) -> float:
-        """Returns how soon to come back."""
+        """Steps the endpoint if it needs it. Returns the seconds until the next check."""
         core = entry.core
         if core.is_sleeping() or not core.lock.acquire(blocking=False):
             self.activate(entry)

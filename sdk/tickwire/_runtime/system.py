@@ -1,4 +1,4 @@
-"""This computer: its clock, sockets and resolver, and the closing of what is open at exit."""
+"""The real clock, sockets and resolver, and the clean-up at exit and after a fork."""
 
 import atexit
 import os
@@ -18,7 +18,7 @@ open_cores: set[Drivable] = set()
 
 
 class System:
-    """A `Runtime`, once a subclass says how to `drive` a core."""
+    """All of a `Runtime` but `drive`, which a subclass adds."""
 
     clock = staticmethod(time.perf_counter)  # on Windows, time.monotonic ticks only every 16 ms
 
@@ -70,7 +70,7 @@ class System:
 
 
 def _close_all() -> None:
-    """Close every endpoint side by side, so that together they take under a second."""
+    """Close every endpoint concurrently, so that together they take under a second."""
     end = time.monotonic() + _EXIT_LIMIT
 
     def on_each(action: Callable[[Drivable], object]) -> None:

@@ -1,4 +1,4 @@
-"""Channels, and the promises that they can make."""
+"""Channels and their delivery guarantees."""
 
 import copy
 import enum
@@ -44,21 +44,21 @@ class Overflow(enum.Enum):
 
 @dataclass(frozen=True)
 class Channel:
-    """A named lane for messages, with its own order, queue and limits. Declare it in a `Schema`.
+    """A named stream of messages, with its own order, queue and limits. Declare it in a `Schema`.
 
     Both ends must agree on the name, delivery, capacity and the stages that change the wire. The
     other settings affect only the end that has them.
 
     Attributes:
         name: What `channel=` and `Received.channel` call it.
-        delivery: What it promises.
-        capacity: From 1 to 32,768 messages: those unacknowledged on a reliable channel, and those
-            unsent on an unreliable one.
+        delivery: Its reliability and ordering.
+        capacity: The most messages that may be unacknowledged on a reliable channel, or unsent on
+            an unreliable one. From 1 to 32,768.
         overflow: What a send does at capacity. None becomes `Overflow.FAIL` on a reliable channel
             and `Overflow.DROP_OLDEST` on an unreliable one.
         resend_interval: Fixes a reliable channel's resend timer on RUDP, in seconds.
-        packet_budget: Its share of one packet, in bytes. A larger message still goes, on its own.
-        max_messages_per_packet: Its share of one packet, in messages.
+        packet_budget: The most bytes that it puts in one packet. A larger message is sent alone.
+        max_messages_per_packet: The most messages that it puts in one packet.
         priority: A higher one goes first and equals take turns. No channel starves.
         pipeline: Stages that its messages pass through. Each connection gets deep copies.
 

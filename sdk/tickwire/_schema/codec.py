@@ -1,4 +1,4 @@
-"""From what a game sends to bytes on a numbered channel, and back.
+"""Encodes a game's messages as bytes on a numbered channel, and decodes them.
 
 A message's tag holds two numbers. Its low two bits are its purpose: an ordinary message, a request,
 a reply or a failure. The rest is its type: raw bytes, a plain value, and then the schema's types in
@@ -33,7 +33,7 @@ REQUEST: Final = 1
 REPLY: Final = 2
 FAILURE: Final = 3
 
-# What `encode` also takes as a delivery: the codec then chooses the channel.
+# Pass one of these to `encode` in place of a delivery, and the codec chooses the channel.
 ANY_DELIVERY: Final = -1
 FOR_REQUEST: Final = -2
 FOR_REPLY: Final = -3
@@ -42,7 +42,9 @@ _PURPOSE_BITS: Final = 2
 _BYTES: Final = 0
 _PLAIN: Final = 1
 _FIRST_TYPE: Final = 2
-_KEY_MASK: Final = (1 << 61) - 1
+_PURPOSE_MASK: Final = (1 << _PURPOSE_BITS) - 1
+_MAX_KEY: Final = (1 << 61) - 1
+_GOLDEN_RATIO_64: Final = 0x9E3779B97F4A7C15  # the multiplier of Fibonacci hashing
 
 BYTES_TAG: Final = _BYTES << _PURPOSE_BITS
 _PLAIN_TAG: Final = _PLAIN << _PURPOSE_BITS
@@ -55,7 +57,7 @@ def type_of(tag: int) -> int:
 
 
 def purpose_of(tag: int) -> int:
-    return tag & ((1 << _PURPOSE_BITS) - 1)
+    return tag & _PURPOSE_MASK
 
 
 def with_purpose(tag: int, purpose: int) -> int:
@@ -215,7 +217,7 @@ class Codec:
         return limit if declared is None else min(limit, declared.max_size)
 
     def decode(self, tag: int, channel: int, data: bytes, side: str) -> object:
-        """The message that the other end, which is on `side`, has sent. Raises `Invalid`."""
+        """Decode a message from the other end. `side` is the sender's. Raises `Invalid`."""
         declared = self.declared_type(tag)
         limit = self.size_limit(tag, channel)
         if len(data) > limit:
@@ -244,7 +246,7 @@ class Codec:
 
 
 def _explain(declared: DeclaredType, error: Exception) -> str:
-    """The error's text, with a field's name where an array-like Struct gives only its place."""
+    """The error's text, with the field's name in place of an array-like Struct's index."""
     text = str(error)[:300]
     fields: tuple[str, ...] = getattr(declared.type, "__struct_fields__", ())
     position = re.search(r"`\$\[(\d+)\]", text)
@@ -262,7 +264,7 @@ def _wire_key(key: Any) -> int:
         raise UnknownMessage(
             f"A key must be an int, such as an entity's id, not {type(key).__name__}."
         ) from None
-    if 0 <= number <= _KEY_MASK:
+    if 0 <= number <= _MAX_KEY:
         return number
-    # Spread the others over the range, far from the small numbers that most games use.
-    return (number * 0x9E3779B97F4A7C15 + (1 << 60)) % _KEY_MASK
+    # Hash a negative or huge key into the range, away from the small numbers that most games use.
+    return (number * _GOLDEN_RATIO_64 + (1 << 60)) % _MAX_KEY

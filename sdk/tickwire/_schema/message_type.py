@@ -23,8 +23,9 @@ class MessageType:
         sender: Who may send it: `"any"`, `"server"` or `"client"`.
         key: The name of an int field, such as an entity's id. In sequenced sends each of its
             values has an order of its own.
-        max_rate: Messages a second from one peer, with a second's burst. The excess waits if it is
-            reliable, which slows its sender, and is dropped and counted if not.
+        max_rate: The most messages a second from one peer, with a burst of one second's worth.
+            Beyond that, reliable messages wait, which slows their sender, and unreliable ones are
+            dropped and counted.
 
     Raises:
         ConfigError: A value has the wrong type or is out of range, the class or a type inside it

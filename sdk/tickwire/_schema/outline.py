@@ -1,7 +1,7 @@
 """A schema's outline: all that two ends must agree on, in a form that can be compared.
 
-The fingerprint is the hash of the whole outline. The outline that travels may be abridged to fit,
-so it only ever explains a mismatch and never decides one.
+The fingerprint is the hash of the whole outline. Only fingerprints decide whether schemas match.
+The outline that is sent may be shortened to fit, and serves only to explain a mismatch.
 """
 
 import base64
@@ -52,7 +52,7 @@ def build(
         parts[f"type {message.type.__name__}"] |= _without_none(
             channel=message.channel,
             max_size=message.max_size,
-            sender=message.sender,  # never None, which tells a message from a type inside one
+            sender=message.sender,  # always set, which marks this as a message, not a nested type
             key=message.key,
             max_rate=message.max_rate,
         )
@@ -140,7 +140,7 @@ def _compare_part(
             value, side = (here, us) if there is None else (there, them)
             yield f"{_clip(item)} ({_clip(value or '')}) exists only {side}"
         elif here != there:
-            # Long texts, such as an enum's values, are shown from just before they part.
+            # Long texts, such as an enum's values, are shown from just before they differ.
             pairs = enumerate(zip_longest(here, there))
             same = next(index for index, (one, other) in pairs if one != other)
             if same > 30:

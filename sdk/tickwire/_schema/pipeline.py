@@ -11,7 +11,7 @@ _STORED = b"\x00"
 _DEFLATED = b"\x01"
 _RAW_DEFLATE = -15  # no header or checksum: packets are authenticated already
 _MIN_COMPRESS_SIZE = 32
-_FAST_LEVEL_ABOVE = 64 << 10  # beyond this, the fastest level keeps a send from costing frames
+_FAST_LEVEL_ABOVE = 64 << 10  # larger messages use level 1, so that a send does not stall a frame
 _STAGE_ALLOWANCE = 1024  # what a stage ahead of Compress may have added to a message
 
 # A context variable, so that the limit also reaches a Compress that a game subclasses or wraps.
@@ -22,8 +22,9 @@ class Stage:
     """One step of a channel's pipeline. Subclass it and override either method, or both.
 
     Sending runs a channel's stages in order, and receiving runs them in reverse. Each connection
-    works on its own deep copy, which `Peer.stages` returns, so a stage may keep state. Only a
-    `RELIABLE` channel shows a stage every message in order; elsewhere each must decode alone.
+    works on its own deep copy, which `Peer.stages` returns, so a stage may keep state. Only on a
+    `RELIABLE` channel does a stage see every message in order. On any other, decoding a message
+    must not depend on earlier ones.
 
     Attributes:
         changes_wire: Whether the other end needs this stage too, which makes the class's name part

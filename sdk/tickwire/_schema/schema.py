@@ -32,8 +32,8 @@ class Schema:
         version: Raise it to turn old builds away when only the meaning of messages has changed.
         channels: Up to 64, beside the five built-in ones, which are named after the deliveries in
             lower case.
-        messages: Message classes or `MessageType`s, kept as `MessageType`s. Where there are none,
-            any plain value may be sent. `bytes` always may.
+        messages: Message classes or `MessageType`s, kept as `MessageType`s. If there are none,
+            any plain value may be sent. Raw `bytes` may always be sent.
 
     Raises:
         ConfigError: Two channels or types share a name, a type names an unknown channel, a keyed
@@ -81,7 +81,7 @@ _layouts: weakref.WeakKeyDictionary[Schema, Layout] = weakref.WeakKeyDictionary(
 
 
 def layout(schema: Schema | None) -> Layout:
-    """The schema's layout, made once. None's has the name "" and the version 0.
+    """The schema's layout, made once. For None, it has the name "" and the version 0.
 
     Raises:
         ConfigError: `schema` is neither a Schema nor None.

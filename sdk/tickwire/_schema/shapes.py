@@ -1,4 +1,4 @@
-"""What message types look like on the wire, as text, and whether they can travel at all.
+"""Describes message types' wire forms as text, and checks that they can be encoded.
 
 Invariant: the text depends on nothing but the types' names and wire forms. Every set of things
 (fields, union members, enum values) is put in a fixed order before it is visited, and a class is
@@ -68,7 +68,7 @@ def _inspect(cls: type) -> kinds.Type:
 
 
 def _without_metadata(kind: kinds.Type) -> kinds.Type:
-    """The type without its documentation."""
+    """The type inside any `Annotated` title, description or examples."""
     while isinstance(kind, kinds.Metadata):
         kind = kind.type
     return kind

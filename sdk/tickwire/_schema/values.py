@@ -2,8 +2,8 @@
 
 Invariants: whatever `encode_plain` makes, `decode_plain` accepts; and the decoder sees only data
 that `check_shape` has passed. The decoder recurses on the C stack and allocates an array at its
-announced length, so unchecked data could overflow the one and exhaust memory through the other.
-One byte can decode to an object of 70, so the number of objects is limited as well.
+announced length, so unchecked data could overflow the stack or exhaust memory.
+One byte can decode to a 70-byte object, so the number of objects is limited as well.
 """
 
 from typing import Final
@@ -19,6 +19,20 @@ MAX_CONTAINERS: Final = 1_000_000
 _TOO_DEEP: Final = f"it is nested more than {MAX_DEPTH} deep"
 _CUT_SHORT: Final = "it is cut short"
 _TOO_MANY: Final = f"it holds over {MAX_VALUES:,} values, or {MAX_CONTAINERS:,} lists and dicts"
+
+# The first byte of a MessagePack value gives its format. The names are the specification's.
+_FIXMAP: Final = 0x80  # below this, a positive fixint
+_FIXARRAY: Final = 0x90
+_FIXSTR: Final = 0xA0
+_NIL: Final = 0xC0
+_RESERVED: Final = 0xC1
+_BIN8: Final = 0xC4
+_EXT8: Final = 0xC7
+_FIXEXT1: Final = 0xD4
+_STR8: Final = 0xD9
+_ARRAY16: Final = 0xDC
+_MAP16: Final = 0xDE
+_NEGATIVE_FIXINT: Final = 0xE0
 
 # The whole size of each fixed-size value from 0xC0 to 0xDF, and 0 for the others.
 _FIXED_SIZES: Final = bytes(
@@ -136,30 +150,30 @@ def check_shape(data: bytes, extensions: bool) -> None:
             raise ValueError(_CUT_SHORT)
         left -= 1
         first = data[offset]
-        if first < 0x80 or first >= 0xE0:  # a small int
+        if first < _FIXMAP or first >= _NEGATIVE_FIXINT:  # a small int
             offset += 1
             continue
-        if first < 0xA0:  # a small map or array
+        if first < _FIXSTR:  # a small map or array
             offset += 1
-            count = first - 0x90 if first >= 0x90 else (first - 0x80) * 2
-        elif first < 0xC0:  # a short str
-            offset += first - 0x9F
+            count = first - _FIXARRAY if first >= _FIXARRAY else (first - _FIXMAP) * 2
+        elif first < _NIL:  # a short str
+            offset += 1 + first - _FIXSTR
             continue
-        elif fixed := _FIXED_SIZES[first - 0xC0]:
+        elif fixed := _FIXED_SIZES[first - _NIL]:
             offset += fixed
             continue
         else:
             start = offset + 1
-            offset = start + _LENGTH_SIZES[first - 0xC0]
+            offset = start + _LENGTH_SIZES[first - _NIL]
             if offset > size:
                 raise ValueError(_CUT_SHORT)
             count = 0
             for index in range(start, offset):
                 count = count * 256 + data[index]
-            if first < 0xDC:
+            if first < _ARRAY16:
                 offset += _body_size(first, count, extensions)
                 continue
-            if first >= 0xDE:
+            if first >= _MAP16:
                 count *= 2
         if len(outer) == MAX_DEPTH:
             raise ValueError(_TOO_DEEP)
@@ -175,10 +189,10 @@ def check_shape(data: bytes, extensions: bool) -> None:
 
 def _body_size(first: int, length: int, extensions: bool) -> int:
     """The bytes that follow the header of a long str, a bin or an extension."""
-    if first >= 0xD9 or 0xC4 <= first <= 0xC6:
+    if first >= _STR8 or _BIN8 <= first < _EXT8:
         return length
-    if first == 0xC1:
+    if first == _RESERVED:
         raise ValueError("it holds the reserved byte 0xc1")
     if not extensions:
         raise ValueError("it holds an extension type")
-    return 1 + (1 << (first - 0xD4) if first >= 0xD4 else length)
+    return 1 + (1 << (first - _FIXEXT1) if first >= _FIXEXT1 else length)

@@ -28,7 +28,7 @@ class Server(ServerBase, Asynchronous):
     __slots__ = ()
 
     def connect_local(self, login: object = None) -> Client:
-        """A client for a host who also plays, through memory. A plain call that never blocks."""
+        """An in-memory client, for a host who also plays. It is not awaited, and never blocks."""
         return Client(*self._connect_local(login))
 
 
@@ -45,7 +45,7 @@ def listen(
 ) -> Opening[Server]:
     """`tickwire.listen`, for `await` or `async with`.
 
-    `authenticate` may be async. Its calls run side by side, and are cancelled at
+    `authenticate` may be async. Its calls run concurrently, and are cancelled at
     `Config.connect_timeout`.
     """
 

@@ -1,4 +1,4 @@
-"""What every asyncio endpoint adds: iteration, ticks, and a close to await."""
+"""What every asyncio endpoint adds: iteration, ticks, and an awaitable close."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
@@ -40,7 +40,7 @@ class Asynchronous(Endpoint):
         return self
 
     async def __anext__(self) -> Event:
-        """The next event. They end once the endpoint has closed and none is left."""
+        """The next event. Iteration ends once the endpoint has closed and none is left."""
         core = self._core
         if core.events_taken % _EVENTS_BETWEEN_PAUSES == _EVENTS_BETWEEN_PAUSES - 1:
             await asyncio.sleep(0)
@@ -74,7 +74,7 @@ class Asynchronous(Endpoint):
             last = now
 
     async def close(self, detail: str = "", *, linger: float = 5.0, wait: bool = True) -> bool:
-        """Deliver the reliable messages that are queued, say goodbye, and release the port.
+        """Deliver the queued reliable messages, disconnect every peer, and close the socket.
 
         It takes up to `linger` seconds. With `wait=False`, the loop finishes it later.
 
@@ -110,7 +110,7 @@ E = TypeVar("E", bound=_Closable)
 
 
 class Opening(Coroutine[Any, Any, E]):
-    """An endpoint to be: `await` it, make a task of it, or use it in `async with`."""
+    """An endpoint not yet open: `await` it, make a task of it, or use it in `async with`."""
 
     def __init__(self, make: Callable[[], Coroutine[Any, Any, E]], network: object) -> None:
         if network is not None:

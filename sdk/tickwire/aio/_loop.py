@@ -1,4 +1,4 @@
-"""The asyncio driver: a core that is stepped by its event loop's callbacks."""
+"""The asyncio driver: the event loop's callbacks step the core."""
 
 import asyncio
 import contextlib

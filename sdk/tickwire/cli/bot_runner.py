@@ -1,8 +1,8 @@
 """Many clients on one thread.
 
 A bot is polled when its socket is readable, so that round trips do not include the wait for its
-next tick. Ticks are spread evenly over the period, as real players' are. A late tick is not made
-up for: the load that was reached is reported instead.
+next tick. Ticks are spread evenly over the period, as real players' are. A missed tick is skipped
+and counted, so the report shows the real load.
 """
 
 import heapq
@@ -31,7 +31,7 @@ class BotError(tw.Error):
 
 @dataclass
 class BotStats:
-    """What the runner has seen so far."""
+    """The totals of all bots so far."""
 
     connected: int = 0
     playing: int = 0
@@ -40,7 +40,9 @@ class BotStats:
     queue_full: int = 0
     totals: Counter[str] = field(default_factory=Counter)
     failures: Counter[tw.Reason] = field(default_factory=Counter)
-    details: dict[tw.Reason, str] = field(default_factory=dict)  # the first of each
+    details: dict[tw.Reason, str] = field(
+        default_factory=dict
+    )  # the first detail seen for each reason
     connect: Samples = field(default_factory=Samples)
     rtt: Samples = field(default_factory=Samples)
     measured: Samples = field(default_factory=Samples)
@@ -96,7 +98,7 @@ class BotRunner:
                 heapq.heappush(self._due, (due + (missed + 1) * self._period, number))
 
     def close(self) -> None:
-        """Say all the goodbyes side by side. Blocks for about 2 s at most."""
+        """Close all the bots concurrently. Blocks for about 2 s at most."""
         bots = list(self._bots.values())
         for bot in bots:
             self._count(bot)

@@ -109,7 +109,7 @@ def _tables(conversations: list[Conversation], finished: bool) -> Group:
 
 
 def _marks() -> list[tuple[str, str]]:
-    """For a message that came in order, one that came after a newer one, and one that did not."""
+    """The symbol and colour for a message that came in order, came late, or never came."""
     shapes = "#o." if terminal.console().options.ascii_only else "■□·"
     return list(zip(shapes, ("green", "yellow", "red"), strict=True))
 

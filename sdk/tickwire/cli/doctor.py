@@ -72,7 +72,7 @@ def _compilation() -> Finding:
 
 
 def _why_interpreted() -> str:
-    """The installer leaves no note of why it did not compile, so this looks at what it needs."""
+    """The installer does not record why it did not compile, so check what compiling needs."""
     if platform.python_implementation() != "CPython":
         return "only CPython can load it"
     if os.path.exists(os.path.join(tw.__path__[0], "..", "..", "setup.py")):

@@ -12,7 +12,7 @@ DIRECTIONS = ("client to server", "server to client")
 
 _CONNECT_TIMEOUT = 7.0
 _SPARE_TIME = 8.0  # for connecting and the last resends together
-_GRACE_PERIOD = 0.3  # in which a message that must not come still could
+_GRACE_PERIOD = 0.3  # keep listening this long, to catch late duplicates
 _REDRAW_INTERVAL = 0.1
 
 

@@ -8,7 +8,7 @@ _MAX_KEPT = 100_000
 
 
 class Samples:
-    """Measurements. Past 100,000 of them, percentiles come from a fair sample of that size."""
+    """Measurements. Past 100,000 of them, percentiles come from a reservoir sample of that size."""
 
     def __init__(self, values: Iterable[float] = ()) -> None:
         self.count = 0

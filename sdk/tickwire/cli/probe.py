@@ -1,8 +1,8 @@
 """Measuring the path to a server without joining its game.
 
-A probe finishes the handshake and never greets, so the server needs no schema or login of it, runs
-no `authenticate` and yields no event. When the server's `connect_timeout`
-ends the connection, the probe dials again.
+A probe completes the handshake but never logs in. So it needs no schema or login, and the server
+runs no `authenticate` and reports no event. When the server's `connect_timeout` ends the
+connection, the probe connects again.
 """
 
 import contextlib
@@ -37,13 +37,13 @@ class Measurement:
     round_trips: list[float] = field(default_factory=list)
     sent: int = 0
     lost_outbound: int = 0
-    answers: int = 0  # that the server sent
+    answers: int = 0  # packets that the server sent
     lost_inbound: int = 0
     failure: tw.ConnectError | None = None
 
 
 class _HandshakeOnly(ClientRole):
-    """Keeps the first connection that is secured, where a client would log in."""
+    """A client that stops once the handshake is done, and never logs in."""
 
     connection: Connection | None = None
 
@@ -84,7 +84,7 @@ class _Pinger:
             raise tw.ConnectError(tw.Reason.TIMEOUT, _STOPPED)
 
     def _await_first_answer(self) -> None:
-        """Wait until the server has its keys, so that no ping is lost for want of them."""
+        """Wait until the server has its keys, so that no ping is dropped as undecryptable."""
         while not self._probe.has_answered() and not self._should_stop():
             self._ping()
             self._wait(self._probe.has_answered, _FIRST_PING_INTERVAL)
@@ -117,7 +117,7 @@ def measure(
     timeout: float,
     stopped: Callable[[], bool],
 ) -> None:
-    """Send `count` pings, or fewer if `stopped()`. No silence is waited out beyond `timeout`."""
+    """Send `count` pings, or fewer if `stopped()`. Gives up after `timeout` of silence."""
     config = tw.Config(connect_timeout=timeout, background=False)
     codec = Codec(layout(None), "client", config.max_message_size)
     settings = wiring.settings_for(config, codec.layout, 1, config.retry)

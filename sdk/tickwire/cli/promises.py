@@ -1,4 +1,4 @@
-"""The demo's referee: it records one stream of numbered messages, and judges it by its mode."""
+"""Records one of the demo's streams of numbered messages, and checks its delivery guarantee."""
 
 import hashlib
 

@@ -1,8 +1,8 @@
 """A UDP relay with a bad link in it. It knows nothing of what it carries.
 
 Each client has a socket of its own towards the server, so the server tells them apart, and a path
-of its own each way. Only the server's datagrams are taken from that socket. The clients and the
-waiting bytes are both bounded: past either, datagrams are dropped and counted.
+of its own each way. Only the server's datagrams are taken from that socket. The number of clients
+and the delayed bytes are both limited: past either limit, datagrams are dropped and counted.
 """
 
 import heapq
@@ -43,7 +43,7 @@ class _Client:
 
 
 class Relay:
-    """It takes over `front`, the socket that clients send to."""
+    """Relays between `server` and the clients that send to `front`, which it will close."""
 
     def __init__(
         self, front: net.UdpSocket, server: Address, link: tw.Link, max_clients: int

@@ -18,7 +18,7 @@ from tickwire.p2p.rendezvous._limits import Limits
 from tickwire.p2p.rendezvous._node import Rendezvous
 
 _DEFAULT = Limits()
-_LOOK_UP_EVERY = 0.2  # to see whether a signal has come
+_SIGNAL_CHECK_INTERVAL = 0.2
 
 
 def rendezvous(
@@ -115,7 +115,7 @@ def rendezvous(
 
             url = cleanup.enter_context(serve_metrics(node, *metrics_at))
             terminal.say(f"Metrics are at {url}", stderr=True)
-        if _serve(node, lasting=identity is not None):
+        if _serve(node, has_key_file=identity is not None):
             raise typer.Exit(terminal.INTERRUPTED)
 
 
@@ -127,17 +127,19 @@ def _require_fleet(flag: str) -> None:
         )
 
 
-def _serve(node: Rendezvous, lasting: bool) -> bool:
+def _serve(node: Rendezvous, has_key_file: bool) -> bool:
     """Returns whether it was Ctrl-C that stopped it."""
     terminated = threading.Event()
     previous = signal.signal(signal.SIGTERM, lambda *_: terminated.set())
     try:
         with terminal.interruption() as interrupted:
             print(node.invite, flush=True)
-            advice = "" if lasting else " It changes at each start, unless --identity is given."
+            advice = (
+                "" if has_key_file else " It changes at each start, unless --identity is given."
+            )
             terminal.say(f"Listening. Pass the invite as rendezvous=.{advice}", stderr=True)
             while not terminated.is_set() and not interrupted.is_set():
-                node.core.poll(_LOOK_UP_EVERY)
+                node.core.poll(_SIGNAL_CHECK_INTERVAL)
     finally:
         node.close()
         signal.signal(signal.SIGTERM, previous)

@@ -58,13 +58,14 @@ def milliseconds(seconds: float | None) -> str:
 
 
 def watched() -> bool:
+    """Whether standard error is a terminal that can show live progress."""
     screen = console(stderr=True)
     return screen.is_terminal and not screen.is_dumb_terminal
 
 
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[RenderableType], None]]:
-    """Gives a function that redraws a passing view, if standard error is a terminal."""
+    """Yields a function that redraws a temporary view, if standard error is a terminal."""
     if not watched():
         yield lambda view: None
         return

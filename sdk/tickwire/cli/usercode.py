@@ -38,7 +38,7 @@ def find(reference: str, beside: str = "") -> object:
 
 
 def _load(path: Path) -> ModuleType:
-    """Once only, under the name that its neighbours import it by, so its classes stay the same."""
+    """Import a file once, under its usual module name, so its classes are not defined twice."""
     for name in (path.stem, str(path)):
         loaded = sys.modules.get(name)
         if loaded is None:

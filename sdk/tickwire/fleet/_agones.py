@@ -3,8 +3,8 @@
 Invariants:
 - One thread makes every call to the sidecar, and holds no lock meanwhile.
 - `drain` only sets attributes, so a signal handler may run it in the middle of anything.
-- Ready follows the fingerprint and the game's first sign of life. Shutdown is the last call, since
-  Agones answers it by deleting the pod: it waits until the server has closed or the process exits.
+- Ready is sent only after the fingerprint is published and a liveness check has passed.
+- Shutdown is sent only after the server has closed, or at exit, as Agones then deletes the pod.
 """
 
 import asyncio
@@ -40,10 +40,10 @@ class Agones:
     retries. Where that variable is not set, it reports nothing and still drains.
 
     Use it in `with`, or in `async with` for a server of `tickwire.aio`. Leaving the block closes
-    the server, reports the shutdown and gives SIGTERM back, within about 5 seconds.
+    the server, reports the shutdown and restores the SIGTERM handler, within about 5 seconds.
 
     Args:
-        server: One that is listening.
+        server: A server that is listening.
         counter: The Agones Counter that gets the number of peers, or None for none.
         drain_timeout: How long players may stay once a drain has begun.
         interval: Seconds between reports. Keep it well under the Fleet's `health.periodSeconds`.
@@ -74,7 +74,7 @@ class Agones:
         self._interval = checks.positive("interval", interval)
         self._check_interval = min(_CHECK_INTERVAL, self._interval / 2)
         self._drain_until: float | None = None
-        self._exiting = False  # the process is leaving, whether the server has closed or not
+        self._exiting = False  # the process is exiting, whether the server has closed or not
         self._pid = os.getpid()
         if core.closing:
             raise UsageError("The server has closed. Give Agones one that is listening.")
@@ -113,7 +113,7 @@ class Agones:
         return self._drain_until is not None
 
     def drain(self) -> None:
-        """Refuse newcomers, and close the server once it is empty, or after `drain_timeout`.
+        """Refuse new clients, and close the server once it is empty, or after `drain_timeout`.
 
         It never blocks. Any thread or signal handler may call it, any number of times.
         """
@@ -152,7 +152,7 @@ class Agones:
     def _handle_sigterm(self, number: int, frame: object) -> None:
         if os.getpid() == self._pid:
             self.drain()
-        else:  # a forked worker has inherited the handler, and must stay possible to end
+        else:  # a forked worker has inherited the handler, and SIGTERM must still end it
             signal.signal(number, self._former_handler)
             signal.raise_signal(number)
 

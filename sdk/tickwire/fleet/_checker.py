@@ -1,9 +1,10 @@
 """The game server's side of connect tokens.
 
 Invariants:
-- No claim is read before the signature has passed, so only a key's holder can fill the memory.
-- A used token is remembered until it has expired. A full memory refuses; it never evicts.
-- A token that expires no later than one that was forgotten is expired, whatever the clock says.
+- No claim is read before the signature has passed, so only a key's holder can fill the cache.
+- A used token is remembered until it has expired. A full cache rejects; it never evicts.
+- A token that expires no later than one already dropped from the cache counts as expired, so
+  setting the clock back cannot allow a replay.
 """
 
 import contextlib
@@ -69,13 +70,13 @@ class TokenChecker:
     `Peer.user` becomes the token's claims, as a dict. It never blocks, and any thread may use it.
 
     Args:
-        fingerprint: That of this server's `Identity`.
+        fingerprint: The fingerprint of this server's `Identity`.
         keys: The matchmaker's public keys: PEM, a JWK or a JWK Set, or a list of those.
         max_lifetime: A token that was made to last longer than this is invalid.
         leeway: How many seconds the matchmaker's clock may be ahead or behind.
         capacity: How many used, unexpired tokens to remember, at about 200 bytes each.
         issued_after: A Unix time; older tokens are expired. None means now, so that a restarted
-            server does not take the tokens that it has forgotten.
+            server does not accept tokens that were used before the restart.
 
     Raises:
         ConfigError: An argument cannot work, or a key is private.
@@ -146,7 +147,7 @@ class TokenChecker:
         try:
             kid = self._jws.get_unverified_header(token).get("kid")
             keys = self._keys
-            # A key in PEM form has lost whatever name its issuer knows it by.
+            # A PEM key carries no `kid`, so if none matches, try them all.
             for key in [key for name, key in keys if name == kid] or [key for _, key in keys]:
                 with contextlib.suppress(jwt.InvalidSignatureError):
                     payload: bytes = self._jws.decode(token, key, [ALGORITHM])

@@ -1,4 +1,4 @@
-"""What every collector here shares: one scrape's samples, grouped by metric."""
+"""One Prometheus scrape's samples, grouped into metric families."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Whether a game is alive, as another thread can tell without the endpoint's lock."""
+"""Liveness checks on a game, which another thread can make without the endpoint's lock."""
 
 import asyncio
 
@@ -17,7 +17,7 @@ class PollLiveness:
         self._polled_at = -NEVER
 
     def check(self) -> bool:
-        """Whether the game has shown life since the last call."""
+        """Whether the game has been alive since the last call."""
         return self._has_polled() or (self._core.polling and self._core.is_sleeping())
 
     def _has_polled(self) -> bool:
@@ -26,10 +26,10 @@ class PollLiveness:
 
 
 class LoopLiveness(PollLiveness):
-    """An asyncio game is alive while its loop turns and it leaves no event lying.
+    """An asyncio game is alive while its event loop runs and its events are being read.
 
-    An idle `async for` never polls, so the loop has to answer for it. A loop that turns is not
-    enough, since the task that reads the events may be stuck or dead.
+    An idle `async for` never polls, so a timer on the loop gives the heartbeat. A running loop is
+    not enough, since the task that reads the events may be stuck or dead.
     """
 
     def __init__(self, core: Core, loop: asyncio.AbstractEventLoop, period: float) -> None:

@@ -19,14 +19,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tickwire.fleet._redis_store import PATIENCE, Command, Store
+from tickwire.fleet._redis_store import TIMEOUT, Command, Store
 from tickwire.p2p.rendezvous._registry import UNAVAILABLE, Node, Unavailable
 from tickwire.p2p.wire._messages import WireAddress
 
-_BATCH = 256  # which holds Redis, and then the relay, for a millisecond or two
-_MOST_WAITING = 100_000  # every session's claim comes at once after an outage
-_STUCK_AFTER = 1.5 * PATIENCE  # looking up a name has no timeout
-_REFILLING = 5.0  # a node takes up to 3 s to begin its claims
+_BATCH = 256  # one batch blocks Redis, and then the relay, for a millisecond or two
+_MAX_QUEUED = 100_000  # every session's claim comes at once after an outage
+_STUCK_AFTER = 1.5 * TIMEOUT  # looking up a name has no timeout
+_RECLAIM_PERIOD = 5.0  # a node takes up to 3 s to begin its claims
 
 _log = logging.getLogger("tickwire")
 _write_node = msgspec.json.encode
@@ -42,8 +42,8 @@ class RedisRegistry:
     """A `Registry` for the nodes that have this `fingerprint`. Making one asks Redis, and blocks.
 
     Attributes:
-        lock: Held while a batch is answered. Set it to the node's, or else each answer waits for
-            a turn of its own at a busy relay's lock.
+        lock: Held while a batch is answered. Set it to the node's lock, so that a busy node is
+            locked once for each batch, not for each answer.
 
     Raises:
         ConfigError: `url` is not one that redis-py can use.
@@ -56,8 +56,8 @@ class RedisRegistry:
         self._born, _ = self._store.run([])
         self._failing = False
         self._must_reclaim = False
-        self._refilled_at = 0.0
-        self._asked_at: float | None = None
+        self._reclaimed_by = 0.0
+        self._sent_at: float | None = None
         self._closing = False
         self._waiting: deque[_Call] = deque()
         self._changed = threading.Condition()
@@ -67,34 +67,34 @@ class RedisRegistry:
     def announce(
         self, node: Node, life: float, done: Callable[[list[Node] | Unavailable], None]
     ) -> None:
-        self._ask(Command("announce", "", _write_node(node), life), done)
+        self._enqueue(Command("announce", "", _write_node(node), life), done)
 
     def withdraw(self, node: Node) -> None:
-        self._ask(Command("withdraw", "", _write_node(node)), _ignore)
+        self._enqueue(Command("withdraw", "", _write_node(node)), _ignore)
 
     def claim(
         self, code: str, node: Node, life: float, done: Callable[[Node | Unavailable], None]
     ) -> None:
-        self._ask(Command("claim", code, _write_node(node), life), done)
+        self._enqueue(Command("claim", code, _write_node(node), life), done)
 
     def locate(self, code: str, done: Callable[[Node | Unavailable | None], None]) -> None:
-        self._ask(Command("locate", code), done)
+        self._enqueue(Command("locate", code), done)
 
     def release(self, code: str, node: Node) -> None:
-        self._ask(Command("release", code, _write_node(node)), _ignore)
+        self._enqueue(Command("release", code, _write_node(node)), _ignore)
 
     def close(self) -> None:
-        """Send what is waiting. Blocks for up to 1.5 s, and must not have the node's lock."""
+        """Send what is waiting. Blocks for up to 1.5 s, and must not hold the node's lock."""
         with self._changed:
             self._closing = True
             self._changed.notify()
         self._thread.join(_STUCK_AFTER)
 
-    def _ask(self, command: Command, done: Callable[[Any], None]) -> None:
+    def _enqueue(self, command: Command, done: Callable[[Any], None]) -> None:
         with self._changed:
-            asked_at = self._asked_at
-            stuck = asked_at is not None and time.monotonic() - asked_at > _STUCK_AFTER
-            if not (stuck or self._closing or len(self._waiting) >= _MOST_WAITING):
+            sent_at = self._sent_at
+            stuck = sent_at is not None and time.monotonic() - sent_at > _STUCK_AFTER
+            if not (stuck or self._closing or len(self._waiting) >= _MAX_QUEUED):
                 self._waiting.append(_Call(command, done))
                 self._changed.notify()
                 return
@@ -114,7 +114,7 @@ class RedisRegistry:
                 answers = self._send([call.command for call in calls])
             except ConnectionError as error:
                 self._handle_failure(error)
-                calls += self._take(_MOST_WAITING)
+                calls += self._take(_MAX_QUEUED)
                 answers = [UNAVAILABLE] * len(calls)
             with self.lock:
                 for call, answer in zip(calls, answers, strict=True):
@@ -128,15 +128,15 @@ class RedisRegistry:
             return [self._waiting.popleft() for _ in range(min(most, len(self._waiting)))]
 
     def _send(self, commands: list[Command]) -> list[object]:
-        self._asked_at = time.monotonic()
+        self._sent_at = time.monotonic()
         try:
             born, answers = self._store.run(commands)
         finally:
-            self._asked_at = None
+            self._sent_at = None
         if self._failing or born != self._born:
             news = "is back" if self._failing else "has lost its keys"
             _log.warning("%s %s. The codes are being claimed again.", self._store.name, news)
-            self._refilled_at = time.monotonic() + _REFILLING
+            self._reclaimed_by = time.monotonic() + _RECLAIM_PERIOD
             self._born, self._failing, self._must_reclaim = born, False, True
         return [self._read(*each) for each in zip(commands, answers, strict=True)]
 
@@ -152,7 +152,7 @@ class RedisRegistry:
                 return UNAVAILABLE
             return [node for node in map(_read_node, answer) if node is not UNAVAILABLE]
         if answer is None:
-            return UNAVAILABLE if time.monotonic() < self._refilled_at else None
+            return UNAVAILABLE if time.monotonic() < self._reclaimed_by else None
         return _read_node(answer)
 
 

@@ -19,7 +19,7 @@ from redis.connection import parse_url
 from tickwire._errors import ConfigError
 from tickwire_transports import printable
 
-PATIENCE = 1.0
+TIMEOUT = 1.0
 
 # A whole batch is one script, and so one round trip and one atomic step.
 _SCRIPT = """
@@ -84,7 +84,7 @@ class Command(NamedTuple):
 
 
 class Store:
-    """It connects when it is first used, and again after each failure. For one thread.
+    """A Redis connection, made on first use and again after each failure. Not thread-safe.
 
     Raises:
         ConfigError: `url` is not one that redis-py can use.
@@ -94,7 +94,7 @@ class Store:
         try:
             options = _read_url(url)
             self._pool = redis.ConnectionPool(**options)
-            self._pool.connection_class(**self._pool.connection_kwargs)  # objects to unknown ones
+            self._pool.connection_class(**self._pool.connection_kwargs)  # rejects bad options
         except (ValueError, TypeError, AttributeError, redis.RedisError):  # these quote the URL
             raise ConfigError(_BAD_URL) from None
         place = options.get("path") or f"{options['host']}:{options.get('port', 6379)}"
@@ -104,7 +104,7 @@ class Store:
         self._script = redis.Redis(connection_pool=self._pool).register_script(_SCRIPT)
 
     def run(self, commands: list[Command]) -> tuple[object, list[object]]:
-        """Returns `born`, and an answer for each command. Each wait is for `PATIENCE` at most.
+        """Returns `born`, and an answer for each command. No wait exceeds `TIMEOUT`.
 
         Raises:
             ConnectionError: For any failure. The commands may have taken effect even so.
@@ -142,5 +142,5 @@ def _read_url(url: str) -> dict[str, Any]:
         valid = "host" in options and (parts.path in ("", "/") or "db" in options)
     if not valid:
         raise ValueError("it names no server, or no database")
-    timeouts = {"socket_timeout": PATIENCE, "socket_connect_timeout": PATIENCE}
+    timeouts = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT}
     return options | timeouts | {"protocol": 2, "decode_responses": False}

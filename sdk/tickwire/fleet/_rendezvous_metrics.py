@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from tickwire._api.stats import endpoint_stats
 from tickwire._errors import ListenError
+from tickwire._identity.invites import format_host_port
 from tickwire.fleet._families import Families
 from tickwire.p2p.rendezvous._node import Rendezvous
 
@@ -54,14 +55,13 @@ def serve_metrics(node: Rendezvous, host: str, port: int) -> Iterator[str]:
     registry.register(_NodeCollector(node))
     ProcessCollector(registry=registry)
     host = host or "0.0.0.0"
-    shown = f"[{host}]" if ":" in host else host
     try:
         server, _ = start_http_server(port, host, registry)
     except OSError as error:
-        text = f"Cannot serve metrics on {shown}:{port}. {error.strerror or error}."
+        text = f"Cannot serve metrics on {format_host_port(host, port)}. {error.strerror or error}."
         raise ListenError(error.errno, text) from None
     try:
-        yield f"http://{shown}:{server.server_port}/metrics"
+        yield f"http://{format_host_port(host, server.server_port)}/metrics"
     finally:
         server.shutdown()
         server.server_close()

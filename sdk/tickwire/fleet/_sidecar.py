@@ -1,4 +1,4 @@
-"""What the Agones SDK sidecar has been told, over its REST API.
+"""A client of the Agones SDK sidecar's REST API, which sends a value only when it has changed.
 
 Every call blocks, so only the reporting thread makes them. Nothing is queued: a call that fails is
 made again by the next report, with the value of that moment.
@@ -35,7 +35,7 @@ def find_sidecar() -> "Sidecar | None":
 
 
 class Sidecar:
-    """Each method raises `Unreachable`, and logs a refusal once for as long as it lasts."""
+    """Each method may raise `Unreachable`. A failure that keeps recurring is logged once."""
 
     def __init__(self, port: int) -> None:
         self._port = port
@@ -48,7 +48,7 @@ class Sidecar:
         self._call("POST", "/health", {})
 
     def ready(self) -> None:
-        """Once only: to Agones, a second Ready frees a server that has been allocated."""
+        """Send Ready at most once: a second one would free a server that has been allocated."""
         if self._maybe_ready and not self._ready:  # perhaps only the answer was lost
             reply = self._call("GET", "/gameserver", None)
             if reply is None:

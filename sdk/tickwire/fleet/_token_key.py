@@ -19,7 +19,7 @@ from tickwire.fleet import _key_formats as formats
 
 _KIND = "token key"
 _OWN_CLAIMS = frozenset({"aud", "exp", "iat", "jti", "sub"})
-_MAX_TOKEN_SIZE = MAX_LOGIN_SIZE - 3  # a str login is sent behind its length
+_MAX_TOKEN_SIZE = MAX_LOGIN_SIZE - 3  # MessagePack puts 3 bytes before a str this long
 
 
 def checked_fingerprint(fingerprint: object) -> str:
@@ -116,7 +116,7 @@ class TokenKey:
         """A token that lets one player into one server, once. The player passes it as `login`.
 
         Args:
-            fingerprint: The server's.
+            fingerprint: The server's fingerprint.
             subject: Who the player is, such as an account id.
             lifetime: Seconds in which to use it. The connection may last any time.
             claims: More JSON values for the server. The player can read them, but not alter them.

@@ -11,14 +11,14 @@ H = TypeVar("H")
 MODELS = ("full-cone", "restricted", "port-restricted", "symmetric")
 
 _MAPPING_TIMEOUT = 30.0
-_LAN = "192.168.77."  # every router's, as in life
+_LAN = "192.168.77."  # the same behind every router, as home networks often are
 
 
 class _Mapping:
     def __init__(self, inside: Address, port: int) -> None:
         self.inside = inside
         self.port = port
-        self.sent_at: dict[object, float] = {}  # by what an answer must have in common with it
+        self.sent_at: dict[object, float] = {}  # by `_filter` of the destination
 
 
 class Nat(Generic[H]):
@@ -40,7 +40,7 @@ class Nat(Generic[H]):
         self._outbound, self._inbound = {}, {}
 
     def translate(self, source: Address, destination: Address, now: float) -> Address:
-        """The source that a datagram has once it is outside."""
+        """The public source address of an outgoing datagram. Creates or refreshes its mapping."""
         key = (source, destination) if self._model == "symmetric" else source
         mapping = self._outbound.get(key)
         if mapping is not None and now - max(mapping.sent_at.values()) > _MAPPING_TIMEOUT:
@@ -58,7 +58,7 @@ class Nat(Generic[H]):
         return None if mapping is None else self.hosts[mapping.inside[0]]
 
     def admit(self, source: Address, destination: Address, now: float) -> Address | None:
-        """Where a datagram from outside goes, if it is let in."""
+        """The private destination of an incoming datagram, or None if the NAT drops it."""
         mapping = self._inbound.get(destination[1]) if destination[0] == self.ip else None
         if (
             mapping is None
@@ -68,6 +68,7 @@ class Nat(Generic[H]):
         return mapping.inside
 
     def _filter(self, remote: Address) -> object:
+        """The part of a remote address that an incoming datagram must match."""
         if self._model == "full-cone":
             return None
         return remote[0] if self._model == "restricted" else remote

@@ -5,6 +5,7 @@
  *   only built-in types are hashed. Neither blocks, and a GIL given to a busy thread would take
  *   5 ms to come back.
  * - Each fast path is a flag on the socket, cleared for good once the system refuses it.
+ * - A run is several datagrams with one address that the kernel handles as one (GSO and GRO).
  * - Inside this file every IP is 16 bytes, with IPv4 mapped.
  */
 #define PY_SSIZE_T_CLEAN
@@ -97,7 +98,7 @@ static bool parse_host(PyObject *object, Host *host) {
     return true;
 }
 
-/* Starting afresh when full is enough: a flood of strangers costs each peer one miss a round. */
+/* A full cache is emptied. A flood of new addresses then costs each peer one miss per refill. */
 static int cache_put(PyObject *cache, PyObject *key, PyObject *value) {
     if (PyDict_GET_SIZE(cache) >= CACHED_ADDRESSES) PyDict_Clear(cache);
     return PyDict_SetItem(cache, key, value);
@@ -249,7 +250,8 @@ static bool receive_into(Io *self, PyObject *received, Py_ssize_t limit) {
     Py_ssize_t room, skipped = 0;
     double offset = self->clock_offset;
     while ((room = limit - PyList_GET_SIZE(received)) > 0) {
-        /* While messages are long runs, fewer of them fill the room. Asking for 2 shows a drain. */
+        /* Ask for fewer messages if GRO runs are long, but for 2 at least: a short count then
+         * shows that the socket is drained. */
         int wanted = (int)Py_MIN(Py_MIN(room, BATCH), Py_MAX(room / self->last_run, 2));
         int count = read_messages(self, wanted);
         if (count < 0) {
@@ -347,7 +349,7 @@ static int write_messages(Io *self, struct mmsghdr *messages, int count) {
     return 1;
 }
 
-/* A bad address and a gso_unsupported of GSO give the same errors. Sending one by one tells them apart. */
+/* A bad address and a lack of GSO give the same errors. Sending one by one tells them apart. */
 static void handle_send_error(Io *self, Run *run, int error) {
     if (run->count == 1 || error == EAGAIN || error == ENOBUFS) {
         self->send_errors += (Py_ssize_t)run->count;
@@ -532,7 +534,8 @@ static PyObject *waiter_wait(PyObject *object, PyObject *timeout) {
             release_waker(self);
         else if (ready > 0 && self->watched[0].revents)
             eventfd_read(self->waker, &(eventfd_t){0});
-        /* Also a signal that another thread took: a compiled caller would never run its handler. */
+        /* Check even without EINTR: another thread may have caught the signal, and a compiled
+         * caller never runs handlers itself. */
         if (PyErr_CheckSignals() < 0) return NULL;
         if (!interrupted) break;
         left = deadline - now(CLOCK_MONOTONIC);

@@ -1,4 +1,4 @@
-"""Addresses, and the one spelling that each of them has.
+"""Parsing, resolving and listing IP addresses, always in one canonical form.
 
 An address is `(ip, port)`, or `(ip, port, local_ip)` where replies must leave from `local_ip`.
 Addresses are dictionary keys, so an IP is always written as `literal` writes it: compressed, never
@@ -15,7 +15,7 @@ from tickwire_transports.address import Address
 SockAddr = tuple[Any, ...]
 """An address as the socket module writes it."""
 
-_MAPPED = bytes(10) + b"\xff\xff"
+_IPV4_MAPPED_PREFIX = bytes(10) + b"\xff\xff"
 _PRIVATE_NETWORKS = [
     ipaddress.ip_network(network)
     for network in ("192.168.0.0/16", "10.0.0.0/8", "172.16.0.0/12", "fc00::/7")
@@ -40,11 +40,11 @@ class Interface(NamedTuple):
 
 def unpack_ip(packed: bytes, scope: int = 0) -> str:
     """The canonical text of a 4-byte or 16-byte IP."""
-    if len(packed) == 4 or packed.startswith(_MAPPED):
+    if len(packed) == 4 or packed.startswith(_IPV4_MAPPED_PREFIX):
         return socket.inet_ntop(socket.AF_INET, packed[-4:])
     text = socket.inet_ntop(socket.AF_INET6, packed)
-    link_local = packed[0] == 0xFE and packed[1] & 0xC0 == 0x80
-    link_multicast = packed[0] == 0xFF and packed[1] & 0x0F <= 2
+    link_local = packed[0] == 0xFE and packed[1] & 0xC0 == 0x80  # fe80::/10
+    link_multicast = packed[0] == 0xFF and packed[1] & 0x0F <= 2  # ff00::/8, scope up to link
     return f"{text}%{scope}" if scope and (link_local or link_multicast) else text
 
 
@@ -62,7 +62,7 @@ def literal(host: str) -> str | None:
 
 
 def to_sockaddr(ip: str, port: int, family: int) -> SockAddr:
-    """What a socket of `family` calls a canonical IP. Raises ValueError if it cannot reach it."""
+    """The address as a socket of `family` takes it. Raises ValueError for IPv6 on IPv4."""
     if ":" not in ip:
         return (ip, port) if family == socket.AF_INET else (f"::ffff:{ip}", port, 0, 0)
     if family == socket.AF_INET:
@@ -88,7 +88,7 @@ def is_loopback(host: str) -> bool:
 
 
 def resolve(host: str, port: int) -> list[Address]:
-    """The addresses to try, in order: the system's favourite, then alternating families (RFC 8305).
+    """The addresses to try, in order: the system's first, then alternating families (RFC 8305).
 
     Blocks for as long as the system's resolver does. Raises OSError if there is none.
     """
@@ -131,7 +131,7 @@ def interfaces() -> list[Interface]:
 
 
 def lan_address(ipv6: bool = False) -> str:
-    """The best guess at the IP by which the LAN knows this machine, or loopback. Sends nothing."""
+    """This machine's most likely LAN address, or loopback if it has none. Sends nothing."""
     try:
         found = interfaces()
     except OSError:
@@ -143,6 +143,7 @@ def lan_address(ipv6: bool = False) -> str:
 
 
 def _lan_rank(interface: Interface) -> tuple[bool, bool, bool, int]:
+    """A sort key: the lowest is the most likely to be the LAN's interface."""
     ip = ipaddress.ip_address(interface.ip)
     name = interface.name.lower()
     virtual = name.startswith(_VIRTUAL_PREFIXES) or any(word in name for word in _VIRTUAL_WORDS)

@@ -18,11 +18,11 @@ class DatagramSocket(Protocol):
 
     @property
     def receive(self) -> Callable[[int], list[Arrival]]:
-        """Takes about that many of the waiting datagrams. Never blocks or raises."""
+        """`receive(limit)` returns up to about `limit` datagrams. Never blocks or raises."""
 
     @property
     def send(self) -> Callable[[list[bytes], list[Address]], None]:
-        """Takes parallel lists. Never blocks or raises."""
+        """`send(datagrams, addresses)` takes two lists of one length. Never blocks or raises."""
 
     def descriptors(self) -> list[int]:
         """What a driver must watch for reading, to know when `receive` has something.
@@ -34,7 +34,7 @@ class DatagramSocket(Protocol):
 
 
 class SocketWrapper:
-    """A `DatagramSocket` that passes all to `inner`. Subclasses override what they change."""
+    """A `DatagramSocket` that delegates to `inner`. Subclasses override what they change."""
 
     def __init__(self, inner: DatagramSocket) -> None:
         self.inner = inner

@@ -56,7 +56,7 @@ class Io:
             except BlockingIOError:
                 break
             except OSError:
-                # Each is news of one datagram, and others may wait behind it. Windows reports an
+                # An error is about one datagram, so keep reading. Windows reports an
                 # earlier send's ICMP error here (WSAECONNRESET, WSAENETRESET), and an oversized
                 # datagram too (WSAEMSGSIZE).
                 skipped += 1
@@ -94,7 +94,7 @@ class Io:
 
 
 def report_destinations(sock: socket.socket) -> bool:
-    """Asks the system to say where each datagram was sent to, and returns whether it will."""
+    """Turns on PKTINFO, which gives each datagram's destination IP. Returns whether it worked."""
     if sys.platform != "linux" and sys.platform != "darwin":
         return False
     options = [(int(socket.IPPROTO_IP), _IP_PKTINFO)]
@@ -152,7 +152,7 @@ def _route(address: Address, family: int) -> tuple[SockAddr, _Control | None]:
 
 
 def _checked(host: object) -> str:
-    """Given a name, `sendto` would block to look it up."""
+    """Accepts only a literal IP, because `sendto` would block to resolve a name."""
     ip = literal(host) if isinstance(host, str) else None
     if ip is None:
         raise ValueError(f"{host!r} is not a literal IP address")

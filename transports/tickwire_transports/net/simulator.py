@@ -1,4 +1,4 @@
-"""Bad paths on purpose: the model of one, and a port that sits behind one."""
+"""The link simulator: a model of a lossy, slow path, and a socket wrapper that applies it."""
 
 import heapq
 import itertools
@@ -12,13 +12,13 @@ from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket, Soc
 from tickwire_transports.wire import NEVER
 
 _MAX_QUEUE_DELAY = 2.0  # seconds of a bottleneck's traffic, where `max_packets` is not given
-_MIN_REORDER_DELAY = (
-    0.02  # a reordered datagram is held for up to this, or the latency if that is more
-)
+_MIN_REORDER_DELAY = 0.02  # reordering adds up to this delay, or the latency if that is more
 _MAX_IN_FLIGHT = 1 << 16
 
 
 class Conditions(Protocol):
+    """The fields of `tickwire.Link`, which documents them."""
+
     @property
     def latency(self) -> float: ...
     @property
@@ -40,17 +40,17 @@ class Conditions(Protocol):
 
 
 class SimulatedPath:
-    """One direction. Jitter keeps the order of datagrams, as a real queue does."""
+    """One direction of a path. Jitter keeps the order of datagrams, as a real queue does."""
 
     def __init__(self, rng: random.Random) -> None:
         self._rng = rng
         self._in_loss_burst = False
-        self._departures: deque[float] = deque()  # when each will leave
+        self._departures: deque[float] = deque()  # of the datagrams in the bottleneck's queue
         self._link: Conditions | None = None
         self._last_arrival = 0.0
 
     def arrival_times(self, link: Conditions, size: int, now: float) -> list[float]:
-        """When a datagram that is sent now arrives: never, once or twice."""
+        """When a datagram sent now arrives: no time if it is lost, two if it is duplicated."""
         if link is not self._link:
             self._link = link
             self._last_arrival = now
@@ -84,7 +84,7 @@ class SimulatedPath:
         if not 0 < link.loss < 1:
             return link.loss == 1
         probability = link.loss
-        if link.burst > 1:  # two states, with the given mean run and the given share in all
+        if link.burst > 1:  # the Gilbert model, fitted to the mean burst and the overall loss
             burst_ends = min(1 / link.burst, (1 - link.loss) / link.loss)
             probability = (
                 1 - burst_ends if self._in_loss_burst else burst_ends * link.loss / (1 - link.loss)
@@ -94,7 +94,7 @@ class SimulatedPath:
 
 
 class SimulatedSocket(SocketWrapper):
-    """Holds back, drops and repeats a port's datagrams. Both calls release what is due."""
+    """Delays, drops and duplicates datagrams. `send` and `receive` both send those now due."""
 
     def __init__(
         self, inner: DatagramSocket, link: Conditions, seed: int | None, clock: Callable[[], float]
@@ -152,7 +152,7 @@ class SimulatedSocket(SocketWrapper):
             self.inner.send([entry[2] for entry in due], [entry[3] for entry in due])
 
     def close(self) -> None:
-        """What is on its way out still leaves, as it would on a real path."""
+        """Sends the delayed outgoing datagrams first: on a real path they would still arrive."""
         self._release(NEVER)
         self.incoming.clear()
         self.inner.close()

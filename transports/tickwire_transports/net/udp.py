@@ -67,7 +67,7 @@ class UdpSocket:
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
 
     def send_nearby(self, data: bytes, address: Address) -> None:
-        """Sends with a hop limit that takes it through one router, or not at all."""
+        """Sends with a TTL of 2, to open a mapping in the local NAT without reaching the peer."""
         if ":" in address[0]:
             option = (int(socket.IPPROTO_IPV6), socket.IPV6_UNICAST_HOPS)
         else:
@@ -98,7 +98,7 @@ class UdpSocket:
         self.receive = receive
 
     def close(self) -> None:
-        """Releases the port. From then on `receive`, `send` and `close` do nothing."""
+        """Closes the socket. From then on `receive`, `send` and `close` do nothing."""
         self._io.close()
         self.socket.close()
 
@@ -125,7 +125,7 @@ def open_socket(host: str, port: int, *, reply_source: bool = False) -> UdpSocke
     try:
         return _open(ip, port, reply_source)
     except OSError as error:
-        # A port that is taken or forbidden must not turn into a server that only half listens.
+        # A port that is taken or forbidden must not turn into a server on IPv4 alone.
         if ip != "::" or error.errno == errno.EADDRINUSE or isinstance(error, PermissionError):
             raise
     return _open("0.0.0.0", port, reply_source)
@@ -214,7 +214,7 @@ def io_paths() -> list[tuple[str, bool, str]]:
 
 
 def _send_test_datagrams(probe: UdpSocket) -> None:
-    """Sends the socket a run of datagrams, since some refusals come only with use."""
+    """Sends the socket a few datagrams, because some fast paths fail only when used."""
     missing = 4
     probe.send([bytes(100)] * missing, [probe.address] * missing)
     deadline = time.monotonic() + 1

@@ -1,7 +1,7 @@
 """Sleeping until a socket is readable, another thread calls, or time is up.
 
-- A wake-up is a readable descriptor, so one that comes before the wait is kept.
-- Only a wait that is about to return clears it, so the caller looks for work after every wake-up.
+- A wake-up makes a descriptor readable, so it is not lost if it comes before the wait.
+- It is cleared only as a wait returns, so the caller checks for work after every wake-up.
 - A descriptor is never closed while another thread uses it, since its number could be reused.
 """
 
@@ -31,7 +31,7 @@ class Waker:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()  # A signal handler may ring in the middle of a call.
+        self._lock = threading.RLock()  # A signal handler may wake it in the middle of a call.
         self._pair: tuple[socket.socket, socket.socket] | None = None
         if sys.platform == "linux" and hasattr(os, "eventfd"):
             self._fileno = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
@@ -57,7 +57,7 @@ class Waker:
                 elif sys.platform == "linux":
                     os.eventfd_write(self._fileno, 1)
             except OSError:
-                pass  # It is full, and so already ringing.
+                pass  # It is full, and so already readable.
 
     def clear(self) -> None:
         with self._lock:
@@ -70,7 +70,7 @@ class Waker:
                 elif sys.platform == "linux":
                     os.eventfd_read(self._fileno)
             except OSError:
-                pass  # It was not ringing.
+                pass  # It was not readable.
 
     def close(self) -> None:
         with self._lock:
@@ -132,7 +132,7 @@ class _PortableWaiter:
                 return select.select(self._watched, (), (), seconds)[0]
             return [key.fd for key, _ in self._selector.select(seconds)]
         except OSError:
-            return self._watched  # Closed under us, which the caller is about to find out.
+            return self._watched  # A descriptor was closed. The caller will see that.
 
     def wake(self) -> None:
         self._waker.wake()
