@@ -25,7 +25,7 @@ class _NodeCollector(Collector):
         out.gauge("max_sessions", "The most sessions that it takes.", limits.max_sessions)
         out.gauge("connections", "Players on this node.", stats.connections)
         out.gauge("max_connections", "The most players that it takes.", limits.max_connections)
-        out.gauge("nodes", "Live nodes that it last knew of, with itself.", len(node._nodes))
+        out.gauge("nodes", "Live nodes that it last knew of, with itself.", len(node.nodes))
         out.gauge("registry_available", "0 while Redis is away.", stats.registry_available)
         out.counter("created_sessions", "Codes given out.", stats.sessions_created)
         out.counter("restored_sessions", "Sessions taken over.", stats.sessions_restored)

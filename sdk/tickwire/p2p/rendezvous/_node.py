@@ -110,7 +110,7 @@ class Rendezvous(Role):
         self.core = core = Core(runtime, socket, codec, config)
         self._seal_key = derive(key.private_bytes_raw(), b"charter")
         self._registry = registry or MemoryRegistry(runtime.clock)
-        self._nodes = [self.node]
+        self.nodes = [self.node]
         self._fallback_nodes: list[Node] = []  # where members should try, if this node goes
         self._rooms: dict[str, Room] = {}
         self._participants: dict[Connection, Participant] = {}
@@ -212,7 +212,7 @@ class Rendezvous(Role):
             elif holder is None:
                 self._prefixes.guessed_wrong(participant.prefix, now)
                 self._refuse(participant.connection, "not_found", CloseReason(Reason.NOT_FOUND))
-            elif holder != self.node and holder in self._nodes:
+            elif holder != self.node and holder in self.nodes:
                 self._redirect(participant, holder, now)
             elif holder == self.node and sealed is not None:
                 self.stats.sessions_restored += self._open(participant, sealed.record, now, True)
@@ -386,8 +386,8 @@ class Rendezvous(Role):
         self.stats.registry_available = nodes is not UNAVAILABLE
         if nodes is not UNAVAILABLE:
             # Each lists the nodes after itself first, so fallbacks are spread over all nodes.
-            self._nodes = sorted(nodes, key=lambda node: (node <= self.node, node))
-            self._fallback_nodes = self._nodes[: messages.MAX_NODES] if len(nodes) > 1 else []
+            self.nodes = sorted(nodes, key=lambda node: (node <= self.node, node))
+            self._fallback_nodes = self.nodes[: messages.MAX_NODES] if len(nodes) > 1 else []
         if returned:  # it may have lost its leases, so renew them now
             for room in self._rooms.values():
                 room.claimed_at = now - _RENEW_AFTER
