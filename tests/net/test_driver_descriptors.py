@@ -64,12 +64,17 @@ def connect(request, monkeypatch, path):
     return connect
 
 
-def test_a_waiting_poll_wakes(connect):
+def test_a_blocking_wait_wakes(connect):
+    """It calls the driver, as a poll waits in short slices that would hide a missed wake-up."""
     with tw.listen("127.0.0.1:0", config=tw.Config(background=False)) as server:
         client = threading.Timer(0.05, connect)
         client.start()
+        start = time.monotonic()
+        server._core.driver.wait(TIMEOUT)
+        waited = time.monotonic() - start
         events = server.poll(timeout=TIMEOUT)
         client.join()
+    assert waited < TIMEOUT / 2
     assert isinstance(events[0], tw.Connected)
 
 
