@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TypeAlias
+from typing import SupportsIndex, TypeAlias
 
 from tickwire import _checks as checks
 from tickwire._api.peer import Peer
@@ -94,7 +94,7 @@ class Broadcasts:
     def send_reliable_sequenced(
         self,
         message: object,
-        key: int | None = None,
+        key: SupportsIndex | None = None,
         *,
         channel: str | None = None,
         receipt: object = None,
@@ -117,7 +117,7 @@ class Broadcasts:
     def send_unreliable_sequenced(
         self,
         message: object,
-        key: int | None = None,
+        key: SupportsIndex | None = None,
         *,
         channel: str | None = None,
         receipt: object = None,

@@ -9,7 +9,7 @@ from tickwire._api.call import Call
 from tickwire._api.events import Event
 from tickwire._api.group import Group
 from tickwire._api.peer import Peer, remote_of
-from tickwire._api.sending import Sends
+from tickwire._api.sending import Sends, ToServer
 from tickwire._api.setup import Listening
 from tickwire._api.stats import EndpointStats, Simulator, endpoint_stats
 from tickwire._engine.client import ClientRole
@@ -20,10 +20,8 @@ from tickwire_transports import CloseReason, Reason
 
 
 class Endpoint:
-    __slots__ = ("__weakref__", "_core")
-
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    __slots__ = ()  # none here, so that a client can also inherit the compiled `Sends`
+    _core: Core
 
     def __init_subclass__(cls) -> None:
         checks.own_subclass(cls)
@@ -108,10 +106,10 @@ class Blocking(Endpoint):
 
 
 class ServerBase(Endpoint, Broadcasts):
-    __slots__ = ("_parts",)
+    __slots__ = ("__weakref__", "_core", "_parts")
 
     def __init__(self, parts: Listening) -> None:
-        super().__init__(parts.core)
+        self._core = parts.core
         self._parts = parts
 
     def __repr__(self) -> str:
@@ -187,12 +185,12 @@ class ServerBase(Endpoint, Broadcasts):
 
 
 class ClientBase(Endpoint, Sends):
-    __slots__ = ("_role", "_send")
+    __slots__ = ("__weakref__", "_core", "_role")
 
     def __init__(self, core: Core, role: ClientRole) -> None:
-        super().__init__(core)
+        super().__init__(ToServer(core))
+        self._core = core
         self._role = role
-        self._send = core.send_to_server
 
     def __repr__(self) -> str:
         return f"<Client of {self.server!r}>" if self.connected else "<Client, not connected>"

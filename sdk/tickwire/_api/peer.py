@@ -1,7 +1,7 @@
 """The other end of a connection, as a game sees it."""
 
 from collections.abc import Awaitable
-from typing import Any, Literal, final
+from typing import TYPE_CHECKING, Any, Literal, final
 
 from tickwire import _checks as checks
 from tickwire._api.call import Call
@@ -26,16 +26,24 @@ class Peer(Sends):
         user: What `authenticate` returned. The game may set it to anything.
     """
 
-    __slots__ = ("__weakref__", "_core", "_remote", "_send", "user")
+    # The dict lets a test patch a method of one peer.
+    __slots__ = ("__dict__", "__weakref__", "_core", "_remote", "user")
 
     def __init__(self, core: Core, remote: Remote, user: object) -> None:
+        super().__init__(remote.outbox)
         self._core = core
         self._remote = remote
-        self._send = remote.outbox.send
         self.user: Any = user
 
     def __init_subclass__(cls) -> None:
         checks.own_subclass(cls)
+
+    if not TYPE_CHECKING:  # a type checker would take it to allow any attribute
+
+        def __setattr__(self, name, value):
+            if not hasattr(Peer, name):
+                raise AttributeError(f"Peer takes no attribute {name!r}. Use Peer.user.")
+            super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         host, port = self.address

@@ -1,8 +1,16 @@
-"""The send methods of a `Peer` and of a `Client`."""
+"""The send methods of a `Peer` and of a `Client`.
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+This module is compiled, as an interpreted frame would be a quarter of a send's cost. Compiled code
+checks its annotations at run time, so those of `channel` and `key` are loose enough to let the
+codec raise tickwire's own error for a wrong type.
+"""
 
+from typing import Any, SupportsIndex, final
+
+from mypy_extensions import mypyc_attr
+
+from tickwire._engine.core import Core
+from tickwire._engine.outbox import SendTarget
 from tickwire._schema.codec import ANY_DELIVERY
 from tickwire_transports import (
     RELIABLE,
@@ -13,6 +21,20 @@ from tickwire_transports import (
 )
 
 
+@final
+class ToServer(SendTarget):
+    """A client's server, which it may not have yet."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def send(
+        self, message: object, delivery: int, channel: object, key: object, receipt: object
+    ) -> int:
+        return self._core.require_server().outbox.send(message, delivery, channel, key, receipt)
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Sends:
     """Sending to one peer.
 
@@ -24,58 +46,51 @@ class Sends:
     `UnknownMessage`, `WrongChannel` or `NotConnected`.
     """
 
-    __slots__ = ("__dict__",)  # so that a test can patch a method of one instance
-    _send: Callable[[object, int, object, object, object], int]
+    __slots__ = ("_target",)
 
-    if not TYPE_CHECKING:  # a type checker would take it to allow any attribute
+    def __init__(self, target: SendTarget) -> None:
+        self._target = target
 
-        def __setattr__(self, name, value):
-            if not hasattr(type(self), name):
-                raise AttributeError(
-                    f"{type(self).__name__} takes no attribute {name!r}. Use Peer.user."
-                )
-            super().__setattr__(name, value)
-
-    def send(self, message: object, *, channel: str | None = None, receipt: object = None) -> int:
+    def send(self, message: object, *, channel: str | Any = None, receipt: object = None) -> int:
         """Send on the channel that the schema gives the message's type; otherwise reliably."""
-        return self._send(message, ANY_DELIVERY, channel, None, receipt)
+        return self._target.send(message, ANY_DELIVERY, channel, None, receipt)
 
     def send_reliable(
-        self, message: object, *, channel: str | None = None, receipt: object = None
+        self, message: object, *, channel: str | Any = None, receipt: object = None
     ) -> int:
         """Exactly once, in order within its channel. At most 32 MiB."""
-        return self._send(message, RELIABLE, channel, None, receipt)
+        return self._target.send(message, RELIABLE, channel, None, receipt)
 
     def send_reliable_unordered(
-        self, message: object, *, channel: str | None = None, receipt: object = None
+        self, message: object, *, channel: str | Any = None, receipt: object = None
     ) -> int:
         """Exactly once, never waiting for an earlier message. At most 32 MiB."""
-        return self._send(message, RELIABLE_UNORDERED, channel, None, receipt)
+        return self._target.send(message, RELIABLE_UNORDERED, channel, None, receipt)
 
     def send_reliable_sequenced(
         self,
         message: object,
-        key: int | None = None,
+        key: SupportsIndex | None = None,
         *,
-        channel: str | None = None,
+        channel: str | Any = None,
         receipt: object = None,
     ) -> int:
         """The newest of each `key` always arrives, and none after a newer one. At most 32 MiB."""
-        return self._send(message, RELIABLE_SEQUENCED, channel, key, receipt)
+        return self._target.send(message, RELIABLE_SEQUENCED, channel, key, receipt)
 
     def send_unreliable(
-        self, message: object, *, channel: str | None = None, receipt: object = None
+        self, message: object, *, channel: str | Any = None, receipt: object = None
     ) -> int:
         """At most once, in any order. At most 64 KiB."""
-        return self._send(message, UNRELIABLE, channel, None, receipt)
+        return self._target.send(message, UNRELIABLE, channel, None, receipt)
 
     def send_unreliable_sequenced(
         self,
         message: object,
-        key: int | None = None,
+        key: SupportsIndex | None = None,
         *,
-        channel: str | None = None,
+        channel: str | Any = None,
         receipt: object = None,
     ) -> int:
         """At most once, and none after a newer one of its `key`. At most 64 KiB."""
-        return self._send(message, UNRELIABLE_SEQUENCED, channel, key, receipt)
+        return self._target.send(message, UNRELIABLE_SEQUENCED, channel, key, receipt)

@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 
 
 class SessionBase(Endpoint, Broadcasts):
-    __slots__ = ("_member",)
+    __slots__ = ("__weakref__", "_core", "_member")
 
     def __init__(self, member: Member) -> None:
-        super().__init__(member.core)
+        self._core = member.core
         self._member = member
 
     def __repr__(self) -> str:

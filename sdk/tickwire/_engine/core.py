@@ -115,11 +115,6 @@ class Core(Context):
             raise NotConnected("The client is not connected. Poll until Connected comes.")
         return remote
 
-    def send_to_server(
-        self, message: object, delivery: int, channel: object, key: object, receipt: object
-    ) -> int:
-        return self.require_server().outbox.send(message, delivery, channel, key, receipt)
-
     # Running the protocol. All but `flush` need the lock.
 
     def step(self) -> float:

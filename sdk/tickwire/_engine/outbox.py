@@ -24,8 +24,17 @@ from tickwire_transports import (
 )
 
 
+class SendTarget:
+    """Where the send methods of a `Peer` or a `Client` lead."""
+
+    def send(
+        self, message: object, delivery: int, channel: object, key: object, receipt: object
+    ) -> int:
+        raise NotImplementedError
+
+
 @final
-class Outbox:
+class Outbox(SendTarget):
     def __init__(self, context: Context, connection: Connection, pipelines: Pipelines) -> None:
         self.closed_here = False  # the game has closed it, so a send is the game's mistake
         self.finished = False  # the peer's last event is out, so no receipt can be reported
