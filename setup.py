@@ -4,8 +4,11 @@ Both are optional: with no compiler, or with TICKWIRE_COMPILE=0, the same source
 TICKWIRE_COMPILE=1 makes a failure to compile an error.
 """
 
+import ast
+import json
 import os
 import platform
+import re
 import shlex
 import shutil
 import sys
@@ -18,7 +21,7 @@ from setuptools.command.build_ext import build_ext
 SDK = [
     *["_api/event_factory", "_engine/broadcast", "_engine/context", "_engine/core"],
     *["_engine/event_factory", "_engine/inbox", "_engine/outbox", "_engine/remote"],
-    "_engine/requests",
+    *["_api/sending", "_engine/requests"],
     *["_schema/codec", "_schema/values"],
 ]
 TRANSPORTS = [
@@ -50,6 +53,18 @@ def should_compile() -> bool:
     return CHOICE == "1" or ("editable_wheel" not in sys.argv and has_compiler())
 
 
+def keep_docstrings(extensions: list[Extension]) -> None:
+    """mypyc drops docstrings. Put those of the public send methods into the C that it has made."""
+    tree = ast.parse(Path("sdk/tickwire/_api/sending.py").read_bytes())
+    methods = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    docs = {method.name: json.dumps(ast.get_docstring(method) or "") for method in methods}
+    entry = re.compile(r'___Sends___(\w+),[^}]*?PyDoc_STR\(".*?"(?=\)})')
+    for extension in extensions:
+        for source in map(Path, extension.sources):
+            text = source.read_text("utf-8")
+            source.write_text(entry.sub(lambda found: found[0] + docs[found[1]], text), "utf-8")
+
+
 def extensions() -> list[Extension]:
     if not should_compile():
         return []
@@ -68,6 +83,7 @@ def extensions() -> list[Extension]:
         if CHOICE == "1":
             raise
         found = []
+    keep_docstrings(found)
     if sys.platform == "linux":
         for extension in found:  # calls between compiled functions then go direct
             flags = ["-fno-semantic-interposition", "-fno-plt"]
