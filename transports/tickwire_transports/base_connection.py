@@ -7,7 +7,7 @@ arrive to `receiver`, and calls `after_receive`.
 from typing import Final
 
 from tickwire_transports.address import Address
-from tickwire_transports.channels.lane import count_drop
+from tickwire_transports.channels.lane import Lane, count_drop
 from tickwire_transports.channels.message import CONTROL_LANE, NO_KEY, OVERHEAD, Message
 from tickwire_transports.channels.receipts import receipt_of, was_delivered
 from tickwire_transports.channels.receiver import Receiver
@@ -101,17 +101,25 @@ class BaseConnection(RoutedConnection):
             self.state = OPEN
             self.router.handshake_limiter.leave(self)
 
-    def reserve(self, message: Message, past_capacity: bool) -> bool:
-        sender = self.sender
-        lane = sender.lane_for(message.channel, len(message.data))
-        if not past_capacity and not sender.reserve_slot(lane, message.key):
+    def try_send(self, message: Message, past_capacity: bool) -> bool:
+        lane = self.sender.lane_for(message.channel, len(message.data))
+        if not self.sender.reserve(lane, message, past_capacity):
             return False
-        return sender.reserve_bytes(lane, message)
+        self._push(lane, message)
+        return True
+
+    def reserve(self, message: Message, past_capacity: bool) -> bool:
+        lane = self.sender.lane_for(message.channel, len(message.data))
+        return self.sender.reserve(lane, message, past_capacity)
 
     def send(self, message: Message) -> None:
-        self.sender.lane_for(message.channel, len(message.data)).push(message)
+        self._push(self.sender.lane_for(message.channel, len(message.data)), message)
+
+    def _push(self, lane: Lane, message: Message) -> None:
+        lane.push(message)
         self.counters.messages_sent += 1
-        self.mark_sendable()
+        if not self.sendable:
+            self.mark_sendable()
 
     def count_dropped(self, receipt: int) -> None:
         count_drop(receipt, self.sender.receipts, self.counters)

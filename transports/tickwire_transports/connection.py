@@ -82,6 +82,10 @@ class Connection:
 
     # Sending.
 
+    def try_send(self, message: Message, past_capacity: bool) -> bool:
+        """`reserve` and then `send`, in one call. Returns whether the message was queued."""
+        raise NotImplementedError
+
     def reserve(self, message: Message, past_capacity: bool) -> bool:
         """Whether `message` may be sent now, after dropping whatever its channel allows for it.
 

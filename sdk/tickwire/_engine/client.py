@@ -36,7 +36,9 @@ class ClientRole(Role):
         self._attempts: list[Connection] = []
         self._chosen: Connection | None = None  # the one that has been sent the login
         self._first_refusal: CloseReason | None = None
-        self._timer = core.endpoint.call_at(core.time() + core.config.connect_timeout, self._expire)
+        self.timeout = core.endpoint.call_at(
+            core.time() + core.config.connect_timeout, self._expire
+        )
 
     def settled(self) -> bool:
         """Whether connecting has succeeded or failed."""
@@ -83,9 +85,9 @@ class ClientRole(Role):
                 if other is not connection:
                     other.abort(CloseReason(Reason.CLOSED), now, False)
             self._attempts = [connection]
-            self._log_in(connection, now)
+            self.log_in(connection, now)
 
-    def _log_in(self, connection: Connection, now: float) -> None:
+    def log_in(self, connection: Connection, now: float) -> None:
         connection.greet(greetings.write(self._hello), now)
 
     def _handle_failed_attempt(
@@ -111,7 +113,7 @@ class ClientRole(Role):
             detail = f"{SENTENCES[Reason.SCHEMA_MISMATCH]} {found}"
             self._fail(CloseReason(Reason.SCHEMA_MISMATCH, detail))
         else:
-            self._timer.cancel()
+            self.timeout.cancel()
             self.id = welcome.id
             core.server = core.admit(connection, 0, "server", None)
 

@@ -43,6 +43,7 @@ class Outbox(SendTarget):
         self._connection = connection
         self._pipelines = pipelines
         self._rates = SendRates(context.codec) if context.codec.has_rates else None
+        self._plain = not context.codec.has_rates and not context.codec.has_pipelines
         self._receipts: dict[int, object] = {}  # the game's, by their number on the wire
 
     def send(
@@ -63,6 +64,14 @@ class Outbox(SendTarget):
             if self.closed_here and not broadcast:
                 raise NotConnected("This end has closed the connection. Connect again to send.")
             return self._drop(receipt)
+        plain = self._plain and receipt is None and len(message.data) <= connection.max_message_size
+        if plain and connection.try_send(message, False):
+            return 1
+        return self._offer_in_steps(message, receipt, broadcast)
+
+    def _offer_in_steps(self, message: Message, receipt: object, broadcast: bool) -> int:
+        """For a message that needs more than queueing, or that has found no room."""
+        connection = self._connection
         codec = self._codec
         delivery = codec.deliveries[message.channel]
         # A reliable broadcast skips nobody: a peer that cannot take it is disconnected.

@@ -47,9 +47,9 @@ class _HandshakeOnly(ClientRole):
 
     connection: Connection | None = None
 
-    def _log_in(self, connection: Connection, now: float) -> None:
+    def log_in(self, connection: Connection, now: float) -> None:
         self.connection = connection
-        self._timer.cancel()
+        self.timeout.cancel()
 
 
 class _Pinger:

@@ -127,6 +127,12 @@ class Sender:
                 return False
         return not self.packet_scheduler.lanes
 
+    def reserve(self, lane: Lane, message: Message, past_capacity: bool) -> bool:
+        """Whether the lane may take `message`, after any drop that its policy allows."""
+        if not past_capacity and not self.reserve_slot(lane, message.key):
+            return False
+        return self._fits(lane, message) or self.reserve_bytes(lane, message)
+
     def reserve_slot(self, lane: Lane, key: int) -> bool:
         """Whether the channel has capacity for one more, after dropping its oldest if it may."""
         spec = lane.spec
@@ -141,9 +147,7 @@ class Sender:
         return True
 
     def reserve_bytes(self, lane: Lane, message: Message) -> bool:
-        """Whether `message` fits in the buffers, after dropping unreliable ones if that helps."""
-        if self._fits(lane, message):
-            return True
+        """Drop unreliable messages if that makes `message` fit. Returns whether it did."""
         if not lane.spec.reliable and lane.spec.overflow != DROP_OLDEST:
             return False
         droppable = [each for each in self._unreliable if lane.spec.reliable or each is lane]
