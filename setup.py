@@ -75,7 +75,7 @@ def extensions() -> list[Extension]:
     try:
         found: list[Extension] = mypycify(
             ["--follow-imports=silent", "--cache-dir=build/mypy", *sources],
-            opt_level="2",
+            opt_level="3",
             debug_level="0",
             group_name="tickwire_transports.compiled",
         )
