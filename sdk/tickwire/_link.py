@@ -6,6 +6,12 @@ from dataclasses import dataclass
 from tickwire import _checks as checks
 
 
+def _token_bucket(what: str, value: object) -> tuple[float, float]:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise checks.refusal(what, "a pair, (bytes a second, bucket bytes)", value)
+    return checks.positive(f"{what}[0]", value[0]), checks.positive(f"{what}[1]", value[1])
+
+
 @dataclass(frozen=True)
 class Link:
     """A simulated path, one way, for `Config.simulate` and `tickwire.testing.Network`.
@@ -24,6 +30,8 @@ class Link:
         max_packets: The most datagrams queued on the link; more are dropped. None is no limit.
         mtu: Larger datagrams are dropped. None is no limit.
         seed: Makes the random choices repeatable.
+        police: `(bytes a second, bucket bytes)`: a token bucket with no queue, as some providers
+            use. It starts full, and drops each datagram that it has too few tokens for.
 
     Raises:
         ConfigError: A value has the wrong type or is out of range.
@@ -39,6 +47,7 @@ class Link:
     max_packets: int | None = None
     mtu: int | None = None
     seed: int | None = None
+    police: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         fields = checks.Fields(self, "Link.")
@@ -52,3 +61,4 @@ class Link:
         fields.optional("max_packets", checks.integer, 1)
         fields.optional("mtu", checks.integer, 1)
         fields.optional("seed", checks.integer, -math.inf, math.inf)
+        fields.optional("police", _token_bucket)

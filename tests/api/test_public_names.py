@@ -89,7 +89,7 @@ CLASSES = {
         redundancy simulate packet_budget max_packets_per_flush max_message_size send_buffer
         receive_buffer total_buffer""",
     "RetryPolicy": "min_interval max_interval max_count backoff",
-    "Link": "latency jitter loss burst duplicate reorder bandwidth max_packets mtu seed",
+    "Link": "latency jitter loss burst duplicate reorder bandwidth max_packets mtu seed police",
     "Schema": "name version channels messages fingerprint",
     "Channel": """name delivery capacity overflow resend_interval packet_budget
         max_messages_per_packet priority pipeline""",
@@ -107,7 +107,7 @@ AIO_CLASSES = {
 }
 TESTING_CLASSES = {
     "Network": "time advance run_until link host set_link rendezvous",
-    "Host": "link online ip",
+    "Host": "link uplink downlink online ip",
 }
 
 CALLS = names("listen connect host_session join_session discover")

@@ -68,6 +68,7 @@ def test_games_connect_through_the_printed_invite_and_feel_the_delay():
 def test_options_override_a_preset_or_else_start_from_a_perfect_link(udp):
     assert link_of(udp, "--preset", "overseas", "--loss", "50%") == tw.Link(0.09, 0.005, 0.5)
     assert link_of(udp, "--bandwidth", "2mbit") == tw.Link(bandwidth=250_000)
+    assert link_of(udp, "--police", "1mbit", "--bucket", "5000") == tw.Link(police=(125_000, 5000))
     assert link_of(udp) == link_of(udp, "--preset", "wifi")
 
 

@@ -1,5 +1,6 @@
 """`Link`, `Config(simulate=)` and `tickwire.testing.Network`, as a game sees them."""
 
+import random
 import socket
 import threading
 from itertools import groupby
@@ -10,6 +11,7 @@ import pytest
 import tickwire as tw
 from support import RELIABLE, UNRELIABLE, World, check_promise, number_of, numbered
 from tickwire.testing import Network
+from tickwire_transports.net import SimulatedPath
 
 
 def probe(link, count=400, seed=0):
@@ -59,6 +61,37 @@ def test_mtu_drops_only_the_larger_datagrams(world):
     world.stream(UNRELIABLE, client, [bytes(700), bytes(400)])
     world.run(1)
     assert world.messages(server) == [bytes(400)]
+
+
+def test_a_policer_passes_its_bucket_and_then_its_rate_without_delay():
+    path, link = SimulatedPath(random.Random(0)), tw.Link(police=(10_000, 5500))
+    assert [path.arrival_times(link, 1000, 1.0) for _ in range(7)] == [[1.0]] * 5 + [[]] * 2
+    assert sum(len(path.arrival_times(link, 1000, 1 + n / 100)) for n in range(1, 301)) == 30
+    assert sum(len(path.arrival_times(link, 1000, 60.0)) for _ in range(20)) == 5
+
+
+@pytest.mark.parametrize("police", [1000, (1000,), (1, 2, 3), (0, 1000), (1000, -1), ("1", 1)])
+def test_a_policer_needs_a_rate_and_a_bucket(police):
+    with pytest.raises(tw.ConfigError, match=r"Link\.police"):
+        tw.Link(police=police)
+
+
+def test_uplink_and_downlink_each_override_a_hosts_link_one_way(world):
+    host = world.net.host(link=tw.Link(latency=0.05), uplink=tw.Link(latency=0.1))
+    server = world.listen(host=host)
+    pair = world.join(server)
+
+    def delay(sender, receiver):
+        sent_at = world.stream(UNRELIABLE, sender, [f"sent at {world.time()}"])
+        world.run(0.5)
+        return world.delays(receiver, sent_at)[0]
+
+    for expected in [(0.11, 0.06), (0.06, 0.21)]:
+        delays = delay(pair.peer, pair.client), delay(pair.client, server)
+        assert delays == pytest.approx(expected, abs=0.011)
+        host.uplink, host.downlink = None, tw.Link(latency=0.2)
+    with pytest.raises(tw.ConfigError, match="downlink"):
+        world.net.host(downlink=0.1)
 
 
 def test_the_same_seed_gives_the_same_run():

@@ -26,6 +26,7 @@ from tickwire.cli.relay import Relay
 from tickwire_transports import Address, net
 
 _MBIT = 125_000
+_BUCKET = 100_000
 
 
 class Preset(enum.StrEnum):
@@ -62,6 +63,13 @@ def lag(
     duplicate: Annotated[float | None, options.share("Datagrams that arrive twice.")] = None,
     reorder: Annotated[float | None, options.share("Datagrams that are overtaken.")] = None,
     bandwidth: Annotated[float | None, options.bandwidth("For each client: 2mbit.")] = None,
+    police: Annotated[
+        float | None, options.bandwidth("Drop what is over this rate, with no queue: 2mbit.")
+    ] = None,
+    bucket: Annotated[
+        int | None,
+        typer.Option(min=1500, max=10**9, metavar="BYTES", help="The burst that --police allows."),
+    ] = None,
     seed: Annotated[
         int | None, typer.Option(metavar="N", help="Makes the random choices repeatable.")
     ] = None,
@@ -82,6 +90,8 @@ def lag(
     use in place of the server's. Other options override the preset's figures. With no preset and
     no figures, the link is `wifi`.
     """
+    if bucket is not None and police is None:
+        raise typer.BadParameter("It needs --police.", param_hint="--bucket")
     changes: dict[str, Any] = {
         "latency": latency,
         "jitter": jitter,
@@ -90,6 +100,7 @@ def lag(
         "duplicate": duplicate,
         "reorder": reorder,
         "bandwidth": bandwidth,
+        "police": police and (police, bucket or _BUCKET),
     }
     changes = {name: value for name, value in changes.items() if value is not None}
     base = tw.Link() if changes and preset is None else PRESETS[preset or Preset.WIFI]
@@ -152,6 +163,7 @@ def _relay_invite(front: Address, server: Address, target: Target) -> str:
 
 def _describe(link: tw.Link) -> str:
     runs = f" in runs of about {link.burst:g}" if link.burst > 1 else ""
+    rate, bucket = link.police or (0, 0)
     parts = [
         (link.latency, f"{link.latency * 1000:g} ms delay"),
         (link.jitter, f"{link.jitter * 1000:g} ms jitter"),
@@ -159,6 +171,7 @@ def _describe(link: tw.Link) -> str:
         (link.duplicate, f"{link.duplicate * 100:g}% duplicated"),
         (link.reorder, f"{link.reorder * 100:g}% reordered"),
         (link.bandwidth, f"{(link.bandwidth or 0) / _MBIT:g} Mbit/s"),
+        (rate, f"policed to {rate / _MBIT:g} Mbit/s after {bucket:,.0f} bytes"),
     ]
     return ", ".join(text for value, text in parts if value) or "a perfect link"
 

@@ -17,8 +17,8 @@ _FRAME = 0.01
 _RENDEZVOUS_PORT = 7700
 
 
-def _link(link: Link | None) -> Link | None:
-    return None if link is None else checks.instance("link", link, Link)
+def _link(link: Link | None, what: str = "link") -> Link | None:
+    return None if link is None else checks.instance(what, link, Link)
 
 
 def _free_ip(topology: Topology, ip: object) -> str:
@@ -73,6 +73,24 @@ class Host:
         self._runtime.link = _link(link)
 
     @property
+    def uplink(self) -> Link | None:
+        """If set, it takes the place of `link` for what the host sends."""
+        return self._runtime.uplink
+
+    @uplink.setter
+    def uplink(self, link: Link | None) -> None:
+        self._runtime.uplink = _link(link, "uplink")
+
+    @property
+    def downlink(self) -> Link | None:
+        """If set, it takes the place of `link` for what the host receives."""
+        return self._runtime.downlink
+
+    @downlink.setter
+    def downlink(self, link: Link | None) -> None:
+        self._runtime.downlink = _link(link, "downlink")
+
+    @property
     def online(self) -> bool:
         """Set it False to lose every datagram to and from the host."""
         return self._runtime.online
@@ -119,7 +137,13 @@ class Network:
         return self._topology.scheduler.now
 
     def host(
-        self, ip: str | None = None, *, link: Link | None = None, nat: str | Host | None = None
+        self,
+        ip: str | None = None,
+        *,
+        link: Link | None = None,
+        nat: str | Host | None = None,
+        uplink: Link | None = None,
+        downlink: Link | None = None,
     ) -> Host:
         """A new machine, with an address in 10.0.0.0/8 unless `ip` is given.
 
@@ -131,25 +155,33 @@ class Network:
             nat: Puts it behind a router of its own: `"full-cone"`, `"restricted"`,
                 `"port-restricted"` or `"symmetric"`. Given a host, it shares that one's router
                 and LAN. A router forgets a mapping after 30 s of silence, and has no hairpin.
+            uplink: Takes the place of `link` for what it sends.
+            downlink: Takes the place of `link` for what it receives.
 
         Raises:
             ConfigError: An argument cannot work.
         """
-        topology, link = self._topology, _link(link)
+        link, uplink, downlink = _link(link), _link(uplink, "uplink"), _link(downlink, "downlink")
+        runtime = self._add_host(ip, link, nat)
+        runtime.uplink, runtime.downlink = uplink, downlink
+        return Host(runtime)
+
+    def _add_host(self, ip: str | None, link: Link | None, nat: str | Host | None) -> VirtualHost:
+        topology = self._topology
         if isinstance(nat, Host):
             router = self._runtime_of("nat", nat).nat
             if router is None or ip is not None:
                 raise ConfigError("To share a router, pass a host that has one, and no ip.")
-            return Host(VirtualHost(topology, router.free_ip(), link, router))
+            return VirtualHost(topology, router.free_ip(), link, router)
         while ip is None:
             self._last_ip += 1
             if str(self._last_ip) not in topology.hosts and str(self._last_ip) not in topology.nats:
                 ip = str(self._last_ip)
         ip = _free_ip(topology, ip)
         if nat is None:
-            return Host(VirtualHost(topology, ip, link))
+            return VirtualHost(topology, ip, link)
         router = topology.nats[ip] = Nat(checks.choice("nat", nat, *MODELS), ip, topology.rng)
-        return Host(VirtualHost(topology, router.free_ip(), link, router))
+        return VirtualHost(topology, router.free_ip(), link, router)
 
     def set_link(self, one: Host, other: Host, link: Link | None) -> None:
         """Use `link` between two hosts, each way, in place of the network's. None undoes it.

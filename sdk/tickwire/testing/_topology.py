@@ -89,9 +89,8 @@ class Topology:
                 receiver.deliver(data, source, inside)
 
         def cross_downlink() -> None:
-            self._cross(
-                receiver.downlink, None if receiver is sender else receiver.link, size, arrive
-            )
+            link = None if receiver is sender else receiver.downlink or receiver.link
+            self._cross(receiver.inbound, link, size, arrive)
 
         def cross_network() -> None:
             pair_link = (
@@ -99,7 +98,7 @@ class Topology:
             )
             self._cross(path, pair_link or self.link, size, cross_downlink)
 
-        self._cross(sender.uplink, sender.link, size, cross_network)
+        self._cross(sender.outbound, sender.uplink or sender.link, size, cross_network)
 
 
 class VirtualHost:
@@ -114,8 +113,10 @@ class VirtualHost:
         self.ip = self.broadcast = ""
         self.shared_sockets: list[VirtualSocket] = []
         self.link = link
+        self.uplink: Link | None = None  # each of these overrides `link` one way
+        self.downlink: Link | None = None
         self.online = True
-        self.uplink, self.downlink = SimulatedPath(topology.rng), SimulatedPath(topology.rng)
+        self.outbound, self.inbound = SimulatedPath(topology.rng), SimulatedPath(topology.rng)
         self.sockets: dict[int, VirtualSocket] = {}
         self._name = ip if nat is None else f"{ip} behind {nat.ip}"
         self._free_ports = itertools.cycle(range(_FIRST_FREE_PORT, 65536))

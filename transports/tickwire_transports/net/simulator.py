@@ -37,6 +37,8 @@ class Conditions(Protocol):
     def max_packets(self) -> int | None: ...
     @property
     def mtu(self) -> int | None: ...
+    @property
+    def police(self) -> tuple[float, float] | None: ...
 
 
 class SimulatedPath:
@@ -48,13 +50,18 @@ class SimulatedPath:
         self._departures: deque[float] = deque()  # of the datagrams in the bottleneck's queue
         self._link: Conditions | None = None
         self._last_arrival = 0.0
+        self._bucket_full_at = 0.0  # when the policer will have earned back all its tokens
 
     def arrival_times(self, link: Conditions, size: int, now: float) -> list[float]:
         """When a datagram sent now arrives: no time if it is lost, two if it is duplicated."""
         if link is not self._link:
+            if self._link is None or link.police != self._link.police:
+                self._bucket_full_at = now
             self._link = link
             self._last_arrival = now
         if (link.mtu is not None and size > link.mtu) or self._is_lost(link):
+            return []
+        if link.police is not None and not self._take_tokens(*link.police, size, now):
             return []
         departures = self._departures
         while departures and departures[0] <= now:
@@ -79,6 +86,13 @@ class SimulatedPath:
         if link.duplicate and rng.random() < link.duplicate:
             return [arrival, arrival + rng.uniform(0.0, link.jitter)]
         return [arrival]
+
+    def _take_tokens(self, rate: float, bucket: float, size: int, now: float) -> bool:
+        spent = max(self._bucket_full_at - now, 0.0) * rate + size
+        if spent > bucket:
+            return False
+        self._bucket_full_at = now + spent / rate
+        return True
 
     def _is_lost(self, link: Conditions) -> bool:
         if not 0 < link.loss < 1:
