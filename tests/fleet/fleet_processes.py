@@ -55,6 +55,15 @@ class RedisServer:
         self._process.kill()
         self._process.wait()
 
+    def enforce_hash_slots(self):
+        """Come back as a cluster of one node, which is what some managed services look like."""
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            bus_port = probe.getsockname()[1]
+        self.stop()
+        self.start("--cluster-enabled", "yes", "--cluster-port", str(bus_port))
+        self.client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+        wait_for(lambda: "cluster_state:ok" in str(self.client.execute_command("CLUSTER", "INFO")))
+
     def freeze(self):
         self._process.send_signal(signal.SIGSTOP)
 

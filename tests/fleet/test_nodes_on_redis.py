@@ -172,3 +172,10 @@ def test_a_node_does_not_start_with_a_redis_that_it_cannot_use(redis_server, clu
     assert (node.process.wait(20), node.process.stdout.read()) == (1, "")
     assert node.said.startswith(f"Error: Redis at 127.0.0.1:{redis_server.port} cannot be used: ")
     assert said in node.said
+
+
+def test_nodes_share_codes_through_a_server_that_enforces_hash_slots(cluster, redis_server):
+    redis_server.enforce_hash_slots()
+    one, other = cluster.start_nodes(2, "--redis", redis_server.url)
+    host = cluster.found(one)
+    cluster.check_mesh_talks([host, cluster.enter(host.code, other)])

@@ -153,6 +153,20 @@ def test_the_keys_are_of_format_1_and_all_expire(connect, redis_server):
 
 
 @system
+def test_keys_get_a_hash_tag_only_while_the_server_enforces_slots(connect, redis_server):
+    redis_server.enforce_hash_slots()
+    one, other = connect(), connect()
+    assert (ask(one.announce, A, LONG), ask(one.claim, CODE, A, LONG)) == ([A], A)
+    assert (ask(other.locate, CODE), ask(other.claim, CODE, B, LONG)) == (A, A)
+    assert {key.split(":")[2] for key in redis_server.client.scan_iter()} == {"{game}"}
+    redis_server.stop()
+    assert ask(one.locate, CODE) is UNAVAILABLE
+    redis_server.start()
+    assert ask(one.claim, CODE, A, LONG) == A
+    assert {key.split(":")[2] for key in redis_server.client.scan_iter()} == {"game"}
+
+
+@system
 def test_entries_that_are_not_nodes_are_never_passed_on(connect, redis_server):
     registry, client = connect(), redis_server.client
     for junk in (b"\xff", b'["\xff",1]', b'["host",0]', b"[" * 5000):

@@ -6,6 +6,10 @@ Format 1. Every key begins `tickwire:1:<fingerprint>:`, so several games can sha
     code:<code>  the node that has the code
     born         when the tables were last found empty
 
+A server that enforces hash slots refuses a script whose keys are in different slots. Only there,
+the fingerprint is a hash tag: `tickwire:1:{<fingerprint>}:`. Every node of a server gets the same
+refusal, so all agree on the keys.
+
 A node is the JSON `["host",port]`. Every key expires, by the server's clock. No text that leaves
 this module holds the URL's password.
 """
@@ -100,7 +104,8 @@ class Store:
         place = options.get("path") or f"{options['host']}:{options.get('port', 6379)}"
         self.name = f"Redis at {printable(place)}"
         self._secrets = [options[name] for name in ("password", "ssl_password") if name in options]
-        self._prefix = f"tickwire:1:{fingerprint}:"
+        self._prefix = self._plain_prefix = f"tickwire:1:{fingerprint}:"
+        self._tagged_prefix = f"tickwire:1:{{{fingerprint}}}:"
         self._script = redis.Redis(connection_pool=self._pool).register_script(_SCRIPT)
 
     def run(self, commands: list[Command]) -> tuple[object, list[object]]:
@@ -114,11 +119,22 @@ class Store:
         for verb, _, node, life in commands:
             arguments += verb, node, max(1, round(life * 1000))
         try:
-            born, *answers = self._script([self._prefix + key for key in keys], arguments)
+            born, *answers = self._evaluate(keys, arguments)
         except Exception as error:  # redis-py lets a parser's and TLS's own errors through
             self._pool.disconnect()  # after a failover, the name may lead to another server
+            self._prefix = self._plain_prefix
             raise ConnectionError(f"{self.name} cannot be used: {self._explain(error)}") from None
         return born, answers
+
+    def _evaluate(self, keys: list[str], arguments: list[str | bytes | int]) -> Any:
+        try:
+            return self._script([self._prefix + key for key in keys], arguments)
+        except redis.ResponseError as error:
+            # Only the text shows a CROSSSLOT error in every version of redis-py.
+            if "same slot" not in str(error) or self._prefix == self._tagged_prefix:
+                raise
+        self._prefix = self._tagged_prefix
+        return self._evaluate(keys, arguments)
 
     def close(self) -> None:
         self._pool.disconnect()
