@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Callable
 
 from tickwire._errors import UsageError
@@ -74,9 +75,9 @@ class _LoopDriver(Driver):
             if self._timer is not None:
                 self._timer.cancel()
             self._timer_at = deadline
-            self._timer = self._loop.call_later(
-                max(0.0, deadline - core.time()), self._handle_timer
-            )
+            # uvloop rounds to the nearest millisecond, so a shorter delay would spin until due.
+            milliseconds = math.ceil(max(0.0, deadline - core.time()) * 1000)
+            self._timer = self._loop.call_later(milliseconds / 1000, self._handle_timer)
 
     def _handle_timer(self) -> None:
         self._timer, self._timer_at = None, NEVER

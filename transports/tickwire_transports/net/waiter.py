@@ -15,6 +15,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from types import BuiltinFunctionType
 
 from .udp import why_portable
 
@@ -92,7 +93,9 @@ class Waiter:
     """
 
     def __init__(self, descriptors: list[int]) -> None:
-        inner = _PortableWaiter(descriptors) if why_portable() else BatchWaiter(descriptors)
+        # gevent replaces `select` with one that runs other greenlets, which a wait in C would not.
+        portable = why_portable() or not isinstance(select.select, BuiltinFunctionType)
+        inner = _PortableWaiter(descriptors) if portable else BatchWaiter(descriptors)
         self.wait: Callable[[float | None], None] = inner.wait
         self.wake: Callable[[], None] = inner.wake
         self.close: Callable[[], None] = inner.close
@@ -110,7 +113,7 @@ class _PortableWaiter:
         # choice. Except on Windows, it cannot take high descriptors.
         self._selector: selectors.BaseSelector | None = None
         if sys.platform != "win32" and max(self._watched) >= _FD_SETSIZE:
-            self._selector = selectors.DefaultSelector()
+            self._selector = selectors.PollSelector()  # which needs no descriptor of its own
             for watched in self._watched:
                 self._selector.register(watched, selectors.EVENT_READ)
 
