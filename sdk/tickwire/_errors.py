@@ -12,7 +12,10 @@ class ConfigError(Error, ValueError):
 
 
 class ListenError(Error, OSError):
-    """The address could not be bound. `errno` is the system's."""
+    """The address could not be bound, or the process is out of descriptors or threads.
+
+    `errno` is the system's. A call that raises it leaves nothing open.
+    """
 
 
 class ConnectError(Error):

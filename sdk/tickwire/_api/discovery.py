@@ -20,14 +20,15 @@ class DiscoveryBase:
     __slots__ = ("_browser", "_core")
 
     def __init__(self, runtime: Runtime, schema: Schema | None) -> None:
-        from tickwire.p2p.lan._browser import Browser  # most games never load it
+        with wiring.as_listen_error():
+            from tickwire.p2p.lan._browser import Browser  # most games never load it
 
         config = Config()
         codec = Codec(layout(schema), "client", config.max_message_size)
         socket = wiring.bind(runtime, "0.0.0.0", 0, False)
-        runtime.allow_broadcast(socket)
         self._core = core = Core(runtime, socket, codec, config)
-        with core.lock:
+        with wiring.starting(core):
+            runtime.allow_broadcast(socket)
             self._browser = Browser(core)
             core.start(self._browser)
 

@@ -14,6 +14,7 @@ from tickwire._api.peer import Peer, remote_of
 from tickwire._config import Config
 from tickwire._engine.logins import Authenticate
 from tickwire._engine.remote import Remote
+from tickwire._engine.wiring import as_listen_error
 from tickwire._errors import ConnectError, NotConnected, UsageError
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.schema import Schema
@@ -200,7 +201,8 @@ def host_session(
         ConnectError: The rendezvous refused or did not answer; `reason` and `detail` say why.
         ListenError: No socket can be opened.
     """
-    from tickwire.p2p import _starting as starting  # most games never load it
+    with as_listen_error():
+        from tickwire.p2p import _starting as starting  # most games never load it
 
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     options = starting.Options(PUBLIC_EVENTS, schema, rendezvous, authenticate, relay_only, config)
@@ -237,7 +239,8 @@ def join_session(
         ConnectError: The attempt failed; its `reason` and `detail` say why.
         ListenError: No socket can be opened.
     """
-    from tickwire.p2p import _starting as starting
+    with as_listen_error():
+        from tickwire.p2p import _starting as starting
 
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     options = starting.Options(PUBLIC_EVENTS, schema, rendezvous, authenticate, relay_only, config)

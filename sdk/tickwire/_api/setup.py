@@ -15,10 +15,13 @@ from tickwire._engine.server import ServerRole
 from tickwire._engine.wiring import (
     HostPort,
     IdentitySource,
+    as_listen_error,
     bind,
     bind_for_dialling,
     checked_config,
+    load_transports,
     settings_for,
+    starting,
 )
 from tickwire._errors import ConfigError
 from tickwire._identity.identity import Trust, resolve_identity, signing_key
@@ -90,19 +93,22 @@ class Listening:
         check_authenticate(authenticate, logins is not Logins)
         key = signing_key(resolve_identity(identity))
 
+        load_transports(names)
         socket = bind(runtime, host, port, True)
-        credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
-        self.fingerprint = credentials.fingerprint
         self._beacon: Beacon | None = None
         self.address: tuple[str, int] = (socket.address[0], socket.address[1])
         self.settings = settings_for(config, codec.layout, max_peers, config.retry)
         self.core = Core(runtime, socket, codec, config, PUBLIC_EVENTS)
-        self.role = ServerRole(self.core, authenticate, max_peers, logins)
-        self.core.endpoint.listen(names, self.settings, credentials)
-        self.core.start(self.role)
+        with starting(self.core):
+            credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
+            self.fingerprint = credentials.fingerprint
+            self.role = ServerRole(self.core, authenticate, max_peers, logins)
+            self.core.endpoint.listen(names, self.settings, credentials)
+            self.core.start(self.role)
 
     def advertise(self, name: object, info: object) -> None:
-        from tickwire.p2p.lan._beacon import Beacon, Game  # most games never load it
+        with as_listen_error():
+            from tickwire.p2p.lan._beacon import Beacon, Game  # most games never load it
 
         def describe() -> Game:
             return Game(self.fingerprint, len(self.core.connected), self.role.max_peers)
@@ -117,8 +123,8 @@ class Listening:
         host = self.core
         hello = greetings.hello(host.codec.layout.fingerprint, login)
         codec = Codec(host.codec.layout, "client", host.config.max_message_size)
-        with host.lock:
-            core = Core(host.runtime, None, codec, host.config, PUBLIC_EVENTS, host)
+        core = Core(host.runtime, None, codec, host.config, PUBLIC_EVENTS, host)
+        with starting(core):  # its lock is the host's
             role = ClientRole(core, hello)
             core.start(role)
             role.use(core.endpoint.dial_in_memory(host.endpoint, self.settings))
@@ -143,8 +149,9 @@ def dial(
     codec = Codec(layout(schema), "client", config.max_message_size)
     transport = _transport("transport", transport, config)
     hello = greetings.hello(codec.layout.fingerprint, login)
+    load_transports([transport])
     core = Core(runtime, bind_for_dialling(runtime, server.host), codec, config, PUBLIC_EVENTS)
-    with core.lock:
+    with starting(core):
         role = ClientRole(core, hello)
         core.start(role)
         role.dial(server, transport, settings_for(config, codec.layout, 1, config.retry))

@@ -2,15 +2,17 @@
 
 import errno
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeAlias
 
 from tickwire import _checks as checks
 from tickwire._config import Config, RetryPolicy
 from tickwire._errors import ListenError
 from tickwire._identity.identity import Identity
-from tickwire._runtime.interfaces import Runtime
+from tickwire._runtime.interfaces import Drivable, Runtime
 from tickwire._schema.schema import Channel, Layout
-from tickwire_transports import NEVER, UNLIMITED, Backoff, ChannelSpec, Settings
+from tickwire_transports import NEVER, UNLIMITED, Backoff, ChannelSpec, Settings, preload
 from tickwire_transports.net import DatagramSocket, literal
 
 HostPort: TypeAlias = str | tuple[str, int]
@@ -20,6 +22,7 @@ _ADVICE = {
     errno.EADDRINUSE: "The port is in use. Stop the program that has it, or choose another.",
     errno.EADDRNOTAVAIL: "This machine does not have that address.",
     errno.EACCES: "This program may not use that port. Choose one above 1023.",
+    errno.EMFILE: "This process has too many open files. Close some, or raise its limit.",
 }
 
 
@@ -63,12 +66,39 @@ def checked_config(config: Config | None) -> Config:
     return Config() if config is None else checks.instance("config", config, Config)
 
 
-def bind(runtime: Runtime, host: str, port: int, serving: bool) -> DatagramSocket:
+@contextmanager
+def as_listen_error(problem: str = "Cannot open an endpoint.") -> Iterator[None]:
     try:
-        return runtime.bind(host, port, serving)
+        yield
+    except ListenError:
+        raise
     except OSError as error:
         advice = _ADVICE.get(error.errno or 0, f"{error.strerror or error}.")
-        raise ListenError(error.errno, f"Cannot listen on {host}:{port}. {advice}") from None
+        raise ListenError(error.errno, f"{problem} {advice}") from None
+
+
+@contextmanager
+def starting(core: Drivable) -> Iterator[None]:
+    """Holds a new core's lock while it is started. If that fails, it is closed."""
+    with core.lock, as_listen_error():
+        try:
+            yield
+        except BaseException:
+            core.begin_close("", 0.0)
+            core.finish_close()
+            raise
+
+
+def load_transports(names: Iterable[str]) -> None:
+    """Call it before `bind`: importing needs a descriptor, and the socket may take the last."""
+    with as_listen_error():
+        for name in names:
+            preload(name)
+
+
+def bind(runtime: Runtime, host: str, port: int, serving: bool) -> DatagramSocket:
+    with as_listen_error(f"Cannot listen on {host}:{port}."):
+        return runtime.bind(host, port, serving)
 
 
 def bind_for_dialling(runtime: Runtime, server_host: str) -> DatagramSocket:

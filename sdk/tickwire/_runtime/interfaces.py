@@ -58,7 +58,7 @@ class Driver:
         raise NotImplementedError
 
     def close(self) -> None:
-        raise NotImplementedError
+        """Let go of whatever it holds."""
 
     def until(self, done: Callable[[], object]) -> Awaitable[None]:
         """Finishes after the first step that leaves `done()` true."""
@@ -84,7 +84,8 @@ class Runtime(Protocol):
     def interfaces(self) -> list[Interface]:
         """Empty if the system hides them."""
 
-    def drive(self, core: Drivable) -> Driver: ...
+    def drive(self, core: Drivable) -> Driver:
+        """Raises OSError, and then holds nothing."""
 
     def resolve(self, host: str, port: int, done: Callable[[list[Address]], None]) -> None:
         """Call `done` now or later, on any thread, with the addresses or an empty list."""

@@ -17,7 +17,7 @@ import sys
 import threading
 
 from tickwire._runtime.interfaces import Drivable
-from tickwire._runtime.system import System
+from tickwire._runtime.system import System, start_thread
 from tickwire_transports import NEVER
 from tickwire_transports.net import Waker
 
@@ -52,18 +52,18 @@ class ServiceThread:
         self._parked: set[Registration] = set()
         self._timers: list[tuple[float, int, Registration]] = []
         self._order = itertools.count()
-        self._waker = Waker()
-        self._selector = selectors.DefaultSelector()
-        self._selector.register(self._waker.fileno(), selectors.EVENT_READ)
+        with contextlib.ExitStack() as undo:
+            self._waker = undo.enter_context(contextlib.closing(Waker()))
+            self._selector = undo.enter_context(selectors.DefaultSelector())
+            self._selector.register(self._waker.fileno(), selectors.EVENT_READ)
+            start_thread(self._run, "tickwire-service")
+            undo.pop_all()
 
     @classmethod
     def add(cls, entry: Registration) -> "ServiceThread":
         with cls._lock:
             if cls._running is None:
                 cls._running = cls()
-                threading.Thread(
-                    target=cls._running._run, name="tickwire-service", daemon=True
-                ).start()
             cls._running._active.add(entry)
             cls._running._waker.wake()
             return cls._running

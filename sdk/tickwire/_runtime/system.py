@@ -1,6 +1,7 @@
 """The real clock, sockets and resolver, and the clean-up at exit and after a fork."""
 
 import atexit
+import errno
 import os
 import socket
 import threading
@@ -15,6 +16,14 @@ _EXIT_LINGER = 0.5
 _EXIT_LIMIT = 0.8
 
 open_cores: set[Drivable] = set()
+
+
+def start_thread(run: Callable[[], None], name: str) -> None:
+    """Raises OSError if the system has no thread to spare."""
+    try:
+        threading.Thread(target=run, name=name, daemon=True).start()
+    except RuntimeError as error:
+        raise OSError(errno.EAGAIN, f"No thread could be started ({error})") from None
 
 
 class System:
@@ -57,7 +66,7 @@ class System:
                 found = []
             done(found)
 
-        threading.Thread(target=look_up, name="tickwire-resolver", daemon=True).start()
+        start_thread(look_up, "tickwire-resolver")
 
     def name(self) -> str:
         return socket.gethostname()

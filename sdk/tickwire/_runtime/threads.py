@@ -14,7 +14,13 @@ class _ThreadDriver(Driver):
         self._registration = Registration(core)
         self._waiter = Waiter(core.descriptors())
         self.wait = self._waiter.wait  # type: ignore[method-assign,assignment]
-        self._service = ServiceThread.add(self._registration) if core.config.background else None
+        self._service: ServiceThread | None = None
+        if core.config.background:
+            try:
+                self._service = ServiceThread.add(self._registration)
+            except BaseException:
+                self._waiter.close()
+                raise
         open_cores.add(core)
 
     def sleep(self, seconds: float) -> None:

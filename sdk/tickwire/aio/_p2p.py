@@ -9,6 +9,7 @@ from tickwire._api.event_factory import PUBLIC_EVENTS
 from tickwire._api.session import SessionBase
 from tickwire._config import Config
 from tickwire._engine.logins import Authenticate
+from tickwire._engine.wiring import as_listen_error
 from tickwire._errors import UsageError
 from tickwire._schema.schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
@@ -74,7 +75,8 @@ def host_session(
     network: None = None,
 ) -> Opening[Session]:
     """`tickwire.host_session`, for `await` or `async with`. `authenticate` may be async."""
-    from tickwire.p2p import _starting as starting  # most games never load it
+    with as_listen_error():
+        from tickwire.p2p import _starting as starting  # most games never load it
 
     async def make() -> Session:
         arguments = (schema, rendezvous, authenticate, relay_only, config)
@@ -97,7 +99,8 @@ def join_session(
     network: None = None,
 ) -> Opening[Session]:
     """`tickwire.join_session`, for `await` or `async with`. Cancelling it abandons the attempt."""
-    from tickwire.p2p import _starting as starting
+    with as_listen_error():
+        from tickwire.p2p import _starting as starting
 
     async def make() -> Session:
         arguments = (schema, rendezvous, authenticate, relay_only, config)

@@ -75,14 +75,9 @@ def _start(runtime: Runtime, options: Options, request: CreateSession | JoinRequ
     else:
         socket = wiring.bind(runtime, "", 0, False)
     core = Core(runtime, socket, codec, config, options.factory)
-    with core.lock:
+    with wiring.starting(core):
         member = Member(core, request, target, relay_only, options.authenticate, options.logins)
         core.start(member)
-        try:
-            member.start()
-        except BaseException:
-            core.begin_close("", 0.0)
-            core.finish_close()
-            raise
+        member.start()
         core.flush()
     return member

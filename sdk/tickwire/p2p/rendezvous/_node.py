@@ -104,9 +104,7 @@ class Rendezvous(Role):
             host, port = known_as.host, known_as.port
         elif host in ("::", "0.0.0.0"):
             host = runtime.lan_address()
-        credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
         self.node: Node = (host, port)
-        self.invite = format_invite(host, port, credentials.fingerprint)
         self.core = core = Core(runtime, socket, codec, config)
         self._seal_key = derive(key.private_bytes_raw(), b"charter")
         self._registry = registry or MemoryRegistry(runtime.clock)
@@ -118,7 +116,9 @@ class Rendezvous(Role):
         self._relay = Relay(core.endpoint, limits, self.stats)
         settings = wiring.settings_for(config, codec.layout, 1, config.retry)
         settings.channels = []
-        with core.lock:
+        with wiring.starting(core):
+            credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
+            self.invite = format_invite(host, port, credentials.fingerprint)
             core.endpoint.listen(["rudp"], settings, credentials)
             core.endpoint.set_handler(KIND, self._relay.handle_datagram)
             core.start(self)
