@@ -62,6 +62,7 @@ class BaseConnection(RoutedConnection):
         self._changes_reported = 0
         self._greeting: bytes | None = None
         self._greeted = False
+        self._has_share = False  # of the endpoint's buffers
         self._handle_control: ControlHandler | None = None
         self._goodbye_text = ""
         self._dropped_reliable = False
@@ -99,18 +100,20 @@ class BaseConnection(RoutedConnection):
         self.receiver.open = True
         if self.state == OPENING:
             self.state = OPEN
+            self._has_share = True
+            self.router.add_sharers(1)
             self.router.handshake_limiter.leave(self)
 
-    def try_send(self, message: Message, past_capacity: bool) -> bool:
+    def try_send(self, message: Message, mandatory: bool) -> bool:
         lane = self.sender.lane_for(message.channel, len(message.data))
-        if not self.sender.reserve(lane, message, past_capacity):
+        if not self.sender.reserve(lane, message, mandatory):
             return False
         self._push(lane, message)
         return True
 
-    def reserve(self, message: Message, past_capacity: bool) -> bool:
+    def reserve(self, message: Message, mandatory: bool) -> bool:
         lane = self.sender.lane_for(message.channel, len(message.data))
-        return self.sender.reserve(lane, message, past_capacity)
+        return self.sender.reserve(lane, message, mandatory)
 
     def send(self, message: Message) -> None:
         self._push(self.sender.lane_for(message.channel, len(message.data)), message)
@@ -274,6 +277,8 @@ class BaseConnection(RoutedConnection):
         self.close_reason = close_reason
         self._dropped_reliable = self.sender.buffered_reliable() > 0
         self.sender.discard()
+        if self._has_share:
+            self.router.add_sharers(-1)
         self.router.handshake_limiter.leave(self)
         self.mark_readable()
         return True

@@ -82,14 +82,15 @@ class Connection:
 
     # Sending.
 
-    def try_send(self, message: Message, past_capacity: bool) -> bool:
+    def try_send(self, message: Message, mandatory: bool) -> bool:
         """`reserve` and then `send`, in one call. Returns whether the message was queued."""
         raise NotImplementedError
 
-    def reserve(self, message: Message, past_capacity: bool) -> bool:
+    def reserve(self, message: Message, mandatory: bool) -> bool:
         """Whether `message` may be sent now, after dropping whatever its channel allows for it.
 
-        With `past_capacity`, only the buffers can refuse it.
+        Only this connection's own send buffer can refuse a `mandatory` one. Its caller has asked
+        `TransportEndpoint.has_room_to_broadcast`.
         """
         raise NotImplementedError
 

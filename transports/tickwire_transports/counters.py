@@ -34,11 +34,27 @@ class Refusals:
 
 @final
 class Budget:
-    """Bytes of buffer that all of an endpoint's connections share."""
+    """Bytes of buffer that all of an endpoint's connections share.
+
+    Three quarters of it go to whoever asks first. Beyond that, a connection may hold only an even
+    share of what is free, so a few cannot take it all (a switch's "dynamic threshold").
+    """
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
+        self.unshared = limit - limit // 4  # up to here, nobody is held to a share
         self.used = 0
+        self.sharers = 0  # the open connections, and one more where newcomers may come
+        self.ref_counts: dict[int, int] = {}  # of large outgoing payloads, by their `id`
+
+    def admits(self, held: int, cost: int) -> bool:
+        """Whether a connection that has `held` bytes may have `cost` more."""
+        free = self.limit - self.used
+        if cost > free:
+            return False
+        if self.used + cost <= self.unshared or (held + cost) * self.sharers <= free + held:
+            return True
+        return self.used <= self.limit // 4  # one message that needs most of the buffer
 
 
 @final

@@ -10,12 +10,13 @@ from typing import Final, final
 
 from tickwire_transports import backends
 from tickwire_transports.address import Address
+from tickwire_transports.channels.message import OVERHEAD
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.local import connect_in_memory
 from tickwire_transports.packet.stateless import StatelessResponder, accept_stateless_resets
 from tickwire_transports.router import DatagramHandler, Router, Timer
-from tickwire_transports.settings import Settings
+from tickwire_transports.settings import SHARED_SIZE, SMALL_SIZE, Settings, small_reserve
 
 _NOTHING_TO_SEND: Final[tuple[list[bytes], list[Address]]] = ([], [])
 
@@ -64,6 +65,7 @@ class TransportEndpoint:
             transports, self._router, settings, credentials, self._stateless, admits
         )
         self._stateless.credentials = credentials if send_resets else None
+        self._router.add_sharers(1)  # whoever comes next
 
     def stop_listening(self) -> None:
         while self._responders:
@@ -173,8 +175,19 @@ class TransportEndpoint:
     def send_buffer_used(self) -> int:
         return self._router.sending.used
 
-    def send_buffer_limit(self) -> int:
-        return self._router.sending.limit
+    def has_room_to_broadcast(
+        self, data: bytes, peers: int, identical: bool, send_buffer: int
+    ) -> bool:
+        """Whether the total has room for `data`, or something of its size, to each of `peers`."""
+        total = self._router.sending
+        cost = len(data) + OVERHEAD
+        if identical and len(data) > SHARED_SIZE:
+            return (
+                not total.used or id(data) in total.ref_counts or total.used + cost <= total.limit
+            )
+        reserve = small_reserve(send_buffer) if len(data) <= SMALL_SIZE else 0
+        alone = peers == 1 and not total.used  # a message as large as the buffer must be able to go
+        return alone or total.used + cost * peers <= total.limit + reserve * peers
 
     def receive_buffer_used(self) -> int:
         return self._router.receiving.used

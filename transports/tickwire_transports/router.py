@@ -108,6 +108,10 @@ class Router:
             self.unroute(identifier, connection)
         self.wake()
 
+    def add_sharers(self, count: int) -> None:
+        self.sending.sharers += count
+        self.receiving.sharers += count
+
     def route(self, identifier: bytes, connection: RoutedConnection) -> bool:
         """Give `connection` the datagrams that bear `identifier`, unless it is taken."""
         if identifier in self._routes:

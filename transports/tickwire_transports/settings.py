@@ -28,6 +28,11 @@ _MIN_COUNTED_WAIT: Final = 0.1
 _SHORT_RESEND_INTERVAL: Final = 0.1
 
 
+def small_reserve(send_buffer: int) -> int:
+    """How much a lane may queue in small messages when the buffers are full."""
+    return min(64 << 10, send_buffer // 16)
+
+
 def needs_immediate_acks(resend_interval: float) -> bool:
     """Whether a fixed resend interval is so short that a delayed ack could arrive after it."""
     return 0 < resend_interval < _SHORT_RESEND_INTERVAL
@@ -130,5 +135,6 @@ class Settings:
         reserved = min(receive_buffer, total_buffer // max_peers) // 2
         self.window = max(2 << 10, min(reserved // windows, 256 << 10))
         self.extendable = max(receive_buffer - self.window * windows, receive_buffer // 2)
-        # How far past its credit a WANT may reach, to cover several messages.
-        self.lookahead = min(receive_buffer // 2, total_buffer // 2, 4 << 20)
+        # How far past its credit a WANT may reach, to cover several messages. A WANT is granted
+        # whole, so it should fit in one peer's share of the total.
+        self.lookahead = min(receive_buffer // 2, total_buffer // 32, 4 << 20)

@@ -26,7 +26,8 @@ class Broadcasts:
 
     Each method encodes the message once, and returns the number of peers that it was queued for.
     `exclude` is a peer, or several. A reliable broadcast skips nobody: a peer that has no room left
-    in its `send_buffer` is disconnected with `Reason.TOO_SLOW`.
+    in its `send_buffer` is disconnected with `Reason.TOO_SLOW`. If a method raises, no peer has the
+    message.
     """
 
     __slots__ = ()

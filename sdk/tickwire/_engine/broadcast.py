@@ -1,11 +1,22 @@
-"""Queueing one message for many peers. Whatever could refuse it is checked before any has it."""
+"""Queueing one message for many peers, all or nothing.
 
+Either the call raises and no peer has the message, or each peer has it or is skipped for a cause of
+its own. A reliable broadcast disconnects a peer that it skips. What this end lacks, such as room in
+`total_buffer`, always raises, and is checked before any stage runs, as a stage may keep state.
+"""
+
+import logging
 from collections.abc import Callable
+from typing import Final
 
 from tickwire._engine.core import Core
+from tickwire._engine.outbox import DROPPED, STAGE_FAILED, TAKEN
 from tickwire._engine.remote import Remote
 from tickwire._errors import NotConnected, QueueFull
-from tickwire_transports import OVERHEAD, SHARED_SIZE, SMALL_SIZE, UNRELIABLE, Message
+from tickwire._schema.pipeline import SharedWork
+from tickwire_transports import UNRELIABLE, Message
+
+_log: Final = logging.getLogger("tickwire")
 
 
 def broadcast(
@@ -22,6 +33,8 @@ def broadcast(
     `recipients` is called with the lock held. If it gives None, the message is quietly dropped.
     """
     encoded = core.codec.encode(message, delivery, channel, key)
+    stages = core.codec.stages[encoded.channel]
+    shared = SharedWork(stages, encoded.data) if stages else None
     with core.lock:
         remotes = recipients()
         if remotes is None:
@@ -29,11 +42,68 @@ def broadcast(
         if core.closing:
             raise NotConnected("This end has closed. Nothing more can be sent from it.")
         _check_size(core, len(encoded.data), remotes)
-        _check_total_buffer(core, encoded, len(remotes), receipt)
-        count = 0
-        for remote in remotes:
-            count += remote.outbox.offer(encoded, receipt, True)
-        return count
+        reliable = core.codec.deliveries[encoded.channel] < UNRELIABLE
+        if reliable:
+            _check_total_buffer(core, encoded, shared, len(remotes))
+        if shared is None:
+            return _queue(encoded, receipt, reliable, remotes)
+        return _stage_and_queue(encoded, receipt, reliable, shared, remotes)
+
+
+def _queue(message: Message, receipt: object, reliable: bool, remotes: list[Remote]) -> int:
+    count = 0
+    for remote in remotes:
+        outbox = remote.outbox
+        if outbox.try_plain(message, receipt, reliable):
+            count += 1
+            continue
+        verdict = outbox.check(message, reliable)
+        if verdict == TAKEN:
+            count += outbox.queue(message, receipt)
+        else:
+            outbox.skip(message, receipt, verdict)
+    return count
+
+
+def _stage_and_queue(
+    message: Message, receipt: object, reliable: bool, shared: SharedWork, remotes: list[Remote]
+) -> int:
+    """Once one peer's stages have passed the message, it must go: they cannot be wound back."""
+    outcomes: list[Message | int] = []  # for each peer, its message or why it gets none
+    failure: Exception | None = None
+    interrupt: BaseException | None = None
+    passed = False
+    for remote in remotes:
+        verdict = remote.outbox.check(message, reliable)
+        if verdict != TAKEN:
+            outcomes.append(verdict)
+            continue
+        try:
+            staged = remote.outbox.stage(message, shared)
+        except Exception as error:
+            failure = failure or error
+            outcomes.append(STAGE_FAILED)
+        except BaseException as error:
+            if not passed or shared.foreseen:
+                raise
+            interrupt = error
+            outcomes.append(STAGE_FAILED)
+        else:
+            passed = True
+            outcomes.append(DROPPED if staged is None else staged)
+    if failure is not None and not passed:
+        raise failure
+    count = 0
+    for remote, outcome in zip(remotes, outcomes, strict=True):
+        if isinstance(outcome, Message):
+            count += remote.outbox.queue(outcome, receipt)
+        else:
+            remote.outbox.skip(message, receipt, outcome)
+    if failure is not None:
+        _log.error("A stage failed for some of a broadcast's peers.", exc_info=failure)
+    if interrupt is not None:
+        raise interrupt
+    return count
 
 
 def _check_size(core: Core, size: int, remotes: list[Remote]) -> None:
@@ -44,12 +114,11 @@ def _check_size(core: Core, size: int, remotes: list[Remote]) -> None:
         raise remotes[0].outbox.too_large(size)
 
 
-def _check_total_buffer(core: Core, message: Message, peers: int, receipt: object) -> None:
-    size = len(message.data)
-    if size <= SMALL_SIZE or core.codec.deliveries[message.channel] >= UNRELIABLE:
-        return
-    shared = size > SHARED_SIZE and receipt is None and not core.codec.has_pipelines
-    cost = (size + OVERHEAD) * (1 if shared else peers)
-    used = core.endpoint.send_buffer_used()
-    if used and used + cost > core.endpoint.send_buffer_limit():
+def _check_total_buffer(
+    core: Core, message: Message, shared: SharedWork | None, peers: int
+) -> None:
+    data = message.data if shared is None else shared.result
+    identical = shared is None or shared.foreseen
+    send_buffer = core.config.send_buffer
+    if peers and not core.endpoint.has_room_to_broadcast(data, peers, identical, send_buffer):
         raise QueueFull(core.codec.names[message.channel])

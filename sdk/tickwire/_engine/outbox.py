@@ -1,20 +1,24 @@
 """The way down for one peer: limits, the pipeline and receipts, and then its connection.
 
 `send` takes the endpoint's lock. Everything else here needs it held.
+
+A message is checked, staged and then queued or skipped. `offer` does all three. A broadcast does
+each for all its peers before the next, so that it can still be called off.
 """
 
-from typing import final
+from typing import Final, final
 
 from tickwire._engine.context import Context
 from tickwire._engine.event_factory import Handle
 from tickwire._engine.rates import SendRates
 from tickwire._errors import MessageTooLarge, NotConnected, QueueFull
 from tickwire._schema.codec import Codec
-from tickwire._schema.pipeline import Pipelines
+from tickwire._schema.pipeline import Pipelines, SharedWork
 from tickwire_transports import (
     MAX_UNRELIABLE,
     OPEN,
     RELIABLE_UNORDERED,
+    SHARED_SIZE,
     STAGE_SLACK,
     UNRELIABLE,
     CloseReason,
@@ -22,6 +26,13 @@ from tickwire_transports import (
     Message,
     Reason,
 )
+
+# Why a peer does not get a message.
+TAKEN: Final = 0  # it does
+DROPPED: Final = 1  # its connection has ended, or a stage chose to drop the message
+TOO_LARGE: Final = 2
+FULL: Final = 3
+STAGE_FAILED: Final = 4
 
 
 class SendTarget:
@@ -50,59 +61,94 @@ class Outbox(SendTarget):
         self, message: object, delivery: int, channel: object, key: object, receipt: object
     ) -> int:
         encoded = self._codec.encode(message, delivery, channel, key)
+        if not self._plain and len(encoded.data) > SHARED_SIZE:
+            return self._send_large(encoded, receipt)
         context = self._context
         context.acquire()
         try:
-            return self.offer(encoded, receipt, False)
+            return self.offer(encoded, receipt)
         finally:
             context.release()
 
-    def offer(self, message: Message, receipt: object, broadcast: bool) -> int:
-        """Queue `message`, and return 1 if that was done. A broadcast raises for no one peer."""
+    def _send_large(self, message: Message, receipt: object) -> int:
+        """Compress it outside the lock, unless it is about to be refused."""
+        stages = self._codec.stages[message.channel]
+        with self._context.lock:
+            if not stages or self.check(message, False) != TAKEN:
+                return self.offer(message, receipt)
+        shared = SharedWork(stages, message.data)
+        with self._context.lock:
+            return self._offer_in_steps(message, receipt, shared)
+
+    def offer(self, message: Message, receipt: object) -> int:
+        """Queue a message that is for this peer alone, and return 1 if that was done."""
+        if self.try_plain(message, receipt, False):
+            return 1
+        return self._offer_in_steps(message, receipt, None)
+
+    def try_plain(self, message: Message, receipt: object, mandatory: bool) -> bool:
+        """Queue `message` if it needs nothing more than that, and there is room."""
+        connection = self._connection
+        if not self._plain or receipt is not None or connection.state != OPEN:
+            return False
+        fits = len(message.data) <= connection.max_message_size
+        return fits and connection.try_send(message, mandatory)
+
+    def _offer_in_steps(self, message: Message, receipt: object, shared: SharedWork | None) -> int:
+        codec = self._codec
+        if self._rates is not None and self._connection.state == OPEN:
+            self._check_rate(self._rates, message)
+        verdict = self.check(message, False)
+        if verdict == DROPPED and self.closed_here:
+            raise NotConnected("This end has closed the connection. Connect again to send.")
+        if verdict == TOO_LARGE:
+            raise self.too_large(len(message.data))
+        if verdict == FULL and codec.fails_when_full(message.channel):
+            raise QueueFull(codec.names[message.channel])
+        staged = self.stage(message, shared) if verdict == TAKEN else None
+        return self._drop(receipt) if staged is None else self.queue(staged, receipt)
+
+    def check(self, message: Message, mandatory: bool) -> int:
+        """TAKEN, or why not. A `mandatory` message waits past a full channel or total buffer."""
         connection = self._connection
         if connection.state != OPEN:
-            if self.closed_here and not broadcast:
-                raise NotConnected("This end has closed the connection. Connect again to send.")
-            return self._drop(receipt)
-        plain = self._plain and receipt is None and len(message.data) <= connection.max_message_size
-        if plain and connection.try_send(message, False):
-            return 1
-        return self._offer_in_steps(message, receipt, broadcast)
-
-    def _offer_in_steps(self, message: Message, receipt: object, broadcast: bool) -> int:
-        """For a message that needs more than queueing, or that has found no room."""
-        connection = self._connection
-        codec = self._codec
-        delivery = codec.deliveries[message.channel]
-        # A reliable broadcast skips nobody: a peer that cannot take it is disconnected.
-        mandatory = broadcast and delivery < UNRELIABLE
+            return DROPPED
         if len(message.data) > connection.max_message_size:
-            if not broadcast:
-                raise self.too_large(len(message.data))
-            if mandatory:
-                self._disconnect_for_size(len(message.data))
+            return TOO_LARGE
+        return TAKEN if connection.reserve(message, mandatory) else FULL
+
+    def stage(self, message: Message, shared: SharedWork | None) -> Message | None:
+        """Run the channel's pipeline. None if a stage has dropped the message."""
+        pipeline = self._pipelines.get(message.channel) if self._codec.has_pipelines else None
+        if pipeline is None:
+            return message
+        data = pipeline.outgoing(message.data, shared)
+        if data is None:
+            return None
+        limit = self._connection.max_message_size
+        if self._codec.deliveries[message.channel] >= UNRELIABLE:
+            limit = min(limit, MAX_UNRELIABLE)
+        if len(data) > limit + STAGE_SLACK:
+            raise MessageTooLarge(len(data), limit, "The channel's pipeline made it that large.")
+        return Message(message.channel, data, message.tag, message.key, 0)
+
+    def queue(self, message: Message, receipt: object) -> int:
+        """Queue a message that is checked and staged, and return 1 if that was done."""
+        if self._connection.state != OPEN:  # a stage has ended it
             return self._drop(receipt)
-        rates = self._rates if delivery <= RELIABLE_UNORDERED else None
-        if rates is not None and not broadcast:
-            self._check_rate(rates, message)
-        if not connection.reserve(message, mandatory):
-            if mandatory:
-                connection.abort(CloseReason(Reason.TOO_SLOW), self._context.time())
-            elif not broadcast and codec.fails_when_full(message.channel):
-                raise QueueFull(codec.names[message.channel])
-            return self._drop(receipt)
-        if codec.has_pipelines:
-            staged = self._run_pipeline(message, delivery < UNRELIABLE)
-            if staged is None or connection.state != OPEN:
-                return self._drop(receipt)
-            message = staged
         if receipt is not None:
             number = self._remember(receipt)
             message = Message(message.channel, message.data, message.tag, message.key, number)
-        connection.send(message)
-        if rates is not None:
-            rates.spend(message, self._context.time())
+        self._connection.send(message)
+        if self._rates is not None and self._is_deferrable(message):
+            self._rates.spend(message, self._context.time())
         return 1
+
+    def skip(self, message: Message, receipt: object, verdict: int) -> None:
+        """Leave this peer out of a broadcast. If that is reliable, the connection must end."""
+        if verdict != DROPPED and self._codec.deliveries[message.channel] < UNRELIABLE:
+            self._connection.abort(self._why_skipped(message, verdict), self._context.time())
+        self._drop(receipt)
 
     def too_large(self, size: int) -> MessageTooLarge:
         advice = "That is the other end's Config.max_message_size."
@@ -115,32 +161,30 @@ class Outbox(SendTarget):
             for number, delivered in settled:
                 events.append(factory.receipt_settled(peer, self._receipts.pop(number), delivered))
 
-    def _disconnect_for_size(self, size: int) -> None:
-        detail = (
-            f"A message of {size:,} bytes was sent to everyone, and this player's "
-            f"Config.max_message_size is only {self._connection.max_message_size:,}."
-        )
-        self._connection.abort(CloseReason(Reason.PROTOCOL_ERROR, detail), self._context.time())
+    def _why_skipped(self, message: Message, verdict: int) -> CloseReason:
+        if verdict == FULL:
+            return CloseReason(Reason.TOO_SLOW)
+        if verdict == TOO_LARGE:
+            detail = (
+                f"A message of {len(message.data):,} bytes was sent to everyone, and this player's "
+                f"Config.max_message_size is only {self._connection.max_message_size:,}."
+            )
+        else:
+            detail = (
+                f"A message was sent to everyone, and a stage of channel "
+                f"{self._codec.names[message.channel]!r} failed on this player's copy."
+            )
+        return CloseReason(Reason.PROTOCOL_ERROR, detail)
+
+    def _is_deferrable(self, message: Message) -> bool:
+        return self._codec.deliveries[message.channel] <= RELIABLE_UNORDERED
 
     def _check_rate(self, rates: SendRates, message: Message) -> None:
         channel = self._codec.layout.channels[message.channel]
-        if rates.is_backed_up(message, channel.capacity, self._context.time()):
+        fits = len(message.data) <= self._connection.max_message_size
+        limited = fits and self._is_deferrable(message)
+        if limited and rates.is_backed_up(message, channel.capacity, self._context.time()):
             raise QueueFull(channel.name)
-
-    def _run_pipeline(self, message: Message, reliable: bool) -> Message | None:
-        """None if a stage has dropped the message."""
-        pipeline = self._pipelines.get(message.channel)
-        if pipeline is None:
-            return message
-        data = pipeline.outgoing(message.data)
-        if data is None:
-            return None
-        limit = self._connection.max_message_size
-        if not reliable:
-            limit = min(limit, MAX_UNRELIABLE)
-        if len(data) > limit + STAGE_SLACK:
-            raise MessageTooLarge(len(data), limit, "The channel's pipeline made it that large.")
-        return Message(message.channel, data, message.tag, message.key, 0)
 
     def _remember(self, receipt: object) -> int:
         number = self._connection.new_receipt()

@@ -116,7 +116,7 @@ class Requests:
         encoded = self._context.codec.encode(message, delivery, request.channel, None)
         encoded.tag = with_purpose(encoded.tag, purpose)
         encoded.key = request.number
-        self._outbox.offer(encoded, None, False)
+        self._outbox.offer(encoded, None)
 
     def handle(self, message: Message, value: object, events: list[Handle]) -> None:
         """Take a request or an answer, whose decoded form is `value`. Raises `Invalid`."""

@@ -90,6 +90,42 @@ class Compress(Stage):
         return inflated
 
 
+class SharedWork:
+    """What the pipelines of one message's recipients have in common, so that it is done once.
+
+    Making it runs `Compress` wherever its input can be foreseen, which needs no lock.
+
+    Attributes:
+        foreseen: Whether every pipeline should give `result`, as only `Compress` changes the wire.
+        result: The message after the stages that could be foreseen.
+    """
+
+    __slots__ = ("_latest", "foreseen", "result")
+
+    def __init__(self, stages: Sequence[Stage], data: bytes) -> None:
+        self._latest: dict[int, tuple[bytes, bytes]] = {}  # by stage: its input and output
+        self.foreseen = True
+        for index, stage in enumerate(stages):
+            if type(stage) is Compress:
+                data = self.compress(index, stage, data)
+            elif stage.changes_wire:
+                self.foreseen = False
+                break
+        self.result = data
+
+    def compress(self, index: int, stage: Compress, data: bytes) -> bytes:
+        latest = self._latest.get(index)
+        if latest is None or latest[0] != data:
+            latest = self._latest[index] = data, stage.outgoing(data)
+        return latest[1]
+
+    def share(self, data: bytes) -> bytes:
+        """One object for equal results, as the send buffers count each object once."""
+        if data != self.result:
+            self.result = data
+        return self.result
+
+
 class Pipeline:
     """One connection's own copies of a channel's stages."""
 
@@ -98,17 +134,20 @@ class Pipeline:
     def __init__(self, stages: Iterable[Stage]) -> None:
         self.stages: tuple[Stage, ...] = copy.deepcopy(tuple(stages))
 
-    def outgoing(self, data: bytes) -> bytes | None:
+    def outgoing(self, data: bytes, shared: SharedWork | None = None) -> bytes | None:
         """Run the stages in order. None means that one dropped the message.
 
         Raises what a stage raises, or TypeError if one returns something other than bytes.
         """
-        for stage in self.stages:
+        for index, stage in enumerate(self.stages):
+            if shared is not None and type(stage) is Compress:  # a subclass may keep state
+                data = shared.compress(index, stage, data)
+                continue
             result = stage.outgoing(data)
             if result is None:
                 return None
             data = result if type(result) is bytes else _as_bytes(result, stage, "outgoing")
-        return data
+        return data if shared is None else shared.share(data)
 
     def incoming(self, data: bytes, limit: int) -> bytes | None:
         """Run the stages in reverse. None means that one dropped the message.

@@ -57,10 +57,8 @@ class FlowController:
         self._total.used -= cost
 
     def _has_shared_room(self, cost: int) -> bool:
-        return (
-            self._extended + self._unreliable + cost <= self._settings.extendable
-            and self._total.used + cost <= self._total.limit
-        )
+        held = self._extended + self._unreliable
+        return held + cost <= self._settings.extendable and self._total.admits(held, cost)
 
     def handle_want(self, recv: RecvChannel, wanted: int) -> None:
         if wanted - recv.credit > max(self._largest, self._settings.lookahead):
@@ -101,10 +99,9 @@ class FlowController:
         if extra and not self._has_shared_room(extra):
             # One message may exceed the shared room if no other lane has an extension. Otherwise a
             # message as large as the buffer could never arrive.
-            total = self._total
+            held = self._extended + self._unreliable
             alone = self._extended == recv.extension and outstanding <= self._largest
-            others = total.used - self._extended - self._unreliable
-            if not alone or (others and others + extension > total.limit):
+            if not alone or (self._total.used > held and not self._total.admits(held, extra)):
                 return False
         self._set_extension(recv, extension)
         self._send_credit(recv, max(recv.wanted, recv.consumed + self._settings.window))

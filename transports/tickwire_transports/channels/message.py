@@ -43,7 +43,6 @@ class Message:
         self.tag = tag
         self.key = key
         self.receipt = receipt
-        self.ref_count = 0  # how many send buffers hold it; counted only above `SHARED_SIZE`
         self.waiting_since = -1.0  # unreliable only: when it first failed to leave, or -1
 
 

@@ -11,8 +11,8 @@ from tickwire_transports.settings import SHARED_SIZE
 class SendBuffer:
     """The cost of the messages in all of a connection's lanes. The lanes hold the messages.
 
-    Every message counts in `used`. In the endpoint's `total`, one above `SHARED_SIZE` counts once,
-    however many connections hold it.
+    Every message counts in `used`. In the endpoint's `total`, a payload above `SHARED_SIZE` counts
+    once, however many messages and connections hold that same `bytes` object.
     """
 
     def __init__(self, total: Budget) -> None:
@@ -21,6 +21,12 @@ class SendBuffer:
         self._unshared = 0  # the part of `used` that is messages up to `SHARED_SIZE`
         self._shared: set[Message] = set()
 
+    def total_admits(self, message: Message) -> bool:
+        """Whether the endpoint's total has room for `message`, within this connection's share."""
+        total = self.total
+        cost = len(message.data) + OVERHEAD
+        return id(message.data) in total.ref_counts or total.admits(self.used, cost)
+
     def charge(self, message: Message) -> None:
         cost = len(message.data) + OVERHEAD
         self.used += cost
@@ -28,9 +34,11 @@ class SendBuffer:
             self._unshared += cost
             self.total.used += cost
             return
-        if not message.ref_count:
+        payload = id(message.data)
+        holders = self.total.ref_counts.get(payload, 0)
+        if not holders:
             self.total.used += cost
-        message.ref_count += 1
+        self.total.ref_counts[payload] = holders + 1
         self._shared.add(message)
 
     def refund(self, message: Message) -> None:
@@ -40,8 +48,11 @@ class SendBuffer:
             return
         self.used -= cost
         self._shared.remove(message)
-        message.ref_count -= 1
-        if not message.ref_count:
+        payload = id(message.data)
+        holders = self.total.ref_counts.pop(payload) - 1
+        if holders:
+            self.total.ref_counts[payload] = holders
+        else:
             self.total.used -= cost
 
     def refund_small(self, cost: int) -> None:

@@ -35,11 +35,10 @@ from tickwire_transports.settings import (
     UNLIMITED,
     ChannelSpec,
     Settings,
+    small_reserve,
 )
 from tickwire_transports.wire import BYTE, NEVER, Malformed, varint
 
-# Each lane may queue this much in small messages when the buffer is full.
-_RESERVE: Final = 64 << 10
 _MAX_FEEDBACK_BACKLOG: Final = 1 << 20
 _MAX_FEEDBACK_FRAMES: Final = 1 << 14
 _FEEDBACK_SPEC: Final = ChannelSpec(RELIABLE_UNORDERED, priority=UNLIMITED)
@@ -127,11 +126,11 @@ class Sender:
                 return False
         return not self.packet_scheduler.lanes
 
-    def reserve(self, lane: Lane, message: Message, past_capacity: bool) -> bool:
+    def reserve(self, lane: Lane, message: Message, mandatory: bool) -> bool:
         """Whether the lane may take `message`, after any drop that its policy allows."""
-        if not past_capacity and not self.reserve_slot(lane, message.key):
+        if not mandatory and not self.reserve_slot(lane, message.key):
             return False
-        return self._fits(lane, message) or self.reserve_bytes(lane, message)
+        return self._fits(lane, message, mandatory) or self.reserve_bytes(lane, message, mandatory)
 
     def reserve_slot(self, lane: Lane, key: int) -> bool:
         """Whether the channel has capacity for one more, after dropping its oldest if it may."""
@@ -146,7 +145,7 @@ class Sender:
         lane.drop_oldest()
         return True
 
-    def reserve_bytes(self, lane: Lane, message: Message) -> bool:
+    def reserve_bytes(self, lane: Lane, message: Message, mandatory: bool) -> bool:
         """Drop unreliable messages if that makes `message` fit. Returns whether it did."""
         if not lane.spec.reliable and lane.spec.overflow != DROP_OLDEST:
             return False
@@ -156,20 +155,20 @@ class Sender:
             return False  # dropping would not help
         for victim in droppable:
             while victim.drop_oldest():
-                if self._fits(lane, message):
+                if self._fits(lane, message, mandatory):
                     return True
         return False
 
-    def _fits(self, lane: Lane, message: Message) -> bool:
+    def _fits(self, lane: Lane, message: Message, mandatory: bool) -> bool:
         buffer = self.buffer
         size = len(message.data)
         cost = size + OVERHEAD
         total = buffer.total
         limit = self.settings.send_buffer
-        in_total = message.ref_count > 0 or total.used + cost <= total.limit
+        in_total = total.used + cost <= total.unshared or mandatory or buffer.total_admits(message)
         if in_total and buffer.used + cost <= limit:
             return True
-        reserve = min(_RESERVE, limit // 16)
+        reserve = small_reserve(limit)
         if size <= SMALL_SIZE and lane.used + cost <= reserve:
             return True
         # A message as large as the buffer itself must be able to go.
