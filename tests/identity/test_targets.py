@@ -69,6 +69,61 @@ def test_a_pasted_invite_reads_like_the_clean_one(pasted):
     assert parse_target(pasted, None) == Target("game.example", 7777, frozenset([PIN]))
 
 
+def full_width(text):
+    return "".join(chr(ord(char) + 0xFEE0) for char in text)
+
+
+DECORATIONS = [
+    full_width,
+    *(
+        form.format
+        for form in (
+            *("**{}**", "_{}_", "~~{}~~", "||{}||", "```\n{}\n```", "> {}", "- {}"),
+            *("[{}]", "[[{}]]", "{{{}}}", "「{}」", "【{}】。", "¿{}?", "({})!?", "**[{}]**"),
+            *(
+                "{}?",
+                "{}。",
+                "{}\uff01",
+                "{}\u061f",
+                "\U0001f449 {} \u2764\ufe0f",
+                "\u3000{}\u061c",
+            ),
+        )
+    ),
+]
+
+
+@pytest.mark.parametrize("decorate", DECORATIONS, ids=lambda decorate: ascii(decorate("x")))
+def test_whatever_a_chat_puts_around_an_invite_address_or_fingerprint_is_ignored(decorate):
+    for host, written in [("game.example",) * 2, ("192.0.2.1",) * 2, ("fe::1", "[fe::1]")]:
+        expected = Target(host, 7777, frozenset([PIN]))
+        assert parse_target(decorate(f"tickwire://{written}:7777#{PIN}"), None) == expected
+        assert parse_target(decorate(f"{written}:7777#{PIN}"), None) == expected
+        assert parse_target(decorate(f"{written}:7777"), decorate(PIN)) == expected
+    with pytest.raises(tw.ConfigError, match="cut short"):
+        parse_target(decorate("tickwire://127.0.0.1:7777#"), None)
+
+
+@pytest.mark.parametrize("decorate", [full_width, "「**{}**」。".format], ids=["wide", "wrapped"])
+def test_pasted_invites_reach_a_server_and_a_rendezvous(world, decorate):
+    server = world.listen()
+    world.check_talks(world.join(server, decorate(server.invite())))
+    rendezvous = decorate(world.net.rendezvous())
+    host = world.add(tw.host_session(rendezvous=rendezvous, network=world.net.host()))
+    options = {"rendezvous": rendezvous, "network": world.net.host(), "wait": False}
+    guest = world.add(tw.join_session(decorate(host.code), **options))
+    world.expect(guest, tw.SessionStarted)
+    with pytest.raises(tw.ConfigError, match="an invite, not a code"):
+        tw.join_session(rendezvous, **options)
+
+
+def test_marks_that_belong_to_an_address_stay():
+    assert parse_target("_game.example:1", PIN).host == "_game.example"
+    assert parse_target("[192.0.2.1]:1", PIN).host == "192.0.2.1"
+    with pytest.raises(tw.ConfigError, match="host"):
+        parse_bind("?:7777")
+
+
 @pytest.mark.parametrize("invite", [INVITE, format_invite("2001:db8::1", 7777, PIN)])
 def test_an_invite_cut_anywhere_says_so(invite):
     for end in range(len("tickwire:"), len(invite)):

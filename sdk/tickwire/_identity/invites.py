@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -13,8 +14,9 @@ from tickwire_transports.net import is_loopback
 
 _SCHEME = "tickwire://"
 _MAX_TEXT = 2048
-_WRAPPING = " \"'`<>()\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+_QUOTES = " \"'`<>()\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
+_BRACKETED_HOST = r"\[[^\[\]]*\] ?:[0-9 ]|\[[0-9a-f.]*:[0-9a-f.]*:"
+_MARKS_BEFORE = re.compile(rf"[\W_]*(?=tickwire:/)|((?!{_BRACKETED_HOST})[^\w:#])*", re.IGNORECASE)
 _HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?")
 _COPY_AGAIN = "Copy all of it again."
 _PIN_ADVICE = (
@@ -39,7 +41,9 @@ def parse_bind(address: object) -> tuple[str, int]:
         ConfigError: It is none of these.
     """
     if isinstance(address, str):
-        return _split_host_port(_strip_pasted(address), lowest_port=0)
+        # Not `_unwrap`, which would turn a mistyped host into none, and so bind every address.
+        text = _normalize(address).lstrip(_QUOTES).rstrip(_QUOTES + ".,;!")
+        return _split_host_port(text, lowest_port=0)
     if isinstance(address, tuple | list) and len(address) == 2:
         return _parse_host(address[0]), integer("The port", address[1], 0, 65535)
     raise refusal("The address", "':port', 'host:port' or (host, port)", address)
@@ -57,7 +61,7 @@ def parse_target(target: object, trust: object, *, pin_advice: str = _PIN_ADVICE
     pin = None
     invite = False
     if isinstance(target, str):
-        text = _strip_pasted(target)
+        text = _unwrap(_normalize(target))
         invite = _is_invite(text)
         host, port, pin = (
             _read_invite(text) if invite else (*_split_host_port(text, lowest_port=1), None)
@@ -98,12 +102,24 @@ def format_host_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _strip_pasted(text: str) -> str:
-    """Remove the quotes, punctuation and invisible characters that come with pasted text."""
+def _normalize(text: str) -> str:
+    """Make full-width characters plain, drop invisible ones, and reduce white space to spaces."""
     if len(text) > _MAX_TEXT:
         raise ConfigError(f"{shown(text)} is too long for an address, invite or fingerprint.")
-    spaced = " ".join(_INVISIBLE.sub("", text).split())
-    return spaced.lstrip(_WRAPPING).rstrip(_WRAPPING + ".,;!\u2026")
+    plain = unicodedata.normalize("NFKC", text)
+    return " ".join("".join(char for char in plain if unicodedata.category(char) != "Cf").split())
+
+
+def _marks(text: str, but: str = "") -> str:
+    """Those of its characters that are neither letters nor digits."""
+    return "".join(char for char in set(text) if not char.isalnum() and char not in but)
+
+
+def _unwrap(text: str) -> str:
+    """Remove the quotes, brackets, markup and punctuation around an invite or address."""
+    if text.endswith("_"):  # italics; otherwise a name may start with one
+        text = text.lstrip("_")
+    return _MARKS_BEFORE.sub("", text, count=1).rstrip(_marks(text, but=":/#"))
 
 
 def _read_invite(text: str) -> tuple[str, int, str | None]:
@@ -132,17 +148,16 @@ def _read_trust(trust: object) -> frozenset[str] | None:
     for item in trust if isinstance(trust, Iterable) and not isinstance(trust, str) else [trust]:
         if not isinstance(item, str) or item.lower() == "any":
             raise refusal("trust", wanted, trust)
-        pins.add(
-            parse_fingerprint("The fingerprint in trust=", _strip_pasted(item).replace(" ", ""))
-        )
+        pins.add(parse_fingerprint("The fingerprint in trust=", item))
     if not pins:
         raise refusal("trust", wanted, trust)
     return frozenset(pins)
 
 
 def parse_fingerprint(what: str, text: str) -> str:
-    """The fingerprint in lower case. Raises a ConfigError that calls it `what`."""
-    text = text.rstrip("=")
+    """A pasted fingerprint, in lower case. Raises a ConfigError that calls it `what`."""
+    text = _normalize(text).replace(" ", "")
+    text = text.strip(_marks(text))
     count = f"it has {len(text)} characters instead of {FINGERPRINT_LENGTH}"
     if stray := re.search("[^A-Za-z2-7]", text):
         raise ConfigError(
@@ -164,7 +179,7 @@ def _split_host_port(text: str, lowest_port: int) -> tuple[str, int]:
         )
     host, colon, port = text.rpartition(":")
     port = port.strip()
-    if not colon or not port or port.endswith("]"):
+    if not colon or not port or port.endswith("]") or host.count("[") > host.count("]"):
         raise ConfigError(f"The address {shown(text)} has no port. Write it as 'host:port'.")
     if ":" in host and not host.startswith("["):
         raise ConfigError(

@@ -30,12 +30,13 @@ def read_code(text: object) -> str:
     """
     if not isinstance(text, str) or len(text) > _LONGEST_TEXT:
         raise refusal("The code", "a str such as 'K7QM-4XPD'", text)
-    if "://" in text:
+    plain = unicodedata.normalize("NFKC", text)
+    if "://" in plain:
         raise ConfigError(
             f"{shown(text)} is an invite, not a code. Pass a server's to connect(), and a "
             "rendezvous's as rendezvous=."
         )
-    folded = unicodedata.normalize("NFKC", text).upper().translate(_LOOK_ALIKES)
+    folded = plain.upper().translate(_LOOK_ALIKES)
     kept = "".join(char for char in folded if char.isalnum())
     for char in kept:
         if char not in _ALPHABET:
