@@ -35,6 +35,7 @@ class StandIn(ThreadingHTTPServer):
         self.state = "Scheduled"
         self.labels = {}
         self.annotations = {}
+        self.storing = True  # while False, metadata is accepted and never stored
         self.counters = {"players": {"count": 0, "capacity": 16}}
         self.calls = []  # the path of each valid request
         self.violations = []
@@ -69,7 +70,10 @@ class StandIn(ThreadingHTTPServer):
             self.failures[path] -= 1
             return 503, {"code": 14, "message": "unavailable"}
         if (method, path) == ("GET", "/gameserver"):
-            return 200, {"status": {"state": self.state}}
+            return 200, {
+                "object_meta": {"labels": self.labels, "annotations": self.annotations},
+                "status": {"state": self.state},
+            }
         require(isinstance(body, dict), "a JSON object is required")
         if method == "POST" and (path == "/health" or path in STATES):
             require(body == {}, "the body is Empty")
@@ -88,7 +92,8 @@ class StandIn(ThreadingHTTPServer):
         require(isinstance(key, str) and isinstance(value, str), "both are strings")
         require(NAME.fullmatch(key) and NAME.fullmatch(f"sdk-{key}"), "not a qualified name")
         require(not label or not value or NAME.fullmatch(value), "not a label value")
-        (self.labels if label else self.annotations)[PREFIX + key] = value
+        if self.storing:
+            (self.labels if label else self.annotations)[PREFIX + key] = value
 
     def _update_counter(self, name, body):
         require(body and set(body) <= {"count", "capacity", "countDiff"}, "not a counter update")

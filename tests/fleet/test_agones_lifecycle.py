@@ -109,6 +109,22 @@ def test_refused_calls_are_made_again(game, sidecar):
     assert sidecar.state == "Shutdown"
 
 
+@pytest.mark.parametrize("earlier", [{}, {"agones.dev/sdk-fingerprint": "of the last run"}])
+def test_ready_waits_until_the_fingerprint_is_stored(game, sidecar, caplog, earlier):
+    sidecar.storing, sidecar.annotations = False, dict(earlier)
+    server = game.listen()
+    with attach(server):
+        game.until(lambda: caplog.messages)
+        game.until(health_goes_on(sidecar))
+        assert "/ready" not in sidecar.calls
+        sidecar.storing = True
+        game.until(lambda: sidecar.state == "Ready")
+        assert sidecar.annotations == {"agones.dev/sdk-fingerprint": server.fingerprint}
+        game.until(lambda: sidecar.labels)
+    [complaint] = caplog.messages
+    assert "has not stored the annotation" in complaint
+
+
 def test_a_lost_answer_to_ready_does_not_free_an_allocated_server(game, sidecar):
     sidecar.on_ready = lambda: setattr(sidecar, "state", "Allocated")
     with attach(game.listen()):

@@ -3,7 +3,7 @@
 Invariants:
 - One thread makes every call to the sidecar, and holds no lock meanwhile.
 - `drain` only sets attributes, so a signal handler may run it in the middle of anything.
-- Ready is sent only after the fingerprint is published and a liveness check has passed.
+- Ready is sent only after the GameServer shows the fingerprint and a liveness check has passed.
 - Shutdown is sent only after the server has closed, or at exit, as Agones then deletes the pod.
 """
 
@@ -213,4 +213,4 @@ class Agones:
         if self._counter is not None:
             sidecar.set_counter(self._counter, len(self._core.connected))
         if alive and has_fingerprint and server.accepting:
-            sidecar.ready()
+            sidecar.ready_once_annotated("fingerprint", server.fingerprint)

@@ -8,6 +8,7 @@ import http.client
 import json
 import logging
 import os
+from typing import Any
 
 from tickwire import _checks as checks
 
@@ -15,6 +16,8 @@ _PORT_VARIABLE = "AGONES_SDK_HTTP_PORT"
 _TIMEOUT = 2.0
 _MAX_REPLY_SIZE = 1 << 20
 _PAST_READY = ("RequestReady", "Ready", "Reserved", "Allocated")
+_KEY_PREFIX = "agones.dev/sdk-"
+_PATIENCE = 10  # reports, before an annotation that does not show is worth a warning
 
 _log = logging.getLogger("tickwire")
 
@@ -43,26 +46,35 @@ class Sidecar:
         self._warned: set[str] = set()
         self._ready = False
         self._maybe_ready = False
+        self._misses = 0
 
     def health(self) -> None:
         self._call("POST", "/health", {})
 
-    def ready(self) -> None:
-        """Send Ready at most once: a second one would free a server that has been allocated."""
-        if self._maybe_ready and not self._ready:  # perhaps only the answer was lost
-            reply = self._call("GET", "/gameserver", None)
-            if reply is None:
-                return
-            self._ready = _state(reply) in _PAST_READY
-        if not self._ready:
+    def ready_once_annotated(self, key: str, value: str) -> None:
+        """Send Ready if the GameServer shows this annotation.
+
+        The sidecar only queues a write, so Ready could overtake it. Ready is sent at most once: a
+        second one would free a server that has been allocated.
+        """
+        if self._ready or (reply := self._call("GET", "/gameserver", None)) is None:
+            return
+        if self._maybe_ready and _field(reply, "status", "state") in _PAST_READY:
+            self._ready = True  # only the answer was lost
+        elif _field(reply, "object_meta", "annotations", _KEY_PREFIX + key) == value:
             self._maybe_ready = True
             self._ready = self._call("POST", "/ready", {}) is not None
+        else:
+            self._reported.clear()  # a sidecar that has restarted has lost its queue
+            self._misses += 1
+            if self._misses == _PATIENCE:
+                self._warn_once(key, f"has not stored the annotation {key!r}, so Ready must wait")
 
     def shutdown(self) -> bool:
         return self._call("POST", "/shutdown", {}) is not None
 
     def set_metadata(self, kind: str, key: str, value: str) -> bool:
-        """`kind` is "label" or "annotation". Returns whether the sidecar has the value."""
+        """`kind` is "label" or "annotation". Returns whether the sidecar took the value."""
         return self._set("PUT", f"/metadata/{kind}", key, value, {"key": key, "value": value})
 
     def set_counter(self, name: str, count: int) -> bool:
@@ -107,8 +119,11 @@ class Sidecar:
             _log.warning("The Agones sidecar %s. Trying again.", trouble)
 
 
-def _state(game_server: bytes) -> object:
+def _field(game_server: bytes, *path: str) -> object:
     try:
-        return json.loads(game_server)["status"]["state"]
+        found: Any = json.loads(game_server)
+        for name in path:
+            found = found[name]
+        return found
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
