@@ -84,10 +84,27 @@ async def test_it_is_an_authenticate_under_asyncio_too():
 
 def test_a_token_is_a_standard_jwt():
     token = KEY.issue(HERE.upper(), "騎士", lifetime=60)
-    assert jwt.get_unverified_header(token) == {"alg": "EdDSA", "typ": "JWT", "kid": KEY.id}
+    header = jwt.get_unverified_header(token)
+    assert 0 <= header.pop("us") <= 1_000_000
+    assert header == {"alg": "EdDSA", "typ": "JWT", "kid": KEY.id}
     claims = jwt.decode(token, KEY.export_public("pem"), ["EdDSA"], audience=HERE)
     assert set(claims) == {"aud", "sub", "jti", "iat", "exp"}
-    assert (claims["sub"], claims["exp"] - claims["iat"]) == ("騎士", pytest.approx(60))
+    assert (claims["sub"], claims["exp"] - claims["iat"]) == ("騎士", 60)
+    assert (type(claims["iat"]), type(claims["exp"])) == (int, int)
+
+
+def test_rounding_its_times_takes_nothing_from_a_tokens_life(clock):
+    tokens = checker(leeway=0, max_lifetime=0.25)
+    first, second = (KEY.issue(HERE, "p", lifetime=0.25) for _ in range(2))
+    clock.now += 0.24
+    assert verdict(tokens, first) == "p"
+    clock.now += 0.02
+    assert verdict(tokens, second) == TokenRefusal.EXPIRED
+
+
+def test_a_pasted_fingerprint_is_read():
+    tokens = TokenChecker(f"**{HERE}**。", KEY.export_public())
+    assert verdict(tokens, KEY.issue(f"[{HERE}]", "p")) == "p"
 
 
 @pytest.mark.parametrize(
@@ -310,3 +327,22 @@ def test_node_issues_tokens_with_the_documented_code_and_keys_go_both_ways(needs
         tokens = checker([KEY.export_public(), public], issued_after=0)
         assert verdict(tokens, made["withItsOwn"]) == "its own"
         assert verdict(tokens, TokenKey.parse(private).issue(HERE, "parsed")) == "parsed"
+
+
+JOSE_VERIFIER = """
+const [jwk, token, audience, now] = process.argv.slice(1);
+import(require("node:url").pathToFileURL(require.resolve("jose"))).then(async (jose) => {
+  const key = await jose.importJWK(JSON.parse(jwk), "EdDSA");
+  const options = { audience, maxTokenAge: 30, currentDate: new Date(now * 1000) };
+  console.log((await jose.jwtVerify(token, key, options)).payload.sub);
+});
+"""
+
+
+@pytest.mark.system
+def test_nodes_jose_accepts_a_token_in_the_moment_that_it_is_issued(needs, clock):
+    node = shutil.which("node")
+    found = node and subprocess.run([node, "-e", 'require.resolve("jose")'], capture_output=True)
+    needs(found and found.returncode == 0, "node, with jose on its NODE_PATH")
+    arguments = [KEY.export_public(), KEY.issue(HERE, "p"), HERE, str(clock.now)]
+    assert subprocess.check_output([node, "-e", JOSE_VERIFIER, *arguments], timeout=30) == b"p\n"

@@ -25,7 +25,7 @@ from tickwire import _checks as checks
 from tickwire._engine.logins import Attempt
 from tickwire._errors import ConfigError, Reject
 from tickwire.fleet._key_formats import ALGORITHM, KeyData, read_keys
-from tickwire.fleet._token_key import checked_fingerprint
+from tickwire.fleet._token_key import MICROSECONDS, checked_fingerprint
 
 _EXPIRED_PER_LOGIN = 16  # more than each login adds, and too few to hold up a tick
 _ROUNDING = 0.001  # `exp - iat` is not exactly the lifetime that was added
@@ -126,12 +126,16 @@ class TokenChecker:
         Raises:
             Reject: With a `TokenRefusal` as its code.
         """
-        payload = self._signed_payload(attempt.login)
+        header, payload = self._verify(attempt.login)
         try:
             all_claims = msgspec.json.decode(payload, type=dict[str, Any])
             claims = msgspec.convert(all_claims, _Claims)
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise _invalid(str(error)) from None
+        microseconds = header.get(MICROSECONDS)
+        if isinstance(microseconds, int) and 0 <= microseconds <= 1e6:
+            claims.iat += microseconds / 1e6
+            claims.exp += microseconds / 1e6
         audience = [claims.aud] if isinstance(claims.aud, str) else claims.aud
         if self._fingerprint not in map(str.lower, audience):
             raise Reject("The connect token is for another server.", TokenRefusal.FOREIGN)
@@ -140,18 +144,19 @@ class TokenChecker:
         self._used.add(claims.jti, claims.exp, now - self._leeway)
         return all_claims
 
-    def _signed_payload(self, login: object) -> bytes:
+    def _verify(self, login: object) -> tuple[dict[str, Any], bytes]:
+        """The header and the payload, if a trusted key has signed them."""
         if not isinstance(login, str | bytes) or not login.isascii():
             raise _invalid("the login is not a JWT")
         token = login.strip()
         try:
-            kid = self._jws.get_unverified_header(token).get("kid")
+            header = self._jws.get_unverified_header(token)
+            kid = header.get("kid")
             keys = self._keys
             # A PEM key carries no `kid`, so if none matches, try them all.
             for key in [key for name, key in keys if name == kid] or [key for _, key in keys]:
                 with contextlib.suppress(jwt.InvalidSignatureError):
-                    payload: bytes = self._jws.decode(token, key, [ALGORITHM])
-                    return payload
+                    return header, self._jws.decode(token, key, [ALGORITHM])
         except jwt.InvalidAlgorithmError:
             raise _invalid(f"its alg is not {ALGORITHM}") from None
         except (jwt.PyJWTError, ValueError, TypeError, RecursionError):

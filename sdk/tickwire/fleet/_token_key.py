@@ -1,6 +1,7 @@
 """The matchmaker's side of connect tokens."""
 
 import json
+import math
 import os
 import secrets
 import time
@@ -17,6 +18,10 @@ from tickwire._identity.invites import parse_fingerprint
 from tickwire._identity.keyfile import read_key, write_key
 from tickwire.fleet import _key_formats as formats
 
+# Some libraries take a fractional `iat` for a time in the future. So it is rounded down, and this
+# header parameter holds the microseconds to add to it and to `exp`.
+MICROSECONDS = "us"
+
 _KIND = "token key"
 _OWN_CLAIMS = frozenset({"aud", "exp", "iat", "jti", "sub"})
 _MAX_TOKEN_SIZE = MAX_LOGIN_SIZE - 3  # MessagePack puts 3 bytes before a str this long
@@ -27,7 +32,7 @@ def checked_fingerprint(fingerprint: object) -> str:
         raise checks.refusal("fingerprint", "a server's fingerprint, as a str", fingerprint)
     if "#" in fingerprint:
         raise ConfigError("fingerprint is a whole invite. Give only what follows its '#'.")
-    return parse_fingerprint("The fingerprint", fingerprint.strip())
+    return parse_fingerprint("The fingerprint", fingerprint)
 
 
 @final
@@ -130,20 +135,20 @@ class TokenKey:
             raise checks.refusal("claims", "a dict with str keys", claims)
         if taken := sorted(_OWN_CLAIMS.intersection(claims)):
             raise ConfigError(f"claims may not hold {taken[0]!r}, which issue() sets itself.")
-        now = time.time()
+        second, fraction = divmod(time.time(), 1)
+        expiry = second + checks.positive("lifetime", lifetime)
+        header = {"kid": self.id, MICROSECONDS: math.ceil(fraction * 1e6)}
         payload = {
             "aud": checked_fingerprint(fingerprint),
             "sub": checks.name("subject", subject),
             "jti": secrets.token_urlsafe(16),
-            "iat": now,
-            "exp": now + checks.positive("lifetime", lifetime),
+            "iat": int(second),
+            "exp": int(expiry) if expiry.is_integer() else expiry,
             **claims,
         }
         try:
             body = json.dumps(payload, separators=(",", ":"), allow_nan=False, ensure_ascii=False)
-            token = jwt.PyJWS().encode(
-                body.encode(), self._key, formats.ALGORITHM, {"kid": self.id}
-            )
+            token = jwt.PyJWS().encode(body.encode(), self._key, formats.ALGORITHM, header)
         except (TypeError, ValueError, RecursionError) as error:
             raise ConfigError(f"claims must hold only JSON values: {error}.") from None
         if len(token) > _MAX_TOKEN_SIZE:
