@@ -24,7 +24,7 @@ spec:
         metadata:
           annotations:
             prometheus.io/scrape: "true"
-            prometheus.io/port: "9100"
+            prometheus.io/port: "7778"
         spec:
           terminationGracePeriodSeconds: 30 # drain_timeout, and time for the goodbyes
           containers:
@@ -36,7 +36,7 @@ spec:
                 - --listen=:7777
                 - --max-peers=16
                 - --metrics-host=0.0.0.0
-                - --metrics-port=9100
+                - --metrics-port=7778
               resources:
                 requests: { cpu: 250m, memory: 128Mi }
                 limits: { memory: 512Mi }

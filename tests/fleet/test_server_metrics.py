@@ -1,4 +1,6 @@
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -112,3 +114,25 @@ def test_the_manual_lists_exactly_the_metrics():
     cells = " ".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE))
     with tw.listen("127.0.0.1:0") as server:
         assert set(re.findall(r"\w+", cells)) == {series[0] for series in watch(server)()}
+
+
+@pytest.mark.system
+def test_promtool_finds_no_fault_with_a_servers_page_or_a_nodes(needs, world, cluster):
+    needs(shutil.which("promtool"), "promtool")
+    server, registry = world.listen(), CollectorRegistry()
+    registry.register(ServerCollector(server))
+    world.join(server)
+    for page in (generate_latest(registry), cluster.start_nodes(1)[0].page().encode()):
+        assert b"_sent_packets_total" in page
+        done = subprocess.run(["promtool", "check", "metrics"], input=page, capture_output=True)
+        assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_no_deployment_or_page_takes_a_port_from_prometheus_exporters():
+    """They have shared out 9100 to 9999, and node_exporter, on most machines, has the first."""
+    root = Path(__file__).parents[2]
+    files = [each for each in root.glob("deploy/**/*") if each.is_file()]
+    text = "".join(each.read_text("utf-8") for each in [*files, root / "docs/how-to/metrics.md"])
+    ports = re.findall(r'(?:--metrics \S*:|--metrics-port=|prometheus.io/port: ")(\d+)', text)
+    assert ports
+    assert not [port for port in ports if 9100 <= int(port) <= 9999]

@@ -22,6 +22,11 @@ class Families:
         metric = self._metric(name, text, "gauge")
         metric.add_sample(metric.name, self.labels | labels, float(value))
 
+    def cumulative(self, name: str, text: str, value: float, bound: str) -> None:
+        """A bucket that may go down. It is untyped, as `promtool` allows no gauge an `le` label."""
+        metric = self._metric(name, text, "unknown")
+        metric.add_sample(metric.name, self.labels | {"le": bound}, float(value))
+
     def counter(self, name: str, text: str, value: float, **labels: str) -> None:
         metric = self._metric(name, text, "counter")
         metric.add_sample(f"{metric.name}_total", self.labels | labels, float(value))

@@ -105,7 +105,9 @@ class _ServerMetrics:
         bounds = [*map(str, _RTT_BOUNDS), "+Inf"]
         within = accumulate(buckets[index] for index in range(len(bounds)))
         for bound, peers in zip(bounds, within, strict=True):
-            out.gauge("peers_by_rtt", "Peers with a round trip up to le seconds.", peers, le=bound)
+            out.cumulative(
+                "peers_by_rtt", "Peers with a round trip up to le seconds.", peers, bound
+            )
         out.gauge("send_buffer_bytes", "How much of Config.total_buffer holds sends.", queued)
 
         out.counter("connects", "Peers admitted.", admitted)
