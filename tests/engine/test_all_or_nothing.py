@@ -134,6 +134,9 @@ def test_a_few_peers_cannot_take_everyones_share_of_the_total_buffer(world, dire
             for _ in range(2):
                 fill(lambda data, sender=sender: sender.send_reliable(Blob(data)), 20_000)
                 world.run(0.3)
+        for hog in hogs:
+            sender, _ = hog.way(direction)
+            fill(lambda data, sender=sender: sender.send_reliable(Blob(data)), 20_000)
         sender, receiver = world.join(server, schema=schema).way(direction)
         world.forget(receiver)
         sent = [noise(20_000, n) for n in range(3)]
@@ -190,7 +193,7 @@ def test_on_an_unreliable_channel_that_peer_only_misses_the_message(world):
 
 @pytest.mark.parametrize(
     ("fault", "error"),
-    [(explode, ZeroDivisionError), (swell, tw.MessageTooLarge), (interrupt, KeyboardInterrupt)],
+    [(explode, ZeroDivisionError), (swell, tw.MessageTooLarge)],
 )
 def test_a_stage_that_fails_for_everyone_raises_and_costs_nobody(world, fault, error):
     server, pairs = party(world, 3, Numbering())

@@ -152,9 +152,6 @@ class BaseConnection(RoutedConnection):
         if not self.sendable and receiver.has_feedback():
             self.mark_sendable()
 
-    def peek_new(self) -> list[Message]:
-        return self.receiver.peek_new()
-
     def discard_received(self) -> None:
         self.receiver.discard()
 

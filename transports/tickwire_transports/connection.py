@@ -123,10 +123,6 @@ class Connection:
         """Free the message's share of the receive buffer, and answer its receipt."""
         raise NotImplementedError
 
-    def peek_new(self) -> list[Message]:
-        """The waiting messages that no earlier call has shown. `receive` still returns them."""
-        raise NotImplementedError
-
     def discard_received(self) -> None:
         """Free whatever has arrived and has not been consumed. Only for a connection that ended."""
         raise NotImplementedError

@@ -7,13 +7,14 @@ from tickwire import _checks as checks
 from tickwire._engine.core import Core
 from tickwire._engine.requests import Request
 from tickwire._errors import RequestError, UsageError
+from tickwire_transports import NEVER
 
 
 @final
 class Call:
     """One request. The asker reads its `result`; the other end gives a `reply`, or a `fail`.
 
-    Under `tickwire.aio`, the asker may await it instead.
+    The asker may instead `wait` for it, or await it under `tickwire.aio`.
     """
 
     __slots__ = ("_core", "_request")
@@ -24,6 +25,15 @@ class Call:
 
     def __repr__(self) -> str:
         return f"<Call {self._request.number}, {'finished' if self._request.done else 'open'}>"
+
+    @property
+    def _done(self) -> bool:
+        """Whether `result` is ready. Of the other end's request, whether it has been answered."""
+        request = self._request
+        if request.is_outgoing and not request.done and not self._core.driver.may_block:
+            with self._core.lock:  # nothing need be taking an asyncio endpoint's events
+                request.requests.finish_early()
+        return request.done
 
     def reply(self, message: object) -> None:
         """Answer the request, reliably. Never blocks; does nothing if the asker has gone.
@@ -59,21 +69,50 @@ class Call:
             RequestError: The request was refused or timed out, or the peer disconnected.
             UsageError: The request has not finished, or is the other end's.
         """
-        request = self._request
-        if not request.is_outgoing:
-            raise UsageError("This call is the other end's request. Answer it with reply().")
+        request = self._outgoing()
         if not request.done:
             raise UsageError("The request has not finished. Poll until its RequestFinished.")
         if request.error is not None:
             raise RequestError(request.error)
         return request.reply
 
-    def __await__(self) -> Generator[Any, None, Any]:
-        request = self._request
+    def _wait(self, timeout: float | None = None) -> Any:
+        """Block until the request has finished, and return its `result`.
+
+        Events that come meanwhile, and the call's `RequestFinished`, are kept for the next `poll`.
+
+        Raises:
+            RequestError: As `result` does; or `timeout` seconds passed, and the call is still open.
+            UsageError: The call is the other end's, or the endpoint is one of `tickwire.aio`.
+        """
+        seconds = NEVER if timeout is None else checks.at_least("timeout", timeout, 0)
+        core, request = self._core, self._outgoing()
+        if not core.driver.may_block:
+            raise UsageError("wait() would block the event loop. Await the call instead.")
 
         def finished() -> bool:
             request.requests.finish_early()
-            return request.done or not request.is_outgoing
+            return request.done or core.released
 
-        yield from self._core.driver.until(finished).__await__()
+        with core.lock:
+            request.requests.mark_awaited(request)
+            core.block(finished, seconds)
+        if not request.done:
+            raise RequestError("No answer came in time. The request is still open.")
         return self.result()
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        core, request = self._core, self._outgoing()
+        if core.driver.may_block:
+            raise UsageError("Only the calls of tickwire.aio can be awaited. Use wait(), or poll.")
+        with core.lock:
+            request.requests.mark_awaited(request)
+        if not self._done:
+            check = request.requests.finish_early
+            yield from core.driver.until_notified(request.listeners, check).__await__()
+        return self.result()
+
+    def _outgoing(self) -> Request:
+        if not self._request.is_outgoing:
+            raise UsageError("This call is the other end's request. Answer it with reply().")
+        return self._request

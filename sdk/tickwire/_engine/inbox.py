@@ -1,6 +1,7 @@
 """The way up for one peer: rates, the pipeline and the decoder turn its messages into events.
 
-Only a poll runs this, with the endpoint's lock held.
+Only a poll runs this, with the endpoint's lock held. If Ctrl-C ends a stage or a decoder, the next
+poll begins with that message again. Where that cannot be done, the connection ends.
 """
 
 from typing import Final, final
@@ -8,10 +9,11 @@ from typing import Final, final
 from tickwire._engine.context import Context
 from tickwire._engine.event_factory import Handle
 from tickwire._engine.rates import ReceiveRates
-from tickwire._engine.requests import Requests
+from tickwire._engine.read_ahead import ReadAhead
+from tickwire._engine.requests import Request, Requests
 from tickwire._schema.codec import BYTES_TAG, ORDINARY, Invalid, is_encoded, purpose_of
-from tickwire._schema.pipeline import Pipelines
-from tickwire_transports import MAX_UNRELIABLE, NEVER, Connection, Message
+from tickwire._schema.pipeline import LOST_STATE, Pipelines
+from tickwire_transports import MAX_UNRELIABLE, NEVER, RELIABLE, Connection, Message
 
 _MEMORY_PER_POLL: Final = 8 << 20
 _DECODED_GROWTH: Final = 8  # how much larger MessagePack is taken to be once it is decoded
@@ -35,6 +37,10 @@ class Inbox:
         self._requests = requests
         self._peer = peer
         self._rates = ReceiveRates(codec) if codec.has_rates else None
+        self._ahead: ReadAhead | None = None
+        self._interrupted: Message | None = None  # in a stage or its decoder
+        self._staged: bytes | None = None  # its data, if it had passed the stages
+        self._has_hole = False
         self._release_at = NEVER
         self._abandon_at = NEVER
         # Raw bytes up to this size break no limit on any channel, and so need no check.
@@ -46,17 +52,25 @@ class Inbox:
         """Whether a rate limit is still keeping messages from the game."""
         return self._rates is not None and len(self._rates.deferred) > 0
 
-    def drop_deferred(self) -> None:
-        self._rates = None
+    def discard(self) -> None:
+        """Deliver none of the messages that have been taken from the connection."""
+        self._rates = self._ahead = self._interrupted = self._staged = None
+        self._has_hole = False
+
+    def read_ahead(self) -> ReadAhead:
+        if self._ahead is None:
+            self._ahead = ReadAhead(self._context, self._connection, self._requests)
+        return self._ahead
 
     def collect(self, events: list[Handle], side: str, quota: int, now: float) -> bool:
         """Add the events of at most `quota` messages, and return whether more are waiting.
 
         `side` is the sender's: "server" or "client". Raises `Invalid`.
         """
-        rates = self._rates
-        if rates is not None:
-            return self._collect_at_rate(rates, events, side, quota, now)
+        if self._has_hole:
+            raise Invalid("An interrupt, such as Ctrl-C, cost a message that was being read.")
+        if self._interrupted is not None or self._ahead is not None or self._rates is not None:
+            return self._collect_in_steps(events, side, quota, now)
         connection = self._connection
         factory = self._context.factory
         names = self._context.codec.names
@@ -64,38 +78,67 @@ class Inbox:
         while connection.has_messages():
             if quota <= 0 or memory <= 0:
                 return True
-            message = connection.receive()
             quota -= 1
-            if message.tag != BYTES_TAG or len(message.data) > self._unchecked_size:
-                memory -= self._deliver(message, events, side)
-            else:
-                memory -= len(message.data)
-                events.append(factory.received(self._peer, message.data, names[message.channel]))
-                connection.consumed(message, True)
+            try:
+                message = connection.receive()
+                if message.tag != BYTES_TAG or len(message.data) > self._unchecked_size:
+                    memory -= self._deliver(message, events, side)
+                else:
+                    memory -= len(message.data)
+                    channel = names[message.channel]
+                    events.append(factory.received(self._peer, message.data, channel))
+                    connection.consumed(message, True)
+            except BaseException:
+                self._has_hole = self._interrupted is None
+                raise
         return False
 
-    def _collect_at_rate(
-        self, rates: ReceiveRates, events: list[Handle], side: str, quota: int, now: float
-    ) -> bool:
-        connection = self._connection
+    def _collect_in_steps(self, events: list[Handle], side: str, quota: int, now: float) -> bool:
+        """For when messages may also be waiting outside the connection."""
         memory = _MEMORY_PER_POLL
-        while self._rates is not None:
-            if quota <= 0 or memory <= 0:
-                return True
-            quota -= 1
+        for _ in range(quota):
+            try:
+                used = self._collect_one(events, side, now)
+            except BaseException:
+                self._has_hole = self._interrupted is None
+                raise
+            if used is None:
+                if self._rates is not None:
+                    self._schedule_release(self._rates, now)
+                return False
+            memory -= used
+            if memory <= 0:
+                break
+        return True
+
+    def _collect_one(self, events: list[Handle], side: str, now: float) -> int | None:
+        """Returns about how much memory that took, or None if nothing is waiting."""
+        rates = self._rates
+        message, self._interrupted = self._interrupted, None
+        if message is None and rates is not None:
             message = rates.release(NEVER if self._context.released else now)
-            admitted: bool | None = True
-            if message is None:
-                if not connection.has_messages():
-                    break
-                message = connection.receive()
-                admitted = rates.admit(message, now)
-            if admitted:
-                memory -= self._deliver(message, events, side)
-            elif admitted is not None:
-                connection.consumed(message, False)
-        self._schedule_release(rates, now)
-        return False
+        if message is not None:
+            return self._deliver(message, events, side)
+        item = self._next_arrival()
+        if item is None:
+            return None
+        if isinstance(item, Request):
+            self._requests.report(item, events)
+            return 0
+        admitted = True if rates is None else rates.admit(item, now)
+        if admitted:
+            return self._deliver(item, events, side)
+        if admitted is not None:
+            self._connection.consumed(item, False)
+        return 0
+
+    def _next_arrival(self) -> Message | Request | None:
+        if self._ahead is not None:
+            item = self._ahead.pop()
+            if item is not None:
+                return item
+            self._ahead = None
+        return self._connection.receive() if self._connection.has_messages() else None
 
     def _schedule_release(self, rates: ReceiveRates, now: float) -> None:
         connection = self._connection
@@ -105,7 +148,7 @@ class Inbox:
             release = min(release, self._abandon_at)
             if now >= self._abandon_at:
                 connection.counters.dropped_on_receive += sum(map(len, rates.deferred.values()))
-                self.drop_deferred()
+                self._rates = None
                 return
         if release != NEVER and release != self._release_at:
             self._release_at = release
@@ -117,9 +160,15 @@ class Inbox:
     def _deliver(self, message: Message, events: list[Handle], side: str) -> int:
         """Returns about how much memory the decoded message takes."""
         codec = self._context.codec
-        data = self._run_pipeline(message) if codec.has_pipelines else message.data
+        data, self._staged = self._staged, None
+        try:
+            if data is None:
+                data = self._run_pipeline(message) if codec.has_pipelines else message.data
+            value = None if data is None else codec.decode(message.tag, message.channel, data, side)
+        except BaseException:  # `Invalid` too, after which this is discarded
+            self._interrupted, self._staged = message, data
+            raise
         if data is not None:
-            value = codec.decode(message.tag, message.channel, data, side)
             if purpose_of(message.tag) == ORDINARY:
                 name = codec.names[message.channel]
                 events.append(self._context.factory.received(self._peer, value, name))
@@ -135,6 +184,8 @@ class Inbox:
         if pipeline is None:
             return message.data
         codec = self._context.codec
+        if pipeline.lost_state and codec.deliveries[message.channel] == RELIABLE:
+            raise Invalid(LOST_STATE.format(codec.names[message.channel]))
         try:
             return pipeline.incoming(message.data, codec.size_limit(message.tag, message.channel))
         except Exception as error:

@@ -13,10 +13,11 @@ from tickwire._engine.event_factory import Handle
 from tickwire._engine.rates import SendRates
 from tickwire._errors import MessageTooLarge, NotConnected, QueueFull
 from tickwire._schema.codec import Codec
-from tickwire._schema.pipeline import Pipelines, SharedWork
+from tickwire._schema.pipeline import LOST_STATE, Pipelines, SharedWork
 from tickwire_transports import (
     MAX_UNRELIABLE,
     OPEN,
+    RELIABLE,
     RELIABLE_UNORDERED,
     SHARED_SIZE,
     STAGE_SLACK,
@@ -122,6 +123,10 @@ class Outbox(SendTarget):
         pipeline = self._pipelines.get(message.channel) if self._codec.has_pipelines else None
         if pipeline is None:
             return message
+        if pipeline.lost_state and self._codec.deliveries[message.channel] == RELIABLE:
+            detail = LOST_STATE.format(self._codec.names[message.channel])
+            self._connection.abort(CloseReason(Reason.PROTOCOL_ERROR, detail), self._context.time())
+            return None
         data = pipeline.outgoing(message.data, shared)
         if data is None:
             return None

@@ -11,7 +11,7 @@ from tickwire._engine.context import Context
 from tickwire._engine.event_factory import Handle, Route
 from tickwire._engine.inbox import Inbox
 from tickwire._engine.outbox import Outbox
-from tickwire._engine.requests import Requests
+from tickwire._engine.requests import Request, Requests
 from tickwire._schema.codec import Invalid
 from tickwire._schema.pipeline import Pipelines
 from tickwire_transports import INTERRUPTED, NO_EVENT, CloseReason, Connection, Reason, printable
@@ -35,7 +35,9 @@ class Remote:
         self.pipelines = Pipelines(context.codec.stages)
         self.outbox = Outbox(context, connection, self.pipelines)
         self.peer: Handle = context.factory.peer(context, self, user)
-        self.requests = Requests(context, connection, self.outbox, self.peer, self._finish_early)
+        self.requests = Requests(
+            context, connection, self.outbox, self.peer, self._finish_early, self._mark_awaited
+        )
         self._inbox = Inbox(context, connection, self.pipelines, self.requests, self.peer)
 
     @property
@@ -61,7 +63,7 @@ class Remote:
         """End the connection at once, and yield no more of its messages."""
         if not self.finished:
             self.connection.reject(close_reason, self._context.time())
-            self._inbox.drop_deferred()
+            self._inbox.discard()
 
     def kick(self, close_reason: CloseReason) -> None:
         """`reject`, and take it out of the game's list of peers before the next poll."""
@@ -126,9 +128,19 @@ class Remote:
         self._context.handle_finished(self.id)
         events.append(self._context.factory.disconnected(self.peer, close_reason))
 
+    # Requests that are awaited.
+
     def _finish_early(self) -> None:
+        if self.finished:
+            return
         try:
-            self.requests.peek_answers(self.pipelines, self.side)
+            self._inbox.read_ahead().read_answers(self.side)
         except Invalid as invalid:
             self._reject_invalid(invalid)
-        self.requests.finish_failed()
+        for request in self.requests.finish_failed(self.connection.close_reason is not None):
+            self._inbox.read_ahead().add(request)
+
+    def _mark_awaited(self, request: Request) -> None:
+        request.awaited = True
+        if request.done and not self.finished:
+            self._inbox.read_ahead().handle_awaited(request)

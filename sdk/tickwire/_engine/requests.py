@@ -17,11 +17,9 @@ from tickwire._schema.codec import (
     REPLY,
     REQUEST,
     Invalid,
-    is_answer,
     purpose_of,
     with_purpose,
 )
-from tickwire._schema.pipeline import Pipelines
 from tickwire_transports import MAX_DETAIL, NO_KEY, Connection, Message, Timer, printable
 
 _TIMED_OUT: Final = "The request timed out."
@@ -42,12 +40,17 @@ class Request:
         self.error: str | None = None
         self.timer: Timer | None = None
         self.call: Handle = None  # of an outgoing one, until its event is out
+        self.awaited = False  # the game has awaited it, or called `wait`
+        self.answer: Message | None = None  # read ahead, and still counted in the receive buffer
+        self.listeners: list[Callable[[], None]] = []  # called when it finishes
 
     def finish(self, reply: object, error: str | None) -> None:
         if not self.done:
             self.done, self.reply, self.error = True, reply, error
             if self.timer is not None:
                 self.timer.cancel()
+            for notify in self.listeners:
+                notify()
 
     def finish_with(self, answer: Message, value: object) -> None:
         if purpose_of(answer.tag) == REPLY:
@@ -61,7 +64,8 @@ class Request:
 class Requests:
     """An outgoing request stays `_pending` until its one `RequestFinished` is out.
 
-    `finish_early` gives outcomes to requests that are awaited, while nobody is taking events.
+    While nobody is taking events, `finish_early` gives requests their outcomes. `mark_awaited` says
+    that the game takes one's outcome that way.
     """
 
     def __init__(
@@ -71,8 +75,10 @@ class Requests:
         outbox: Outbox,
         peer: Handle,
         finish_early: Callable[[], None],
+        mark_awaited: Callable[[Request], None],
     ) -> None:
         self.finish_early = finish_early
+        self.mark_awaited = mark_awaited
         self._context = context
         self._connection = connection
         self._outbox = outbox
@@ -80,6 +86,7 @@ class Requests:
         self._pending: dict[int, Request] = {}
         self._overdue: list[Request] = []
         self._next_number = 0
+        self._failed_below = 0  # `finish_failed` has seen every earlier number since the peer went
 
     def start(self, message: object, timeout: float) -> Handle:
         """Send a request, and return its `Call`."""
@@ -120,52 +127,59 @@ class Requests:
 
     def handle(self, message: Message, value: object, events: list[Handle]) -> None:
         """Take a request or an answer, whose decoded form is `value`. Raises `Invalid`."""
-        if message.key == NO_KEY:
-            raise Invalid("A request or reply has no number.")
-        context = self._context
         if purpose_of(message.tag) == REQUEST:
-            incoming = Request(self, message.key, context.codec.names[message.channel])
+            context = self._context
+            incoming = Request(self, _number_of(message), context.codec.names[message.channel])
             call = context.factory.call(context, incoming)
             events.append(context.factory.requested(self._peer, value, call))
-        elif message.key in self._pending:
-            request = self._pending[message.key]
+            return
+        request = self.answered_by(message)
+        if request is not None:
             request.finish_with(message, value)
-            self._report(request, events)
+            self.report(request, events)
+
+    def answered_by(self, answer: Message) -> Request | None:
+        """None if its event is out already. Raises `Invalid`."""
+        return self._pending.get(_number_of(answer))
+
+    def finish_failed(self, peer_gone: bool) -> list[Request]:
+        """Finish the requests that can no longer be answered, and return them."""
+        failed = [request for request in self._overdue if not request.done]
+        self._overdue = []
+        for request in failed:
+            request.finish(None, _TIMED_OUT)
+        if peer_gone and self._pending:
+            oldest = max(self._failed_below, next(iter(self._pending)))
+            self._failed_below = self._next_number
+            for number in range(oldest, self._next_number):
+                cut_off = self._pending.get(number)
+                if cut_off is not None and not cut_off.done:
+                    cut_off.finish(None, _GONE)
+                    failed.append(cut_off)
+        return failed
 
     def report_failures(self, events: list[Handle], peer_gone: bool) -> None:
         """Report the requests that have timed out, and all the others if the peer has gone."""
         if self._overdue:
-            overdue, self._overdue = self._overdue, []
-            for request in overdue:
-                if request.number in self._pending:
-                    request.finish(None, _TIMED_OUT)
-                    self._report(request, events)
+            for request in self.finish_failed(False):
+                self.report(request, events)
         if peer_gone:
             for request in list(self._pending.values()):
                 request.finish(None, _GONE)
-                self._report(request, events)
+                self.report(request, events)
 
-    def _report(self, request: Request, events: list[Handle]) -> None:
-        del self._pending[request.number]
-        call, request.call = request.call, None
-        events.append(self._context.factory.request_finished(self._peer, call))
+    def report(self, request: Request, events: list[Handle]) -> None:
+        """Add the event of a request that has finished, unless it is out already."""
+        if request.call is not None:
+            events.append(self._context.factory.request_finished(self._peer, request.call))
+            self.forget(request)
 
-    def peek_answers(self, pipelines: Pipelines, side: str) -> None:
-        """Finish requests from the answers that are waiting in the connection. Raises `Invalid`.
+    def forget(self, request: Request) -> None:
+        self._pending.pop(request.number, None)
+        request.call = None
 
-        The messages stay there, and give their events in turn. A pipeline's stages must see each
-        message once and in order, so an answer on a channel that has one is left alone.
-        """
-        for message in self._connection.peek_new():
-            request = self._pending.get(message.key) if is_answer(message.tag) else None
-            if request is not None and pipelines.get(message.channel) is None:
-                value = self._context.codec.decode(message.tag, message.channel, message.data, side)
-                request.finish_with(message, value)
 
-    def finish_failed(self) -> None:
-        """Give their outcome to the requests that can no longer be answered."""
-        for request in self._overdue:
-            request.finish(None, _TIMED_OUT)
-        if self._connection.close_reason is not None:
-            for request in self._pending.values():
-                request.finish(None, _GONE)
+def _number_of(message: Message) -> int:
+    if message.key == NO_KEY:
+        raise Invalid("A request or reply has no number.")
+    return message.key

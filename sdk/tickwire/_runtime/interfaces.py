@@ -45,6 +45,8 @@ class Drivable(Protocol):
 class Driver:
     """Does one engine's waiting. The engine decides what to do, and when."""
 
+    may_block = True  # False on an event loop, where only the `until` methods wait
+
     def wait(self, timeout: float) -> None:
         """Sleep until a datagram comes, `wake` is called, or the time is up."""
         raise NotImplementedError
@@ -63,6 +65,15 @@ class Driver:
     def until(self, done: Callable[[], object]) -> Awaitable[None]:
         """Finishes after the first step that leaves `done()` true."""
         raise UsageError("Only the endpoints of tickwire.aio can be awaited. Poll this one.")
+
+    def until_notified(
+        self, listeners: list[Callable[[], None]], check: Callable[[], None]
+    ) -> Awaitable[None]:
+        """Adds a listener, and finishes when that is called. For things awaited in thousands.
+
+        Meanwhile `check` runs after each step: just once, however many are waiting on it.
+        """
+        raise NotImplementedError
 
 
 class Runtime(Protocol):

@@ -14,6 +14,8 @@ _MIN_COMPRESS_SIZE = 32
 _FAST_LEVEL_ABOVE = 64 << 10  # larger messages use level 1, so that a send does not stall a frame
 _STAGE_ALLOWANCE = 1024  # what a stage ahead of Compress may have added to a message
 
+LOST_STATE = "An interrupt, such as Ctrl-C, stopped a stage of channel {!r} that keeps state."
+
 # A context variable, so that the limit also reaches a Compress that a game subclasses or wraps.
 _inflate_limit = ContextVar("inflate_limit", default=MAX_MESSAGE_SIZE)
 
@@ -127,26 +129,36 @@ class SharedWork:
 
 
 class Pipeline:
-    """One connection's own copies of a channel's stages."""
+    """One connection's own copies of a channel's stages.
 
-    __slots__ = ("stages",)
+    Attributes:
+        lost_state: An interrupt has stopped it part of the way through a message, and the two
+            ends' stages may now disagree. Only a `RELIABLE` channel's can depend on that.
+    """
+
+    __slots__ = ("lost_state", "stages")
 
     def __init__(self, stages: Iterable[Stage]) -> None:
         self.stages: tuple[Stage, ...] = copy.deepcopy(tuple(stages))
+        self.lost_state = False
 
     def outgoing(self, data: bytes, shared: SharedWork | None = None) -> bytes | None:
         """Run the stages in order. None means that one dropped the message.
 
         Raises what a stage raises, or TypeError if one returns something other than bytes.
         """
-        for index, stage in enumerate(self.stages):
-            if shared is not None and type(stage) is Compress:  # a subclass may keep state
-                data = shared.compress(index, stage, data)
-                continue
-            result = stage.outgoing(data)
-            if result is None:
-                return None
-            data = result if type(result) is bytes else _as_bytes(result, stage, "outgoing")
+        try:
+            for index, stage in enumerate(self.stages):
+                if shared is not None and type(stage) is Compress:  # a subclass may keep state
+                    data = shared.compress(index, stage, data)
+                    continue
+                result = stage.outgoing(data)
+                if result is None:
+                    return None
+                data = result if type(result) is bytes else _as_bytes(result, stage, "outgoing")
+        except BaseException as error:
+            self._handle_error(error)
+            raise
         return data if shared is None else shared.share(data)
 
     def incoming(self, data: bytes, limit: int) -> bytes | None:
@@ -163,8 +175,17 @@ class Pipeline:
                     return None
                 data = result if type(result) is bytes else _as_bytes(result, stage, "incoming")
             return data
+        except BaseException as error:
+            self._handle_error(error)
+            raise
         finally:
             _inflate_limit.reset(token)
+
+    def _handle_error(self, error: BaseException) -> None:
+        if not isinstance(error, Exception):
+            self.lost_state = any(
+                stage.changes_wire and stage.__getstate__() is not None for stage in self.stages
+            )
 
 
 class Pipelines:

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import math
+from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from tickwire._errors import UsageError
 from tickwire._runtime.interfaces import Drivable, Driver
@@ -24,12 +26,15 @@ class LoopRuntime(System):
 
 
 class _LoopDriver(Driver):
+    may_block = False
+
     def __init__(self, core: Drivable, loop: asyncio.AbstractEventLoop) -> None:
         self._core = core
         self._loop = loop
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = NEVER
         self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
+        self._checks: Counter[Callable[[], None]] = Counter()  # and how many wait on each
         self._readers = watch(loop, core, self._run, self._fail)
         open_cores.add(core)
         self.wake()
@@ -46,11 +51,15 @@ class _LoopDriver(Driver):
         self.wait(seconds)
 
     def wake(self) -> None:
+        self._call_soon(self._run)
+
+    def _call_soon(self, callback: Callable[[], None]) -> None:
+        """From any thread."""
         with contextlib.suppress(RuntimeError):  # the loop has closed
             if _running_loop() is self._loop:
-                self._loop.call_soon(self._run)
+                self._loop.call_soon(callback)
             else:
-                self._loop.call_soon_threadsafe(self._run)
+                self._loop.call_soon_threadsafe(callback)
 
     def _run(self) -> None:
         core = self._core
@@ -67,6 +76,8 @@ class _LoopDriver(Driver):
     def _after_step(self) -> None:
         core = self._core
         core.wake_on_work(True)
+        for check in list(self._checks):
+            check()
         for future, done in list(self._waiters.items()):
             if not future.done() and done():
                 future.set_result(None)
@@ -93,6 +104,21 @@ class _LoopDriver(Driver):
             await future
         finally:
             del self._waiters[future]
+
+    async def until_notified(
+        self, listeners: list[Callable[[], None]], check: Callable[[], None]
+    ) -> None:
+        notified = asyncio.Event()
+        listener = partial(self._call_soon, notified.set)
+        listeners.append(listener)
+        self._checks[check] += 1
+        try:
+            await notified.wait()
+        finally:
+            listeners.remove(listener)
+            self._checks[check] -= 1
+            if not self._checks[check]:
+                del self._checks[check]
 
     def close(self) -> None:
         open_cores.discard(self._core)

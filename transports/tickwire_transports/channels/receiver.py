@@ -55,8 +55,6 @@ class Receiver:
         self.flow_control = FlowController(settings, total, sender)
         self.inbox: list[Message] = []
         self.head = 0  # everything in `inbox` before this has been taken
-        self.trimmed = 0
-        self._peeked = 0  # how many messages, of all that ever arrived, `peek_new` has passed
         self.control_messages: list[Message] = []
         self.work = 0  # frames and messages read since the transport last reset it
         self.open = False  # until the login has passed, only the control lane may be used
@@ -234,14 +232,8 @@ class Receiver:
             del inbox[: self.head]
         else:
             return message
-        self.trimmed += self.head
         self.head = 0
         return message
-
-    def peek_new(self) -> list[Message]:
-        start = max(self.head, self._peeked - self.trimmed)
-        self._peeked = self.trimmed + len(self.inbox)
-        return self.inbox[start:]
 
     def consumed(self, message: Message, delivered: bool) -> None:
         """Free a message's room, and send its receipt. It was `delivered`, or else dropped."""
