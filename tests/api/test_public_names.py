@@ -81,7 +81,7 @@ CLASSES = {
     "Attempt": "login address",
     "PeerStats": """rtt jitter loss bandwidth packets_sent packets_received packets_lost bytes_sent
         bytes_received bytes_resent bytes_redundant duplicates messages_sent messages_received
-        dropped_on_send dropped_on_receive queued_bytes""",
+        dropped_on_send dropped_on_receive queued_bytes packet_size""",
     "EndpointStats": """packets_sent packets_received bytes_sent bytes_received send_errors peers
         refused""",
     "Simulator": "packets dropped waiting next_release link",

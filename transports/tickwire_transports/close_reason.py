@@ -2,11 +2,15 @@
 
 from typing import Final, NamedTuple
 
+from tickwire_transports.address import Address
 from tickwire_transports.frames import GOODBYE
 from tickwire_transports.reasons import SENTENCES, Reason, printable
 from tickwire_transports.wire import BYTE, Reader, varint
 
 MAX_DETAIL: Final = 512
+
+_FREE_ANSWERS: Final = 8
+_AMPLIFICATION_LIMIT: Final = 3  # RFC 9000 section 8
 
 # The reasons that a GOODBYE may give. The rest describe only this end's own view, so from the other
 # end they are read as CLOSED_BY_PEER.
@@ -25,6 +29,28 @@ class CloseReason(NamedTuple):
     @property
     def detail(self) -> str:
         return self.text or SENTENCES[self.reason]
+
+
+class ClosePacket:
+    """A closed connection's last packet, kept to answer a peer that missed the goodbye.
+
+    The connection's validated address gets a few answers for nothing. Any more, and any to another
+    address, must be earned by the bytes that come from there, so a forged source gains little.
+    """
+
+    def __init__(self, packet: bytes, address: Address) -> None:
+        self.packet = packet
+        self._address = address
+        self._credit = _FREE_ANSWERS * len(packet)
+
+    def may_answer(self, received: int, address: Address) -> bool:
+        if address != self._address:
+            self._address, self._credit = address, 0
+        self._credit += _AMPLIFICATION_LIMIT * received
+        if self._credit < len(self.packet):
+            return False
+        self._credit -= len(self.packet)
+        return True
 
 
 def write_goodbye(close_reason: CloseReason, room: int) -> bytes:

@@ -61,8 +61,11 @@ class Budget:
 class PathStats:
     """A snapshot of what a connection has measured. `PeerStats` documents the fields."""
 
-    def __init__(self, rtt: float, jitter: float, loss: float, bandwidth: float) -> None:
+    def __init__(
+        self, rtt: float, jitter: float, loss: float, bandwidth: float, packet_size: int
+    ) -> None:
         self.rtt = rtt
         self.jitter = jitter
         self.loss = loss
         self.bandwidth = bandwidth
+        self.packet_size = packet_size

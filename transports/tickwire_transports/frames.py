@@ -16,3 +16,4 @@ CLOCK: Final = 8
 PATH_CHALLENGE: Final = 9
 PATH_RESPONSE: Final = 10
 GOODBYE: Final = 11
+PIECE: Final = 12

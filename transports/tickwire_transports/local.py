@@ -22,7 +22,7 @@ class LocalConnection(BaseConnection):
         self.other = self
 
     def path_stats(self) -> PathStats:
-        return PathStats(0.0, 0.0, 0.0, 0.0)
+        return PathStats(0.0, 0.0, 0.0, 0.0, 0)
 
     def remote_time(self, now: float) -> float:
         return now

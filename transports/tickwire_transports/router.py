@@ -9,6 +9,7 @@ from heapq import heappop, heappush
 from typing import Final, final
 
 from tickwire_transports.address import Address
+from tickwire_transports.close_reason import ClosePacket
 from tickwire_transports.connection import Connection
 from tickwire_transports.counters import Budget, Counters, Refusals
 from tickwire_transports.handshake_limiter import HandshakeLimiter
@@ -90,7 +91,7 @@ class Router:
         self.wake_wanted = False  # set by a driver that wants `wake` called when there is work
         self._wake = wake
         self._routes: dict[bytes, RoutedConnection] = {}
-        self._close_packets: dict[bytes, bytes] = {}
+        self._close_packets: dict[bytes, ClosePacket] = {}
         self._timers: list[tuple[float, int, object]] = []
         self._timers_made = 0
 
@@ -125,13 +126,13 @@ class Router:
             del self._routes[identifier]
             connection.routes.remove(identifier)
 
-    def retain_close_packet(self, identifier: bytes, close_packet: bytes) -> None:
+    def retain_close_packet(self, identifier: bytes, close_packet: ClosePacket) -> None:
         """Answer later datagrams for a connection that has ended with `close_packet`."""
         if len(self._close_packets) >= _MAX_CLOSE_PACKETS:
             self._close_packets = dict(list(self._close_packets.items())[_MAX_CLOSE_PACKETS // 4 :])
         self._close_packets[identifier] = close_packet
 
-    def close_packet(self, identifier: bytes) -> bytes | None:
+    def close_packet(self, identifier: bytes) -> ClosePacket | None:
         return self._close_packets.get(identifier)
 
     def add_sendable(self, connection: RoutedConnection) -> None:

@@ -35,6 +35,8 @@ class PeerStats:
         dropped_on_send: Overflowed, expired, replaced, dropped by a stage, or sent too late.
         dropped_on_receive: Superseded, over a rate, dropped by a stage, or short of buffer.
         queued_bytes: Of messages that are unsent, or reliable and unacknowledged.
+        packet_size: The largest UDP payload that it sends: `Config.packet_budget`, or less on an
+            RUDP path that loses larger ones. It is 0 for a local player.
     """
 
     rtt: float
@@ -54,6 +56,7 @@ class PeerStats:
     dropped_on_send: int
     dropped_on_receive: int
     queued_bytes: int
+    packet_size: int = 0
 
 
 @final
@@ -102,6 +105,7 @@ def peer_stats(connection: Connection) -> PeerStats:
         dropped_on_send=counters.dropped_on_send,
         dropped_on_receive=counters.dropped_on_receive,
         queued_bytes=connection.queued_bytes(),
+        packet_size=path.packet_size,
     )
 
 

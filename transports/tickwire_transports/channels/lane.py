@@ -159,7 +159,7 @@ class Lane:
         return True
 
     def next_fragment(self, fragmenter: Fragmenter, builder: PacketBuilder) -> SentFrame | None:
-        if fragmenter.next_size() > builder.room:
+        if not builder.fits(fragmenter.next_size()):
             return None
         frame = SentFrame(self.number, fragmenter.next_frame(builder.now), self.spec.reliable)
         frame.fragmenter = fragmenter

@@ -93,7 +93,7 @@ class ReliableLane(Lane):
         for frame in self._retransmits:
             if not frame.acknowledged:
                 size = len(frame.data)
-                if size > builder.room or (
+                if not builder.fits(size) or (
                     taken and (size > bytes_left or frame.messages > max_messages)
                 ):
                     break

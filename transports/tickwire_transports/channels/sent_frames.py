@@ -80,6 +80,10 @@ class PacketBuilder:
         self.urgent = False  # the packet should ask for an immediate ack
         self.capped = False  # it holds a channel that limits its bytes or messages per packet
 
+    def fits(self, size: int) -> bool:
+        """An empty packet takes any frame: one made before the packet size fell is too large."""
+        return size <= self.room or self.room == self.capacity
+
     def add(self, frame: SentFrame) -> None:
         self.frames.append(frame)
         self.room -= len(frame.data)

@@ -9,15 +9,25 @@ from typing import Final, Protocol, final
 
 from tickwire_transports.address import Address
 from tickwire_transports.base_connection import BaseConnection
-from tickwire_transports.close_reason import CloseReason, read_goodbye, write_goodbye
+from tickwire_transports.close_reason import CloseReason, read_goodbye
 from tickwire_transports.connection import CLOSED, CLOSING, LINGERING, OPEN, OPENING
 from tickwire_transports.counters import PathStats
-from tickwire_transports.frames import CLOCK, CONFIRM, GOODBYE, PATH_CHALLENGE, PATH_RESPONSE, PING
+from tickwire_transports.frames import (
+    CLOCK,
+    CONFIRM,
+    GOODBYE,
+    PATH_CHALLENGE,
+    PATH_RESPONSE,
+    PIECE,
+    PING,
+)
 from tickwire_transports.packet.acks import DELAY_UNIT, read_ranges
 from tickwire_transports.packet.congestion import CongestionController
+from tickwire_transports.packet.goodbye import Goodbye, seal_close_packet, send_final
 from tickwire_transports.packet.liveness import Liveness
 from tickwire_transports.packet.paths import TOKEN_SIZE, PathValidator
-from tickwire_transports.packet.protection import Opener, Sealer
+from tickwire_transports.packet.pieces import Joiner
+from tickwire_transports.packet.protection import PACKET_OVERHEAD, Opener, Sealer
 from tickwire_transports.packet.timing import RemoteClock, RttEstimator
 from tickwire_transports.packet.transmitter import Transmitter
 from tickwire_transports.packet_kinds import (
@@ -34,8 +44,12 @@ from tickwire_transports.settings import Settings
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
 _WORK_PER_STEP: Final = 1 << 16  # frames and messages, so that no peer can hold up the others
-_MAX_GOODBYES: Final = 8
-_FINAL_ACK_ROOM: Final = 40  # keeps a close packet within the anti-amplification limit
+_JOINS_PIECES: Final = 1  # a bit of the transport parameter `features`
+_STREAM_STALL: Final = 2.0  # seconds without an ack, after which QUIC's packet size is in doubt
+_NARROW_PATH: Final = (
+    "The connection was lost: the network drops large packets, and QUIC cannot send smaller ones. "
+    'Connect with transport="rudp", which can.'
+)
 
 
 class Handshaker(Protocol):
@@ -96,8 +110,10 @@ class PacketConnection(BaseConnection):
         self._path_validator: PathValidator | None = None
         self._step = 0
         self._timer_backed_off = False  # a timeout has fired since the last packet came
-        self._goodbyes = 0
-        self._goodbye_at = NEVER
+        self._acked_sent_at = -NEVER  # when the newest acknowledged packet left
+        self._joiner: Joiner | None = None
+        self._joined = b""  # a packet whose last piece is in the packet being handled
+        self._goodbye: Goodbye | None = None
 
     def install_keys(
         self, local_id: bytes, remote_id: bytes, sending: bytes, receiving: bytes
@@ -107,19 +123,32 @@ class PacketConnection(BaseConnection):
         self.transmitter = Transmitter(self, self.rtt, self.congestion, Sealer(sending, remote_id))
 
     def local_parameters(self, now: float) -> bytes:
-        return varint(int(now * 1e6)) + (b"" if self.is_initiator else self.reset_token)
+        reset_token = b"" if self.is_initiator else self.reset_token
+        return varint(int(now * 1e6)) + reset_token + varint(_JOINS_PIECES)
 
     def handle_parameters(self, parameters: Reader, now: float) -> None:
         self._clock.sample(parameters.varint() / 1e6, now)
         if self.is_initiator:
             self.reset_token = parameters.take(RESET_TOKEN_SIZE)
+        features = parameters.varint() if parameters.more() else 0
+        transmitter = self.transmitter
+        if transmitter is not None:
+            transmitter.may_send_pieces = features & _JOINS_PIECES != 0
+            # Without pieces, a reliable frame that is too large for the path could never arrive.
+            # QUIC's handshake has already shown that large packets pass.
+            transmitter.mtu.start(not transmitter.may_send_pieces and self.carrier is None)
 
     def remote_time(self, now: float) -> float:
         return self._clock.read(now, min(self.congestion.min_rtt, self.rtt.smoothed) / 2)
 
     def path_stats(self) -> PathStats:
         rtt, congestion = self.rtt, self.congestion
-        return PathStats(rtt.smoothed, rtt.rttvar, congestion.loss, congestion.bandwidth.value)
+        size = self.settings.packet_budget  # QUIC's streams always keep to it
+        if self.transmitter is not None and self.carrier is None:
+            size = self.transmitter.mtu.size
+        return PathStats(
+            rtt.smoothed, rtt.rttvar, congestion.loss, congestion.bandwidth.value, size
+        )
 
     def last_heard(self) -> float:
         return self.liveness.received_at
@@ -134,6 +163,12 @@ class PacketConnection(BaseConnection):
         elif self.receiver.work > _WORK_PER_STEP:
             self.router.refused.busy += 1
             return
+        self._handle_packet(data, len(data), address, arrived, now)
+
+    def _handle_packet(
+        self, data: bytes, wire_size: int, address: Address, arrived: float, now: float
+    ) -> None:
+        """`wire_size` is 0 for a packet that was joined from pieces, as those have been counted."""
         kind = data[0]
         opener = self._opener
         transmitter = self.transmitter
@@ -154,13 +189,16 @@ class PacketConnection(BaseConnection):
             self.router.refused.replayed += 1
             self.counters.duplicates += 1
             return
+        newest = number == ack_tracker.largest
         silence = now - self.liveness.received_at
-        self._record_received(len(data), now)
+        self._record_received(wire_size, now)
+        if self.liveness.missed_ping(silence):
+            transmitter.ping = True  # its ack shows whether the other clock stopped meanwhile
         try:
             reader = Reader(body)
             if kind & HAS_ACKS:
                 self._handle_acks(transmitter, reader, arrived, now)
-            if self._handle_frames(transmitter, reader, kind == FINAL, arrived, now):
+            if self._handle_frames(transmitter, reader, kind == FINAL, newest, arrived, now):
                 immediate = (
                     kind & URGENT != 0 or not in_order or not transmitter.can_piggyback_ack(now)
                 )
@@ -173,11 +211,14 @@ class PacketConnection(BaseConnection):
             self.abort(CloseReason(Reason.TOO_SLOW), now)
         self._schedule_after_receive(transmitter, now)
         moved = self.allows_migration and address is not self.address and address != self.address
-        if moved and number == ack_tracker.largest:
+        if moved and newest:
             self.validate_path(address, now)
+        if self._joined:
+            joined, self._joined = self._joined, b""
+            self._handle_packet(joined, 0, address, arrived, now)
 
     def _record_received(self, size: int, now: float) -> None:
-        self.counters.packets_received += 1
+        self.counters.packets_received += 1 if size else 0
         self.counters.bytes_received += size
         self.keys_confirmed = True
         self.awaits_first_packet = False
@@ -192,7 +233,9 @@ class PacketConnection(BaseConnection):
     def _schedule_after_receive(self, transmitter: Transmitter, now: float) -> None:
         """Ask to transmit, unless the packet has only brought a timer forward, as most do."""
         due = min(transmitter.ack_tracker.due, transmitter.recovery.deadline())
+        due = min(due, transmitter.mtu.deadline)
         can_wait = self.state == OPEN and self.handshaker is None and not transmitter.urgent(now)
+        can_wait = can_wait and not transmitter.ping and not transmitter.mtu.needs_poll(now)
         # An ack resets a backoff, so after one the deadline must be worked out afresh.
         backed_off, self._timer_backed_off = self._timer_backed_off, False
         if (
@@ -215,12 +258,22 @@ class PacketConnection(BaseConnection):
             bounds = read_ranges(reader, count)
             if bounds[0] >= transmitter.sealer.number:
                 raise Malformed("an ack for a packet that was not sent")
+            self.rtt.elapsed = NEVER
             transmitter.recovery.handle_ack(bounds, ack_delay, arrived, now)
+            self._acked_sent_at = max(self._acked_sent_at, arrived - self.rtt.elapsed)
+            if transmitter.mtu.probes:
+                transmitter.mtu.handle_ack(bounds, now)
 
     def _handle_frames(
-        self, transmitter: Transmitter, reader: Reader, final: bool, arrived: float, now: float
+        self,
+        transmitter: Transmitter,
+        reader: Reader,
+        final: bool,
+        newest: bool,
+        arrived: float,
+        now: float,
     ) -> bool:
-        """Returns whether the packet is ack-eliciting."""
+        """Returns whether the packet is ack-eliciting. It is `newest` if none has overtaken it."""
         ack_eliciting = answered = False
         while reader.more():
             kind = reader.byte()
@@ -236,7 +289,12 @@ class PacketConnection(BaseConnection):
                         raise Malformed("a confirmation for a stream, where there is none")
                     self.carrier.handle_confirm(reader.byte(), reader.varint(), now)
             elif kind == CLOCK:
-                self._clock.sample(reader.varint() / 1e6, arrived)
+                not_before = self._acked_sent_at if newest else -NEVER
+                self._clock.sample(reader.varint() / 1e6, arrived, not_before)
+            elif kind == PIECE:
+                if self._joiner is None:
+                    self._joiner = Joiner()
+                self._joined = self._joiner.add(reader)
             elif kind == PATH_CHALLENGE:
                 if answered:
                     raise Malformed("two challenges in one packet")
@@ -316,10 +374,15 @@ class PacketConnection(BaseConnection):
             self.liveness_changes += 1
             self.mark_readable()
         if now >= self._stall_deadline(pto):
-            self.abort(CloseReason(Reason.MAX_RETRIES), now, False)
+            self.abort(self.stall_reason(), now, False)
         elif liveness.timed_out(now):
             self.abort(CloseReason(Reason.TIMEOUT), now, False)
         return self.state >= CLOSING
+
+    def stall_reason(self) -> CloseReason:
+        narrow = self.transmitter is not None and self.transmitter.mtu.narrow
+        text = _NARROW_PATH if narrow and self.carrier is not None else ""
+        return CloseReason(Reason.MAX_RETRIES, text)
 
     def _stall_deadline(self, pto: float) -> float:
         """When the retry policy gives up on reliable data that draws no ack."""
@@ -344,6 +407,8 @@ class PacketConnection(BaseConnection):
             deadline = min(deadline, self.linger_until)
         if transmitter is None or self.awaits_first_packet:
             return deadline
+        if self.state != OPENING:
+            deadline = min(deadline, self._probe_path(transmitter, now))
         if carrier is None:
             deadline = min(deadline, transmitter.transmit(now, 0, False))
         else:
@@ -358,49 +423,64 @@ class PacketConnection(BaseConnection):
             return min(deadline, self.liveness.ping_time())
         return min(deadline, min(self.liveness.deadline(), self._stall_deadline(pto)))
 
+    def _probe_path(self, transmitter: Transmitter, now: float) -> float:
+        """Check the packet size if it is in doubt. Returns when to be called again."""
+        mtu = transmitter.mtu
+        # If every packet vanishes, no ack comes to show that any is missing.
+        in_flight = transmitter.recovery.sent_packets
+        if in_flight and now > in_flight[0].sent_at + 2 * self.rtt.pto(False):
+            mtu.suspect(max(sent_packet.size for sent_packet in in_flight))
+        stall = self.sender.stall
+        stalled = stall.outstanding > 0 and now > stall.since + _STREAM_STALL
+        if stalled and self.carrier is not None and not mtu.narrow:
+            mtu.suspect(mtu.size)
+        if not mtu.needs_poll(now):
+            return mtu.deadline
+        size_before = mtu.size
+        for size in mtu.poll_probes(now, self.rtt.pto(True)):
+            mtu.handle_probe_sent(transmitter.sealer.number, size)
+            padding = BYTE[PING] * max(1, size - PACKET_OVERHEAD)
+            transmitter.send(DATA | URGENT, padding, self.address, whole=True)
+        if mtu.size < size_before:
+            self.congestion.restart()  # the losses were not congestion
+            transmitter.ping = True  # its ack shows which packets must be sent again
+        return mtu.deadline
+
     def start_closing(self, now: float, await_reply: bool) -> None:
-        if await_reply and self.transmitter is not None:
-            self._goodbye_at = now
+        close_reason = self.close_reason
+        if await_reply and self.transmitter is not None and close_reason is not None:
+            # A closing endpoint will not be there to answer later, so a text gets the whole linger.
+            persist = close_reason.text != "" and self.linger_until != NEVER
+            until = self.linger_until if persist else now
+            self._goodbye = Goodbye(self.transmitter, close_reason, until)
             self.mark_sendable()
         else:
             self._finish_closing(None, True, now)
 
     def _repeat_goodbye(self, now: float) -> float:
-        """Send GOODBYE again if it is due, up to `_MAX_GOODBYES` times. Returns the next time."""
-        transmitter = self.transmitter
-        if self.state == CLOSED or transmitter is None or self.close_reason is None:
+        if self._goodbye is None:
             return NEVER
-        if now >= self._goodbye_at:
-            if self._goodbyes == _MAX_GOODBYES:
-                self._finish_closing(None, False, now)
-                return NEVER
-            self._goodbyes += 1
-            self._goodbye_at = now + min(self.rtt.pto(True) * (1 + self._goodbyes / 4), 0.15)
-            acks = transmitter.ack_tracker.write_block(now, transmitter.capacity // 4)
-            goodbye = write_goodbye(self.close_reason, transmitter.capacity - len(acks))
-            transmitter.send(DATA | HAS_ACKS, acks + goodbye, self.address)
-        return self._goodbye_at
+        deadline = self._goodbye.transmit(self.address, now, self.rtt.pto(True))
+        if deadline == NEVER:
+            self._finish_closing(None, False, now)
+        return deadline
 
-    def _finish_closing(
-        self, close_reason: CloseReason | None, send_final: bool, now: float
-    ) -> None:
+    def _finish_closing(self, close_reason: CloseReason | None, final: bool, now: float) -> None:
         """Enter CLOSED, and leave the router a close packet to answer late packets with.
 
-        That packet, and the FINAL that is sent now if `send_final`, give `close_reason`, or by
-        default the connection's own.
+        That packet, which is also sent now if `final`, gives `close_reason`, or by default the
+        connection's own.
         """
-        transmitter = self.transmitter
         close_reason = close_reason or self.close_reason
         if self.state == CLOSED or close_reason is None:
             return
-        if transmitter is not None:
-            acks = transmitter.ack_tracker.write_block(now, _FINAL_ACK_ROOM)
-            if send_final:
-                goodbye = write_goodbye(close_reason, transmitter.capacity - len(acks))
-                transmitter.send(FINAL, acks + goodbye, self.address)
-            close_packet = transmitter.sealer.seal(FINAL, acks + write_goodbye(close_reason, 0))
+        if self.transmitter is not None:
+            if final:
+                send_final(self.transmitter, close_reason, self.address, now)
+            close_packet = seal_close_packet(self.transmitter, close_reason, self.address, now)
             self.router.retain_close_packet(self._local_id, close_packet)
         if self.carrier is not None:
             self.carrier.close(now)
         self.handshaker = self.carrier = self._opener = self.transmitter = None
+        self._goodbye = self._joiner = None
         self.finish_closing()

@@ -22,6 +22,10 @@ class Liveness:
     def pinged(self, now: float) -> None:
         self._pinged_at = now
 
+    def missed_ping(self, silence: float) -> bool:
+        """Whether a silence was long enough for a ping to go unanswered."""
+        return silence > self._settings.keep_alive + _PING_AGAIN
+
     def discount_pause(self, pause: float, now: float) -> None:
         """Do not count as silence the `pause` seconds for which this end was not running."""
         self.received_at = min(now, self.received_at + pause)

@@ -14,6 +14,7 @@ from typing import Final, final
 from tickwire_transports.channels.sender import Sender
 from tickwire_transports.counters import Counters
 from tickwire_transports.packet.congestion import CongestionController, SentPacket
+from tickwire_transports.packet.mtu import BlackHoleDetector
 from tickwire_transports.packet.timing import RttEstimator
 from tickwire_transports.wire import NEVER
 
@@ -34,6 +35,7 @@ class Recovery:
         self.sent_packets: list[SentPacket] = []  # in flight; ascending, as is `_missing`
         self.last_loss = -NEVER
         self.pto_count = 0  # probes sent since the last ack
+        self.black_hole = BlackHoleDetector()
         self._missing: list[SentPacket] = []
         self._sender = sender
         self._rtt = rtt
@@ -74,6 +76,7 @@ class Recovery:
         self._find_missing(now)
 
     def _acknowledge(self, sent_packet: SentPacket, now: float) -> None:
+        self.black_hole.handle_acked(sent_packet.size)
         for frame in sent_packet.frames:
             self._sender.handle_acked(frame, now)
 
@@ -101,6 +104,7 @@ class Recovery:
             count += 1
             sent_packet.missed_at = now
             self._missing.append(sent_packet)
+            self.black_hole.handle_missing(sent_packet.size)
             self._congestion.handle_missing(sent_packet.size)
             for frame in sent_packet.frames:
                 if frame.packet_number == sent_packet.number:

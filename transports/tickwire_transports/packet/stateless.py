@@ -36,9 +36,8 @@ class StatelessResponder:
             return
         close_packet = router.close_packet(connection_id)
         if close_packet is not None:
-            # The anti-amplification limit of RFC 9000 section 8.
-            if len(close_packet) <= 3 * len(data):
-                router.send(close_packet, address)
+            if close_packet.may_answer(len(data), address):
+                router.send(close_packet.packet, address)
         elif self.credentials is not None:
             router.send(BYTE[RESET] + self.credentials.reset_token(connection_id), address)
 

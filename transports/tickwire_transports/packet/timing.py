@@ -11,6 +11,7 @@ _GRANULARITY: Final = 0.002
 _POLL_INTERVAL: Final = 0.02  # a game may read its socket only once a frame
 _MAX_COUNTED_ACK_DELAY: Final = 0.25
 _CLOCK_SAMPLES: Final = 8
+_CLOCK_SLACK: Final = 0.02  # Windows' clock may tick only every 16 ms
 
 
 @final
@@ -22,9 +23,13 @@ class RttEstimator:
         self.rttvar = _INITIAL_RTT / 2
         self.latest = _INITIAL_RTT
         self.measured = False
+        self.elapsed = NEVER  # of the latest sample, with its ack delay
         self._peak_ack_delay = 0.0  # decays with each sample; stands in for max_ack_delay
 
     def sample(self, elapsed: float, ack_delay: float) -> None:
+        self.elapsed = elapsed
+        if self.measured and elapsed < ack_delay - _CLOCK_SLACK:
+            return  # impossible, unless this end's clock stood still while the machine slept
         rtt = self.latest = max(elapsed - ack_delay, _MIN_RTT_SAMPLE)
         self._peak_ack_delay = max(
             min(min(ack_delay, elapsed), _MAX_COUNTED_ACK_DELAY), self._peak_ack_delay * 0.95
@@ -51,6 +56,8 @@ class RemoteClock:
     """The other end's clock, which never runs backwards.
 
     Delay can only make a timestamp look older, so the largest recent offset is the best estimate.
+    The offset really falls if the other clock stops while its machine sleeps. That shows because a
+    timestamp cannot be older than a packet of ours that was acknowledged before it.
     """
 
     def __init__(self) -> None:
@@ -58,7 +65,11 @@ class RemoteClock:
         self._offset = 0.0
         self._latest = -NEVER
 
-    def sample(self, remote: float, arrived: float) -> None:
+    def sample(self, remote: float, arrived: float, not_before: float = -NEVER) -> None:
+        """The other clock read `remote` at some time from `not_before` to `arrived`."""
+        highest = remote - not_before + _CLOCK_SLACK
+        if self._offset > highest:
+            self._offsets.clear()
         self._offsets.append(remote - arrived)
         if len(self._offsets) > _CLOCK_SAMPLES:
             del self._offsets[0]

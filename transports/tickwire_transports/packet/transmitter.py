@@ -9,6 +9,8 @@ from tickwire_transports.connection import LINGERING
 from tickwire_transports.frames import CLOCK, PING
 from tickwire_transports.packet.acks import AckTracker
 from tickwire_transports.packet.congestion import CongestionController, SentPacket
+from tickwire_transports.packet.mtu import PathMtu
+from tickwire_transports.packet.pieces import cut
 from tickwire_transports.packet.protection import PACKET_OVERHEAD, Sealer
 from tickwire_transports.packet.recovery import Recovery
 from tickwire_transports.packet.redundancy import LOSSY_PERIOD, Redundancy
@@ -36,7 +38,8 @@ class Transmitter:
         self.sealer = sealer
         self.ack_tracker = AckTracker()
         self.recovery = Recovery(connection.sender, rtt, congestion, connection.counters)
-        self.capacity = settings.packet_budget - PACKET_OVERHEAD
+        self.mtu = PathMtu(settings.packet_budget, self.recovery.black_hole)
+        self.may_send_pieces = False  # the other end can join them
         self.ping = False  # the next packet must be ack-eliciting
         self.probe_packets = 0  # may exceed the congestion window (RFC 9002 section 7.5)
         self._connection = connection
@@ -46,6 +49,11 @@ class Transmitter:
         self._next_burst = 0.0
         self._next_clock = 0.0
         self._data_sent_at = -NEVER
+
+    @property
+    def capacity(self) -> int:
+        """The largest body that a packet may have."""
+        return self.mtu.size - PACKET_OVERHEAD
 
     def urgent(self, now: float) -> bool:
         """Whether all packets need immediate acks: retries are fast, or the path is lossy."""
@@ -139,9 +147,15 @@ class Transmitter:
             or self._connection.state == LINGERING
         )
 
-    def send(self, kind: int, body: bytes, address: Address) -> int:
-        """Seal and send a packet, outside congestion control. Returns its size."""
+    def send(self, kind: int, body: bytes, address: Address, whole: bool = False) -> int:
+        """Seal and send a packet, outside congestion control. Returns the bytes sent.
+
+        One that is too large for the path goes in pieces, unless it must go `whole`.
+        """
         packet = self.sealer.seal(kind, body)
+        if len(packet) > self.mtu.size and self.may_send_pieces and not whole:
+            pieces = cut(packet, self.sealer.number - 1, self.capacity)
+            return sum(self.send(DATA, piece, address) for piece in pieces)
         connection = self._connection
         connection.router.send(packet, address)
         connection.counters.packets_sent += 1

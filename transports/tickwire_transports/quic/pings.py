@@ -11,11 +11,9 @@ from typing import Final, final
 
 from aioquic.quic.connection import QuicConnection
 
-from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import OPEN
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.quic.controller import Controller
-from tickwire_transports.reasons import Reason
 from tickwire_transports.wire import NEVER
 
 _HANDSHAKE_RESEND_WAIT: Final = 0.3
@@ -63,7 +61,7 @@ class Pings:
         if now - connection.liveness.received_at < 2 * connection.settings.keep_alive:
             self._ignored += 1
         if self._ignored > _MAX_IGNORED_PROBES:
-            connection.abort(CloseReason(Reason.MAX_RETRIES), now)
+            connection.abort(connection.stall_reason(), now)
 
     def queue_ack_request(self) -> None:
         """Queue a PING if many ack-only packets have gone, and nothing else will draw an ack."""
