@@ -20,6 +20,7 @@ from tickwire_transports.connection import CLOSING, OPEN
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.quic.controller import PACKETS_PER_CALL, Controller, installed
 from tickwire_transports.quic.handshake import QuicHandshake
+from tickwire_transports.quic.key_updates import KeyUpdates
 from tickwire_transports.quic.pings import Pings
 from tickwire_transports.quic.streams import RecvStreams, SendStreams
 from tickwire_transports.reasons import Reason
@@ -56,6 +57,7 @@ class QuicCarrier:
         self._recv_streams = RecvStreams(connection)
         self._handshake = QuicHandshake(connection, self._send_streams, pins, reset_token)
         self._pings = Pings(connection, self.quic, self._controller)
+        self._key_updates = KeyUpdates(self.quic)
         self._needs_service = True  # aioquic may have something to send, or a new timer
         self._timer = NEVER  # aioquic's
         self._blocked = False  # the last pump used all the packets that it was allowed
@@ -84,6 +86,7 @@ class QuicCarrier:
         # aioquic does not say whether it accepted a datagram. It did if that acknowledged
         # something, caused an event, or started the ack timer.
         if acknowledged or had_events or (self.quic.get_timer() or NEVER) <= now + _ACK_DELAY:
+            self._key_updates.received += 1
             connection.counters.packets_received += 1
             connection.counters.bytes_received += len(data)
             if moved and had_events:
@@ -253,6 +256,7 @@ class QuicCarrier:
         connection = self._connection
         datagrams = self.quic.datagrams_to_send(now)
         self._pings.sent_since_ack += len(datagrams)
+        self._key_updates.handle_sent(len(datagrams))
         if datagrams and connection.is_initiator and not connection.secured:
             self._handshake.flight = [data for data, _ in datagrams]
         for data, _ in datagrams:

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 
 from aioquic.quic.congestion.base import QuicCongestionControl, register_congestion_control
 from aioquic.quic.packet_builder import QuicSentPacket
+from aioquic.quic.stream import QuicStreamSender
 
 from tickwire_transports.packet.congestion import SentPacket
 from tickwire_transports.packet.connection import PacketConnection
@@ -101,10 +102,13 @@ class Controller(QuicCongestionControl):
 def _stream_offsets(packet: QuicSentPacket) -> list[object]:
     """(stream, offset) for each STREAM frame in the packet.
 
-    aioquic gives each frame a delivery handler. Only a STREAM frame's takes three arguments: start,
-    stop and fin.
+    aioquic gives each such frame its stream's `on_data_delivery`, to call with start, stop and fin.
     """
-    return [(handler, args[0]) for handler, args in packet.delivery_handlers if len(args) == 3]
+    return [
+        (handler, args[0])
+        for handler, args in packet.delivery_handlers
+        if getattr(handler, "__func__", None) is QuicStreamSender.on_data_delivery
+    ]
 
 
 _pending: ContextVar[Controller] = ContextVar("controller")

@@ -14,6 +14,7 @@ from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.packet_kinds import QUIC
 from tickwire_transports.quic import tls
 from tickwire_transports.quic.carrier import PLACEHOLDER_ADDRESS, QuicCarrier
+from tickwire_transports.quic.version_negotiation import version_negotiation
 from tickwire_transports.router import QUIC_ID_SIZE, Router
 from tickwire_transports.settings import Settings
 
@@ -52,6 +53,10 @@ class Responder:
 
     def _handle_datagram(self, data: bytes, address: Address, now: float) -> None:
         router = self._router
+        if answer := version_negotiation(data, self._configuration.supported_versions):
+            router.refused.unknown += 1
+            router.send(answer, address)
+            return
         try:
             header = pull_quic_header(Buffer(data=data), host_cid_length=QUIC_ID_SIZE)
         except ValueError:
