@@ -7,11 +7,13 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/python -m pytest -q -n 4 --dist worksteal
 SOURCES := pyproject.toml setup.py $(shell find sdk transports -name '*.py' -o -name '*.c')
 TEST_NEEDS := $(VENV)/extra-dev+examples+fleet
+LOWEST := $(VENV)/lowest
+LOWEST_PYTEST := $(subst $(BIN),$(LOWEST)/bin,$(PYTEST))
 
 # The tests start many processes, which are slow without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-interpreted test-system test-setup wheel
+.PHONY: demo test test-slow test-interpreted test-lowest test-system test-setup wheel
 .PHONY: lint docs bench soak fuzz clean
 .PRECIOUS: $(VENV)/extra-%
 
@@ -27,6 +29,14 @@ test-slow: test-setup
 # Runs the source as it is, so it needs no build.
 test-interpreted: $(TEST_NEEDS)
 	PYTHONPATH=$(CURDIR)/sdk:$(CURDIR)/transports $(PYTEST) -m 'not system and not once'
+
+# The source again, on the lowest dependency versions that pyproject.toml allows. That environment
+# has no linters, and tickwire is not installed in it, so the tests that need either are left out.
+test-lowest: export PYTHONPATH := $(CURDIR)/sdk:$(CURDIR)/transports
+test-lowest: $(LOWEST)/ready
+	TICKWIRE_REQUIRE_SYSTEM_TESTS= $(LOWEST_PYTEST) -m 'not system and not slow' \
+		--ignore tests/api/test_typing.py --ignore tests/tooling/test_import_cycles.py
+	$(LOWEST_PYTEST) -m system tests/fleet/test_registry_contract.py
 
 # Installs, past releases, network namespaces, Redis. What this machine lacks is skipped.
 test-system: test-setup
@@ -80,6 +90,12 @@ $(VENV)/built: $(SOURCES) | $(BIN)/python
 $(VENV)/installed: $(VENV)/built
 	$(PIP) install --force-reinstall --no-deps $(VENV)/wheel/*.whl
 	$(PIP) install $(VENV)/wheel/*.whl
+	@touch $@
+
+$(LOWEST)/ready: pyproject.toml tools/requirements.py
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python tools/requirements.py --lowest $(subst +, ,$(TEST_NEEDS:$(VENV)/extra-%=%)) > $@.txt
+	$(subst $(BIN),$(LOWEST)/bin,$(PIP)) install -r $@.txt
 	@touch $@
 
 # The dependencies and the extras named after the dash, without building the package itself.
