@@ -16,6 +16,7 @@ from tickwire._engine.event_factory import EventFactory, Handle
 from tickwire._engine.remote import Remote
 from tickwire._engine.role import Role
 from tickwire._errors import ConfigError, NotConnected, UsageError
+from tickwire._runtime import interrupts
 from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.codec import Codec
 from tickwire_transports import NEVER, UNLIMITED, CloseReason, Connection, Reason
@@ -30,6 +31,8 @@ _CALLBACKS_PER_POLL: Final = 64
 _LONGEST_WAIT: Final = 0.25  # a signal that lands on another thread does not end the wait
 _NO_GAME: Final = EventFactory()
 _get_ident: Final[Callable[[], object]] = get_ident
+_pending_interrupt: Final = interrupts.pending
+_raise_pending_interrupt: Final[Callable[[], None]] = interrupts.raise_pending
 
 Wrapper = TypeVar("Wrapper", bound=DatagramSocket)
 
@@ -85,6 +88,7 @@ class Core(Context):
     def start(self, role: Role) -> None:
         self.role = role
         self.driver = self.runtime.drive(self)
+        interrupts.guard(self, self.lock)
 
     # Peers.
 
@@ -327,6 +331,8 @@ class Core(Context):
             if self._role_has_events:
                 self._report_role()
             self._transmit(now)
+            if self.events or _pending_interrupt:  # the events then stay, for the next poll
+                _raise_pending_interrupt()
             if self.events or now >= end or self.released:
                 events = self.events
                 self.events = []
@@ -357,8 +363,10 @@ class Core(Context):
                 self.wake_on_work(False)
 
     def _unlocked(self, pause: Callable[[float], None], seconds: float) -> None:
-        self.release()
         try:
+            self.release()
+            if _pending_interrupt:
+                _raise_pending_interrupt()
             pause(seconds)
         finally:
             self.acquire()
@@ -413,6 +421,7 @@ class Core(Context):
             self.callbacks.clear()
             self.endpoint.release()
             self.driver.close()
+            interrupts.unguard(self)
             if self._io is not None:
                 self._io.close()
 
