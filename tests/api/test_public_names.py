@@ -77,7 +77,7 @@ CLASSES = {
     "Peer": f"""{SENDS} id address transport user connected stats disconnect queued progress
         remote_time request stages drain route""",
     "Group": f"{SENDS} add discard",
-    "Call": "reply fail result",
+    "Call": "reply fail result done wait",
     "Attempt": "login address",
     "PeerStats": """rtt jitter loss bandwidth packets_sent packets_received packets_lost bytes_sent
         bytes_received bytes_resent bytes_redundant duplicates messages_sent messages_received

@@ -27,7 +27,7 @@ class Call:
         return f"<Call {self._request.number}, {'finished' if self._request.done else 'open'}>"
 
     @property
-    def _done(self) -> bool:
+    def done(self) -> bool:
         """Whether `result` is ready. Of the other end's request, whether it has been answered."""
         request = self._request
         if request.is_outgoing and not request.done and not self._core.driver.may_block:
@@ -76,7 +76,7 @@ class Call:
             raise RequestError(request.error)
         return request.reply
 
-    def _wait(self, timeout: float | None = None) -> Any:
+    def wait(self, timeout: float | None = None) -> Any:
         """Block until the request has finished, and return its `result`.
 
         Events that come meanwhile, and the call's `RequestFinished`, are kept for the next `poll`.
@@ -107,7 +107,7 @@ class Call:
             raise UsageError("Only the calls of tickwire.aio can be awaited. Use wait(), or poll.")
         with core.lock:
             request.requests.mark_awaited(request)
-        if not self._done:
+        if not self.done:
             check = request.requests.finish_early
             yield from core.driver.until_notified(request.listeners, check).__await__()
         return self.result()
