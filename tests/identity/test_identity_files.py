@@ -2,6 +2,7 @@ import base64
 import errno
 import hashlib
 import os
+import stat
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -69,18 +70,34 @@ def test_saving_never_loses_another_key(path):
 
 @pytest.mark.parametrize("hard_links", [True, False])
 def test_servers_that_start_together_share_one_identity(path, monkeypatch, hard_links):
-    barrier, link = threading.Barrier(4), os.link
+    barrier, fsync = threading.Barrier(4), os.fsync
 
-    def link_together(source, name):
-        barrier.wait(10)
-        if not hard_links:
-            raise OSError(errno.EPERM, "not supported")
-        link(source, name)
+    def finish_writing_together(descriptor):
+        if stat.S_ISREG(os.fstat(descriptor).st_mode):
+            barrier.wait(10)
+        fsync(descriptor)
 
-    monkeypatch.setattr(os, "link", link_together)
+    monkeypatch.setattr(os, "fsync", finish_writing_together)
+    if not hard_links:
+        monkeypatch.setattr(os, "link", refuse)
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(resolve_identity, [path] * 4)) == {tw.Identity.load(path)}
     assert list(path.parent.iterdir()) == [path]
+
+
+def refuse(*_):
+    raise OSError(errno.EPERM, "not permitted")
+
+
+def test_a_first_start_that_fails_without_hard_links_leaves_no_empty_file(path, monkeypatch):
+    """Windows refuses to replace a file that another first start is reading."""
+    with monkeypatch.context() as patch:
+        for call in ("link", "rename", "replace"):
+            patch.setattr(os, call, refuse)
+        with pytest.raises(tw.ConfigError, match="not permitted"):
+            resolve_identity(path)
+    assert list(path.parent.iterdir()) == []
+    assert resolve_identity(path) == tw.Identity.load(path)
 
 
 def test_a_full_disk_leaves_nothing_behind(path, monkeypatch):

@@ -16,6 +16,7 @@ import hashlib
 import os
 import re
 import stat
+import sys
 import time
 from collections.abc import Iterator
 
@@ -23,9 +24,13 @@ from tickwire._checks import refusal
 from tickwire._errors import ConfigError
 from tickwire_transports import printable
 
+if sys.platform != "win32":
+    import fcntl
+
 KEY_SIZE = 32
 
 _VERSION = 1
+_READ_RETRIES = 10 if sys.platform == "win32" else 0  # a file being renamed there cannot be opened
 _MAX_FILE_SIZE = 16 << 10
 _HEADER = re.compile(r"tickwire ([a-z][a-z -]{0,30}?) v([0-9]{1,6})(?: |$)")
 _BODY = re.compile(r"secret([0-9a-f]{64})check([0-9a-f]{8})")
@@ -72,11 +77,7 @@ def read_or_create_key(path: KeyPath, kind: str) -> bytes:
         with _as_config_error("write", name, kind):
             _create(name, _format(kind, os.urandom(KEY_SIZE)), replace=False)
     with _as_config_error("read", name, kind):
-        for _ in range(10):  # an empty file may be another process's claim: see _publish
-            if content := _read(name):
-                break
-            time.sleep(0.02)
-        return _parse(content, name, kind)
+        return _parse(_read(name), name, kind)
 
 
 def _file_name(path: object, kind: str) -> str:
@@ -159,6 +160,10 @@ def _parse(content: bytes, name: str, kind: str) -> bytes:
 def _read(name: str) -> bytes:
     if not stat.S_ISREG(os.stat(name).st_mode):  # opening a pipe would block
         raise OSError("it is a folder or a device, not a file")
+    for _ in range(_READ_RETRIES):
+        with contextlib.suppress(PermissionError), open(name, "rb") as file:
+            return file.read(_MAX_FILE_SIZE)
+        time.sleep(0.02)
     with open(name, "rb") as file:
         return file.read(_MAX_FILE_SIZE)
 
@@ -193,14 +198,24 @@ def _create(name: str, content: bytes, *, replace: bool) -> None:
 
 
 def _publish(temporary: str, name: str) -> None:
-    """Give the temporary file its name, or raise FileExistsError if the name is taken."""
+    """Give the temporary file its name in one step, or raise FileExistsError if that is taken."""
+    if sys.platform == "win32":
+        os.rename(temporary, name)  # which never replaces a file there
+        return
     try:
         os.link(temporary, name)
     except FileExistsError:
         raise
-    except OSError:  # no hard links, as on FAT: claim the name with an empty file first
-        open(name, "xb", opener=_owner_only).close()
-        os.replace(temporary, name)
+    except OSError:  # no hard links, as on FAT: take turns, as renaming would replace the file
+        folder = os.open(os.path.dirname(name), os.O_RDONLY)
+        try:
+            with contextlib.suppress(OSError):  # some network volumes have no locks either
+                fcntl.flock(folder, fcntl.LOCK_EX)
+            if os.path.exists(name):
+                raise FileExistsError(name) from None
+            os.rename(temporary, name)
+        finally:
+            os.close(folder)
 
 
 def _owner_only(name: str, flags: int) -> int:
