@@ -48,6 +48,8 @@ def has_compiler() -> bool:
 def should_compile() -> bool:
     if CHOICE == "0" or platform.python_implementation() != "CPython":
         return False
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):  # the C module's buffers rely on the GIL
+        return False
     if {"egg_info", "dist_info", "sdist"} & {*sys.argv} and "bdist_wheel" not in sys.argv:
         return False  # mypyc is slow, and its output has no place in an sdist
     # In an editable install, a compiled module would hide every later edit to its source.
@@ -66,7 +68,18 @@ def keep_docstrings(extensions: list[Extension]) -> None:
             source.write_text(entry.sub(lambda found: found[0] + docs[found[1]], text), "utf-8")
 
 
-def extensions() -> list[Extension]:
+def socket_module(target: str) -> Extension:
+    folder = Path("transports/tickwire_transports/net")
+    return Extension(
+        "tickwire_transports.net._batch",
+        [(folder / "_batch.c").as_posix()],
+        depends=[header.as_posix() for header in folder.glob("*.h")],
+        libraries=["ws2_32", "iphlpapi"] if target == "win32" else [],
+    )
+
+
+def extensions(target: str) -> list[Extension]:
+    """`target` is the `sys.platform` that they will run on."""
     if not should_compile():
         return []
     from mypyc.build import mypycify
@@ -75,7 +88,7 @@ def extensions() -> list[Extension]:
     sources += [f"transports/tickwire_transports/{name}.py" for name in TRANSPORTS]
     try:
         found: list[Extension] = mypycify(
-            ["--follow-imports=silent", "--cache-dir=build/mypy", *sources],
+            ["--follow-imports=silent", "--cache-dir=build/mypy", f"--platform={target}", *sources],
             opt_level="3",
             debug_level="0",
             group_name="tickwire_transports.compiled",
@@ -85,12 +98,12 @@ def extensions() -> list[Extension]:
             raise
         found = []
     keep_docstrings(found)
-    if sys.platform == "linux":
+    if target == "linux":
         for extension in found:  # calls between compiled functions then go direct
             flags = ["-fno-semantic-interposition", "-fno-plt"]
             extension.extra_compile_args = [*extension.extra_compile_args, *flags]
-        source = "transports/tickwire_transports/net/_batch.c"
-        found.append(Extension("tickwire_transports.net._batch", [source]))
+    if target in ("linux", "darwin", "win32"):
+        found.append(socket_module(target))
     return found
 
 
@@ -109,4 +122,5 @@ class AllOrNothing(build_ext):
             self.warn(f"tickwire will run interpreted, as it could not be compiled: {error}")
 
 
-setup(ext_modules=extensions(), cmdclass={"build_ext": AllOrNothing})
+if __name__ == "__main__":
+    setup(ext_modules=extensions(sys.platform), cmdclass={"build_ext": AllOrNothing})

@@ -1,3 +1,6 @@
+import socket
+from collections import defaultdict
+
 import pytest
 
 from tickwire_transports.net import udp
@@ -22,3 +25,22 @@ def bind(path):
     yield open_socket
     for sock in opened:
         sock.close()
+
+
+@pytest.fixture
+def faults(monkeypatch):
+    """Maps a socket method's name to a function of its arguments that gives an error, or None."""
+    faults = defaultdict(lambda: lambda *args: None)
+
+    def failing(name, real):
+        def method(self, *args):
+            if (fault := faults[name](*args)) is not None:
+                raise fault
+            return real(self, *args)
+
+        return method
+
+    names = ["__init__", "bind", "setsockopt", "recvfrom", "recvmsg", "sendto", "sendmsg"]
+    methods = {n: failing(n, real) for n in names if (real := getattr(socket.socket, n, None))}
+    monkeypatch.setattr(socket, "socket", type("FaultySocket", (socket.socket,), methods))
+    return faults

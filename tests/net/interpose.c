@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-int calls, refusal, clock_step;
+int calls, refusal, clock_step, resets;
 
 #define REFUSED (errno = refusal, -1)
 
@@ -18,6 +18,11 @@ int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags, struct
 int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags) {
     calls++;
     return refusal ? REFUSED : syscall(SYS_sendmmsg, fd, messages, count, flags);
+}
+
+ssize_t recvmsg(int fd, struct msghdr *message, int flags) {
+    if (resets && resets-- % 2) return errno = ECONNRESET, -1;
+    return syscall(SYS_recvmsg, fd, message, flags);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *time) {

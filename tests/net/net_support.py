@@ -1,9 +1,12 @@
 """Marks for the socket tests, and ways to wait for datagrams on loopback."""
 
 import socket
+import sys
 import time
 
 import pytest
+
+from tickwire_transports.net import udp
 
 
 def has_address(ip):
@@ -20,6 +23,10 @@ def has_address(ip):
 needs_ipv6 = pytest.mark.skipif(not has_address("::1"), reason="needs IPv6 on loopback")
 needs_second_ip = pytest.mark.skipif(not has_address("127.0.0.2"), reason="needs 127.0.0.2")
 only_c = pytest.mark.parametrize("path", ["c"], indirect=True)
+LINUX_CALLS = hasattr(udp, "BatchIo") and sys.modules[udp.BatchIo.__module__].LINUX
+linux_calls = pytest.mark.skipif(
+    not LINUX_CALLS, reason="needs the C module with Linux's own calls"
+)
 only_portable = pytest.mark.parametrize("path", ["portable"], indirect=True)
 
 

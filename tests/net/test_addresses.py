@@ -3,7 +3,7 @@ import socket
 import ifaddr
 import pytest
 
-from tickwire_transports.net import addresses
+from tickwire_transports.net import adapters, addresses
 
 
 @pytest.mark.parametrize(
@@ -14,13 +14,16 @@ from tickwire_transports.net import addresses
         ("::ffff:10.0.0.1", "10.0.0.1"),
         ("::ffff:a00:1", "10.0.0.1"),
         ("fe80::01%7", "fe80::1%7"),
-        ("fe80::1%0", "fe80::1"),
         ("2001:db8::1%7", "2001:db8::1"),
     ],
 )
 def test_a_literal_has_one_spelling(host, canonical):
     assert addresses.literal(host) == canonical
     assert addresses.resolve(host, 7) == [(canonical, 7)]
+
+
+def test_zone_zero_is_no_zone():
+    assert addresses.literal("fe80::1%0") == "fe80::1"
 
 
 @pytest.mark.parametrize(
@@ -82,7 +85,7 @@ def test_the_interfaces_include_loopback():
 
 
 @pytest.mark.parametrize(
-    ("adapters", "ipv6", "expected"),
+    ("listed", "ipv6", "expected"),
     [
         ({"docker0": "172.17.0.1/16", "wg0": "10.8.0.2/24", "eth0": "172.20.0.5/24"}, 0, "eth0"),
         (
@@ -98,11 +101,27 @@ def test_the_interfaces_include_loopback():
         ({"lo": "::1/128", "eth0": "10.0.0.7/24"}, 1, "lo"),
     ],
 )
-def test_the_lan_address_is_that_of_the_likeliest_adapter(monkeypatch, adapters, ipv6, expected):
+def test_the_lan_address_is_that_of_the_likeliest_adapter(monkeypatch, listed, ipv6, expected):
+    have_adapters(monkeypatch, listed)
+    assert addresses.lan_address(bool(ipv6)) == listed[expected].split("/")[0]
+
+
+def have_adapters(monkeypatch, listed, down=()):
     found = []
-    for name, network in adapters.items():
+    for index, (name, network) in enumerate(listed.items(), 1):
         ip, prefix = network.split("/")
-        entry = ifaddr.IP((ip, 0, 3) if ":" in ip else ip, int(prefix), name)
+        entry = ifaddr.IP((ip, 0, index) if ":" in ip else ip, int(prefix), name)
         found.append(ifaddr.Adapter(name, name, [entry]))
     monkeypatch.setattr(ifaddr, "get_adapters", lambda: found)
-    assert addresses.lan_address(bool(ipv6)) == adapters[expected].split("/")[0]
+    monkeypatch.setattr(adapters, "is_up", lambda name, index: name not in down)
+
+
+def test_an_adapter_that_is_down_is_passed_over(monkeypatch):
+    have_adapters(monkeypatch, {"Ethernet": "192.168.1.5/24", "Wi-Fi": "10.0.0.7/24"}, ["Ethernet"])
+    assert addresses.lan_address() == "10.0.0.7"
+
+
+def test_a_link_local_address_is_tried_on_each_link(monkeypatch):
+    listed = {"vmnet1": "fe80::a/64", "en0": "fe80::b/64", "en1": "fe80::c/64", "en2": "fd00::7/64"}
+    have_adapters(monkeypatch, listed, down=["en1"])
+    assert addresses.resolve("fe80::1", 7) == [("fe80::1%2", 7), ("fe80::1%1", 7)]

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from net_support import linux_calls
 
 from tickwire_transports.net import udp
 
@@ -52,7 +53,16 @@ def setting_the_wall_clock_ages_no_datagram(a, b):
         assert [age for _, _, age in b.receive(1) + b.receive(8)] == [0, 0]
 
 
-CASES = [
+def a_reset_between_datagrams_hides_none(a, b):
+    """Microsoft's page on `recvfrom`: WSAECONNRESET on UDP is about an earlier send."""
+    knob("refusal").value = errno.ENOSYS
+    a.send(SIZES, [b.address] * len(SIZES))
+    knob("resets").value = 30
+    assert [data for data, _, _ in b.receive(256)] == SIZES
+    assert knob("resets").value == 0
+
+
+LINUX_CASES = [
     an_empty_socket_a_lone_datagram_and_a_batch_cost_one_call_each,
     refused_batching_loses_nothing_and_is_not_tried_again,
     a_sandbox_that_forbids_batching_is_a_refusal_too,
@@ -60,8 +70,15 @@ CASES = [
 ]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD")
 @pytest.mark.parametrize("path", ["c"], indirect=True)
-@pytest.mark.parametrize("case", [case.__name__ for case in CASES])
+@pytest.mark.parametrize(
+    "case",
+    [
+        a_reset_between_datagrams_hides_none.__name__,
+        *(pytest.param(case.__name__, marks=linux_calls) for case in LINUX_CASES),
+    ],
+)
 def test_under_interposition(path, needs, tmp_path_factory, case):
     needs(shutil.which("cc"), "a C compiler")
     library = tmp_path_factory.getbasetemp() / "interpose.so"

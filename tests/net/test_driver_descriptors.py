@@ -97,6 +97,6 @@ async def test_an_event_loop_wakes(connect, monkeypatch, has_add_reader):
         await asyncio.to_thread(connect)
         assert isinstance(await anext(server), tw.Connected)
     for thread in threading.enumerate():
-        if thread.name == "tickwire-reader":
+        if thread.name == "tickwire-watcher":
             thread.join(TIMEOUT)
             assert not thread.is_alive()

@@ -11,7 +11,9 @@ import tracemalloc
 
 import pytest
 from net_support import (
+    LINUX_CALLS,
     collect,
+    linux_calls,
     needs_ipv6,
     needs_second_ip,
     only_c,
@@ -117,6 +119,7 @@ def test_a_bad_address_is_counted_and_stops_nothing(bind, kind):
 
 
 @only_c
+@linux_calls
 def test_an_address_that_the_kernel_finds_invalid_is_not_blamed_on_gso(bind):
     a, b = bind("0.0.0.0"), bind()
     before = a.fast_paths
@@ -159,7 +162,7 @@ def test_a_port_in_use_is_refused(bind, host):
     port = bind(host).address[1]
     with pytest.raises(OSError) as caught:
         bind(host, port)
-    assert caught.value.errno in (errno.EADDRINUSE, errno.EACCES)
+    assert caught.value.errno == errno.EADDRINUSE
 
 
 @linux
@@ -189,7 +192,6 @@ def test_a_dual_stack_socket_talks_to_both_families_unmapped(bind, host, ip):
     assert payloads(client, 3) == [b"pong"] * 3
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Python has no recvmsg on Windows")
 @pytest.mark.parametrize(
     ("host", "own", "dialled"),
     [
@@ -198,7 +200,9 @@ def test_a_dual_stack_socket_talks_to_both_families_unmapped(bind, host, ip):
         pytest.param("", "::1", "::1", marks=needs_ipv6),
     ],
 )
-def test_a_reply_leaves_from_the_address_that_was_dialled(bind, host, own, dialled):
+def test_a_reply_leaves_from_the_address_that_was_dialled(bind, path, host, own, dialled):
+    if (sys.platform, path) == ("win32", "portable"):
+        pytest.skip("Python has no recvmsg on Windows")
     server, client = bind(host, reply_source=True), bind(own)
     target = (dialled, server.address[1])
     client.send([b"ping"], [target])
@@ -253,15 +257,59 @@ def test_threads_on_separate_sockets_never_see_each_others_data(bind):
 
 def test_io_paths_say_what_is_in_use_and_why(path):
     found = {name: (used, why) for name, used, why in udp.io_paths()}
-    assert list(found) == ["batching", "GSO", "GRO", "timestamps", "socket buffer"]
+    assert list(found) == ["C module", "batching", "GSO", "GRO", "timestamps", "socket buffer"]
     assert "KiB granted" in found.pop("socket buffer")[1]
     if path == "portable":
-        assert set(found.values()) == {(False, "TICKWIRE_PORTABLE_IO is set")}
+        assert found["C module"] == (False, "TICKWIRE_PORTABLE_IO is set")
+        assert not any(used for used, _ in found.values())
     else:
-        assert found["batching"][0]
+        assert (found["C module"][0], found["batching"][0]) == (True, LINUX_CALLS)
 
 
 @only_c
+def test_a_busy_thread_gets_no_turn_while_datagrams_move(bind):
+    """Each turn that it got would cost the frame a switch interval, of 5 ms."""
+    a, b = bind(), bind()
+    sent = [bytes(size) for size in range(1, 41)]
+    turns, done = [], threading.Event()
+
+    def busy():
+        while not done.wait(0.0001):
+            turns.append(None)
+
+    thread = threading.Thread(target=busy)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(60)  # so that it runs only if the GIL is given up
+    try:
+        thread.start()
+        before, received = len(turns), 0
+        for _ in range(20):
+            send_to(a, b.address, sent)
+            received += len(b.receive(64))
+        assert (len(turns), received > 0) == (before, True)
+    finally:
+        sys.setswitchinterval(interval)
+        done.set()
+        thread.join()
+
+
+@only_c
+def test_a_source_that_cannot_be_one_falls_back_to_the_default(bind):
+    if LINUX_CALLS:
+        pytest.skip("Linux never names such a source")
+    a, b = bind("0.0.0.0"), bind()
+    a.send([b"x"], [(*b.address, "255.255.255.255")])
+    assert (payloads(b, 1), a.send_errors) == ([b"x"], 0)
+
+
+def test_the_reason_for_a_lost_datagram_is_kept(bind):
+    a, b = bind(), bind()
+    a.send([bytes(65_535), b"ok"], [b.address] * 2)
+    assert (a.send_errors, a.last_send_error) == (1, errno.EMSGSIZE)
+
+
+@only_c
+@linux_calls
 def test_age_is_the_time_spent_waiting(bind):
     a, b = bind(), bind()
     for _ in range(50):  # The kernel switches timestamps on a moment after it is first asked.
@@ -275,6 +323,7 @@ def test_age_is_the_time_spent_waiting(bind):
 
 
 @only_c
+@linux_calls
 def test_coalesced_runs_stay_near_the_limit(bind, needs):
     a, b = bind(), bind()
     needs({"GSO", "GRO"} <= a.fast_paths, "a kernel with UDP GSO and GRO")
@@ -284,6 +333,7 @@ def test_coalesced_runs_stay_near_the_limit(bind, needs):
 
 
 @only_c
+@linux_calls
 def test_a_refusal_of_gso_loses_nothing_and_is_remembered(bind, needs):
     a, b = bind(), bind()
     needs("GSO" in a.fast_paths, "a kernel with UDP GSO")
@@ -321,6 +371,7 @@ def test_a_finalizer_that_receives_cannot_corrupt_the_shared_buffers(bind):
 
 
 @only_c
+@linux
 def test_ever_new_addresses_do_not_grow_memory_without_bound(bind):
     a, b = bind("0.0.0.0"), bind()
 

@@ -4,7 +4,6 @@ import errno
 import selectors
 import socket
 import sys
-from collections import defaultdict
 
 import pytest
 from net_support import collect, needs_ipv6, only_portable, payloads, send_to
@@ -17,25 +16,6 @@ unix = pytest.mark.skipif(sys.platform == "win32", reason="Python has no sendmsg
 
 def error(name):
     return OSError(WINSOCK.get(name) or getattr(errno, name), name)
-
-
-@pytest.fixture
-def faults(monkeypatch):
-    """Maps a socket method's name to a function of its arguments that gives an error, or None."""
-    faults = defaultdict(lambda: lambda *args: None)
-
-    def failing(name, real):
-        def method(self, *args):
-            if (fault := faults[name](*args)) is not None:
-                raise fault
-            return real(self, *args)
-
-        return method
-
-    names = ["__init__", "bind", "setsockopt", "recvfrom", "recvmsg", "sendto", "sendmsg"]
-    methods = {n: failing(n, real) for n in names if (real := getattr(socket.socket, n, None))}
-    monkeypatch.setattr(socket, "socket", type("FaultySocket", (socket.socket,), methods))
-    return faults
 
 
 def in_turn(*names):
@@ -142,3 +122,22 @@ def test_buffers_step_down_to_what_macos_allows(faults, bind):
 def test_io_paths_report_a_machine_without_loopback(faults, path):
     faults["bind"] = in_turn("EADDRNOTAVAIL")
     assert {(used, "EADDRNOTAVAIL" in why) for _, used, why in udp.io_paths()} == {(False, True)}
+
+
+@needs_ipv6
+def test_on_macos_a_dual_stack_socket_still_sends_nearby(faults, bind):
+    """There IP_TTL is refused, and IPV6_UNICAST_HOPS sets the TTL of IPv4 as well: see that option
+    in `ip6_ctloutput`, in the BSD stack that macOS shares.
+    """
+    a, b = bind("::"), bind()
+    option = (socket.IPPROTO_IPV6, socket.IPV6_UNICAST_HOPS)
+    usual, limits = a.socket.getsockopt(*option), []
+
+    def refuse_ipv4_options(level, name, value):
+        limits.extend([value] if (level, name) == option else [])
+        return error("EINVAL") if level == socket.IPPROTO_IP else None
+
+    faults["setsockopt"] = refuse_ipv4_options
+    a.send_nearby(b"open", b.address, 3)
+    assert payloads(b, 1) == [b"open"]
+    assert limits == [3, usual if usual > 0 else 64]

@@ -146,7 +146,9 @@ def test_a_harmless_signal_does_not_end_a_wait(waiter):
         assert slept(waiter, 0.06) >= 0.055
 
 
-def test_on_windows_ctrl_c_is_noticed_though_it_interrupts_no_system_call(monkeypatch):
+def test_on_windows_ctrl_c_is_noticed_though_it_interrupts_no_system_call(path, monkeypatch):
+    if path == "c" and sys.platform != "win32":
+        pytest.skip("needs the C module's Windows code")
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
         waiter = Waiter([])

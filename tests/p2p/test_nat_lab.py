@@ -30,6 +30,7 @@ table ip home {
 ROUTERS = {
     "home": RULES % ("", FIREWALL),
     "home without a firewall": RULES % ("", ""),
+    "plain": "",
     "symmetric": RULES % ("fully-random", FIREWALL),
 }
 
@@ -84,12 +85,13 @@ class Lab:
         arguments = ("-m", "tickwire", "rendezvous", "--listen", f"{RENDEZVOUS_IP}:7700")
         return self.spawn(self.internet, *arguments).stdout.readline()
 
-    def router(self, kind):
-        """Its public address is 198.18.N.2, and its LAN is 192.168.1.0/24."""
+    def router(self, kind, upstream=None):
+        """Its outside address is 198.18.N.2, and its LAN is 192.168.1.0/24."""
+        upstream = upstream or self.internet
         router = self._namespace()
         net, port = f"198.18.{self._made}", f"to{self._made}"
         self.run(
-            self.internet,
+            upstream,
             f"ip link add {port} type veth peer name wan netns {router};"
             f"ip address add {net}.1/24 dev {port}; ip link set {port} up",
         )
@@ -101,6 +103,17 @@ class Lab:
             ROUTERS[kind],
         )
         return router
+
+    def carrier(self, distance):
+        """A carrier's NAT, with `distance` plain routers between it and the internet."""
+        chain = [self.internet]
+        for _ in range(distance):
+            chain.append(self.router("plain", chain[-1]))
+        nat = self.router("home without a firewall", chain[-1])
+        first = self._made - distance
+        for number, namespace in enumerate(chain[:-1], first):
+            self.run(namespace, f"ip route add 198.18.{self._made}.0/24 via 198.18.{number}.2")
+        return nat
 
     def player(self, router):
         machine = self._namespace()
@@ -150,6 +163,18 @@ def test_home_with_home_goes_direct(lab, kind):
         member.until("routes", ["direct"], timeout=3)
         assert member.state()["ips"][0].startswith("198.18.")
     check_talk(*members)
+
+
+@pytest.mark.parametrize("behind_carrier", ["host", "guest"])
+def test_a_home_behind_a_carriers_nat_goes_direct(lab, behind_carrier):
+    """That NAT remembers a packet that comes before its mapping, and then maps to another port."""
+    routers = [lab.router("home", lab.carrier(distance=3)), lab.router("home")]
+    host, guest = map(lab.player, routers if behind_carrier == "host" else reversed(routers))
+    invite = lab.rendezvous()
+    assert guest.join(host.host(rendezvous=invite), rendezvous=invite) == 1
+    for member in (host, guest):
+        member.until("routes", ["direct"], timeout=3)
+    check_talk(host, guest)
 
 
 @pytest.mark.parametrize("other", ["symmetric", "home"])

@@ -20,6 +20,7 @@ from tickwire_transports import (
     preload,
     printable,
 )
+from tickwire_transports.net import why_sends_fail
 
 _ATTEMPT_DELAY = 0.25
 _MAX_ADDRESSES = 16
@@ -126,7 +127,8 @@ class ClientRole(Role):
             self._fail(CloseReason(Reason.TIMEOUT, "The server did not answer the login in time."))
             return
         clues = [self._first_refusal, *(attempt.refusal_hint for attempt in self._attempts)]
-        self._fail(next(filter(None, clues), CloseReason(Reason.UNREACHABLE)))
+        silence = CloseReason(Reason.UNREACHABLE, why_sends_fail(self._core.socket))
+        self._fail(next(filter(None, clues), silence))
 
     def _fail(self, close_reason: CloseReason) -> None:
         if not self.settled():

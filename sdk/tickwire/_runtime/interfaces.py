@@ -75,6 +75,10 @@ class Driver:
         """
         raise NotImplementedError
 
+    def sleep_until(self, when: float) -> Awaitable[None]:
+        """Finishes at `when` on the core's clock, which on Windows is finer than the loop's."""
+        raise NotImplementedError
+
 
 class Runtime(Protocol):
     """A clock, sockets and a resolver: the real ones (blocking or asyncio), or simulated."""
@@ -89,8 +93,8 @@ class Runtime(Protocol):
 
     def allow_broadcast(self, socket: DatagramSocket) -> None: ...
 
-    def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address) -> None:
-        """Send with a low TTL, to open a mapping in the local NAT without reaching `address`."""
+    def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address, hops: int) -> None:
+        """Send with a low TTL, to open a mapping in a nearby NAT without reaching `address`."""
 
     def interfaces(self) -> list[Interface]:
         """Empty if the system hides them."""

@@ -19,7 +19,7 @@ import threading
 from tickwire._runtime.interfaces import Drivable
 from tickwire._runtime.system import System, start_thread
 from tickwire_transports import NEVER
-from tickwire_transports.net import Waker
+from tickwire_transports.net import Waker, select_precisely
 
 _CHECK_INTERVAL = 0.008
 _MIN_SLEEP = 0.002
@@ -131,8 +131,10 @@ class ServiceThread:
         if timers:
             seconds = min(seconds, timers[0][0] - System.clock())
         due = set()
+        select, seconds = self._selector.select, max(0.0, seconds)
+        pressing = seconds < _CHECK_INTERVAL  # such as pacing; precision costs CPU on Windows
         with contextlib.suppress(OSError):  # select() fails on a socket that has just been closed
-            for key, _ in self._selector.select(max(0.0, seconds)):
+            for key, _ in select_precisely(select, seconds) if pressing else select(seconds):
                 if key.data is None:
                     self._waker.clear()
                 else:

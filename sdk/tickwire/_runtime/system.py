@@ -43,9 +43,9 @@ class System:
         assert isinstance(socket, net.UdpSocket)
         socket.allow_broadcast()
 
-    def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address) -> None:
+    def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address, hops: int) -> None:
         assert isinstance(socket, net.UdpSocket)
-        socket.send_nearby(data, address)
+        socket.send_nearby(data, address, hops)
 
     def interfaces(self) -> list[net.Interface]:
         try:
@@ -54,9 +54,8 @@ class System:
             return []
 
     def resolve(self, host: str, port: int, done: Callable[[list[Address]], None]) -> None:
-        literal = net.literal(host)
-        if literal is not None:
-            done([(literal, port)])
+        if net.literal(host) is not None:
+            done(net.resolve(host, port))
             return
 
         def look_up() -> None:

@@ -68,7 +68,7 @@ class Asynchronous(Endpoint):
             due += period
             if due < core.time() - period:
                 due = core.time()
-            await asyncio.sleep(due - core.time())
+            await core.driver.sleep_until(due)
             now = core.time()
             yield Tick(self.poll(), now - last)
             last = now

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import math
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -10,8 +9,7 @@ from functools import partial
 from tickwire._errors import UsageError
 from tickwire._runtime.interfaces import Drivable, Driver
 from tickwire._runtime.system import System, open_cores
-from tickwire.aio._readers import watch
-from tickwire_transports import NEVER
+from tickwire.aio._watchers import watch
 
 
 class LoopRuntime(System):
@@ -31,17 +29,11 @@ class _LoopDriver(Driver):
     def __init__(self, core: Drivable, loop: asyncio.AbstractEventLoop) -> None:
         self._core = core
         self._loop = loop
-        self._timer: asyncio.TimerHandle | None = None
-        self._timer_at = NEVER
+        self._alarms: list[float] = []  # when each `sleep_until` ends
         self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
         self._checks: Counter[Callable[[], None]] = Counter()  # and how many wait on each
-        self._readers = watch(loop, core, self._run, self._fail)
+        self._watcher = watch(loop, core, self._run)
         open_cores.add(core)
-        self.wake()
-
-    def _fail(self, error: Exception) -> None:
-        """The game gets the error when it next asks for events."""
-        self._core.failure = error
         self.wake()
 
     def wait(self, timeout: float) -> None:
@@ -78,21 +70,12 @@ class _LoopDriver(Driver):
         core.wake_on_work(True)
         for check in list(self._checks):
             check()
+        now = core.time()  # read first, so that each alarm is either rung below or set again
         for future, done in list(self._waiters.items()):
             if not future.done() and done():
                 future.set_result(None)
-        deadline = core.deadline()
-        if deadline < self._timer_at:
-            if self._timer is not None:
-                self._timer.cancel()
-            self._timer_at = deadline
-            # uvloop rounds to the nearest millisecond, so a shorter delay would spin until due.
-            milliseconds = math.ceil(max(0.0, deadline - core.time()) * 1000)
-            self._timer = self._loop.call_later(milliseconds / 1000, self._handle_timer)
-
-    def _handle_timer(self) -> None:
-        self._timer, self._timer_at = None, NEVER
-        self._run()
+        if not core.released:
+            self._watcher.call_by(min([core.deadline(), *(t for t in self._alarms if t > now)]))
 
     async def until(self, done: Callable[[], object]) -> None:
         with self._core.lock:
@@ -120,13 +103,20 @@ class _LoopDriver(Driver):
             if not self._checks[check]:
                 del self._checks[check]
 
+    async def sleep_until(self, when: float) -> None:
+        core = self._core
+        if when > core.time() and not core.released:
+            self._alarms.append(when)
+            try:
+                self._watcher.call_by(when)
+                await self.until(lambda: core.time() >= when or core.released)
+            finally:
+                self._alarms.remove(when)
+        await asyncio.sleep(when - core.time())  # lets others run; once closed, it is the sleep
+
     def close(self) -> None:
         open_cores.discard(self._core)
-        self._readers.close()
-        if self._loop.is_closed():
-            return
-        if self._timer is not None:
-            self._timer.cancel()
+        self._watcher.close()
         self.wake()  # for whoever awaits the end
 
 

@@ -163,7 +163,7 @@ class VirtualHost:
     def allow_broadcast(self, socket: DatagramSocket) -> None:
         """Every simulated socket may broadcast."""
 
-    def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address) -> None:
+    def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address, hops: int) -> None:
         if self.nat is not None and self.online:
             self.nat.translate((self.ip, socket.address[1]), address, self.clock())
 

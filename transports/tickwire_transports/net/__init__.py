@@ -2,7 +2,6 @@
 
 from tickwire_transports.net.addresses import (
     Interface,
-    from_sockaddr,
     interfaces,
     is_loopback,
     lan_address,
@@ -11,13 +10,17 @@ from tickwire_transports.net.addresses import (
     resolve_one,
 )
 from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket, SocketWrapper
-from tickwire_transports.net.portable import MAX_DATAGRAM
 from tickwire_transports.net.simulator import SimulatedPath, SimulatedSocket
-from tickwire_transports.net.udp import UdpSocket, io_paths, open_shared, open_socket
-from tickwire_transports.net.waiter import Waiter, Waker
+from tickwire_transports.net.udp import (
+    UdpSocket,
+    io_paths,
+    open_shared,
+    open_socket,
+    why_sends_fail,
+)
+from tickwire_transports.net.waiter import Waiter, Waker, select_precisely
 
 __all__ = [
-    "MAX_DATAGRAM",
     "Arrival",
     "DatagramSocket",
     "Interface",
@@ -27,7 +30,6 @@ __all__ = [
     "UdpSocket",
     "Waiter",
     "Waker",
-    "from_sockaddr",
     "interfaces",
     "io_paths",
     "is_loopback",
@@ -37,4 +39,6 @@ __all__ = [
     "open_socket",
     "resolve",
     "resolve_one",
+    "select_precisely",
+    "why_sends_fail",
 ]

@@ -3,11 +3,15 @@ from typing import final
 
 from tickwire_transports.address import Address
 
+LINUX: int
+
 @final
 class Io:
     def __new__(cls, sock: socket.socket, /) -> Io: ...
     @property
     def send_errors(self) -> int: ...
+    @property
+    def last_send_error(self) -> int: ...
     @property
     def batching(self) -> bool: ...
     @property

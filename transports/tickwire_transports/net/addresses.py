@@ -95,7 +95,7 @@ def resolve(host: str, port: int) -> list[Address]:
     if not 0 <= port <= 65535:
         raise OSError(f"port {port} is not between 0 and 65535")
     if (ip := literal(host)) is not None:
-        return [(ip, port)]
+        return [(each, port) for each in _with_zones(ip)]
     if not host or "\0" in host:  # The resolver would answer for a different name.
         raise socket.gaierror(socket.EAI_NONAME, f"{host!r} is not a valid host name")
     try:
@@ -112,17 +112,32 @@ def resolve(host: str, port: int) -> list[Address]:
     return [address for turn in zip_longest(*families.values()) for address in turn if address]
 
 
+def _with_zones(ip: str) -> list[str]:
+    """A link-local IP with no zone may be on any of this machine's links, so each is tried."""
+    if "%" in ip or ":" not in ip or not ipaddress.ip_address(ip).is_link_local:
+        return [ip]
+    try:
+        own = sorted((each for each in interfaces() if "%" in each.ip), key=_lan_rank)
+    except OSError:
+        own = []
+    return list(dict.fromkeys(f"{ip}%{each.ip.partition('%')[2]}" for each in own)) or [ip]
+
+
 def resolve_one(host: str, port: int) -> Address:
     """`resolve` for a caller that cannot try several addresses. It prefers IPv4."""
     return min(resolve(host, port), key=lambda address: ":" in address[0])
 
 
 def interfaces() -> list[Interface]:
-    """This machine's addresses, loopback included. Raises OSError if the system hides them."""
+    """The addresses of the adapters that are up, loopback included. Raises OSError if hidden."""
     import ifaddr
+
+    from .adapters import is_up
 
     found = []
     for adapter in ifaddr.get_adapters():
+        if not is_up(adapter.name, adapter.index):
+            continue
         for entry in adapter.ips:
             ip = literal(entry.ip if isinstance(entry.ip, str) else f"{entry.ip[0]}%{entry.ip[2]}")
             if ip is not None:

@@ -20,7 +20,7 @@ _MAX_SKIPPED = 1024
 _CACHED_ADDRESSES = 16384
 
 # Python names this option only from 3.12.
-_IP_PKTINFO = 26 if sys.platform == "darwin" else 8
+_IP_PKTINFO = {"darwin": 26, "win32": 19}.get(sys.platform, 8)
 _IN_PKTINFO = struct.Struct("I4s4s")  # interface, local address, destination in the header
 _IN6_PKTINFO = struct.Struct("16sI")  # address, interface
 _SOURCE_REFUSED = (errno.EINVAL, errno.EADDRNOTAVAIL, errno.ENOPROTOOPT, errno.EOPNOTSUPP)
@@ -33,6 +33,7 @@ class Io:
 
     def __init__(self, sock: socket.socket, reply_source: bool) -> None:
         self.send_errors = 0
+        self.last_send_error = 0
         self._socket = sock
         self._family = int(sock.family)
         self._reply_source = reply_source
@@ -78,7 +79,10 @@ class Io:
                     self._socket.sendto(data, target)
                 else:
                     self._send_from(source, data, target)
-            except (OSError, ValueError, TypeError, OverflowError):
+            except OSError as error:
+                self.last_send_error = error.errno or 0
+                self.send_errors += 1
+            except (ValueError, TypeError, OverflowError):
                 self.send_errors += 1
 
     def _send_from(self, source: _Control, data: bytes, target: SockAddr) -> None:
@@ -95,12 +99,15 @@ class Io:
 
 def report_destinations(sock: socket.socket) -> bool:
     """Turns on PKTINFO, which gives each datagram's destination IP. Returns whether it worked."""
-    if sys.platform != "linux" and sys.platform != "darwin":
+    if sys.platform not in ("linux", "darwin", "win32"):
         return False
     options = [(int(socket.IPPROTO_IP), _IP_PKTINFO)]
     if sock.family == socket.AF_INET6:
         # Only IP_PKTINFO gives a usable source for answering a broadcast, so ask for both.
-        options.append((socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO))
+        if sys.platform == "win32":
+            options.append((socket.IPPROTO_IPV6, socket.IPV6_PKTINFO))
+        else:
+            options.append((socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO))
     granted = False
     for level, option in options:
         try:

@@ -1,4 +1,4 @@
-"""UDP sockets that move datagrams in batches, through `_batch` (C, Linux) or `portable`.
+"""UDP sockets that move datagrams in batches, through `_batch` (C) or `portable`.
 
 Both keep the same promises:
 
@@ -20,7 +20,7 @@ from tickwire_transports.address import Address
 
 from . import portable
 from .addresses import from_sockaddr, literal, to_sockaddr
-from .datagram_socket import Arrival
+from .datagram_socket import Arrival, DatagramSocket
 
 try:
     from ._batch import Io as BatchIo
@@ -31,7 +31,11 @@ else:
 
 BUFFER_SIZE = 4 * 1024 * 1024
 _MIN_BUFFER_SIZE = 128 * 1024
-_NEARBY_HOPS = 2
+_DEFAULT_HOPS = 64
+_LOCAL_NETWORK_REFUSED = (
+    "macOS refused to send. To reach machines on this network, allow the game in System Settings, "
+    "under Privacy & Security, Local Network."
+)
 
 
 class UdpSocket:
@@ -57,6 +61,11 @@ class UdpSocket:
         return self._io.send_errors
 
     @property
+    def last_send_error(self) -> int:
+        """The system's error number for the latest of them, or 0."""
+        return self._io.last_send_error
+
+    @property
     def fast_paths(self) -> frozenset[str]:
         """Which of "batching", "GSO", "GRO" and "timestamps" the system has not refused so far."""
         if isinstance(self._io, portable.Io):
@@ -66,19 +75,20 @@ class UdpSocket:
     def allow_broadcast(self) -> None:
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
 
-    def send_nearby(self, data: bytes, address: Address) -> None:
-        """Sends with a TTL of 2, to open a mapping in the local NAT without reaching the peer."""
-        if ":" in address[0]:
-            option = (int(socket.IPPROTO_IPV6), socket.IPV6_UNICAST_HOPS)
-        else:
-            option = (int(socket.IPPROTO_IP), socket.IP_TTL)
-        with contextlib.suppress(OSError):
-            usual = self.socket.getsockopt(*option)
-            self.socket.setsockopt(*option, _NEARBY_HOPS)
-            try:
-                self.send([data], [address])
-            finally:
-                self.socket.setsockopt(*option, usual)
+    def send_nearby(self, data: bytes, address: Address, hops: int) -> None:
+        """Sends with a TTL of `hops`, to open a mapping in a NAT without reaching the peer."""
+        options = [(int(socket.IPPROTO_IPV6), socket.IPV6_UNICAST_HOPS)]
+        if ":" not in address[0]:  # macOS refuses this on a dual-stack socket: the other sets both.
+            options.insert(0, (socket.IPPROTO_IP, socket.IP_TTL))
+        for option in options:
+            with contextlib.suppress(OSError):
+                usual = self.socket.getsockopt(*option)
+                self.socket.setsockopt(*option, hops)
+                try:
+                    self.send([data], [address])
+                finally:
+                    self.socket.setsockopt(*option, usual if usual > 0 else _DEFAULT_HOPS)
+                return
 
     def fileno(self) -> int:
         """The descriptor, or -1 once closed."""
@@ -86,16 +96,6 @@ class UdpSocket:
 
     def descriptors(self) -> list[int]:
         return [self.fileno()]
-
-    def put_back(self, data: bytes, address: Address) -> None:
-        """Have the next `receive` start with a datagram that somebody else took from the socket."""
-        later = self.receive
-
-        def receive(limit: int) -> list[Arrival]:
-            self.receive = later
-            return [(data, address, 0.0), *later(limit)]
-
-        self.receive = receive
 
     def close(self) -> None:
         """Closes the socket. From then on `receive`, `send` and `close` do nothing."""
@@ -107,7 +107,13 @@ def why_portable() -> str:
     """Why the C module is not in use, or "" if it is."""
     if os.environ.get("TICKWIRE_PORTABLE_IO", "") not in ("", "0"):
         return "TICKWIRE_PORTABLE_IO is set"
-    return _NOT_LOADED if sys.platform == "linux" else "only Linux has it"
+    return _NOT_LOADED
+
+
+def why_sends_fail(sock: DatagramSocket | None) -> str:
+    """Advice for a player whose system seems to be holding back this socket's datagrams, or ""."""
+    refused = isinstance(sock, UdpSocket) and sock.last_send_error == errno.EHOSTUNREACH
+    return _LOCAL_NETWORK_REFUSED if refused and sys.platform == "darwin" else ""
 
 
 def open_socket(host: str, port: int, *, reply_source: bool = False) -> UdpSocket:
@@ -142,7 +148,7 @@ def open_shared(port: int) -> UdpSocket:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         if sys.platform != "win32" and sys.platform != "linux":
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        sock.bind(("0.0.0.0", port))
+        _bind(sock, "0.0.0.0", port)
         return UdpSocket(sock, False)
     except BaseException:
         sock.close()
@@ -160,11 +166,22 @@ def _open(ip: str, port: int, reply_source: bool) -> UdpSocket:
             sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
         _enlarge_buffer(sock, socket.SO_RCVBUF)
         _enlarge_buffer(sock, socket.SO_SNDBUF)
+        if sys.platform == "win32" and why_portable():
+            reply_source = False  # Python has no recvmsg there.
         reporting = reply_source and ip in ("::", "0.0.0.0") and portable.report_destinations(sock)
-        sock.bind(to_sockaddr(ip, port, family))
+        _bind(sock, ip, port)
         return UdpSocket(sock, reporting)
     except BaseException:
         sock.close()
+        raise
+
+
+def _bind(sock: socket.socket, ip: str, port: int) -> None:
+    try:
+        sock.bind(to_sockaddr(ip, port, sock.family))
+    except PermissionError:
+        if sys.platform == "win32":  # It has no privileged ports: this one is in exclusive use.
+            raise OSError(errno.EADDRINUSE, "The port is in use, or reserved by Windows") from None
         raise
 
 
@@ -178,6 +195,7 @@ def _enlarge_buffer(sock: socket.socket, option: int) -> None:
         size //= 2
 
 
+_C_MODULE = "it keeps the GIL while it sends and receives, and its waits end on time"
 _FAST_PATHS = {
     "batching": "recvmmsg and sendmmsg move many datagrams in one system call",
     "GSO": "UDP_SEGMENT sends a run of datagrams as one",
@@ -198,9 +216,12 @@ def io_paths() -> list[tuple[str, bool, str]]:
             size = probe.socket.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
     except OSError as error:
         why = f"UDP does not work on loopback: {error}"
-        return [(name, False, why) for name in (*_FAST_PATHS, "socket buffer")]
+        return [(name, False, why) for name in ("C module", *_FAST_PATHS, "socket buffer")]
     why_not = why_portable() or "the kernel refused it"
-    paths = [
+    paths = [("C module", not why_portable(), why_portable() or _C_MODULE)]
+    if sys.platform != "linux":
+        why_not = "only Linux has it"
+    paths += [
         (name, name in working, benefit if name in working else why_not)
         for name, benefit in _FAST_PATHS.items()
     ]

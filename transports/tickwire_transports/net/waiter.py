@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Callable
 from types import BuiltinFunctionType
+from typing import TypeVar
 
 from .udp import why_portable
 
@@ -23,6 +24,28 @@ with contextlib.suppress(ImportError):
     from ._batch import Waiter as BatchWaiter
 
 _FD_SETSIZE = 1024
+_WINDOWS_TICK = 0.016
+_NAP = 0.001
+
+T = TypeVar("T")
+
+
+def select_precisely(select: Callable[[float], list[T]], seconds: float) -> list[T]:
+    """`select(seconds)`, but on time even on Windows.
+
+    A timeout there ends on the system's next tick, up to 15.6 ms late, whereas `time.sleep` has a
+    high-resolution timer. So the last tick is spent in short naps, with a look after each.
+    """
+    if sys.platform == "win32":
+        deadline = time.perf_counter() + seconds
+        while seconds > 0:
+            if ready := select(max(0.0, seconds - _WINDOWS_TICK)):
+                return ready
+            seconds = deadline - time.perf_counter()
+            if 0 < seconds <= _WINDOWS_TICK:
+                time.sleep(min(seconds, _NAP))
+                seconds = deadline - time.perf_counter()
+    return select(max(0.0, seconds))
 
 
 class Waker:
@@ -119,15 +142,18 @@ class _PortableWaiter:
 
     def wait(self, timeout: float | None) -> None:
         left = math.inf if timeout is None else max(0.0, timeout)
-        deadline = time.monotonic() + left
+        deadline = time.perf_counter() + left
         with self._waiting:
             while not self._closed:
-                ready = self._sleep(min(left, self._max_sleep))
+                last = left <= self._max_sleep
+                ready = (
+                    select_precisely(self._sleep, left) if last else self._sleep(self._max_sleep)
+                )
                 if self._watched[0] in ready:
                     self._waker.clear()
-                if ready or left <= self._max_sleep:
+                if ready or last:
                     return
-                left = max(0.0, deadline - time.monotonic())
+                left = max(0.0, deadline - time.perf_counter())
 
     def _sleep(self, seconds: float) -> list[int]:
         try:

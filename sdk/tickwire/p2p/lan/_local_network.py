@@ -1,14 +1,17 @@
 """This machine's own addresses and subnets, learnt from its interfaces and never from outside."""
 
+import logging
 from ipaddress import IPv4Network, ip_address
 
 from tickwire._engine.core import Core
 from tickwire.p2p.wire._messages import WireAddress
 from tickwire_transports import NEVER
-from tickwire_transports.net import Interface, is_loopback
+from tickwire_transports.net import Interface, is_loopback, why_sends_fail
 
 _CACHE_FOR = 0.5  # asking the system is slow on Windows
 _FAILING_FOR = 1.0  # how long a send error counts as an outage
+
+_log = logging.getLogger("tickwire")
 
 
 class LocalNetwork:
@@ -20,6 +23,7 @@ class LocalNetwork:
         self._listed_at = -NEVER
         self._send_errors = 0
         self._failed_at = -NEVER
+        self._warned = False
 
     def _external(self) -> list[Interface]:
         now = self._core.time()
@@ -59,6 +63,9 @@ class LocalNetwork:
 
     def broadcast(self, data: bytes, port: int) -> None:
         """Send on every subnet, this machine included; with no subnet, on loopback."""
+        if not self._warned and (advice := why_sends_fail(self._socket)):
+            self._warned = True
+            _log.warning("No game can be found on the LAN. %s", advice)
         ips = [str(each.broadcast_address) for each in self._subnets() if each.prefixlen < 31]
         for ip in ips or ["127.255.255.255"]:
             self._core.endpoint.send_datagram(data, (ip, port))

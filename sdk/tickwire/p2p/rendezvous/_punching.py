@@ -22,6 +22,11 @@ from tickwire_transports.net import is_loopback, literal
 # reaches a NAT that has no mapping for it yet.
 _OFFER, _ANSWER, _CONFIRM = range(3)
 
+# An opener must pass this end's NATs and stop short of the other's, and neither distance is known.
+# The first passes a home router. For a carrier's NAT beyond it, both ends then add a hop each tick,
+# so that each passes its own before the other end's openers get that far.
+_FIRST_HOPS, _LAST_HOPS = 2, 6
+
 _PINGS_PER_ROUND = 30  # to each candidate, one a tick
 _PINGS_FOR_LOCAL = 5  # further ones to the local candidates, once a public one has answered
 _ROUND_DELAYS = (5.0, 15.0, 45.0)  # before each further round
@@ -66,10 +71,10 @@ class HolePuncher:
             return None
         return Punch(step, public, self._network.addresses()[: messages.MAX_ADDRESSES])
 
-    def open_nat(self, address: Address) -> None:
-        """Make a mapping for `address` in this end's NAT, without reaching the other NAT."""
+    def open_nat(self, address: Address, hops: int) -> None:
+        """Make a mapping for `address` in each NAT that is fewer than `hops` routers away."""
         if not self.loopback:
-            self._core.runtime.send_nearby(self._socket, OPENER_DATAGRAM, address)
+            self._core.runtime.send_nearby(self._socket, OPENER_DATAGRAM, address, hops)
 
     def send(self, data: bytes, address: Address) -> None:
         self._core.endpoint.send_datagram(data, address)
@@ -99,6 +104,7 @@ class RouteSelector:
         self._local: list[Address] = []  # the other end's candidates
         self._public: list[Address] = []
         self._pings_left = 0
+        self._opener_hops: list[int] = []  # to send before the public candidate is pinged
         self._punch_quota = TokenBucket(1 / 15, 8)
         self._round_delays = list(_ROUND_DELAYS)
         self._round_at = now if connection.is_initiator else now + _ROUND_DELAYS[0]
@@ -119,7 +125,11 @@ class RouteSelector:
             return
         if self._pings_left:
             self._pings_left -= 1
-            for address in self._local + (self._public if self.relayed else []):
+            public = self._public if self.relayed else []
+            if public and self._opener_hops:
+                self._puncher.open_nat(public[0], self._opener_hops.pop(0))
+                public = []
+            for address in self._local + public:
                 if address != self._connection.address:
                     self._ping(address)
         rendezvous = self._puncher.rendezvous
@@ -162,9 +172,10 @@ class RouteSelector:
         self._public = [] if public is None or public in self._local else [public]
         if punch.step != _CONFIRM:
             if public is not None:
-                self._puncher.open_nat(public)
+                self._puncher.open_nat(public, _FIRST_HOPS)
             self._send_candidates(punch.step + 1, now)
         if punch.step != _OFFER:
+            self._opener_hops = [] if loopback else list(range(_FIRST_HOPS + 1, _LAST_HOPS + 1))
             self._pings_left = _PINGS_PER_ROUND
         elif self._round_at < now + _ROUND_DELAYS[0]:
             self._schedule_round(now)
