@@ -9,6 +9,7 @@ import pytest
 
 import tickwire as tw
 from support import KIB, MIB, RELIABLE, UNRELIABLE, check_sentence, noise, numbered, tight
+from tickwire._engine.rates import SendRates
 
 
 class Blob(msgspec.Struct):
@@ -216,3 +217,16 @@ def test_ctrl_c_in_a_later_peers_stage_leaves_no_hole(world):
         server.send(b"one", channel="lane")
     assert world.receive(first.client, 1) == world.receive(third.client, 1) == [b"one"]
     assert world.expect(second.client, tw.Disconnected).reason is tw.Reason.PROTOCOL_ERROR
+
+
+def test_an_exception_between_two_peers_leaves_no_hole(world, monkeypatch):
+    """Rates are interpreted in both builds, so a signal's handler could raise there."""
+    schema = tw.Schema("rated", messages=[tw.MessageType(Blob, max_rate=10)])
+    server = world.listen(schema=schema)
+    first, second, third = (world.join(server, schema=schema) for _ in range(3))
+    faults = [bytes, interrupt, bytes]
+    monkeypatch.setattr(SendRates, "spend", lambda *_: faults.pop(0)(b""))
+    with pytest.raises(KeyboardInterrupt):
+        server.send(Blob(b"one"))
+    assert world.receive(first.client, 1) == world.receive(third.client, 1) == [Blob(b"one")]
+    check_sentence(world.expect(second.client, tw.Disconnected).detail)

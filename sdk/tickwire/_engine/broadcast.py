@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Final
 
 from tickwire._engine.core import Core
-from tickwire._engine.outbox import DROPPED, STAGE_FAILED, TAKEN
+from tickwire._engine.outbox import CUT_SHORT, DROPPED, STAGE_FAILED, TAKEN, Outbox
 from tickwire._engine.remote import Remote
 from tickwire._errors import NotConnected, QueueFull
 from tickwire._schema.pipeline import SharedWork
@@ -46,23 +46,46 @@ def broadcast(
         if reliable:
             _check_total_buffer(core, encoded, shared, len(remotes))
         if shared is None:
-            return _queue(encoded, receipt, reliable, remotes)
+            return _queue(encoded, receipt, reliable, remotes, None, 0)
         return _stage_and_queue(encoded, receipt, reliable, shared, remotes)
 
 
-def _queue(message: Message, receipt: object, reliable: bool, remotes: list[Remote]) -> int:
+def _queue(
+    message: Message,
+    receipt: object,
+    reliable: bool,
+    remotes: list[Remote],
+    staged: list[Message | int] | None,
+    index: int,
+) -> int:
+    """Serve the peers from `index` on. An exception, as from a signal handler, strands none."""
     count = 0
-    for remote in remotes:
-        outbox = remote.outbox
-        if outbox.try_plain(message, receipt, reliable):
-            count += 1
-            continue
-        verdict = outbox.check(message, reliable)
-        if verdict == TAKEN:
-            count += outbox.queue(message, receipt)
-        else:
-            outbox.skip(message, receipt, verdict)
+    try:
+        while index < len(remotes):
+            outbox = remotes[index].outbox
+            if staged is not None:
+                count += _conclude(outbox, message, receipt, staged[index])
+            elif outbox.try_plain(message, receipt, reliable):
+                count += 1
+            else:
+                verdict = outbox.check(message, reliable)
+                count += _conclude(
+                    outbox, message, receipt, message if verdict == TAKEN else verdict
+                )
+            index += 1
+    except BaseException:
+        if index < len(remotes):
+            remotes[index].outbox.skip(message, None, CUT_SHORT)
+            _queue(message, receipt, reliable, remotes, staged, index + 1)
+        raise
     return count
+
+
+def _conclude(outbox: Outbox, message: Message, receipt: object, outcome: Message | int) -> int:
+    if isinstance(outcome, Message):
+        return outbox.queue(outcome, receipt)
+    outbox.skip(message, receipt, outcome)
+    return 0
 
 
 def _stage_and_queue(
@@ -74,31 +97,25 @@ def _stage_and_queue(
     interrupt: BaseException | None = None
     passed = False
     for remote in remotes:
-        verdict = remote.outbox.check(message, reliable)
-        if verdict != TAKEN:
-            outcomes.append(verdict)
-            continue
+        outcome: Message | int = STAGE_FAILED
         try:
-            staged = remote.outbox.stage(message, shared)
+            verdict = remote.outbox.check(message, reliable)
+            if verdict == TAKEN:
+                staged = remote.outbox.stage(message, shared)
+                passed = True
+                outcome = DROPPED if staged is None else staged
+            else:
+                outcome = verdict
         except Exception as error:
             failure = failure or error
-            outcomes.append(STAGE_FAILED)
         except BaseException as error:
             if not passed or shared.foreseen:
                 raise
             interrupt = error
-            outcomes.append(STAGE_FAILED)
-        else:
-            passed = True
-            outcomes.append(DROPPED if staged is None else staged)
+        outcomes.append(outcome)
     if failure is not None and not passed:
         raise failure
-    count = 0
-    for remote, outcome in zip(remotes, outcomes, strict=True):
-        if isinstance(outcome, Message):
-            count += remote.outbox.queue(outcome, receipt)
-        else:
-            remote.outbox.skip(message, receipt, outcome)
+    count = _queue(message, receipt, reliable, remotes, outcomes, 0)
     if failure is not None:
         _log.error("A stage failed for some of a broadcast's peers.", exc_info=failure)
     if interrupt is not None:

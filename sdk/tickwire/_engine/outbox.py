@@ -34,6 +34,7 @@ DROPPED: Final = 1  # its connection has ended, or a stage chose to drop the mes
 TOO_LARGE: Final = 2
 FULL: Final = 3
 STAGE_FAILED: Final = 4
+CUT_SHORT: Final = 5  # by an exception, so nobody knows whether it was queued
 
 
 class SendTarget:
@@ -67,7 +68,9 @@ class Outbox(SendTarget):
         context = self._context
         context.acquire()
         try:
-            return self.offer(encoded, receipt)
+            if self.try_plain(encoded, receipt, False):
+                return 1
+            return self._offer_in_steps(encoded, receipt, None)
         finally:
             context.release()
 
@@ -174,6 +177,8 @@ class Outbox(SendTarget):
                 f"A message of {len(message.data):,} bytes was sent to everyone, and this player's "
                 f"Config.max_message_size is only {self._connection.max_message_size:,}."
             )
+        elif verdict == CUT_SHORT:
+            detail = "An exception, such as one from a signal handler, cut a broadcast short."
         else:
             detail = (
                 f"A message was sent to everyone, and a stage of channel "
