@@ -81,3 +81,50 @@ def test_remote_time_tracks_the_other_clock_and_never_runs_backwards(world):
     assert readings == sorted(readings)
     assert client.server.remote_time() == pytest.approx(server.time(), abs=0.03)
     assert peer.remote_time() == pytest.approx(client.time(), abs=0.03)
+
+
+@pytest.mark.parametrize("clock_stops", [False, True], ids=["clock-runs", "clock-stops"])
+@pytest.mark.parametrize("traffic", ["idle", "up", "down"])
+@pytest.mark.parametrize("seconds", [1.3, 5])
+def test_remote_time_is_right_soon_after_a_sleep(
+    transport, direction, seconds, traffic, clock_stops
+):
+    with World(transport, tw.Link(latency=0.04), frame=0.02) as world:
+        pair = world.pair(config=tw.Config(background=False))
+        sleeper, _ = pair.ends(direction)
+        viewers = [(pair.client.server, pair.server), (pair.peer, pair.client)]
+        readings = []
+
+        def frame():
+            if traffic != "idle" and pair.ends(traffic)[0] in world.polled:
+                pair.way(traffic)[0].send_unreliable(b"state")
+
+        def check():
+            frame()
+            awake = world.time() - woke_at
+            readings.append([peer.remote_time() for peer, _ in viewers])
+            for peer, other in viewers:
+                must_stand_still = seconds if clock_stops and other is sleeper else 0
+                if awake > 2 + must_stand_still:
+                    assert peer.remote_time() == pytest.approx(other.time(), abs=0.025)
+
+        world.run(3.1, frame)
+        world.hosts[sleeper].online = False
+        with world.unpolled(sleeper):
+            world.run(seconds, frame)
+        if clock_stops:
+            sleeper._core.origin += seconds
+        world.hosts[sleeper].online = True
+        woke_at = world.time()
+        world.run(seconds + 4, check)
+        for clock in zip(*readings, strict=True):
+            assert list(clock) == sorted(clock)
+
+
+def test_a_long_queue_is_not_taken_for_a_sleep(world):
+    pair = late_joiner(world)
+    world.run(2)
+    world.hosts[pair.client].downlink = tw.Link(latency=1.5)
+    errors = []
+    world.run(5, lambda: errors.append(clock_error(pair)))
+    assert max(errors) < 0.02

@@ -142,3 +142,22 @@ def test_on_quic_the_ending_names_the_cause_and_the_cure(direction, mtu):
             assert "large packets" in ending.detail
             assert "rudp" in ending.detail
             check_sentence(ending.detail)
+
+
+def test_on_quic_a_failure_to_connect_names_the_cause_and_the_cure(direction):
+    with World("quic", WIDE) as world:
+        host = world.net.host(**{f"{direction}link": tw.Link(mtu=1100)})
+        failure = world.refusal(world.listen(), host=host)
+        assert failure.reason is tw.Reason.UNREACHABLE
+        assert "large packets" in failure.detail
+        assert "rudp" in failure.detail
+        check_sentence(failure.detail)
+
+
+def test_on_quic_a_dead_path_is_not_blamed_on_packet_size():
+    with World("quic", WIDE, frame=0.1) as world:
+        server, client, _ = world.pair(config=tw.Config(silence_timeout=None))
+        world.hosts[server].online = False
+        client.send_reliable(noise(20_000))
+        assert "large" not in world.expect(client, tw.Disconnected, 40).detail
+        assert "large" not in world.refusal(server).detail

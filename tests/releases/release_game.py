@@ -58,13 +58,13 @@ def authenticate(attempt):
     return {"login": attempt.login}
 
 
-def open_endpoint(opener, *arguments, schema="typed", lossy=False, **options):
+def open_endpoint(opener, *arguments, schema="typed", lossy=False, mtu=None, **options):
     """`opener` names the function of tickwire's that makes the endpoint."""
     if opener != "listen":
         options["wait"] = False  # the other end may be in this process, waiting to be polled
     if opener != "connect":
         options["authenticate"] = authenticate
-    config = tw.Config(simulate=BAD_LINK if lossy else None)
+    config = tw.Config(simulate=BAD_LINK if lossy else mtu and tw.Link(mtu=mtu))
     number = next(numbers)
     endpoints[number] = getattr(tw, opener)(*arguments, SCHEMAS[schema], config=config, **options)
     return number
@@ -129,3 +129,7 @@ def portable(value):
         case list():
             return [portable(item) for item in value]
     return value
+
+
+def packet_size(number, peer_id):
+    return find(number, peer_id).stats.packet_size

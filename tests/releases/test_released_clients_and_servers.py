@@ -1,7 +1,7 @@
 """A released client plays on today's server, and today's client on a released server."""
 
 import pytest
-from release_game import Chat
+from release_game import Chat, packet_size
 from release_match import check_traffic
 
 pytestmark = pytest.mark.system
@@ -42,6 +42,20 @@ def test_all_traffic_goes_both_ways(match, listen, join, lossy):
     check_traffic(match, client, client, server)
     check_traffic(match, peer, server, client)
     assert not lossy or client.packets_dropped() > 0
+
+
+@pytest.mark.parametrize("mtu", [1100, 550, None])
+def test_today_finds_the_packet_size_before_it_sends_to_a_release(match, sides, new, mtu):
+    server = match.open(sides[0], "listen", "127.0.0.1:0", schema="plain", mtu=mtu)
+    client = match.open(sides[1], "connect", server.invite(), schema="plain")
+    match.next(client, "Connected")
+    peer = server.peer(match.next(server, "Connected").peer)
+    sender, receiver = (peer, client) if sides[0] is new else (client.peer(0), server)
+    for size in 20_000, 1_000_000:
+        sender.send_reliable(bytes(size))
+        assert match.receive(receiver, 1) == [bytes(size)]
+    expected = {1100: 1024, 550: 512, None: 1200}[mtu]
+    match.until(lambda: sender.worker.call(packet_size, sender.number, sender.peer_id) == expected)
 
 
 def test_plain_values_go_both_ways(match, listen, join):

@@ -227,6 +227,9 @@ def _frame_seeds() -> list[bytes]:
         script(b"\x10" + whole, b"\x10" + _FRAMES[0]),
         script(b"\x50" + wire.streamed(whole), b"\x51\0" + wire.streamed(_FRAMES[0])),
         script(b"\0" + wire.fragment(CONTROL_LANE, 0, 200, 0, login.ljust(128))),
+        script(
+            *(b"\0" + wire.piece(9, index, 3, BYTE[packet_kinds.DATA] * 20) for index in (2, 0, 1))
+        ),
         script(b"\xbf\0" + wire.goodbye()),
     ]
 

@@ -57,6 +57,10 @@ def fragment(lane: int, number: int, size: int, index: int, chunk: bytes, step: 
     return frame(frames.FRAGMENT, lane, number, size, 0, step or len(chunk), index) + chunk
 
 
+def piece(number: int, index: int, count: int, data: bytes) -> bytes:
+    return BYTE[frames.PIECE] + varint(number) + BYTE[index] + BYTE[count] + data
+
+
 def goodbye() -> bytes:
     return write_goodbye(CloseReason(tw.Reason.CLOSED), 100)
 

@@ -35,10 +35,13 @@ class TransportEndpoint:
     Args:
         total_buffer: What all connections together may hold, in each direction.
         wake: Called once, after `wake_on_work(True)`, when there is work for a step.
+        seed: Makes the jitter of handshake retries repeatable.
     """
 
-    def __init__(self, total_buffer: int, wake: Callable[[], None]) -> None:
-        self._router = Router(total_buffer, wake)
+    def __init__(
+        self, total_buffer: int, wake: Callable[[], None], seed: int | None = None
+    ) -> None:
+        self._router = Router(total_buffer, wake, seed)
         self._stateless = StatelessResponder(self._router)
         self._responders: list[backends.Responder] = []
         self._intercept: Callable[[bytes, Address], bool] | None = None

@@ -6,6 +6,7 @@ earlier. If the deadline has moved later, the old entry fires and is put back fo
 
 from collections.abc import Callable
 from heapq import heappop, heappush
+from random import Random
 from typing import Final, final
 
 from tickwire_transports.address import Address
@@ -74,7 +75,9 @@ class RoutedConnection(Connection):
 
 @final
 class Router:
-    def __init__(self, total_buffer: int, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, total_buffer: int, wake: Callable[[], None], seed: int | None = None
+    ) -> None:
         self.sending = Budget(total_buffer)
         self.receiving = Budget(total_buffer)
         self.totals = Counters()
@@ -90,6 +93,7 @@ class Router:
         self.paced_until = 0.0  # the latest deadline that was set less than `_FRAME_TIME` ahead
         self.wake_wanted = False  # set by a driver that wants `wake` called when there is work
         self._wake = wake
+        self._random = Random(seed)
         self._routes: dict[bytes, RoutedConnection] = {}
         self._close_packets: dict[bytes, ClosePacket] = {}
         self._timers: list[tuple[float, int, object]] = []
@@ -99,6 +103,10 @@ class Router:
         if self.wake_wanted:
             self.wake_wanted = False
             self._wake()
+
+    def jitter(self, wait: float) -> float:
+        """About `wait`, so that a crowd that began together does not retry together."""
+        return wait * self._random.uniform(0.5, 1.5)
 
     def add(self, connection: RoutedConnection) -> None:
         self.connections[connection] = None

@@ -35,7 +35,7 @@ class Context:
         self.events: list[Handle] = []  # for the next poll to return
         self.closing = False
         self.released = False  # it has closed, and has let go of its socket
-        self.endpoint = TransportEndpoint(config.total_buffer, self._wake_driver)
+        self.endpoint = TransportEndpoint(config.total_buffer, self._wake_driver, runtime.seed())
 
     def time(self) -> float:
         return self._clock() - self.origin

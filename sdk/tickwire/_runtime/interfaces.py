@@ -112,7 +112,7 @@ class Runtime(Protocol):
         """This machine's IPv4 address on the LAN, or loopback."""
 
     def seed(self) -> int | None:
-        """The random seed for a `Config.simulate` link whose own is None."""
+        """A new seed for random choices that a simulated run must repeat, or else None."""
 
 
 class SimulatedHost(Protocol):

@@ -28,6 +28,9 @@ class Topology:
         self.scheduler = Scheduler()
         self.link = link
         self.rng = random.Random(seed)
+        self.seeds = random.Random(
+            f"seeds {seed}"
+        )  # apart, so a new endpoint shifts no link's luck
         self.hosts: dict[str, VirtualHost] = {}
         self.nats: dict[str, Nat[VirtualHost]] = {}
         self.paths: dict[tuple[VirtualHost, VirtualHost], SimulatedPath] = {}
@@ -185,7 +188,7 @@ class VirtualHost:
         return self.ip
 
     def seed(self) -> int:
-        return self.topology.rng.getrandbits(32)
+        return self.topology.seeds.getrandbits(32)
 
 
 def _literal(host: str) -> str | None:

@@ -1,6 +1,7 @@
 """Answers to packets for unknown connections, and stateless resets (RFC 9000 section 10.3)."""
 
 import hmac
+import os
 from collections.abc import Container
 
 from tickwire_transports.address import Address
@@ -12,6 +13,12 @@ from tickwire_transports.packet_kinds import DATA, LAST_DATA, RESET
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.wire import BYTE
+
+_ONLY_SMALL_PACKETS = CloseReason(
+    Reason.UNREACHABLE,
+    "The server is there, but does not answer QUIC: either the network drops large packets, or "
+    'the server does not offer it. Connect with transport="rudp".',
+)
 
 
 class StatelessResponder:
@@ -42,17 +49,26 @@ class StatelessResponder:
             router.send(BYTE[RESET] + self.credentials.reset_token(connection_id), address)
 
 
+def solicit_reset(connection: PacketConnection) -> None:
+    """Find out whether a server that ignores QUIC's large first packets answers a small one."""
+    connection.router.send(BYTE[DATA] + os.urandom(PACKET_OVERHEAD), connection.address)
+
+
 def accept_stateless_resets(router: Router) -> None:
-    """End a client's connection when its reset token arrives: the server has restarted."""
+    """End a client's connection when its reset token arrives: the server has restarted.
+
+    Before a QUIC handshake has ended, a reset can only be an answer to `solicit_reset`.
+    """
 
     def handle(data: bytes, address: Address, now: float) -> None:
         for connection in router.connections:
-            if (
-                isinstance(connection, PacketConnection)
-                and connection.is_initiator
-                and hmac.compare_digest(connection.reset_token, data[1:])
-            ):
+            if not isinstance(connection, PacketConnection) or not connection.is_initiator:
+                continue
+            if hmac.compare_digest(connection.reset_token, data[1:]):
                 connection.abort(CloseReason(Reason.RESET), now, False)
+                return
+            if connection.carrier and not connection.secured and connection.address == address:
+                connection.refusal_hint = connection.refusal_hint or _ONLY_SMALL_PACKETS
                 return
         router.refused.forged += 1
 

@@ -8,21 +8,31 @@ import os
 from collections.abc import Callable
 from typing import Final, final
 
+from aioquic.buffer import Buffer  # type: ignore[attr-defined]
 from aioquic.quic.events import HandshakeCompleted
+from aioquic.quic.packet import pull_quic_header
 
 from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.keys import derive
 from tickwire_transports.packet.connection import PacketConnection
+from tickwire_transports.packet.stateless import solicit_reset
 from tickwire_transports.pins import is_trusted
 from tickwire_transports.quic import tls
 from tickwire_transports.quic.streams import SECRET_SIZE, SendStreams
 from tickwire_transports.reasons import Reason
-from tickwire_transports.router import RUDP_ID_SIZE
+from tickwire_transports.router import QUIC_ID_SIZE, RUDP_ID_SIZE
 from tickwire_transports.wire import Malformed
 
 # These go into key derivations, so their spelling is part of the protocol.
 _INITIATOR_LABEL: Final = b"caller"
 _RESPONDER_LABEL: Final = b"answerer"
+
+_RESENDS_BEFORE_DOUBT: Final = 3
+
+
+def _has_token(datagram: bytes) -> bool:
+    """Whether it is an Initial that answers a Retry, which only a busy QUIC server sends."""
+    return len(pull_quic_header(Buffer(data=datagram), host_cid_length=QUIC_ID_SIZE).token) > 0
 
 
 @final
@@ -38,6 +48,7 @@ class QuicHandshake:
     ) -> None:
         self.has_secret = False
         self.flight: list[bytes] = []  # the initiator's latest datagrams, until it is secured
+        self._resends = 0
         self._connection = connection
         self._send_streams = send_streams
         self._pins = pins
@@ -47,6 +58,13 @@ class QuicHandshake:
         connection = self._connection
         for data in self.flight:
             connection.router.send(data, connection.address)
+        self._resends += 1
+        if (
+            self._resends >= _RESENDS_BEFORE_DOUBT
+            and self.flight
+            and not _has_token(self.flight[0])
+        ):
+            solicit_reset(connection)
 
     def handle_completed(self, event: HandshakeCompleted, now: float) -> None:
         connection = self._connection

@@ -44,14 +44,19 @@ class Pings:
         self._backoffs = self._ignored = self.sent_since_ack = 0
 
     def arm_probe(self, now: float) -> None:
-        """Start the probe timer if packets are in flight and it is not running."""
+        """Start the probe timer, if it is not running and packets are in flight.
+
+        An initiator's runs throughout its handshake (RFC 9002 section 6.2.2.1).
+        """
         connection = self._connection
-        if self._controller.sent_packets and self.probe_at == NEVER:
-            if connection.secured:
-                pto = connection.rtt.pto(True)
-                self.probe_at = now + min(pto * (2 << self._backoffs), max(pto, _MAX_PROBE_WAIT))
-            elif connection.is_initiator:
-                self.probe_at = now + _HANDSHAKE_RESEND_WAIT
+        if self.probe_at != NEVER:
+            return
+        if not connection.secured:
+            if connection.is_initiator:
+                self.probe_at = now + connection.router.jitter(_HANDSHAKE_RESEND_WAIT)
+        elif self._controller.sent_packets:
+            pto = connection.rtt.pto(True)
+            self.probe_at = now + min(pto * (2 << self._backoffs), max(pto, _MAX_PROBE_WAIT))
 
     def queue_probe(self, now: float) -> None:
         """Also ends a connection whose other end is alive, but never acknowledges over QUIC."""

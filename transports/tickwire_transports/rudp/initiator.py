@@ -76,7 +76,11 @@ class _Initiator:
         if now >= self._send_at:
             connection.router.send(self._packet, connection.address)
             self._sent_at = now
-            self._send_at = now + min(FIRST_RESEND_WAIT * 1.25**self._sends, _MAX_RESEND_WAIT)
+            wait = min(FIRST_RESEND_WAIT * 1.25**self._sends, _MAX_RESEND_WAIT)
+            # Only INIT is rationed, and a first resend that came early would spoil the RTT sample.
+            if not connection.secured and (self._sends or self._cookies):
+                wait = connection.router.jitter(wait)
+            self._send_at = now + wait
             self._sends = min(self._sends + 1, 16)
         return self._send_at
 
