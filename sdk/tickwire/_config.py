@@ -62,7 +62,8 @@ class Config:
         redundancy: Whether, on a lossy path, small reliable messages are repeated before they are
             known to be lost. It spends bandwidth to save a round trip.
         simulate: A bad path to apply to this endpoint's datagrams, in both directions.
-        packet_budget: The largest UDP payload sent, from 256 to 9,000. QUIC needs 1,200.
+        packet_budget: The largest UDP payload sent, from 256 to 9,000. QUIC needs 1,200. RUDP
+            goes on with smaller packets on a path that loses large ones.
         max_packets_per_flush: The longest burst of packets to one peer.
         max_message_size: The largest encoded message, up to 32 MiB. The lower of the two ends'
             values applies.

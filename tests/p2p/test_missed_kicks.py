@@ -1,6 +1,5 @@
 """A member who was offline when it was kicked learns why."""
 
-import pytest
 from p2p_support import peer_of
 
 import tickwire as tw

@@ -29,6 +29,8 @@ def test_forged_quic_handshakes_that_reserve_memory_stop_at_the_crowd():
 @pytest.mark.parametrize("size", [1100, 1150, 2000])
 def test_a_retry_with_a_huge_token_only_fails_the_attempt(size):
     def answer(datagram):
+        if len(datagram) < 1200:  # not QUIC: the client is asking whether small packets pass
+            return b"?"
         header = pull_quic_header(Buffer(data=datagram), host_cid_length=8)
         return encode_quic_retry(
             version=1,

@@ -27,7 +27,8 @@ from tickwire_transports.packet.goodbye import Goodbye, seal_close_packet, send_
 from tickwire_transports.packet.liveness import Liveness
 from tickwire_transports.packet.paths import TOKEN_SIZE, PathValidator
 from tickwire_transports.packet.pieces import Joiner
-from tickwire_transports.packet.protection import PACKET_OVERHEAD, Opener, Sealer
+from tickwire_transports.packet.probing import probe_path
+from tickwire_transports.packet.protection import Opener, Sealer
 from tickwire_transports.packet.timing import RemoteClock, RttEstimator
 from tickwire_transports.packet.transmitter import Transmitter
 from tickwire_transports.packet_kinds import (
@@ -45,7 +46,6 @@ from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
 _WORK_PER_STEP: Final = 1 << 16  # frames and messages, so that no peer can hold up the others
 _JOINS_PIECES: Final = 1  # a bit of the transport parameter `features`
-_STREAM_STALL: Final = 2.0  # seconds without an ack, after which QUIC's packet size is in doubt
 _NARROW_PATH: Final = (
     "The connection was lost: the network drops large packets, and QUIC cannot send smaller ones. "
     'Connect with transport="rudp", which can.'
@@ -408,7 +408,7 @@ class PacketConnection(BaseConnection):
         if transmitter is None or self.awaits_first_packet:
             return deadline
         if self.state != OPENING:
-            deadline = min(deadline, self._probe_path(transmitter, now))
+            deadline = min(deadline, probe_path(self, transmitter, self.rtt, self.congestion, now))
         if carrier is None:
             deadline = min(deadline, transmitter.transmit(now, 0, False))
         else:
@@ -422,29 +422,6 @@ class PacketConnection(BaseConnection):
         if self.state < OPEN:
             return min(deadline, self.liveness.ping_time())
         return min(deadline, min(self.liveness.deadline(), self._stall_deadline(pto)))
-
-    def _probe_path(self, transmitter: Transmitter, now: float) -> float:
-        """Check the packet size if it is in doubt. Returns when to be called again."""
-        mtu = transmitter.mtu
-        # If every packet vanishes, no ack comes to show that any is missing.
-        in_flight = transmitter.recovery.sent_packets
-        if in_flight and now > in_flight[0].sent_at + 2 * self.rtt.pto(False):
-            mtu.suspect(max(sent_packet.size for sent_packet in in_flight))
-        stall = self.sender.stall
-        stalled = stall.outstanding > 0 and now > stall.since + _STREAM_STALL
-        if stalled and self.carrier is not None and not mtu.narrow:
-            mtu.suspect(mtu.size)
-        if not mtu.needs_poll(now):
-            return mtu.deadline
-        size_before = mtu.size
-        for size in mtu.poll_probes(now, self.rtt.pto(True)):
-            mtu.handle_probe_sent(transmitter.sealer.number, size)
-            padding = BYTE[PING] * max(1, size - PACKET_OVERHEAD)
-            transmitter.send(DATA | URGENT, padding, self.address, whole=True)
-        if mtu.size < size_before:
-            self.congestion.restart()  # the losses were not congestion
-            transmitter.ping = True  # its ack shows which packets must be sent again
-        return mtu.deadline
 
     def start_closing(self, now: float, await_reply: bool) -> None:
         close_reason = self.close_reason
