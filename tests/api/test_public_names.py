@@ -20,7 +20,9 @@ SENDS = (
     "send_unreliable send_unreliable_sequenced"
 )
 ENDPOINT = f"{SENDS} poll flush close time stats simulator"
-SERVER = f"{ENDPOINT} address invite fingerprint peers group accepting kick connect_local advertise"
+SERVER = (
+    f"{ENDPOINT} address invite code fingerprint peers group accepting kick connect_local advertise"
+)
 SESSION = f"{ENDPOINT} code id connected host_id is_host peers group accepting kick advertise"
 CLIENT = f"{ENDPOINT} connected server id request"
 STAGE = "outgoing incoming changes_wire"
@@ -73,12 +75,12 @@ CLASSES = {
     "Client": CLIENT,
     "Session": SESSION,
     "Discovery": "poll close",
-    "Listing": "name info invite code players max_players compatible",
+    "Listing": "name info invite code players max_players compatible kind",
     "Peer": f"""{SENDS} id address transport user connected stats disconnect queued progress
         remote_time request stages drain route""",
     "Group": f"{SENDS} add discard",
     "Call": "reply fail result done wait",
-    "Attempt": "login address",
+    "Attempt": "login address relayed",
     "PeerStats": """rtt jitter loss bandwidth packets_sent packets_received packets_lost bytes_sent
         bytes_received bytes_resent bytes_redundant duplicates messages_sent messages_received
         dropped_on_send dropped_on_receive queued_bytes packet_size""",

@@ -1,5 +1,8 @@
 """A game loop around the members of a session, on a simulated network."""
 
+import re
+from pathlib import Path
+
 import tickwire as tw
 from support import World
 from tickwire._api.setup import runtime_of
@@ -9,6 +12,12 @@ from tickwire.p2p.rendezvous._node import Rendezvous
 NATS = ["full-cone", "restricted", "port-restricted", "symmetric"]
 CUT = tw.Link(loss=1.0)
 USUAL = tw.Link(latency=0.02)
+PAGE = Path(__file__).parents[2] / "docs" / "topics" / "p2p.md"
+
+
+def documented_route(one, other):
+    row = re.search(rf"^\| {one} \|(.*)\|$", PAGE.read_text(encoding="utf-8"), re.MULTILINE)
+    return row[1].split("|")[NATS.index(other)].strip()
 
 
 class Party(World):
@@ -52,6 +61,16 @@ class Party(World):
     def enter(self, code, schema=None, **options):
         """`code` may be a member whose session to join."""
         return self._open(tw.join_session, getattr(code, "code", code), schema, **options)
+
+    def serve(self, schema=None, **options):
+        """A server that has a code."""
+        return self._open(tw.listen, ":0", schema, **options)
+
+    def visit(self, server, schema=None, *, typed=None, host=None, nat=None, **options):
+        """Join a server by its code, or by what was `typed` for it. Returns the `Pair`."""
+        options.setdefault("rendezvous", self.invite or self.net.rendezvous())
+        host = host or self.net.host(nat=nat or self.nat)
+        return self.join(server, typed or server.code, schema=schema, host=host, **options)
 
     def turned_away(self, code, schema=None, **options):
         """The `ConnectError` that a blocking join, or with no `code` a host, must raise."""

@@ -116,7 +116,7 @@ class Stranger(Role):
                 lambda record, moved, now: self.records.append(self.rendezvous.sealed),
                 lambda ending, now: self.refusals.append(ending),
             )
-            self.rendezvous.tick(0.0, 0.0)
+            self.rendezvous.tick(0.0)
             party.until(lambda: self.records or self.refusals)
 
     def handle_opening(self, connection, now):

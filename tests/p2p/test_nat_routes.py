@@ -1,21 +1,12 @@
 """Which way members' datagrams go, and what happens when that changes."""
 
 import itertools
-import re
-from pathlib import Path
 
 import pytest
-from p2p_support import CUT, NATS, Party, peer_of
+from p2p_support import CUT, NATS, Party, documented_route, peer_of
 
 import tickwire as tw
 from support import RELIABLE, numbered
-
-PAGE = Path(__file__).parents[2] / "docs" / "topics" / "p2p.md"
-
-
-def documented_route(one, other):
-    row = re.search(rf"^\| {one} \|(.*)\|$", PAGE.read_text(encoding="utf-8"), re.MULTILINE)
-    return row[1].split("|")[NATS.index(other)].strip()
 
 
 @pytest.mark.once

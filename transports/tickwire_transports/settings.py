@@ -126,6 +126,7 @@ class Settings:
         self.max_message_size = max_message_size
         self.send_buffer = send_buffer
         self.total_buffer = total_buffer
+        self.relayed: Settings | None = None  # for a handshake that comes through a relay
 
         # At most half of a receive buffer is set aside as windows: one for each reliable lane, and
         # one for all unreliable messages. The rest is for window extensions.

@@ -10,7 +10,6 @@ from tickwire._engine import wiring
 from tickwire._engine.logins import Authenticate
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.schema import Schema
-from tickwire_transports import NEVER
 
 
 @final
@@ -42,10 +41,13 @@ def listen(
     identity: wiring.IdentitySource = None,
     authenticate: Authenticate | None = None,
     max_peers: int = 1024,
+    rendezvous: str | None = None,
+    relay_only: bool = False,
+    wait: bool = True,
     config: Config | None = None,
     network: setup.Simulated = None,
 ) -> Server:
-    """Start a server.
+    """Start a server. With a `rendezvous`, it blocks for up to `Config.connect_timeout`.
 
     Args:
         address: `"host:port"` or `(host, port)`. `":7777"` takes every IPv4 and IPv6 address, and
@@ -58,19 +60,28 @@ def listen(
         authenticate: Takes an `Attempt`, inside `poll`. It returns the `Peer.user`, or raises
             `Reject`. Any other exception is logged, and rejects without showing its text.
         max_peers: Further clients are refused with `Reason.FULL`.
+        rendezvous: The invite that `tickwire rendezvous` printed. The server then has a `code`, by
+            which players join it although it is behind a NAT.
+        relay_only: Never show the server's address to those who come by its code, and so never
+            connect to them directly.
+        wait: If False, return at once. A later `poll` yields `SessionStarted`, with the code, or
+            `ConnectFailed`, after which the server goes on without one.
         config: Timeouts, limits and the like.
         network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
 
     Raises:
         ConfigError: An argument, or the key file, cannot work.
+        ConnectError: The rendezvous refused or did not answer; `reason` and `detail` say why.
         ListenError: The address cannot be bound.
     """
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
-    return Server(
-        setup.Listening(
-            runtime, address, schema, transports, identity, authenticate, max_peers, config
-        )
-    )
+    arguments = (address, schema, transports, identity, authenticate, max_peers, config)
+    parts = setup.Listening(runtime, *arguments, rendezvous=rendezvous, relay_only=relay_only)
+    server = Server(parts)
+    if wait and parts.code_role is not None:
+        server._block_until(parts.code_role.settled)
+        server._conclude_listen()
+    return server
 
 
 def connect(
@@ -80,6 +91,8 @@ def connect(
     transport: str = "rudp",
     login: object = None,
     trust: setup.Trusted = None,
+    rendezvous: str | None = None,
+    relay_only: bool = False,
     wait: bool = True,
     config: Config | None = None,
     network: setup.Simulated = None,
@@ -88,12 +101,15 @@ def connect(
 
     Args:
         target: An invite, `"host:port"` or `(host, port)`. Every address of a name is tried.
+            With `rendezvous`, it may also be a server's code, as the player typed it.
         schema: The same as the server's.
-        transport: `"rudp"` or `"quic"`.
+        transport: `"rudp"` or `"quic"`. A join by code always uses RUDP.
         login: Bytes or a plain value, of at most 4,096 bytes, for the server's `authenticate`. It
             is sent only after the server has proved its identity.
         trust: Where `target` is no invite: a fingerprint, several, or `Trust.ANY`. Only a loopback
-            target may go without.
+            target, or a code, may go without: the rendezvous is then trusted to name the server.
+        rendezvous: The same as the server's.
+        relay_only: Never show this client's address to the server, and so never connect directly.
         wait: If False, return at once. A later `poll` yields `Connected` or `ConnectFailed`.
         config: Timeouts, limits and the like.
         network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
@@ -103,14 +119,10 @@ def connect(
         ConnectError: The attempt failed; its `reason` and `detail` say why.
     """
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
-    core, role = setup.dial(runtime, target, schema, transport, login, trust, config)
+    arguments = (target, schema, transport, login, trust, config)
+    core, role = setup.dial(runtime, *arguments, rendezvous=rendezvous, relay_only=relay_only)
     client = Client(core, role)
     if wait:
-        try:
-            with core.lock:
-                core.block(role.settled, NEVER)
-        except BaseException:
-            client._abandon()
-            raise
+        client._block_until(role.settled)
         client._conclude_connect()
     return client

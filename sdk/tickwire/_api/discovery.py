@@ -1,4 +1,4 @@
-"""Browsing the games on the local network."""
+"""Browsing the games on the local network, or at a rendezvous."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from tickwire._api import setup
 from tickwire._config import Config
 from tickwire._engine import wiring
 from tickwire._engine.core import Core
+from tickwire._errors import ConnectError
 from tickwire._runtime.interfaces import Runtime
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.codec import Codec
@@ -19,23 +20,35 @@ from tickwire.p2p.lan._listing import Listing
 class DiscoveryBase:
     __slots__ = ("_browser", "_core")
 
-    def __init__(self, runtime: Runtime, schema: Schema | None) -> None:
-        with wiring.as_listen_error():
-            from tickwire.p2p.lan._browser import Browser  # most games never load it
+    def __init__(self, runtime: Runtime, schema: Schema | None, rendezvous: str | None) -> None:
+        with wiring.as_listen_error():  # most games never load these
+            from tickwire.p2p.lan._browser import Browser
+            from tickwire.p2p.rendezvous._arguments import bind_to_reach
+            from tickwire.p2p.rendezvous._browser import PublicBrowser
 
         config = Config()
         codec = Codec(layout(schema), "client", config.max_message_size)
-        socket = wiring.bind(runtime, "0.0.0.0", 0, False)
+        node = setup.rendezvous_of(rendezvous, False, config)
+        if node is None:
+            socket = wiring.bind(runtime, "0.0.0.0", 0, False)
+        else:
+            socket = bind_to_reach(runtime, node)
         self._core = core = Core(runtime, socket, codec, config)
+        self._browser: Browser | PublicBrowser
         with wiring.starting(core):
-            runtime.allow_broadcast(socket)
-            self._browser = Browser(core)
+            if node is None:
+                runtime.allow_broadcast(socket)
+            self._browser = Browser(core) if node is None else PublicBrowser(core, node)
             core.start(self._browser)
 
     def _listings(self) -> list[Listing]:
         with self._core.lock:
             self._core.step()
-            return [] if self._core.closing else self._browser.listings()
+            if self._core.closing:
+                return []
+            if (failure := self._browser.failure) is not None:
+                raise ConnectError(failure.reason, failure.detail)
+            return self._browser.listings()
 
     def _close(self) -> None:
         with self._core.lock:
@@ -45,19 +58,24 @@ class DiscoveryBase:
 
 @final
 class Discovery(DiscoveryBase):
-    """Asks the local network for games twice a second, until it is closed. Made by `discover`."""
+    """Keeps a list of games up to date, until it is closed. Made by `discover`."""
 
     __slots__ = ()
 
     def poll(self, timeout: float = 0.0) -> list[Listing]:
-        """The games that have answered in the last 3 s, up to 1,024, in the order first heard.
+        """The games there are now. While there is none, it waits up to `timeout` seconds for one.
 
-        While there is none, it waits up to `timeout` seconds for one.
+        On a LAN, those that have answered in the last 3 s, up to 1,024, in the order first heard.
+        At a rendezvous, the newest 100, of which at most four are from one address; and none while
+        it does not answer, which is logged.
+
+        Raises:
+            ConnectError: The rendezvous is too old for listings, or is not the invite's.
         """
         timeout = checks.at_least("timeout", timeout, 0)
-        core = self._core
+        core, browser = self._core, self._browser
         with core.lock:
-            core.block(lambda: core.closing or self._browser.listings(), timeout)
+            core.block(lambda: core.closing or browser.failure or browser.listings(), timeout)
             return self._listings()
 
     def close(self) -> None:
@@ -71,15 +89,18 @@ class Discovery(DiscoveryBase):
         self.close()
 
 
-def discover(schema: Schema | None = None, *, network: setup.Simulated = None) -> Discovery:
+def discover(
+    schema: Schema | None = None, *, rendezvous: str | None = None, network: setup.Simulated = None
+) -> Discovery:
     """Look for the servers and sessions that `advertise` on this machine's IPv4 subnets.
 
     Args:
         schema: Decides each listing's `compatible`.
+        rendezvous: Look there instead, for the public games whose schema has the same name.
         network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
 
     Raises:
         ConfigError: An argument cannot work.
         ListenError: No socket can be opened.
     """
-    return Discovery(setup.runtime_of(network, BLOCKING_RUNTIME), schema)
+    return Discovery(setup.runtime_of(network, BLOCKING_RUNTIME), schema, rendezvous)

@@ -1,6 +1,7 @@
 """What servers and clients have in common with their asyncio forms."""
 
 import threading
+from collections.abc import Callable
 from typing import Self
 
 from tickwire import _checks as checks
@@ -16,7 +17,7 @@ from tickwire._engine.client import ClientRole
 from tickwire._engine.core import Core
 from tickwire._errors import ConnectError, NotConnected
 from tickwire._identity.invites import format_invite
-from tickwire_transports import CloseReason, Reason
+from tickwire_transports import NEVER, CloseReason, Reason
 
 
 class Endpoint:
@@ -98,6 +99,15 @@ class Blocking(Endpoint):
                     core.block(lambda: core.released, 1.0)
             return core.all_acknowledged()
 
+    def _block_until(self, settled: Callable[[], bool]) -> None:
+        """Wait for the outcome of opening the endpoint. An interruption closes it."""
+        try:
+            with self._core.lock:
+                self._core.block(settled, NEVER)
+        except BaseException:
+            self._abandon()
+            raise
+
     def __enter__(self) -> Self:
         return self
 
@@ -124,6 +134,12 @@ class ServerBase(Endpoint, Broadcasts):
     def fingerprint(self) -> str:
         """What clients pin the server's identity by, on both transports."""
         return self._parts.fingerprint
+
+    @property
+    def code(self) -> str | None:
+        """What players pass to `connect`, with the same `rendezvous`. None if it has none (yet)."""
+        role = self._parts.code_role
+        return None if role is None else role.code
 
     @property
     def peers(self) -> list[Peer]:
@@ -166,16 +182,31 @@ class ServerBase(Endpoint, Broadcasts):
         with self._core.lock:
             remote.kick(CloseReason(Reason.KICKED, detail))
 
-    def advertise(self, name: str | None, info: object = None) -> None:
+    def advertise(self, name: str | None, info: object = None, *, public: bool = False) -> None:
         """Show the server, with its invite, to `discover` on local subnets. Never blocks.
 
         Calling again updates the listing, and `advertise(None)` stops it.
 
+        With `public`, it is also listed at its rendezvous, where anybody can read its code. The
+        listing holds no address, but whoever is admitted learns the server's, unless either end is
+        `relay_only`.
+
         Raises:
-            ConfigError: `info` is not a plain value, or with `name` takes over 512 bytes.
+            ConfigError: `info` is not a plain value, or with `name` takes over 512 bytes. Or
+                `public` is set, and there is no rendezvous, or it is too old.
             ListenError: Another program holds the discovery port.
         """
-        self._parts.advertise(name, info)
+        self._parts.advertise(name, info, public)
+
+    def _conclude_listen(self) -> None:
+        """Finish a wait for a code, which has settled."""
+        role = self._parts.code_role
+        assert role is not None
+        if role.failure is not None:
+            self._abandon()
+            raise ConnectError(role.failure.reason, role.failure.detail, role.failure.code)
+        with self._core.lock:
+            role.report(self._core.events)
 
     def _connect_local(self, login: object) -> tuple[Core, ClientRole]:
         with self._core.lock:

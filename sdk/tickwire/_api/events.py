@@ -96,7 +96,7 @@ class RequestFinished(Struct, frozen=True):
 
 @final
 class SessionStarted(Struct, frozen=True):
-    """This member is in a P2P session, which others join with `code`."""
+    """This member is in a P2P session, or this server has its code. Others join with `code`."""
 
     code: str
 
@@ -118,7 +118,7 @@ class HostChanged(Struct, frozen=True):
 
 @final
 class RouteChanged(Struct, frozen=True):
-    """The link to a P2P member has moved to a direct path, or back to the relay."""
+    """A connection that was made by a code has moved to a direct path, or back to the relay."""
 
     peer: Peer
     route: Literal["direct", "relay"]

@@ -68,7 +68,7 @@ class Peer(Sends):
 
     @property
     def route(self) -> Literal["direct", "relay"]:
-        """How this end's datagrams reach it, as of the last `RouteChanged`. Only P2P relays."""
+        """How this end's datagrams reach it, as of the last `RouteChanged`. Only codes relay."""
         return self._remote.route
 
     @property

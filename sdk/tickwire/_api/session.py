@@ -110,18 +110,23 @@ class SessionBase(Endpoint, Broadcasts):
             self._require_host("kick")
             self._member.kick(remote, detail)
 
-    def advertise(self, name: str | None, info: object = None) -> None:
+    def advertise(self, name: str | None, info: object = None, *, public: bool = False) -> None:
         """Show the session, with its code, to `discover` on local subnets. Never blocks.
 
         Any member may call it, and answers while it is the host. Calling again updates the
         listing, and `advertise(None)` stops it.
 
+        With `public`, it is also listed at its rendezvous, where anybody can read its code. The
+        listing holds no address, but whoever is admitted learns those of the members who are not
+        `relay_only`.
+
         Raises:
-            ConfigError: `info` is not a plain value, or with `name` takes over 512 bytes.
+            ConfigError: `info` is not a plain value, or with `name` takes over 512 bytes. Or
+                `public` is set, and there is no rendezvous, or it is too old.
             ListenError: Another program holds the discovery port.
         """
         with self._core.lock:
-            self._member.beacon.advertise(name, info)
+            self._member.beacon.advertise(name, info, public)
 
     def _require_host(self, action: str) -> None:
         if not self._view().is_host:

@@ -1,6 +1,7 @@
 """Checks the arguments of `listen` and `connect`, and puts a core together for each."""
 
 import logging
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -25,19 +26,21 @@ from tickwire._engine.wiring import (
 )
 from tickwire._errors import ConfigError
 from tickwire._identity.identity import Trust, resolve_identity, signing_key
-from tickwire._identity.invites import parse_bind, parse_target
+from tickwire._identity.invites import Target, parse_bind, parse_target, read_trust
 from tickwire._runtime.interfaces import Runtime, SimulatedHost
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import Schema, layout
 from tickwire_transports import SMALLEST_PACKET_BUDGET, Credentials
 
 if TYPE_CHECKING:
-    from tickwire.p2p.lan._beacon import Beacon
+    from tickwire.p2p.by_code._server import CodeServerRole
+    from tickwire.p2p.rendezvous._advertiser import Advertiser
 
 Trusted: TypeAlias = str | Iterable[str] | Trust | None
 Simulated: TypeAlias = SimulatedHost | None
 
 BOTH = ("rudp", "quic")
+_LIKE_A_CODE = re.compile(r"\s*[0-9A-Za-z]{4}-[0-9A-Za-z]{4}\s*")
 
 _log = logging.getLogger("tickwire")
 
@@ -62,6 +65,15 @@ def _transport(what: str, name: object, config: Config) -> str:
     return transport
 
 
+def rendezvous_of(invite: str | None, relay_only: bool, config: Config) -> Target | None:
+    """Checks `rendezvous=` and `relay_only=`. Without a rendezvous, it loads nothing."""
+    if invite is None and relay_only is False:
+        return None
+    with as_listen_error():
+        from tickwire.p2p.rendezvous._arguments import read_rendezvous
+    return read_rendezvous(invite, relay_only, config)
+
+
 class Listening:
     """A server's parts."""
 
@@ -76,8 +88,12 @@ class Listening:
         max_peers: int,
         config: Config | None,
         logins: type[Logins] = Logins,
+        *,
+        rendezvous: str | None,
+        relay_only: bool,
     ) -> None:
         config = checked_config(config)
+        target = rendezvous_of(rendezvous, relay_only, config)
         host, port = parse_bind(address)
         codec = Codec(layout(schema), "server", config.max_message_size)
         listed = (
@@ -89,35 +105,49 @@ class Listening:
         names = {_transport("Each of transports", name, config) for name in listed}
         if not names:
             raise ConfigError('transports is empty. Name "rudp", "quic" or both.')
+        if target is not None and "rudp" not in names:
+            raise ConfigError('Joins by code use RUDP. Add "rudp" to transports.')
         max_peers = checks.integer("max_peers", max_peers, 1)
         check_authenticate(authenticate, logins is not Logins)
         key = signing_key(resolve_identity(identity))
 
         load_transports(names)
         socket = bind(runtime, host, port, True)
-        self._beacon: Beacon | None = None
+        self._advertiser: Advertiser | None = None
+        self.code_role: CodeServerRole | None = None  # `role`, if it has a rendezvous
         self.address: tuple[str, int] = (socket.address[0], socket.address[1])
         self.settings = settings_for(config, codec.layout, max_peers, config.retry)
         self.core = Core(runtime, socket, codec, config, PUBLIC_EVENTS)
         with starting(self.core):
             credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
             self.fingerprint = credentials.fingerprint
-            self.role = ServerRole(self.core, authenticate, max_peers, logins)
+            arguments = (self.core, authenticate, max_peers, logins)
+            if target is None:
+                self.role = ServerRole(*arguments)
+            else:
+                from tickwire.p2p.by_code import _routes, _server
+
+                self.role = self.code_role = _server.CodeServerRole(
+                    *arguments, credentials, target, relay_only
+                )
+                self.settings.relayed = _routes.relayed_settings(self.core, max_peers)
             self.core.endpoint.listen(names, self.settings, credentials)
             self.core.start(self.role)
 
-    def advertise(self, name: object, info: object) -> None:
-        with as_listen_error():
-            from tickwire.p2p.lan._beacon import Beacon, Game  # most games never load it
+    def advertise(self, name: object, info: object, public: object) -> None:
+        with as_listen_error():  # most games never load these
+            from tickwire.p2p.lan._beacon import Game
+            from tickwire.p2p.rendezvous._advertiser import Advertiser
 
         def describe() -> Game:
             return Game(self.fingerprint, len(self.core.connected), self.role.max_peers)
 
         with self.core.lock:
-            if self._beacon is None:
-                self._beacon = Beacon(self.core, describe)
-                self.role.on_close.append(self._beacon.close)
-            self._beacon.advertise(name, info)
+            if self._advertiser is None:
+                rendezvous = None if self.code_role is None else self.code_role.rendezvous
+                self._advertiser = Advertiser(self.core, describe, rendezvous)
+                self.role.on_close.append(self._advertiser.close)
+            self._advertiser.advertise(name, info, public)
 
     def connect_local(self, login: object) -> tuple[Core, ClientRole]:
         host = self.core
@@ -135,6 +165,24 @@ class Listening:
         return core, role
 
 
+def _code_in(target: object, has_rendezvous: bool, relay_only: bool) -> str | None:
+    """The code that `connect` was given, or None if it was given an invite or an address."""
+    if not has_rendezvous:
+        if isinstance(target, str) and _LIKE_A_CODE.fullmatch(target):
+            raise ConfigError(
+                f"{checks.shown(target)} looks like a code. Pass rendezvous= with a server's, or "
+                "give a session's to join_session()."
+            )
+        return None
+    from tickwire.p2p.wire._codes import is_address, read_code
+
+    if not is_address(target):
+        return read_code(target)
+    if relay_only:
+        raise ConfigError("relay_only needs a code: an invite or an address is dialled directly.")
+    return None
+
+
 def dial(
     runtime: Runtime,
     target: HostPort,
@@ -143,12 +191,28 @@ def dial(
     login: object,
     trust: Trusted,
     config: Config | None,
+    *,
+    rendezvous: str | None,
+    relay_only: bool,
 ) -> tuple[Core, ClientRole]:
     config = checked_config(config)
-    server = parse_target(target, trust)
+    node = rendezvous_of(rendezvous, relay_only, config)
+    code = _code_in(target, node is not None, relay_only)
     codec = Codec(layout(schema), "client", config.max_message_size)
     transport = _transport("transport", transport, config)
     hello = greetings.hello(codec.layout.fingerprint, login)
+    if node is not None and code is not None:
+        with as_listen_error():
+            from tickwire.p2p.by_code._client import CodeClientRole
+            from tickwire.p2p.rendezvous._arguments import bind_to_reach
+        pins = read_trust(trust)
+        core = Core(runtime, bind_to_reach(runtime, node), codec, config, PUBLIC_EVENTS)
+        with starting(core):
+            by_code = CodeClientRole(core, hello, code, pins, node, relay_only)
+            core.start(by_code)
+            core.step()
+        return core, by_code
+    server = parse_target(target, trust)
     load_transports([transport])
     core = Core(runtime, bind_for_dialling(runtime, server.host), codec, config, PUBLIC_EVENTS)
     with starting(core):

@@ -11,7 +11,7 @@ from tickwire import _checks as checks
 from tickwire._engine import greetings
 from tickwire._engine.core import Core
 from tickwire._errors import ConfigError, Reject, UsageError
-from tickwire_transports import OPENING, CloseReason, Connection, Reason, printable
+from tickwire_transports import OPENING, CloseReason, Connection, Reason, RelayAddress, printable
 
 _MISMATCH_LINGER = 5.0
 
@@ -26,10 +26,12 @@ class Attempt:
     Attributes:
         login: What the client passed as `login`: bytes, or a plain value. Trust none of it.
         address: The client's `(ip, port)`, at which it has proved that it can be reached.
+        relayed: It came by a code, so `address` is the relay's, and is no use for bans.
     """
 
     login: Any = field(repr=False)
     address: tuple[str, int]
+    relayed: bool = False
 
 
 Authenticate = Callable[[Attempt], Any]
@@ -81,7 +83,8 @@ class Logins:
             hello = greetings.read(greeting, greetings.Hello)
             if hello is None:
                 raise ValueError("not a greeting")
-            attempt = Attempt(hello.read_login(), (connection.address[0], connection.address[1]))
+            address = connection.address
+            attempt = Attempt(hello.read_login(), address[:2], isinstance(address, RelayAddress))
         except ValueError:
             unreadable = CloseReason(Reason.PROTOCOL_ERROR, "The login could not be read.")
             connection.abort(unreadable, now)

@@ -14,7 +14,15 @@ from tickwire._engine.outbox import Outbox
 from tickwire._engine.requests import Request, Requests
 from tickwire._schema.codec import Invalid
 from tickwire._schema.pipeline import Pipelines
-from tickwire_transports import INTERRUPTED, NO_EVENT, CloseReason, Connection, Reason, printable
+from tickwire_transports import (
+    INTERRUPTED,
+    NO_EVENT,
+    CloseReason,
+    Connection,
+    Reason,
+    RelayAddress,
+    printable,
+)
 
 
 @final
@@ -25,7 +33,7 @@ class Remote:
         self.connection = connection
         self.id = peer_id
         self.side = side  # the other end's: "server" or "client"
-        self.route: Route = "direct"
+        self.route: Route = "relay" if isinstance(connection.address, RelayAddress) else "direct"
         self.paused = False  # its role is holding back every event after `Connected`
         self.announced = False  # `Connected` is out
         self.connected = False  # as far as the game knows

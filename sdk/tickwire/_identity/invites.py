@@ -73,7 +73,7 @@ def parse_target(target: object, trust: object, *, pin_advice: str = _PIN_ADVICE
     if not host:
         raise ConfigError(f"{shown(target)} names no host. This machine is '127.0.0.1:{port}'.")
 
-    pins = _read_trust(trust)
+    pins = read_trust(trust)
     if pin is not None:
         if pins is not None and pin not in pins:
             raise ConfigError(
@@ -140,7 +140,8 @@ def _is_invite(text: str) -> bool:
     return "#" in joined or joined.startswith("tickwire:/") or joined == "tickwire:"
 
 
-def _read_trust(trust: object) -> frozenset[str] | None:
+def read_trust(trust: object) -> frozenset[str] | None:
+    """The fingerprints that `trust=` names, if it names any. Raises ConfigError."""
     if trust is None or trust is Trust.ANY:
         return None
     wanted = "a fingerprint, several of them or tickwire.Trust.ANY"

@@ -1,6 +1,6 @@
 """Servers and clients under asyncio."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import final
 
 from tickwire._api import setup
@@ -32,6 +32,14 @@ class Server(ServerBase, Asynchronous):
         return Client(*self._connect_local(login))
 
 
+async def _settled(endpoint: Asynchronous, done: Callable[[], bool]) -> None:
+    try:
+        await endpoint._core.driver.until(done)
+    except BaseException:
+        endpoint._abandon()
+        raise
+
+
 def listen(
     address: wiring.HostPort,
     schema: Schema | None = None,
@@ -40,6 +48,9 @@ def listen(
     identity: wiring.IdentitySource = None,
     authenticate: Authenticate | None = None,
     max_peers: int = 1024,
+    rendezvous: str | None = None,
+    relay_only: bool = False,
+    wait: bool = True,
     config: Config | None = None,
     network: None = None,
 ) -> Opening[Server]:
@@ -51,7 +62,18 @@ def listen(
 
     async def make() -> Server:
         arguments = (address, schema, transports, identity, authenticate, max_peers, config)
-        return Server(setup.Listening(LoopRuntime(), *arguments, ConcurrentLogins))
+        parts = setup.Listening(
+            LoopRuntime(),
+            *arguments,
+            ConcurrentLogins,
+            rendezvous=rendezvous,
+            relay_only=relay_only,
+        )
+        server = Server(parts)
+        if wait and parts.code_role is not None:
+            await _settled(server, parts.code_role.settled)
+            server._conclude_listen()
+        return server
 
     return Opening(make, network)
 
@@ -63,6 +85,8 @@ def connect(
     transport: str = "rudp",
     login: object = None,
     trust: setup.Trusted = None,
+    rendezvous: str | None = None,
+    relay_only: bool = False,
     wait: bool = True,
     config: Config | None = None,
     network: None = None,
@@ -70,14 +94,11 @@ def connect(
     """`tickwire.connect`, for `await` or `async with`. Cancelling it abandons the attempt."""
 
     async def make() -> Client:
-        core, role = setup.dial(LoopRuntime(), target, schema, transport, login, trust, config)
+        arguments = (LoopRuntime(), target, schema, transport, login, trust, config)
+        core, role = setup.dial(*arguments, rendezvous=rendezvous, relay_only=relay_only)
         client = Client(core, role)
         if wait:
-            try:
-                await core.driver.until(role.settled)
-            except BaseException:
-                client._abandon()
-                raise
+            await _settled(client, role.settled)
             client._conclude_connect()
         return client
 

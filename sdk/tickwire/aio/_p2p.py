@@ -35,7 +35,7 @@ class Discovery(DiscoveryBase):
     __slots__ = ()
 
     def poll(self, timeout: float = 0.0) -> list[Listing]:
-        """The games heard in the last 3 s. It never blocks, so a `timeout` raises `UsageError`."""
+        """The games there are now. It never blocks, so a `timeout` raises `UsageError`."""
         if timeout:
             raise UsageError("A poll that waits would block the event loop. Sleep between polls.")
         return self._listings()
@@ -110,10 +110,12 @@ def join_session(
     return Opening(make, network)
 
 
-def discover(schema: Schema | None = None, *, network: None = None) -> Opening[Discovery]:
+def discover(
+    schema: Schema | None = None, *, rendezvous: str | None = None, network: None = None
+) -> Opening[Discovery]:
     """`tickwire.discover`, for `await` or `async with`."""
 
     async def make() -> Discovery:
-        return Discovery(LoopRuntime(), schema)
+        return Discovery(LoopRuntime(), schema, rendezvous)
 
     return Opening(make, network)

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tickwire.fleet._redis_store import TIMEOUT, Command, Store
-from tickwire.p2p.rendezvous._registry import UNAVAILABLE, Node, Unavailable
+from tickwire.p2p.rendezvous._registry import UNAVAILABLE, Node, Shared, Unavailable
 from tickwire.p2p.wire._messages import WireAddress
 
 _BATCH = 256  # one batch blocks Redis, and then the relay, for a millisecond or two
@@ -67,21 +67,30 @@ class RedisRegistry:
     def announce(
         self, node: Node, life: float, done: Callable[[list[Node] | Unavailable], None]
     ) -> None:
-        self._enqueue(Command("announce", "", _write_node(node), life), done)
+        self._enqueue(Command("announce", "nodes", _write_node(node), life), done)
 
     def withdraw(self, node: Node) -> None:
-        self._enqueue(Command("withdraw", "", _write_node(node)), _ignore)
+        self._enqueue(Command("withdraw", "nodes", _write_node(node)), _ignore)
 
     def claim(
         self, code: str, node: Node, life: float, done: Callable[[Node | Unavailable], None]
     ) -> None:
-        self._enqueue(Command("claim", code, _write_node(node), life), done)
+        self._enqueue(Command("claim", f"code:{code}", _write_node(node), life), done)
 
     def locate(self, code: str, done: Callable[[Node | Unavailable | None], None]) -> None:
-        self._enqueue(Command("locate", code), done)
+        self._enqueue(Command("locate", f"code:{code}"), done)
 
     def release(self, code: str, node: Node) -> None:
-        self._enqueue(Command("release", code, _write_node(node)), _ignore)
+        self._enqueue(Command("release", f"code:{code}", _write_node(node)), _ignore)
+
+    def share(self, game: str, node: Node, listings: bytes, life: float) -> None:
+        command = Command("share", f"listings:{game}", _write_node(node), life, listings)
+        self._enqueue(command, _ignore)
+
+    def gather(
+        self, game: str, node: Node, done: Callable[[list[Shared] | Unavailable], None]
+    ) -> None:
+        self._enqueue(Command("gather", f"listings:{game}", _write_node(node)), done)
 
     def close(self) -> None:
         """Send what is waiting. Blocks for up to 1.5 s, and must not hold the node's lock."""
@@ -151,6 +160,8 @@ class RedisRegistry:
                 self._must_reclaim = False
                 return UNAVAILABLE
             return [node for node in map(_read_node, answer) if node is not UNAVAILABLE]
+        if command.verb == "gather":
+            return [(age / 1000, listings) for age, listings in answer]
         if answer is None:
             return UNAVAILABLE if time.monotonic() < self._reclaimed_by else None
         return _read_node(answer)

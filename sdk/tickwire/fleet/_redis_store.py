@@ -2,9 +2,10 @@
 
 Format 1. Every key begins `tickwire:1:<fingerprint>:`, so several games can share a server.
 
-    nodes        a sorted set: each node, scored by the millisecond at which its lease ends
-    code:<code>  the node that has the code
-    born         when the tables were last found empty
+    nodes            a sorted set: each node, scored by the millisecond at which its lease ends
+    code:<code>      the node that has the code
+    listings:<game>  a hash by node: "<shared at> <ends at> " in milliseconds, then its listings
+    born             when the tables were last found empty
 
 A server that enforces hash slots refuses a script whose keys are in different slots. Only there,
 the fingerprint is a hash tag: `tickwire:1:{<fingerprint>}:`. Every node of a server gets the same
@@ -65,11 +66,31 @@ function verbs.release(code, node)
   return redis.call('GET', code) == node and redis.call('DEL', code)
 end
 
+function verbs.share(listings, node, life, data)
+  redis.call('HSET', listings, node, string.format('%.0f %.0f ', now, now + life) .. data)
+  keep(listings, life)
+  return false
+end
+
+function verbs.gather(listings, asker)
+  local found, fields = {}, redis.call('HGETALL', listings)
+  for place = 1, #fields, 2 do
+    local node, value = fields[place], fields[place + 1]
+    local _, last, shared_at, ends_at = string.find(value, '^(%d+) (%d+) ')
+    if not last or tonumber(ends_at) <= now then
+      redis.call('HDEL', listings, node)
+    elseif node ~= asker and tonumber(redis.call('ZSCORE', nodes, node) or 0) > now then
+      found[#found + 1] = {now - tonumber(shared_at), string.sub(value, last + 1)}
+    end
+  end
+  return found
+end
+
 redis.call('SET', born, clock[1] .. '.' .. clock[2], 'NX', 'PX', 4000)
 local answers = {redis.call('GET', born)}
 for place = 1, #KEYS - 2 do
-  local verb, node, life = unpack(ARGV, 3 * place - 2, 3 * place)
-  answers[place + 1] = verbs[verb](KEYS[place + 2], node, tonumber(life))
+  local verb, node, life, data = unpack(ARGV, 4 * place - 3, 4 * place)
+  answers[place + 1] = verbs[verb](KEYS[place + 2], node, tonumber(life), data)
 end
 return answers
 """
@@ -82,9 +103,10 @@ _BAD_URL = (
 
 class Command(NamedTuple):
     verb: str
-    code: str = ""
+    key: str
     node: bytes = b""
     life: float = 0.0
+    data: bytes = b""
 
 
 class Store:
@@ -114,10 +136,10 @@ class Store:
         Raises:
             ConnectionError: For any failure. The commands may have taken effect even so.
         """
-        keys = ["nodes", "born", *(f"code:{command.code}" for command in commands)]
+        keys = ["nodes", "born", *(command.key for command in commands)]
         arguments: list[str | bytes | int] = []
-        for verb, _, node, life in commands:
-            arguments += verb, node, max(1, round(life * 1000))
+        for verb, _, node, life, data in commands:
+            arguments += verb, node, max(1, round(life * 1000)), data
         try:
             born, *answers = self._evaluate(keys, arguments)
         except Exception as error:  # redis-py lets a parser's and TLS's own errors through

@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tickwire_transports.address import Address
+from tickwire_transports.address import Address, RelayAddress
 from tickwire_transports.credentials import Credentials, check_proof
 from tickwire_transports.keys import derive
 from tickwire_transports.packet.connection import PacketConnection
@@ -155,7 +155,10 @@ class Responder:
                 self._forget(local_id)
             return
         self._forget(local_id)
-        connection = PacketConnection(router, self._settings, "rudp", pending.address, False, now)
+        settings = self._settings
+        if isinstance(pending.address, RelayAddress):
+            settings = settings.relayed or settings
+        connection = PacketConnection(router, settings, "rudp", pending.address, False, now)
         router.route(local_id, connection)
         router.handshake_limiter.enter(connection, pending.address[0])
         receiving, sending = pending.noise.split()

@@ -16,7 +16,6 @@ from tickwire._schema.values import encode_plain
 from tickwire.p2p.lan._local_network import LocalNetwork
 from tickwire.p2p.wire._lan import (
     MAX_ANSWER_SIZE,
-    MAX_INFO_SIZE,
     NONCE_SIZE,
     PORT,
     Advert,
@@ -26,6 +25,7 @@ from tickwire.p2p.wire._lan import (
     read_query,
     write_answer,
 )
+from tickwire.p2p.wire._messages import MAX_INFO_SIZE
 from tickwire_transports import NEVER, Address
 from tickwire_transports.net import DatagramSocket
 

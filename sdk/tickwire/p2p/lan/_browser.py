@@ -12,26 +12,37 @@ from tickwire.p2p.lan._listing import Listing
 from tickwire.p2p.lan._local_network import LocalNetwork
 from tickwire.p2p.wire._datagrams import KIND
 from tickwire.p2p.wire._lan import NONCE_SIZE, PORT, Advert, Query, read_answer, write_query
+from tickwire.p2p.wire._messages import Kind, PublicAdvert
 from tickwire_transports import Address, printable
 
 _ASK_EVERY = 0.5
-_REMEMBER_FOR = 3.0
+REMEMBER_FOR = 3.0
 _MAX_LISTINGS = 1024
 
 
-def listing_of(advert: Advert, source: Address, schema: str) -> Listing | None:
-    """What the game is shown of an advert, or None if the advert is not valid."""
+def to_listing(
+    advert: Advert | PublicAdvert, invite: str | None, code: str | None, kind: Kind, schema: str
+) -> Listing | None:
+    """What the game is shown of an advert, or None if its info is not valid."""
     try:
         info = decode_plain(advert.info)
+    except ValueError:
+        return None
+    counts = (advert.players, advert.max_players)
+    name = printable(advert.name)
+    return Listing(name, info, invite, code, *counts, advert.schema == schema, kind)
+
+
+def listing_of(advert: Advert, source: Address, schema: str) -> Listing | None:
+    """The listing for an answer from the LAN, or None if the answer is not valid."""
+    try:
         invite = None if advert.code else format_invite(source[0], source[1], advert.key)
         if advert.code and advert.rendezvous is not None:
             target = parse_target(advert.rendezvous, None)
             invite = format_invite(target.host, target.port, min(target.pins or ()))
     except (ValueError, ConfigError):
         return None
-    counts = (advert.players, advert.max_players)
-    name = printable(advert.name)
-    return Listing(name, info, invite, advert.code, *counts, advert.schema == schema)
+    return to_listing(advert, invite, advert.code, "session" if advert.code else "server", schema)
 
 
 class _Heard(NamedTuple):
@@ -41,6 +52,8 @@ class _Heard(NamedTuple):
 
 
 class Browser(Role):
+    failure = None  # a LAN cannot refuse, as a rendezvous can
+
     def __init__(self, core: Core) -> None:
         self._core = core
         self._network = LocalNetwork(core)
@@ -54,7 +67,7 @@ class Browser(Role):
         return [each.listing for each in self._heard.values()]
 
     def _forget_stale(self) -> None:
-        stale = self._core.time() - _REMEMBER_FOR
+        stale = self._core.time() - REMEMBER_FOR
         self._heard = {name: each for name, each in self._heard.items() if each.at > stale}
 
     def _ask(self, now: float) -> None:

@@ -12,7 +12,7 @@ from tickwire._engine.remote import Remote
 from tickwire._engine.role import Role
 from tickwire._identity.identity import Identity, signing_key
 from tickwire._identity.invites import Target
-from tickwire.p2p.lan._beacon import Beacon, Game
+from tickwire.p2p.lan._beacon import Game
 from tickwire.p2p.lan._host_finder import HostFinder
 from tickwire.p2p.lan._local_network import LocalNetwork
 from tickwire.p2p.member import _election as election
@@ -25,6 +25,7 @@ from tickwire.p2p.member._mesh import Mesh
 from tickwire.p2p.member._neighbour import Neighbour
 from tickwire.p2p.member._states import Creating, Ended, State
 from tickwire.p2p.member._view import View
+from tickwire.p2p.rendezvous._advertiser import Advertiser
 from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.rendezvous._punching import HolePuncher
 from tickwire.p2p.wire import _datagrams as datagrams
@@ -66,7 +67,6 @@ class Member(Role, LoginHandler):
         network = LocalNetwork(core)
         self.core = core
         self.view = View(core)
-        self.beacon = Beacon(core, self._describe_game)
         self._code = request.code if isinstance(request, JoinRequest) else ""
         self._start_by = now + core.config.connect_timeout
         self._logins = logins(core, authenticate, self)
@@ -77,6 +77,7 @@ class Member(Role, LoginHandler):
             self._rendezvous = RendezvousClient(
                 core, target, credentials, first, self._handle_record, self._handle_refusal
             )
+        self.beacon = Advertiser(core, self._describe_game, self._rendezvous)
         self._connectivity = Connectivity(self._rendezvous, network, now)
         puncher = HolePuncher(core, self._rendezvous, network)
         self._mesh = mesh = Mesh(
@@ -225,7 +226,7 @@ class Member(Role, LoginHandler):
         if self._rendezvous is None:
             self._connectivity.observe_lan(self._mesh.all(), now)
         else:
-            self._rendezvous.tick(now, self._connectivity.running_since)
+            self._rendezvous.tick(now)
         self._mesh.tick(now)
         self._tick_state(now)
 

@@ -16,9 +16,14 @@ from tickwire._schema.values import decode_plain, encode_plain
 from tickwire.p2p.member._connectivity import Connectivity
 from tickwire.p2p.member._election import GONE_AFTER, MAX_DRAIN, MAX_HOSTLESS
 from tickwire.p2p.member._neighbour import Neighbour
-from tickwire.p2p.rendezvous._punching import HolePuncher, RouteSelector, candidate
+from tickwire.p2p.rendezvous._punching import (
+    HolePuncher,
+    RouteSelector,
+    authenticate_probe,
+    candidate,
+)
 from tickwire.p2p.wire import _messages as messages
-from tickwire.p2p.wire._datagrams import RELAY_HEADER, Probe, read_probe
+from tickwire.p2p.wire._datagrams import RELAY_HEADER, Probe
 from tickwire.p2p.wire._messages import MemberInfo, MeshRequest
 from tickwire.p2p.wire._roster import Departure, Entry, Roster, digest_of
 from tickwire_transports import (
@@ -276,18 +281,16 @@ class Mesh:
 
     def authenticate_probe(self, data: bytes) -> tuple[Neighbour, RouteSelector, Probe] | None:
         """The probe, with its sender and the route to that sender. Counts one that is refused."""
-        refused = self._core.endpoint.refused
-        probe = read_probe(data)
-        sender = None if probe is None else self._by_probe_tag.get(probe.tag)
-        if probe is None:
-            refused.malformed += 1
-        elif sender is None or sender.route is None or not sender.established:
-            refused.unknown += 1
-        elif not sender.route.receive_key.verify(probe, data):
-            refused.forged += 1
-        else:
-            return sender, sender.route, probe
-        return None
+
+        def find(tag: bytes) -> RouteSelector | None:
+            sender = self._by_probe_tag.get(tag)
+            return sender.route if sender is not None and sender.established else None
+
+        authentic = authenticate_probe(self._core.endpoint, data, find)
+        if authentic is None:
+            return None
+        route, probe = authentic
+        return self._by_probe_tag[probe.tag], route, probe
 
     # Disconnecting.
 

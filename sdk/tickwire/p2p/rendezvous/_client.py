@@ -1,8 +1,9 @@
-"""A player's connection to the rendezvous, which keeps it registered in one session.
+"""A player's connection to the rendezvous, which keeps it registered in one game, or browsing.
 
 It never gives up by itself. When its node falls silent or closes, it dials every node that it
-knows of, a moment apart, and registers with the first that answers. Relayed datagrams meanwhile go
-to the node that last registered it.
+knows of, a moment apart, and registers with the first that answers. Until one does, it keeps
+looking their names up, as a name may move. Relayed datagrams meanwhile go to the node that last
+registered it.
 """
 
 import logging
@@ -12,6 +13,7 @@ from functools import partial
 from tickwire._config import RetryPolicy
 from tickwire._engine.core import Core
 from tickwire._engine.wiring import settings_for
+from tickwire._identity.identity import Identity, signing_key
 from tickwire._identity.invites import Target, format_invite
 from tickwire.p2p.rendezvous._relay_socket import RelaySocket
 from tickwire.p2p.wire import _messages as messages
@@ -27,6 +29,7 @@ from tickwire_transports import (
     printable,
 )
 
+TICK = 0.1
 KEEP_ALIVE = 1.0
 CONTACT_TIMEOUT = 2.0  # after this much silence, the other end no longer counts as being heard
 
@@ -35,22 +38,34 @@ _DIAL_STAGGER = 0.25
 _HEAD_START = 1.0  # for the node that a `Redirect` has named
 _PAUSE = 0.5
 _PAUSE_AFTER_REFUSAL = 2.0
+_LOOK_UP_EVERY = 2.0
+_OWN_PAUSE = 1.0  # a longer gap between ticks shows that this process was not running
 _MAX_ATTEMPTS = 12
 _REPORT_EVERY = 0.3
 _TRANSIENT = (Reason.CLOSED_BY_PEER, Reason.RESET, Reason.TIMEOUT, Reason.MAX_RETRIES)
 
 _UNTRUSTED = "This is not the rendezvous that the invite was made for. Ask for a new invite."
 _UNREACHABLE = "The rendezvous did not answer. Check its invite, and that it is running."
+TOO_OLD = CloseReason(
+    Reason.VERSION_MISMATCH,
+    "The rendezvous is too old for servers' codes and public listings. Whoever runs it must update "
+    "it.",
+)
 _OVER_OWN_QUOTA = (
-    "The rendezvous is dropping relayed packets: this session is over its limit of %s bytes a "
+    "The rendezvous is dropping relayed packets: this game is over its limit of %s bytes a "
     "second. Send less, or raise the rendezvous's --relay-rate."
 )
 _OVER_SHARED_QUOTA = (
-    "The rendezvous is dropping relayed packets: its sessions together are over its limit of %s "
+    "The rendezvous is dropping relayed packets: its games together are over its limit of %s "
     "bytes a second. Raise its --total-relay-rate, or add a node."
 )
 
 _log = logging.getLogger("tickwire")
+
+
+def new_credentials() -> Credentials:
+    """An identity for one game."""
+    return Credentials(signing_key(Identity.generate()))
 
 
 def client_settings(core: Core) -> Settings:
@@ -65,13 +80,13 @@ def client_settings(core: Core) -> Settings:
 class RendezvousClient:
     """Make it before `core.start`, as it wraps the core's socket in `relay`.
 
-    The core's role calls `tick` ten times a second, and passes to `handle_readable` each connection
-    whose `owner` is this client.
+    The core's role calls `tick` every `TICK` seconds, and passes to `handle_readable` each
+    connection whose `owner` is this client.
 
     Args:
-        request: What to ask for at first. Once registered, it asks for the same session again.
+        request: What to ask for at first. Once registered, it asks for the same game again.
         on_registered: Called whenever the registration changes, with the session record, whether
-            this end's public address has changed, and the time.
+            this end's public address has changed, and the time. `Browse` never calls it.
         on_refused: Called when a node refuses, or none can be trusted. The client keeps trying.
     """
 
@@ -87,6 +102,9 @@ class RendezvousClient:
         self.relay = core.wrap_socket(partial(RelaySocket, endpoint=core.endpoint))
         self.sealed: messages.SealedRecord | None = None  # the latest
         self.public_address: WireAddress | None = None
+        self.revision = 0  # the node's, once registered
+        self.listings: list[messages.Listed] = []  # the latest answer to `Browse`
+        self.running_since = self._ticked_at = core.time()  # since this process last resumed
         self.heard_at = -NEVER
         self.contact_since: float | None = None  # None while the rendezvous is not being heard
         self.failure = CloseReason(Reason.UNREACHABLE, _UNREACHABLE)  # why it is not registered
@@ -103,7 +121,9 @@ class RendezvousClient:
         self._fallback_nodes: list[WireAddress] = []
         self._attempts: list[Connection] = []
         self._untried: list[Address] = []
-        self._search = 0  # counts searches, so that a late answer from the resolver is ignored
+        self._search = (
+            0  # counts ended searches, so that a late answer from the resolver is ignored
+        )
         self._search_at = 0.0
         self._dial_at = 0.0
 
@@ -132,17 +152,19 @@ class RendezvousClient:
             self._reported_at = now
             self.send(messages.HostLost(self.record.term), now)
 
-    def tick(self, now: float, running_since: float) -> None:
-        """`running_since` is when this process last resumed: earlier silence does not count."""
+    def tick(self, now: float) -> None:
+        if now - self._ticked_at > _OWN_PAUSE:
+            self.running_since = now
+        self._ticked_at = now
         connection = self._connection
         if connection is not None:
             heard_at = connection.last_heard()
             if self._is_registered:
                 self.heard_at = heard_at
-            if now - max(heard_at, self._requested_at, running_since) > _REDIAL_AFTER:
+            if now - max(heard_at, self._requested_at, self.running_since) > _REDIAL_AFTER:
                 self._disconnect(now, 0.0)
         if self._connection is None:
-            if now >= self._search_at and not self._attempts and not self._untried:
+            if now >= self._search_at and not self._untried:
                 self._begin_search(now)
             self._dial_next(now)
         self._update_contact(now)
@@ -163,8 +185,7 @@ class RendezvousClient:
     # Finding a node.
 
     def _begin_search(self, now: float, first: WireAddress | None = None) -> None:
-        self._search += 1
-        self._search_at = now + _PAUSE_AFTER_REFUSAL
+        self._search_at = now + _LOOK_UP_EVERY
         self._dial_at = now
         search, target = self._search, self._target
 
@@ -191,7 +212,9 @@ class RendezvousClient:
         resolve(target.host, target.port, resolved_invite)
 
     def _dial_next(self, now: float) -> None:
-        if self._untried and now >= self._dial_at and len(self._attempts) < _MAX_ATTEMPTS:
+        if self._untried and now >= self._dial_at:
+            if len(self._attempts) >= _MAX_ATTEMPTS:
+                self._attempts.pop(0).abort(CloseReason(Reason.CLOSED), now, False)
             self._dial_at = now + _DIAL_STAGGER
             address, pins = self._untried.pop(0), self._target.pins
             endpoint = self._core.endpoint
@@ -235,6 +258,9 @@ class RendezvousClient:
         message = messages.read_from_rendezvous(data)
         if isinstance(message, Registered):
             self._handle_registered(connection, message, now)
+        elif isinstance(message, messages.Listings):
+            self.listings = message.games
+            self._handle_answered(message.nodes, now)
         elif isinstance(message, messages.Redirect):
             self._disconnect(now, 0.0)
             self._begin_search(now, message.node)
@@ -243,20 +269,33 @@ class RendezvousClient:
             text = _OVER_SHARED_QUOTA if message.shared else _OVER_OWN_QUOTA
             _log.warning(text, f"{message.rate:,}")
 
+    def _handle_answered(self, nodes: list[WireAddress], now: float) -> None:
+        self._fallback_nodes = nodes
+        self._is_registered, self.heard_at = True, now
+        self._update_contact(now)
+
     def _handle_registered(self, connection: Connection, message: Registered, now: float) -> None:
         self.relay.use_node(connection.address, message.relay_token)
-        self._fallback_nodes = message.nodes
-        self._is_registered, self.heard_at = True, now
-        record = message.sealed.record
-        if isinstance(self._request, messages.EnterSession) and record.code != self._request.code:
+        self._handle_answered(message.nodes, now)
+        record, request = message.sealed.record, self._request
+        if isinstance(request, messages.Browse):
+            return
+        if isinstance(request, messages.Enter) and record.code != request.code:
             return
         moved = self.public_address not in (None, message.public_address)
         self.sealed, self.public_address = message.sealed, message.public_address
-        self._request = messages.EnterSession(record.code, message.sealed)
-        self._update_contact(now)
+        self.revision = message.revision
+        enter = messages.EnterSession if self._is_for_session() else messages.EnterServer
+        self._request = enter(record.code, message.sealed)
         self._on_registered(record, moved, now)
 
+    def _is_for_session(self) -> bool:
+        return isinstance(self._request, messages.CreateSession | messages.EnterSession)
+
     def _handle_close(self, why: CloseReason, now: float) -> None:
+        unread = why.reason is Reason.PROTOCOL_ERROR and not self._is_registered
+        if unread and not self._is_for_session():  # revision 0 knows no other request
+            why = TOO_OLD
         refused = why.reason not in _TRANSIENT
         self._disconnect(now, _PAUSE_AFTER_REFUSAL if refused else _PAUSE)
         if refused:
@@ -265,7 +304,7 @@ class RendezvousClient:
             self.failure = CloseReason(why.reason, why.text)
 
     def _disconnect(self, now: float, pause: float) -> None:
-        """Search again after `pause`. The node would take `CLOSED` to mean leaving the session."""
+        """Search again after `pause`. The node would take `CLOSED` to mean leaving the game."""
         if self._connection is not None:
             self._connection.abort(CloseReason(Reason.TIMEOUT), now, False)
         self._connection = None

@@ -1,11 +1,12 @@
-"""One rendezvous node: it gives out codes, introduces members, relays, and appoints hosts.
+"""One rendezvous node: it gives out codes, introduces players, relays, and appoints hosts.
 
 It needs no storage. Each member holds the session record under a seal that only this identity can
 make, so any node can restore the session after a restart, or after another node has died. Of two
 records the later wins. All of a session's members are on the node that holds its code's lease.
+
+A server with a code is like a session of one, except that the guests whom it admits may stay.
 """
 
-import hmac
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -21,7 +22,9 @@ from tickwire._identity.invites import format_invite, parse_bind, parse_target
 from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
+from tickwire.p2p.rendezvous._directory import Directory
 from tickwire.p2p.rendezvous._limits import Limits, NodeStats, PrefixLimits, prefix_of
+from tickwire.p2p.rendezvous._registrations import Registrations
 from tickwire.p2p.rendezvous._registry import (
     UNAVAILABLE,
     MemoryRegistry,
@@ -34,14 +37,8 @@ from tickwire.p2p.rendezvous._rooms import Participant, Room
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._codes import new_code
 from tickwire.p2p.wire._datagrams import KIND
-from tickwire.p2p.wire._messages import (
-    CreateSession,
-    EnterSession,
-    Registered,
-    SealedRecord,
-    SessionRecord,
-)
-from tickwire_transports import CloseReason, Connection, Credentials, Malformed, Reason, derive
+from tickwire.p2p.wire._messages import Kind, SessionRecord
+from tickwire_transports import NEVER, CloseReason, Connection, Credentials, Malformed, Reason
 
 T = TypeVar("T")
 
@@ -51,7 +48,6 @@ _CODE_LEASE = 60.0
 _RENEW_AFTER = 20.0
 _CLOSE_GRACE = 2.0  # keep relaying: a member may close this connection just before its others
 _MAX_GUESTS = 64
-_MAX_BACKLOG = 8 << 10
 _CONTROL_IN_FLIGHT = 64 << 10
 
 _UNAVAILABLE = CloseReason(
@@ -66,6 +62,14 @@ _TOO_MANY_FROM_ADDRESS = CloseReason(
     Reason.FULL, "The rendezvous has too many players from this address."
 )
 _TOO_MANY_GUESSES = CloseReason(Reason.REJECTED, "Too many wrong codes were tried. Wait a minute.")
+_IS_OTHER_KIND = {
+    "server": CloseReason(
+        Reason.NOT_FOUND, "This is a server's code, not a session's. Join it with connect()."
+    ),
+    "session": CloseReason(
+        Reason.NOT_FOUND, "This is a session's code, not a server's. Join it with join_session()."
+    ),
+}
 
 
 class Rendezvous(Role):
@@ -106,14 +110,15 @@ class Rendezvous(Role):
             host = runtime.lan_address()
         self.node: Node = (host, port)
         self.core = core = Core(runtime, socket, codec, config)
-        self._seal_key = derive(key.private_bytes_raw(), b"charter")
         self._registry = registry or MemoryRegistry(runtime.clock)
         self.nodes = [self.node]
-        self._fallback_nodes: list[Node] = []  # where members should try, if this node goes
         self._rooms: dict[str, Room] = {}
         self._participants: dict[Connection, Participant] = {}
         self._prefixes = PrefixLimits(limits)
         self._relay = Relay(core.endpoint, limits, self.stats)
+        secret, quota = key.private_bytes_raw(), self._relay.quota
+        self._registrations = Registrations(secret, quota)
+        self._directory = Directory(self.node, secret, self._registry, self._locked, quota)
         settings = wiring.settings_for(config, codec.layout, 1, config.retry)
         settings.channels = []
         with wiring.starting(core):
@@ -167,12 +172,20 @@ class Rendezvous(Role):
             )
             connection.greet(b"", now)
             connection.open()
-            if isinstance(request, CreateSession):
-                self._create(participant, request.size)
-            else:
-                self._enter(participant, request, now)
+            match request:
+                case messages.CreateSession(size):
+                    self._create(participant, "session", size)
+                case messages.CreateServer():
+                    self._create(participant, "server", self.limits.max_members)
+                case messages.EnterSession():
+                    self._enter(participant, "session", request, now)
+                case messages.EnterServer():
+                    self._enter(participant, "server", request, now)
+                case messages.Browse(game):
+                    participant.expires_at = NEVER
+                    self._directory.browse(participant, game, now)
 
-    def _create(self, participant: Participant, size: int) -> None:
+    def _create(self, participant: Participant, kind: Kind, size: int) -> None:
         if size > self.limits.max_members:
             text = f"This rendezvous allows at most {self.limits.max_members} members in a session."
             self._refuse(participant.connection, "members", CloseReason(Reason.FULL, text))
@@ -183,64 +196,69 @@ class Rendezvous(Role):
             if holder is UNAVAILABLE:
                 self._refuse(participant.connection, "unavailable", _UNAVAILABLE)
             elif holder != self.node or record.code in self._rooms:
-                self._create(participant, size)
+                self._create(participant, kind, size)
             else:
-                self.stats.sessions_created += self._open(participant, record, now, False)
+                room = Room(kind, record, self.limits, now, restored=False)
+                self.stats.sessions_created += self._open(participant, room, now)
 
         self._claim(record.code, claimed)
 
-    def _enter(self, participant: Participant, request: EnterSession, now: float) -> None:
+    def _enter(
+        self, participant: Participant, kind: Kind, request: messages.Enter, now: float
+    ) -> None:
         code, sealed = request.code, request.sealed
-        if sealed is not None and not (
-            hmac.compare_digest(sealed.seal, self._seal(sealed.record).seal)
-            and sealed.record.code == code
-            and participant.key in sealed.record.keys
+        if sealed and not (
+            sealed.record.code == code and self._registrations.is_sealed(kind, sealed)
         ):
             sealed = None
-        if sealed is None and not self._prefixes.may_guess(participant.prefix, now):
+        # Only a key that is in a record can restore it. A server's client waits for the server.
+        record = sealed.record if sealed and participant.key in sealed.record.keys else None
+        returning = record is not None or (sealed is not None and kind == "server")
+        if not returning and not self._prefixes.may_guess(participant.prefix, now):
             self._refuse(participant.connection, "guesses", _TOO_MANY_GUESSES)
             return
 
         def found(holder: Node | Unavailable | None, now: float) -> None:
             room = self._rooms.get(code)
-            if room is not None:
-                if sealed is not None and sealed.record.version > room.record.version:
-                    room.record = sealed.record
+            if room is not None and room.kind != kind:
+                self._refuse(participant.connection, "not_found", _IS_OTHER_KIND[room.kind])
+            elif room is not None:
+                if record is not None and record.version > room.record.version:
+                    room.record = record
                 self._register(participant, room, now)
             elif holder is UNAVAILABLE:
                 self._refuse(participant.connection, "unavailable", _UNAVAILABLE)
-            elif holder is None:
+            elif holder is None and not returning:
                 self._prefixes.guessed_wrong(participant.prefix, now)
                 self._refuse(participant.connection, "not_found", CloseReason(Reason.NOT_FOUND))
-            elif holder != self.node and holder in self.nodes:
+            elif holder is not None and holder != self.node and holder in self.nodes:
                 self._redirect(participant, holder, now)
-            elif holder == self.node and sealed is not None:
-                self.stats.sessions_restored += self._open(participant, sealed.record, now, True)
+            elif holder == self.node and record is not None:
+                room = Room(kind, record, self.limits, now, restored=True)
+                self.stats.sessions_restored += self._open(participant, room, now)
             else:
                 participant.connection.abort(_MOVING, now)
 
         if code in self._rooms:
             found(self.node, now)
-        elif sealed is None:
+        elif record is None:
             self._registry.locate(code, self._locked(found))
         else:
             self._claim(code, found)
 
-    def _open(
-        self, participant: Participant, record: SessionRecord, now: float, restored: bool
-    ) -> bool:
+    def _open(self, participant: Participant, room: Room, now: float) -> bool:
         if len(self._rooms) >= self.limits.max_sessions:
             self._refuse(participant.connection, "sessions", _FULL)
         if participant.connection.close_reason is not None:
-            self._registry.release(record.code, self.node)
+            self._registry.release(room.record.code, self.node)
             return False
-        room = self._rooms[record.code] = Room(record, self.limits, now, restored)
+        self._rooms[room.record.code] = room
         self.stats.sessions = len(self._rooms)
         self._register(participant, room, now)
         return True
 
     def _register(self, participant: Participant, room: Room, now: float) -> None:
-        if participant.key not in room.record.keys:
+        if not room.has_member(participant):
             if len(room.participants) >= room.record.size + _MAX_GUESTS:
                 self._refuse(participant.connection, "members", CloseReason(Reason.FULL))
             self.stats.joins += participant.connection.close_reason is None
@@ -250,9 +268,8 @@ class Rendezvous(Role):
         if earlier is not None:
             earlier.connection.abort(_MOVING, now, False)
         participant.room = room
-        room.participants[participant.relay_id] = self._relay.by_token[participant.relay_token] = (
-            participant
-        )
+        room.participants[participant.relay_id] = participant
+        self._relay.by_token[participant.relay_token] = participant
         self._set_record(room, room.record, now)
 
     def _redirect(self, participant: Participant, node: Node, now: float) -> None:
@@ -273,16 +290,25 @@ class Rendezvous(Role):
         room = participant.room
         if room is None:
             return
-        record = room.record
-        if isinstance(message, messages.Leaving):
-            self._leave(participant, room, now)
-        elif isinstance(message, messages.HostLost):
-            if message.term == record.term and participant.key in record.keys:
+        record, is_host = room.record, room.is_host(participant)
+        match message:
+            case messages.Leaving():
+                self._leave(participant, room, now)
+            case messages.HostLost(term) if term == record.term and participant.key in record.keys:
                 self._appoint(room, now)
-        elif participant.key == record.host_key and message.serial > record.serial:
-            if message.keys[0] != participant.key or len(message.keys) > record.size:
-                raise Malformed("a list of members does not fit its session")
-            self._set_record(room, replace(record, serial=message.serial, keys=message.keys), now)
+            case messages.Advertise() if participant.key in record.keys:
+                self._directory.advertise(participant, room, message, now)
+            case messages.MemberList(serial, keys) if is_host and room.kind == "session":
+                if serial <= record.serial:
+                    return
+                if keys[0] != participant.key or len(keys) > record.size:
+                    raise Malformed("a list of members does not fit its session")
+                self._set_record(room, replace(record, serial=serial, keys=keys), now)
+            case messages.PlayerList(relay_ids) if is_host and room.kind == "server":
+                if len(relay_ids) > record.size or participant.leaving:
+                    raise Malformed("a list of players does not fit its server")
+                room.players = frozenset(relay_ids)
+                room.set_record(record, now)
 
     def _appoint(self, room: Room, now: float) -> None:
         record = room.next_record(now)
@@ -292,30 +318,15 @@ class Rendezvous(Role):
 
     def _set_record(self, room: Room, record: SessionRecord, now: float) -> None:
         room.set_record(record, now)
-        sealed = self._seal(record)
-        for participant in room.participants.values():
-            self._send_registration(participant, sealed, now)
-
-    def _send_registration(
-        self, participant: Participant, sealed: SealedRecord, now: float
-    ) -> None:
-        """Send it if it has changed. If the connection has a backlog, `_sweep` sends it later."""
-        connection = participant.connection
-        registered = Registered(
-            participant.relay_token, connection.address[:2], self._fallback_nodes, sealed
-        )
-        if registered != participant.last_sent and connection.control_backlog() < _MAX_BACKLOG:
-            participant.last_sent = registered
-            messages.send(connection, registered, now)
-
-    def _seal(self, record: SessionRecord) -> SealedRecord:
-        return SealedRecord(record, hmac.digest(self._seal_key, messages.write(record), "sha256"))
+        self._registrations.update(room, now)
 
     # Leaving.
 
     def _leave(self, participant: Participant, room: Room, now: float) -> None:
         participant.leaving = True
-        if participant.key == room.record.host_key:
+        if room.is_host(participant) and room.kind == "server":
+            self._close(room, now)
+        elif room.is_host(participant):
             self._appoint(room, now)
         self._close_if_empty(room, now)
 
@@ -325,6 +336,7 @@ class Rendezvous(Role):
             return
         self.stats.connections = len(self._participants)
         self._prefixes.leave(participant.prefix)
+        self._directory.forget(participant)
         room = participant.room
         if room is None:
             return
@@ -340,10 +352,16 @@ class Rendezvous(Role):
         self.core.endpoint.call_at(now + _CLOSE_GRACE, release_relay)
 
     def _close_if_empty(self, room: Room, now: float) -> None:
-        if not room.members() and self._forget(room):
+        if not room.members():
+            self._close(room, now)
+
+    def _close(self, room: Room, now: float) -> None:
+        """Those who are leaving, and a server's players, may still have messages on their way."""
+        if self._forget(room):
             self._registry.release(room.record.code, self.node)
+            room.wind_down(now)
             for participant in room.participants.values():
-                if not participant.leaving:
+                if not participant.leaving and participant.relay_id not in room.players:
                     participant.connection.abort(messages.GAME_ENDED, now)
 
     def _forget(self, room: Room) -> bool:
@@ -366,20 +384,11 @@ class Rendezvous(Role):
                     CloseReason(Reason.TIMEOUT, "The host did not answer."), now
                 )
         for room in list(self._rooms.values()):
-            if any(self._is_out_of_date(each, room) for each in room.participants.values()):
-                self._set_record(room, room.record, now)
+            self._registrations.update(room, now)
             if now - room.claimed_at >= _RENEW_AFTER:
                 room.claimed_at = now
                 self._claim(room.record.code, partial(self._handle_renewal, room))
-
-    def _is_out_of_date(self, participant: Participant, room: Room) -> bool:
-        last_sent = participant.last_sent
-        return (
-            last_sent is None
-            or last_sent.sealed.record != room.record
-            or last_sent.public_address != participant.connection.address[:2]
-            or last_sent.nodes != self._fallback_nodes
-        )
+        self._directory.sweep(self._registrations.fallback_nodes, now)
 
     def _handle_nodes(self, nodes: list[Node] | Unavailable, now: float) -> None:
         returned = nodes is not UNAVAILABLE and not self.stats.registry_available
@@ -387,7 +396,8 @@ class Rendezvous(Role):
         if nodes is not UNAVAILABLE:
             # Each lists the nodes after itself first, so fallbacks are spread over all nodes.
             self.nodes = sorted(nodes, key=lambda node: (node <= self.node, node))
-            self._fallback_nodes = self.nodes[: messages.MAX_NODES] if len(nodes) > 1 else []
+            others = self.nodes[: messages.MAX_NODES] if len(nodes) > 1 else []
+            self._registrations.fallback_nodes = others
         if returned:  # it may have lost its leases, so renew them now
             for room in self._rooms.values():
                 room.claimed_at = now - _RENEW_AFTER

@@ -6,6 +6,7 @@ answering while the relay is known to work. It is then retried with exponential 
 the route does not flap.
 """
 
+from collections.abc import Callable
 from ipaddress import ip_address
 
 from tickwire._engine.core import Core
@@ -13,9 +14,9 @@ from tickwire.p2p.lan._local_network import LocalNetwork
 from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.rendezvous._token_bucket import TokenBucket
 from tickwire.p2p.wire import _messages as messages
-from tickwire.p2p.wire._datagrams import OPENER_DATAGRAM, PING, PONG, Probe, ProbeKey
+from tickwire.p2p.wire._datagrams import OPENER_DATAGRAM, PING, PONG, Probe, ProbeKey, read_probe
 from tickwire.p2p.wire._messages import Punch, WireAddress
-from tickwire_transports import NEVER, Address, Connection, RelayAddress
+from tickwire_transports import NEVER, Address, Connection, RelayAddress, TransportEndpoint
 from tickwire_transports.net import is_loopback, literal
 
 # The steps of a `Punch` exchange. The last two say that the sender's NAT is open, so that no ping
@@ -192,11 +193,12 @@ class RouteSelector:
         """Takes a ping or a pong that `receive_key` has verified."""
         if not self._may_go_direct or isinstance(source, RelayAddress):
             return
+        source = source[0], source[1]  # a server's socket adds the address that it came to
         if probe.kind == PONG:
             address = self._unanswered.pop(probe.number, None)
             if address is not None:
                 self._handle_pong(address, now)
-        elif probe.number > self._largest_received - _PING_WINDOW:
+        elif probe.kind == PING and probe.number > self._largest_received - _PING_WINDOW:
             self.send_probe(PONG, probe.number, source)
             if probe.number > self._largest_received:
                 self._largest_received = probe.number
@@ -256,3 +258,20 @@ class RouteSelector:
         self._pongs.clear()
         self._moved_at = self._confirmed_at = now
         self._connection.migrate(address)
+
+
+def authenticate_probe(
+    endpoint: TransportEndpoint, data: bytes, find: Callable[[bytes], RouteSelector | None]
+) -> tuple[RouteSelector, Probe] | None:
+    """The probe, with the route that `find` gives for its tag. Counts one that is refused."""
+    probe = read_probe(data)
+    route = None if probe is None else find(probe.tag)
+    if probe is None:
+        endpoint.refused.malformed += 1
+    elif route is None:
+        endpoint.refused.unknown += 1
+    elif not route.receive_key.verify(probe, data):
+        endpoint.refused.forged += 1
+    else:
+        return route, probe
+    return None

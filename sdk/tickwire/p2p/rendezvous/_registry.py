@@ -1,4 +1,4 @@
-"""Which rendezvous node serves which code."""
+"""Which rendezvous node serves which code, and which listings each node has."""
 
 import enum
 from collections.abc import Callable
@@ -6,6 +6,10 @@ from typing import Protocol, TypeAlias
 
 Node: TypeAlias = tuple[str, int]
 """The `(host, port)` at which players reach one node, and only that one."""
+
+
+Shared: TypeAlias = tuple[float, bytes]
+"""How many seconds ago a node shared its listings, and those listings."""
 
 
 class Unavailable(enum.Enum):
@@ -16,7 +20,7 @@ UNAVAILABLE = Unavailable.UNAVAILABLE
 
 
 class Registry(Protocol):
-    """What the nodes that share an identity have in common: two tables of leases.
+    """What the nodes that share an identity have in common: three tables of leases.
 
     A session lives on one node, which relays for it and appoints its hosts. Other nodes redirect
     its members and joiners there. The registry holds no session's contents: members keep a sealed
@@ -34,6 +38,8 @@ class Registry(Protocol):
     - `life` is in seconds. Let the store's clock expire things; the nodes' clocks are unrelated.
     - The load is one `announce` a second for each node, one `claim` each 20 s for each session,
       and one `locate` for each joiner who first comes to a node that does not have the session.
+      Among several nodes, add up to one `share` a second for each game that a node lists, and one
+      `gather` a second for each game that is being browsed there.
     """
 
     def announce(
@@ -58,6 +64,14 @@ class Registry(Protocol):
     def release(self, code: str, node: Node) -> None:
         """Forget `code`, if `node` still has it."""
 
+    def share(self, game: str, node: Node, listings: bytes, life: float) -> None:
+        """Keep these as the listings that `node` has of `game`, for `life`."""
+
+    def gather(
+        self, game: str, node: Node, done: Callable[[list[Shared] | Unavailable], None]
+    ) -> None:
+        """Answer with what each live node but `node` has shared of `game`."""
+
 
 class MemoryRegistry:
     """The registry of a single node, or of several that one thread runs."""
@@ -66,6 +80,7 @@ class MemoryRegistry:
         self._clock = clock
         self._nodes: dict[Node, float] = {}  # when each lease expires
         self._codes: dict[str, tuple[Node, float]] = {}  # in the order of their claims
+        self._listings: dict[str, dict[Node, tuple[bytes, float, float]]] = {}  # from when, to when
 
     def announce(
         self, node: Node, life: float, done: Callable[[list[Node] | Unavailable], None]
@@ -77,6 +92,11 @@ class MemoryRegistry:
         }
         while self._codes and self._holder(oldest := next(iter(self._codes))) is None:
             del self._codes[oldest]
+        self._listings = {
+            game: shared
+            for game, shared in self._listings.items()
+            if any(expires_at > now for _, _, expires_at in shared.values())
+        }
         done(list(self._nodes))
 
     def withdraw(self, node: Node) -> None:
@@ -99,6 +119,22 @@ class MemoryRegistry:
     def release(self, code: str, node: Node) -> None:
         if self._holder(code) == node:
             del self._codes[code]
+
+    def share(self, game: str, node: Node, listings: bytes, life: float) -> None:
+        now = self._clock()
+        self._listings.setdefault(game, {})[node] = (listings, now, now + life)
+
+    def gather(
+        self, game: str, node: Node, done: Callable[[list[Shared] | Unavailable], None]
+    ) -> None:
+        now = self._clock()
+        done(
+            [
+                (now - shared_at, listings)
+                for each, (listings, shared_at, expires_at) in self._listings.get(game, {}).items()
+                if each != node and min(expires_at, self._nodes.get(each, now)) > now
+            ]
+        )
 
     def _holder(self, code: str) -> Node | None:
         lease = self._codes.get(code)

@@ -1,4 +1,4 @@
-"""The rendezvous's end of the relay, which forwards datagrams within a session."""
+"""The rendezvous's end of the relay, which forwards datagrams within a game."""
 
 from tickwire.p2p.rendezvous._limits import Limits, NodeStats
 from tickwire.p2p.rendezvous._rooms import Participant, Room
@@ -18,7 +18,7 @@ class Relay:
         self._endpoint = endpoint
         self._limits = limits
         self._stats = stats
-        self._quota = TokenBucket(limits.total_relay_rate, limits.total_relay_rate)
+        self.quota = TokenBucket(limits.total_relay_rate, limits.total_relay_rate)
 
     def handle_datagram(self, data: bytes, address: Address, now: float) -> None:
         relayed = read_relayed(data)
@@ -44,7 +44,7 @@ class Relay:
             stats.relay_drops["quota"] += 1
             if quota is sender.room.quota:
                 _report_throttling(sender, self._limits.relay_rate, False, now)
-        elif not self._quota.take(cost, now):
+        elif not self.quota.take(cost, now):
             stats.relay_drops["quota"] += 1
             _report_throttling(sender, self._limits.total_relay_rate, True, now)
         else:
@@ -63,6 +63,7 @@ def _report_throttling(sender: Participant, rate: int, shared: bool, now: float)
 def _quota_between(room: Room, one: Participant, other: Participant) -> TokenBucket | None:
     """The quota that their traffic counts against, or None if they may not talk."""
     if one.was_member and other.was_member:
-        return room.quota
+        may_talk = room.kind == "session" or room.is_host(one) or room.is_host(other)
+        return room.quota if may_talk else None
     guest, member = (other, one) if one.was_member else (one, other)
-    return guest.quota if member.key == room.record.host_key else None
+    return guest.quota if room.is_host(member) else None

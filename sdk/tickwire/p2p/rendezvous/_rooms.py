@@ -1,7 +1,8 @@
-"""A session as the rendezvous sees it: a room, and the participants who are connected to it.
+"""A game as the rendezvous sees it: a room, and the participants who are connected to it.
 
-A participant whose key is in the session record is a member. Any other is a guest, who knew the
-code. A guest can exchange datagrams only with the host, under a small quota, and for 30 s.
+A participant is a member if its key is in the session record, or a server has listed it as a
+player. Any other is a guest, who knew the code. A guest can exchange datagrams only with the host,
+under a small quota, and for 30 s. A server's players too can reach only the server.
 """
 
 import os
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from tickwire.p2p.rendezvous._limits import Limits
 from tickwire.p2p.rendezvous._token_bucket import TokenBucket
 from tickwire.p2p.wire._datagrams import RELAY_TOKEN_SIZE, relay_id_of
-from tickwire.p2p.wire._messages import Registered, SessionRecord
+from tickwire.p2p.wire._messages import Kind, Registered, SessionRecord
 from tickwire_transports import NEVER, Connection
 
 _GUEST_TIME = 30.0  # for a guest to be admitted, and for a former member to finish sending
@@ -22,6 +23,8 @@ _GUEST_RATE = 16 << 10
 _GUEST_BURST = 128 << 10
 _CONTROL_RATE = 50
 _CONTROL_BURST = 500
+_UPDATE_RATE = 64 << 10
+_UPDATE_BURST = 512 << 10
 
 
 class Participant:
@@ -34,7 +37,7 @@ class Participant:
         self.room: Room | None = None
         self.last_sent: Registered | None = None
         self.leaving = False
-        self.was_member = False  # now or earlier
+        self.was_member = False  # now, or earlier in a session
         self.throttled_at = -NEVER
         self.expires_at = now + _GUEST_TIME  # NEVER while it is a member
         self.quota = TokenBucket(_GUEST_RATE, _GUEST_BURST)
@@ -47,20 +50,38 @@ class Participant:
 
 
 class Room:
-    def __init__(self, record: SessionRecord, limits: Limits, now: float, restored: bool) -> None:
+    def __init__(
+        self, kind: Kind, record: SessionRecord, limits: Limits, now: float, restored: bool
+    ) -> None:
+        self.kind: Kind = kind
         self.record = record
+        self.players: frozenset[bytes] = frozenset()  # a server's, by relay id
         self.participants: dict[bytes, Participant] = {}  # by relay id
         self.quota = TokenBucket(limits.relay_rate, limits.relay_rate)
+        self.update_quota = TokenBucket(_UPDATE_RATE, _UPDATE_BURST)  # bytes of `Registered`
+        self.listed_at = NEVER  # when it was first advertised
         self.claimed_at = now  # when the lease on its code was last renewed
         self.restore_ends = now + _RESTORE_GRACE if restored else now
+
+    def has_member(self, participant: Participant) -> bool:
+        return participant.key in self.record.keys or participant.relay_id in self.players
+
+    def is_host(self, participant: Participant) -> bool:
+        return participant.key == self.record.host_key
 
     def set_record(self, record: SessionRecord, now: float) -> None:
         self.record = record
         for participant in self.participants.values():
-            if participant.key in record.keys:
+            if self.has_member(participant):
                 participant.was_member, participant.expires_at = True, NEVER
             else:
                 participant.expires_at = min(participant.expires_at, now + _GUEST_TIME)
+                participant.was_member &= self.kind == "session"
+
+    def wind_down(self, now: float) -> None:
+        """Give everybody a last while, in which what is queued can still be relayed."""
+        for participant in self.participants.values():
+            participant.expires_at = min(participant.expires_at, now + _GUEST_TIME)
 
     def members(self) -> list[Participant]:
         """The members who are connected and are not leaving."""

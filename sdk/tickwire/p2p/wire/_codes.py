@@ -1,6 +1,7 @@
-"""Session codes: 40 random bits, written so that they survive being read aloud, typed or pasted."""
+"""Join codes: 40 random bits, written so that they survive being read aloud, typed or pasted."""
 
 import random
+import re
 import unicodedata
 
 from tickwire._checks import refusal, shown
@@ -47,6 +48,13 @@ def read_code(text: object) -> str:
             "A code looks like 'K7QM-4XPD'."
         )
     return _grouped(kept)
+
+
+def is_address(target: object) -> bool:
+    """Whether what was given to `connect` is meant as an invite or an address, and not a code."""
+    if not isinstance(target, str):
+        return True
+    return re.search(r"://|:[0-9]+(?![\w-])", unicodedata.normalize("NFKC", target)) is not None
 
 
 def _grouped(characters: str) -> str:

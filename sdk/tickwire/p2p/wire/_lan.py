@@ -10,14 +10,12 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from tickwire import _checks as checks
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._datagrams import ANSWER, KIND, QUERY, VERSION
-from tickwire.p2p.wire._messages import Code, Key, Number, WireStruct
+from tickwire.p2p.wire._messages import MAX_INFO_SIZE, Code, Key, Name, Number, WireStruct
 from tickwire_transports import Malformed
 
 PORT = 47_474
-MAX_INFO_SIZE = 512
 NONCE_SIZE = 8
 
 _QUERY_SIZE = 512
@@ -43,7 +41,7 @@ class Found(WireStruct, tag=1, frozen=True):
 
 class Advert(WireStruct, tag=2, frozen=True):
     key: Key
-    name: Annotated[str, Meta(max_length=checks.MAX_NAME)]
+    name: Name
     info: Annotated[bytes, Meta(max_length=MAX_INFO_SIZE)]
     schema: Annotated[str, Meta(max_length=64)]
     players: Number

@@ -1,24 +1,30 @@
-"""The greetings and control messages of members and the rendezvous.
+"""The greetings and control messages of players and the rendezvous.
 
 Each is a MessagePack array that starts with its tag. A later version may add fields at the end.
 Every reader raises `Malformed`, and nothing else, for bytes that it cannot use.
 """
 
-from typing import Annotated, TypeAlias, TypeVar
+from typing import Annotated, Literal, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta
 
+from tickwire._checks import MAX_NAME
 from tickwire._schema.values import check_shape
-from tickwire.p2p.wire._datagrams import RELAY_TOKEN_SIZE, VERSION
+from tickwire.p2p.wire._datagrams import RELAY_ID_SIZE, RELAY_TOKEN_SIZE, VERSION
 from tickwire_transports import CloseReason, Connection, Malformed, Reason
 
 MAX_MEMBERS = 64
 MAX_USER_SIZE = 4096
 MAX_ADDRESSES = 8
 MAX_NODES = 8
+MAX_INFO_SIZE = 512  # of a listing's name and info together
+MAX_LISTINGS = 100
 SECRET_SIZE = 16
 THROTTLED_EVERY = 30.0
+
+# What a rendezvous can do, as `Registered.revision`. 0 has only sessions.
+REVISION = 1  # adds servers and listings
 
 # Values of `CloseReason.code`.
 TRY_AGAIN = 1  # from the rendezvous: the refusal is temporary
@@ -36,18 +42,26 @@ Size: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_MEMBERS)]
 WireAddress: TypeAlias = tuple[
     Annotated[str, Meta(max_length=255)], Annotated[int, Meta(ge=1, le=65535)]
 ]
+Nodes: TypeAlias = Annotated[list[WireAddress], Meta(max_length=MAX_NODES)]
 User: TypeAlias = Annotated[bytes, Meta(max_length=MAX_USER_SIZE)]
+Secret: TypeAlias = Annotated[bytes, Meta(min_length=SECRET_SIZE, max_length=SECRET_SIZE)]
+RelayId: TypeAlias = Annotated[bytes, Meta(min_length=RELAY_ID_SIZE, max_length=RELAY_ID_SIZE)]
+Name: TypeAlias = Annotated[str, Meta(max_length=MAX_NAME)]
+Kind: TypeAlias = Literal["server", "session"]
 
 
 class WireStruct(msgspec.Struct, array_like=True, frozen=True):
     pass
 
 
-# Between a member and the rendezvous.
+# Between a player and the rendezvous.
 
 
 class SessionRecord(WireStruct, frozen=True):
-    """All that the rendezvous knows of a session. Members keep a copy, to restore it from."""
+    """All that the rendezvous knows of a session. Members keep a copy, to restore it from.
+
+    A server's has only the server's key, and never changes. Its `size` limits joins by code.
+    """
 
     code: Code
     size: Size
@@ -83,8 +97,9 @@ class Registered(WireStruct, tag=4, frozen=True):
 
     relay_token: Annotated[bytes, Meta(min_length=RELAY_TOKEN_SIZE, max_length=RELAY_TOKEN_SIZE)]
     public_address: WireAddress
-    nodes: Annotated[list[WireAddress], Meta(max_length=MAX_NODES)]
+    nodes: Nodes
     sealed: SealedRecord
+    revision: Number = 0
 
 
 class Redirect(WireStruct, tag=5, frozen=True):
@@ -111,7 +126,59 @@ class Throttled(WireStruct, tag=9, frozen=True):
     shared: bool  # the limit is the node's, for all sessions together
 
 
-# Between members.
+class CreateServer(WireStruct, tag=10, frozen=True):
+    pass
+
+
+class EnterServer(WireStruct, tag=11, frozen=True):
+    """From a server's client, or from the server when it comes back."""
+
+    code: Code
+    sealed: SealedRecord | None
+
+
+class PlayerList(WireStruct, tag=12, frozen=True):
+    """The clients that a server has admitted by its code."""
+
+    relay_ids: Annotated[list[RelayId], Meta(max_length=MAX_MEMBERS)]
+
+
+class PublicAdvert(WireStruct, frozen=True):
+    name: Name
+    info: Annotated[bytes, Meta(max_length=MAX_INFO_SIZE)]
+    schema: Annotated[str, Meta(max_length=64)]  # its fingerprint
+    players: Number
+    max_players: Number
+
+    def __post_init__(self) -> None:
+        if len(self.name.encode()) + len(self.info) > MAX_INFO_SIZE:
+            raise ValueError("a listing is too long")
+
+
+class Advertise(WireStruct, tag=13, frozen=True):
+    game: Name  # the schema's name
+    advert: PublicAdvert | None  # None withdraws it
+    age: Number  # seconds since it was first listed, so that it keeps its place on another node
+
+
+class Browse(WireStruct, tag=14, frozen=True):
+    game: Name
+
+
+class Listed(WireStruct, frozen=True):
+    code: Code
+    kind: Kind
+    advert: PublicAdvert
+
+
+class Listings(WireStruct, tag=15, frozen=True):
+    """The answer to `Browse`. It is sent again when it changes."""
+
+    games: Annotated[list[Listed], Meta(max_length=MAX_LISTINGS)]  # newest first
+    nodes: Nodes
+
+
+# Between members, and between a server and a client that came by its code.
 
 
 class JoinRequest(WireStruct, tag=16, frozen=True):
@@ -137,7 +204,7 @@ class Admitted(WireStruct, tag=19, frozen=True):
 
 class MemberInfo(WireStruct, tag=20, frozen=True):
     user: User
-    secret: Annotated[bytes, Meta(min_length=SECRET_SIZE, max_length=SECRET_SIZE)]
+    secret: Secret
     relay_only: bool
 
 
@@ -147,9 +214,18 @@ class Punch(WireStruct, tag=21, frozen=True):
     local: Annotated[list[WireAddress], Meta(max_length=MAX_ADDRESSES)]
 
 
-Request: TypeAlias = CreateSession | EnterSession
-ToRendezvous: TypeAlias = MemberList | HostLost | Leaving
-FromRendezvous: TypeAlias = Registered | Redirect | Throttled
+class RouteInfo(WireStruct, tag=32, frozen=True):
+    """What a server and its client tell each other in place of `MemberInfo`."""
+
+    secret: Secret
+    relay_only: bool
+
+
+Enter: TypeAlias = EnterSession | EnterServer
+Request: TypeAlias = CreateSession | CreateServer | Enter | Browse
+ToRendezvous: TypeAlias = MemberList | HostLost | Leaving | PlayerList | Advertise
+FromRendezvous: TypeAlias = Registered | Redirect | Throttled | Listings
+AboutRoute: TypeAlias = RouteInfo | Punch
 MemberGreeting: TypeAlias = JoinRequest | MeshRequest
 FromMember: TypeAlias = SignedRoster | Admitted | MemberInfo | Punch | Leaving
 
@@ -160,6 +236,7 @@ _to_rendezvous: msgspec.msgpack.Decoder[ToRendezvous] = msgspec.msgpack.Decoder(
 _from_rendezvous: msgspec.msgpack.Decoder[FromRendezvous] = msgspec.msgpack.Decoder(FromRendezvous)
 _member_greetings: msgspec.msgpack.Decoder[MemberGreeting] = msgspec.msgpack.Decoder(MemberGreeting)
 _from_member: msgspec.msgpack.Decoder[FromMember] = msgspec.msgpack.Decoder(FromMember)
+_about_route: msgspec.msgpack.Decoder[AboutRoute] = msgspec.msgpack.Decoder(AboutRoute)
 
 write = msgspec.msgpack.encode
 
@@ -210,6 +287,10 @@ def read_from_rendezvous(data: bytes) -> FromRendezvous:
 
 def read_from_member(data: bytes) -> FromMember:
     return read(data, _from_member)
+
+
+def read_about_route(data: bytes) -> AboutRoute:
+    return read(data, _about_route)
 
 
 def send(connection: Connection, message: WireStruct, now: float) -> None:

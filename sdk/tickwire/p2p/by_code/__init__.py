@@ -1,0 +1,1 @@
+"""A server that has a join code, and its clients: the ordinary roles, with a rendezvous added."""
