@@ -101,6 +101,7 @@ def connect(
 
     Args:
         target: An invite, `"host:port"` or `(host, port)`. Every address of a name is tried.
+            Full-width characters are read, and quotes, markup and punctuation around it ignored.
             With `rendezvous`, it may also be a server's code, as the player typed it.
         schema: The same as the server's.
         transport: `"rudp"` or `"quic"`. A join by code always uses RUDP.
