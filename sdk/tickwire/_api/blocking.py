@@ -118,6 +118,7 @@ def connect(
     Raises:
         ConfigError: An argument cannot work.
         ConnectError: The attempt failed; its `reason` and `detail` say why.
+        ListenError: No socket can be opened.
     """
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     arguments = (target, schema, transport, login, trust, config)
