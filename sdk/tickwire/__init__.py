@@ -30,6 +30,7 @@ from tickwire._errors import (
     ConfigError,
     ConnectError,
     Error,
+    InvalidMessage,
     ListenError,
     MessageTooLarge,
     NotConnected,
@@ -43,6 +44,7 @@ from tickwire._errors import (
 )
 from tickwire._identity.identity import Identity, Trust
 from tickwire._link import Link
+from tickwire._schema.converter import Converter
 from tickwire._schema.pipeline import Compress, Stage
 from tickwire._schema.schema import Channel, Delivery, MessageType, Overflow, Schema
 from tickwire.p2p.lan._listing import Listing
@@ -61,6 +63,7 @@ __all__ = [
     "ConnectError",
     "ConnectFailed",
     "Connected",
+    "Converter",
     "Delivered",
     "Delivery",
     "Disconnected",
@@ -72,6 +75,7 @@ __all__ = [
     "HostChanged",
     "Identity",
     "Interrupted",
+    "InvalidMessage",
     "Link",
     "ListenError",
     "Listing",

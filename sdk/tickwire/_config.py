@@ -70,6 +70,8 @@ class Config:
         send_buffer: The most bytes queued to send to one peer.
         receive_buffer: The most bytes received from one peer that `poll` has not yet returned.
         total_buffer: The most bytes buffered for all peers together, in each direction.
+        check_sends: Whether a send validates its message as the receiver will, and raises
+            `InvalidMessage`. None checks on servers and in sessions, and not on clients.
 
     Raises:
         ConfigError: A value has the wrong type or is out of range, or a buffer is smaller than
@@ -90,6 +92,7 @@ class Config:
     send_buffer: int = 64 << 20
     receive_buffer: int = 64 << 20
     total_buffer: int = 1 << 30
+    check_sends: bool | None = None
 
     def __post_init__(self) -> None:
         fields = checks.Fields(self, "Config.")
@@ -104,6 +107,7 @@ class Config:
         fields.check("packet_budget", checks.integer, 256, checks.MAX_PACKET_BUDGET)
         fields.check("max_packets_per_flush", checks.integer, 1)
         fields.check("max_message_size", checks.integer, 1, checks.MAX_MESSAGE_SIZE)
+        fields.optional("check_sends", checks.flag)
         for buffer in ("send_buffer", "receive_buffer", "total_buffer"):
             fields.check(buffer, checks.integer, 1)
             size = getattr(self, buffer)

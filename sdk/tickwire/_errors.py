@@ -95,6 +95,13 @@ class UnknownMessage(SendError):
     """The message's type is undeclared, may not be sent by this end, or cannot be encoded."""
 
 
+class InvalidMessage(UnknownMessage):
+    """The message holds a value that cannot be encoded, or that the receiver would refuse.
+
+    The text names the type and the field. See `Config.check_sends`.
+    """
+
+
 class WrongChannel(SendError):
     """No channel has the name, or its delivery is not the send method's."""
 

@@ -66,6 +66,7 @@ ERRORS = {
     "MessageTooLarge": (tw.SendError, (2, 1), "size limit"),
     "QueueFull": (tw.SendError, ("chat",), "channel"),
     "UnknownMessage": (tw.SendError, (), ""),
+    "InvalidMessage": (tw.UnknownMessage, (), ""),
     "WrongChannel": (tw.SendError, (), ""),
     "NotConnected": (tw.SendError, (), ""),
 }
@@ -89,10 +90,11 @@ CLASSES = {
     "Simulator": "packets dropped waiting next_release link",
     "Config": """retry p2p_retry silence_timeout connect_timeout interrupt_after background
         redundancy simulate packet_budget max_packets_per_flush max_message_size send_buffer
-        receive_buffer total_buffer""",
+        receive_buffer total_buffer check_sends""",
     "RetryPolicy": "min_interval max_interval max_count backoff",
     "Link": "latency jitter loss burst duplicate reorder bandwidth max_packets mtu seed police",
-    "Schema": "name version channels messages fingerprint",
+    "Schema": "name version channels messages converters raw_bytes fingerprint",
+    "Converter": "cls wire encode decode",
     "Channel": """name delivery capacity overflow resend_interval packet_budget
         max_messages_per_packet priority pipeline""",
     "MessageType": "type channel max_size sender key max_rate",
@@ -187,7 +189,19 @@ def test_the_blocking_classes_have_exactly_their_members():
         reports = [peer.stats, server.stats, server.simulator]
         settings = [config, config.retry, config.simulate, schema, tw.Identity.generate()]
         parts = [tw.Channel("chat", tw.Delivery.RELIABLE), tw.MessageType(ready)]
-        check_members(tw, CLASSES, [*live, *reports, *settings, *parts, tw.Stage(), tw.Compress()])
+        check_members(
+            tw,
+            CLASSES,
+            [
+                *live,
+                *reports,
+                *settings,
+                *parts,
+                tw.Converter(complex, str, str, complex),
+                tw.Stage(),
+                tw.Compress(),
+            ],
+        )
 
 
 async def test_the_asyncio_classes_have_exactly_their_members():

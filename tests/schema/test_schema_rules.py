@@ -95,7 +95,7 @@ def test_a_layout_lists_built_in_channels_then_everything_by_name():
         (index, 32768) for index in range(5)
     ]
     assert [message.type for message in found.types] == [Chat, Position]
-    assert found.decoders[1].decode(msgspec.msgpack.encode(Position(1, 2))) == Position(1, 2)
+    assert found.forms[1].decode(msgspec.msgpack.encode(Position(1, 2))) == Position(1, 2)
 
 
 def test_a_layout_is_made_once_and_only_for_a_schema():

@@ -257,7 +257,7 @@ def test_an_invalid_field_disconnects_and_both_ends_learn_the_type_and_field(wor
 
 
 def test_a_client_validates_what_the_server_sends(world):
-    server, client, peer = world.pair(GAME)
+    server, client, peer = world.pair(GAME, config=tw.Config(check_sends=False))
     peer.send(Health(1, "full"))
     for endpoint in (client, server):
         event = world.expect(endpoint, tw.Disconnected)

@@ -3,9 +3,12 @@
 import contextlib
 import functools
 import tempfile
+from fractions import Fraction
 from pathlib import Path
 
 import msgspec
+import numpy as np
+import pygame
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from tools.fuzz.stage import IDENTITY, SCHEMA, Chat, Move, Stock
 from tools.fuzz.target import Target, check_text
@@ -33,7 +36,8 @@ def _plain(data: bytes) -> None:
 
 def _plain_seeds() -> list[bytes]:
     nested = {"a": [1, -200, 2**40, 0.5, None, True], (1, (2, "x")): {3: b"y" * 300}, "z" * 40: []}
-    return [encode_plain(nested), encode_plain(list(range(20))), b"\x91" * 100 + b"\0", b"\xd6\xff"]
+    large = [list(range(20)), dict.fromkeys(range(130))]
+    return [encode_plain(nested), *map(encode_plain, large), b"\x91" * 100 + b"\0", b"\xd6\xff"]
 
 
 def _typed(data: bytes) -> None:
@@ -46,6 +50,40 @@ def _typed_seeds() -> list[bytes]:
     values = [Chat("hi", Chat("")), Move(1, 2.0), Stock({1: [("a", b"b")]}, frozenset([1, 2]))]
     encoded = [_CODEC.encode(value, 0, None, None) for value in values]
     return [bytes([message.tag]) + message.data for message in encoded]
+
+
+class _Scene(msgspec.Struct, array_like=True):
+    heights: np.ndarray
+    position: pygame.Vector2
+    boxes: dict[Fraction, pygame.Rect]
+    tint: pygame.Color | None
+    cells: set[tuple[int, int]]
+
+
+_RATIO = tw.Converter(Fraction, tuple[int, int], Fraction.as_integer_ratio, lambda x: Fraction(*x))
+_SCENES = Codec(
+    layout(tw.Schema("s", messages=[_Scene], converters=[_RATIO])), "server", 1 << 16, True
+)
+_SCENE_TAG = 8
+
+
+def _converted(data: bytes) -> None:
+    with contextlib.suppress(Invalid):
+        scene = _SCENES.decode(_SCENE_TAG, 0, data, "client")
+        assert isinstance(scene, _Scene)
+        assert scene.heights.nbytes < len(data)
+        assert scene.heights.dtype.kind in "biufc"
+        with contextlib.suppress(tw.SendError):  # a fraction's sign moves, which may overflow
+            _SCENES.encode(scene, 0, None, None)
+
+
+def _converted_seeds() -> list[bytes]:
+    boxes = {Fraction(1, 3): pygame.Rect(1, 2, 3, 4)}
+    scenes = [
+        _Scene(np.eye(2, dtype="f4"), pygame.Vector2(1, 2), boxes, pygame.Color("red"), set()),
+        _Scene(np.zeros((0, 3), bool), pygame.Vector2(), {}, None, {(x, 1) for x in range(130)}),
+    ]
+    return [_SCENES.encode(scene, 0, None, None).data for scene in scenes]
 
 
 def _outline(data: bytes) -> None:
@@ -117,6 +155,7 @@ def _token_key_seeds() -> list[bytes]:
 TARGETS = {
     "plain-values": Target(_plain, _plain_seeds),
     "typed-values": Target(_typed, _typed_seeds),
+    "converted-values": Target(_converted, _converted_seeds),
     "outlines": Target(_outline, _outline_seeds),
     "invites": Target(_invite, _invite_seeds),
     "key-files": Target(_key_file, _key_file_seeds),

@@ -95,7 +95,9 @@ class Listening:
         config = checked_config(config)
         target = rendezvous_of(rendezvous, relay_only, config)
         host, port = parse_bind(address)
-        codec = Codec(layout(schema), "server", config.max_message_size)
+        codec = Codec(
+            layout(schema), "server", config.max_message_size, config.check_sends is not False
+        )
         listed = (
             [transports] if isinstance(transports, str) else checks.items("transports", transports)
         )
@@ -152,7 +154,9 @@ class Listening:
     def connect_local(self, login: object) -> tuple[Core, ClientRole]:
         host = self.core
         hello = greetings.hello(host.codec.layout.fingerprint, login)
-        codec = Codec(host.codec.layout, "client", host.config.max_message_size)
+        codec = Codec(
+            host.codec.layout, "client", host.config.max_message_size, bool(host.config.check_sends)
+        )
         core = Core(host.runtime, None, codec, host.config, PUBLIC_EVENTS, host)
         with starting(core):  # its lock is the host's
             role = ClientRole(core, hello)
@@ -198,7 +202,7 @@ def dial(
     config = checked_config(config)
     node = rendezvous_of(rendezvous, relay_only, config)
     code = _code_in(target, node is not None, relay_only)
-    codec = Codec(layout(schema), "client", config.max_message_size)
+    codec = Codec(layout(schema), "client", config.max_message_size, bool(config.check_sends))
     transport = _transport("transport", transport, config)
     hello = greetings.hello(codec.layout.fingerprint, login)
     if node is not None and code is not None:

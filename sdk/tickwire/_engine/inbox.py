@@ -45,7 +45,7 @@ class Inbox:
         self._abandon_at = NEVER
         # Raw bytes up to this size break no limit on any channel, and so need no check.
         self._unchecked_size = min(MAX_UNRELIABLE, context.config.max_message_size)
-        if codec.has_pipelines:
+        if codec.has_pipelines or not codec.raw_bytes:
             self._unchecked_size = -1
 
     def has_deferred(self) -> bool:

@@ -92,7 +92,7 @@ class Requests:
         """Send a request, and return its `Call`."""
         context = self._context
         request = Request(self, self._next_number, None)
-        self._send(message, REQUEST, request)
+        self._send(context.codec.encode(message, FOR_REQUEST, None, None), REQUEST, request)
         self._next_number += 1
         call = context.factory.call(context, request)
         if self._outbox.finished:
@@ -110,17 +110,17 @@ class Requests:
         return call
 
     def reply(self, request: Request, message: object) -> None:
-        self._send(message, REPLY, request)
+        encoded = self._context.codec.encode(message, FOR_REPLY, request.channel, None)
+        self._send(encoded, REPLY, request)
         request.done = True
 
     def fail(self, request: Request, detail: str) -> None:
         limit = min(MAX_DETAIL, self._connection.max_message_size)
-        self._send(detail.encode(errors="replace")[:limit], FAILURE, request)
+        data = detail.encode(errors="replace")[:limit]
+        self._send(self._context.codec.encode_failure(data, request.channel), FAILURE, request)
         request.done = True
 
-    def _send(self, message: object, purpose: int, request: Request) -> None:
-        delivery = FOR_REQUEST if purpose == REQUEST else FOR_REPLY
-        encoded = self._context.codec.encode(message, delivery, request.channel, None)
+    def _send(self, encoded: Message, purpose: int, request: Request) -> None:
         encoded.tag = with_purpose(encoded.tag, purpose)
         encoded.key = request.number
         self._outbox.offer(encoded, None)

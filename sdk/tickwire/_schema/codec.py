@@ -6,15 +6,14 @@ the order of their names.
 """
 
 import operator
-import re
 from typing import Any, Final, final
 
-import msgspec
-
-from tickwire._errors import MessageTooLarge, UnknownMessage, WrongChannel
+from tickwire._errors import InvalidMessage, MessageTooLarge, UnknownMessage, WrongChannel
 from tickwire._schema.channels import Overflow
+from tickwire._schema.collisions import KeyCheck
+from tickwire._schema.forms import Form
 from tickwire._schema.schema import Layout, MessageType
-from tickwire._schema.values import MAX_CONTAINERS, check_shape, decode_plain, encode_plain
+from tickwire._schema.values import MAX_DEPTH, check_shape, decode_plain, encode_plain
 from tickwire_transports import (
     MAX_UNRELIABLE,
     NO_KEY,
@@ -49,8 +48,6 @@ _GOLDEN_RATIO_64: Final = 0x9E3779B97F4A7C15  # the multiplier of Fibonacci hash
 BYTES_TAG: Final = _BYTES << _PURPOSE_BITS
 _PLAIN_TAG: Final = _PLAIN << _PURPOSE_BITS
 
-_encode_struct: Final = msgspec.msgpack.Encoder().encode
-
 
 def type_of(tag: int) -> int:
     return tag >> _PURPOSE_BITS
@@ -82,7 +79,7 @@ class Invalid(Exception):
 class DeclaredType:
     """A message class of the schema, with its rules in the form that sending needs."""
 
-    def __init__(self, number: int, declared: MessageType, channel: int, decoder: Any) -> None:
+    def __init__(self, number: int, declared: MessageType, channel: int, form: Form) -> None:
         self.tag = number << _PURPOSE_BITS
         self.type: Any = declared.type
         self.name: str = declared.type.__name__
@@ -91,25 +88,30 @@ class DeclaredType:
         self.sender: str = declared.sender
         self.key_field = declared.key
         self.max_rate = 0.0 if declared.max_rate is None else float(declared.max_rate)
-        self.decode = decoder.decode
+        self.form = form
+        self.encode: Any = form.encode
+        self.decode: Any = form.decode
+        self.keys: KeyCheck = form.keys
 
 
 @final
 class Codec:
-    def __init__(self, layout: Layout, side: str, max_message_size: int) -> None:
+    def __init__(
+        self, layout: Layout, side: str, max_message_size: int, check_sends: bool = False
+    ) -> None:
         self.layout = layout
         self.side = side  # "server" or "client"
         self.names = [channel.name for channel in layout.channels]
         self.deliveries: list[int] = [channel.delivery.value for channel in layout.channels]
         self.stages = [channel.pipeline for channel in layout.channels]
         self.has_pipelines = any(self.stages)
+        self.raw_bytes = layout.raw_bytes
+        self._check_sends = check_sends
         self._max_size = max_message_size
         self._numbers = {name: number for number, name in enumerate(self.names)}
         self._declared = [
-            DeclaredType(
-                _FIRST_TYPE + index, each, self._numbers.get(each.channel or "", -1), decoder
-            )
-            for index, (each, decoder) in enumerate(zip(layout.types, layout.decoders, strict=True))
+            DeclaredType(_FIRST_TYPE + index, each, self._numbers.get(each.channel or "", -1), form)
+            for index, (each, form) in enumerate(zip(layout.types, layout.forms, strict=True))
         ]
         self._by_type: dict[object, DeclaredType] = {
             declared.type: declared for declared in self._declared
@@ -130,19 +132,28 @@ class Codec:
         return self.layout.channels[channel].overflow is Overflow.FAIL
 
     def encode(self, message: object, delivery: int, channel: object, key: object) -> Message:
-        if isinstance(message, bytes):
+        if isinstance(message, bytes) and self.raw_bytes:
             return self._make_message(message, BYTES_TAG, -1, delivery, channel, key)
         declared = self._by_type.get(type(message))
         if declared is not None:
             return self._encode_declared(declared, message, delivery, channel, key)
-        if isinstance(message, (bytearray, memoryview)):
+        if isinstance(message, (bytes, bytearray, memoryview)):
+            if not self.raw_bytes:
+                raise UnknownMessage(
+                    "The schema has raw_bytes=False. Put the bytes in a field of a message."
+                )
             return self._make_message(bytes(message), BYTES_TAG, -1, delivery, channel, key)
         if self._declared:
             raise UnknownMessage(
                 f"The schema does not declare {type(message).__name__}. Add it to the Schema's "
-                "messages; only bytes may go undeclared."
+                f"messages{'; only bytes may go undeclared' if self.raw_bytes else ''}."
             )
-        return self._make_message(encode_plain(message), _PLAIN_TAG, -1, delivery, channel, key)
+        data = encode_plain(message, self.layout.hooks)
+        return self._make_message(data, _PLAIN_TAG, -1, delivery, channel, key)
+
+    def encode_failure(self, detail: bytes, channel: object) -> Message:
+        """Why a request on `channel` has failed. It goes as bytes, whatever the schema allows."""
+        return self._make_message(detail, BYTES_TAG, -1, FOR_REPLY, channel, None)
 
     def _encode_declared(
         self, declared: DeclaredType, message: object, delivery: int, channel: object, key: object
@@ -153,20 +164,29 @@ class Codec:
                 "there, or change its MessageType's sender."
             )
         try:
-            data = _encode_struct(message)
-            if len(data) > MAX_CONTAINERS:  # large enough to hold more than a receiver accepts
-                check_shape(data, True)
-        except (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError) as error:
-            raise UnknownMessage(
-                f"This {declared.name} cannot be encoded ({error}). "
+            data: bytes = declared.encode(message)
+            if len(data) > MAX_DEPTH or self._check_sends:  # anything shorter is within the limits
+                check_shape(data, True, declared.keys)
+        except Exception as error:
+            raise InvalidMessage(
+                f"This {declared.name} cannot be encoded: {declared.form.blame(message, error)}. "
                 "Check its fields' types and sizes."
-            ) from None
+            ) from error.__cause__
         if len(data) > declared.max_size:
             advice = f"Shorten it, or raise the max_size of {declared.name}."
             raise MessageTooLarge(len(data), declared.max_size, advice)
         if key is None and declared.key_field is not None:
             key = getattr(message, declared.key_field)
-        return self._make_message(data, declared.tag, declared.channel, delivery, channel, key)
+        encoded = self._make_message(data, declared.tag, declared.channel, delivery, channel, key)
+        if self._check_sends:
+            try:
+                declared.decode(data)
+            except Exception as error:
+                raise InvalidMessage(
+                    f"This {declared.name} is invalid: {declared.form.explain(error)}. "
+                    "The receiver would refuse it, so it was not sent."
+                ) from None
+        return encoded
 
     def _make_message(
         self, data: bytes, tag: int, type_channel: int, delivery: int, channel: object, key: object
@@ -225,7 +245,9 @@ class Codec:
             raise Invalid(f"{name} of {len(data):,} bytes is over its limit of {limit:,}.")
         if declared is None:
             if not is_encoded(tag):
-                return data
+                if self.raw_bytes or purpose_of(tag) == FAILURE:
+                    return data
+                raise Invalid("A message is raw bytes, which the schema does not allow.")
             if type_of(tag) != _PLAIN or self._declared:
                 raise Invalid("A message is of a type that the schema does not declare.")
             try:
@@ -237,24 +259,12 @@ class Codec:
                 f"The {declared.name} message came from the {side}, which may not send one."
             )
         try:
-            check_shape(data, True)
+            check_shape(data, True, declared.keys)
             return declared.decode(data)
         except Exception as error:  # the game's own __post_init__ may raise anything
             raise Invalid(
-                f"The {declared.name} message is invalid: {_explain(declared, error)}."
+                f"The {declared.name} message is invalid: {declared.form.explain(error)}."
             ) from None
-
-
-def _explain(declared: DeclaredType, error: Exception) -> str:
-    """The error's text, with the field's name in place of an array-like Struct's index."""
-    text = str(error)[:300]
-    fields: tuple[str, ...] = getattr(declared.type, "__struct_fields__", ())
-    position = re.search(r"`\$\[(\d+)\]", text)
-    if position is not None and fields:
-        index = int(position[1]) - (declared.type.__struct_config__.tag is not None)
-        if 0 <= index < len(fields):
-            return text.replace(position[0], f"`$.{fields[index]}")
-    return text
 
 
 def _wire_key(key: Any) -> int:

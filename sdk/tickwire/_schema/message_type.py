@@ -28,8 +28,8 @@ class MessageType:
             dropped and counted.
 
     Raises:
-        ConfigError: A value has the wrong type or is out of range, the class or a type inside it
-            cannot be encoded, or the key is not one of its int fields.
+        ConfigError: A value has the wrong type or is out of range, the class cannot be encoded,
+            or the key is not one of its int fields.
     """
 
     type: builtins.type[Any]
@@ -51,6 +51,6 @@ class MessageType:
         fields.check("sender", checks.choice, "any", "server", "client")
         fields.optional("key", checks.name)
         fields.optional("max_rate", checks.positive)
-        shapes.describe([self.type])
+        shapes.describe([self.type], None)
         if self.key is not None:
             shapes.check_key(self.type, self.key)

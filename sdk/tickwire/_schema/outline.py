@@ -12,6 +12,7 @@ from itertools import zip_longest
 import msgspec
 
 from tickwire._schema.channels import Channel
+from tickwire._schema.hooks import Hooks
 from tickwire._schema.message_type import MessageType
 from tickwire._schema.shapes import Parts, describe
 from tickwire._schema.values import check_shape
@@ -35,12 +36,14 @@ _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 _decode = msgspec.msgpack.Decoder(_Outline).decode
 
 
-def build(
-    name: str, version: int, channels: Iterable[Channel], types: Iterable[MessageType]
-) -> tuple[str, bytes]:
-    """The fingerprint, and the outline to send. `types` is sorted by class name."""
+def parts_of(
+    channels: Iterable[Channel], types: Iterable[MessageType], hooks: Hooks, raw_bytes: bool
+) -> Parts:
+    """All that the fingerprint covers but the name and version. `types` is sorted by class name."""
     types = tuple(types)
-    parts = describe(message.type for message in types)
+    parts = describe((message.type for message in types), hooks)
+    if not raw_bytes:
+        parts["the setting raw_bytes=False"] = {}
     for channel in channels:
         stages = [type(stage).__name__ for stage in channel.pipeline if stage.changes_wire]
         parts[f"channel '{channel.name}'"] = _without_none(
@@ -56,6 +59,11 @@ def build(
             key=message.key,
             max_rate=message.max_rate,
         )
+    return parts
+
+
+def build(name: str, version: int, parts: Parts) -> tuple[str, bytes]:
+    """The fingerprint, and the outline to send."""
     outline = _encode(_Outline(_FORMAT, name, version, parts, {}))
     fingerprint = base64.b32encode(hashlib.sha256(outline).digest()[:20]).decode().lower()
     if len(outline) > MAX_OUTLINE:

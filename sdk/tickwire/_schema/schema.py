@@ -3,16 +3,17 @@
 import functools
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
-
-import msgspec
 
 from tickwire import _checks as checks
 from tickwire._errors import ConfigError
 from tickwire._schema import outline as _outline
 from tickwire._schema.channels import BUILT_IN, SEQUENCED, Channel, Delivery, Overflow
+from tickwire._schema.converter import Converter
+from tickwire._schema.forms import Form
+from tickwire._schema.hooks import Hooks
 from tickwire._schema.message_type import MessageType
 
 __all__ = ["Channel", "Delivery", "Layout", "MessageType", "Overflow", "Schema", "layout"]
@@ -33,7 +34,10 @@ class Schema:
         channels: Up to 64, beside the five built-in ones, which are named after the deliveries in
             lower case.
         messages: Message classes or `MessageType`s, kept as `MessageType`s. If there are none,
-            any plain value may be sent. Raw `bytes` may always be sent.
+            any plain value may be sent.
+        converters: Let fields have classes of the game's own. pygame's `Vector2`, `Vector3`,
+            `Rect`, `FRect` and `Color`, and `numpy.ndarray`, need none.
+        raw_bytes: Whether `bytes` may be sent as a message, to which no type's rules apply.
 
     Raises:
         ConfigError: Two channels or types share a name, a type names an unknown channel, a keyed
@@ -45,6 +49,8 @@ class Schema:
     _: KW_ONLY
     channels: Sequence[Channel] = ()
     messages: Sequence[type[Any] | MessageType] = ()
+    converters: Sequence[Converter] = ()
+    raw_bytes: bool = True
 
     def __post_init__(self) -> None:
         fields = checks.Fields(self, "Schema.")
@@ -52,6 +58,8 @@ class Schema:
         fields.check("version", checks.integer, 0)
         fields.check("channels", _channels)
         fields.check("messages", _messages)
+        fields.check("converters", _converters)
+        fields.check("raw_bytes", checks.flag)
         layout(self)
 
     @property
@@ -72,7 +80,9 @@ class Layout:
     version: int
     channels: tuple[Channel, ...]
     types: tuple[MessageType, ...]
-    decoders: tuple[msgspec.msgpack.Decoder[Any], ...]
+    forms: tuple[Form, ...]  # one for each type
+    hooks: Hooks
+    raw_bytes: bool
     fingerprint: str
     outline: bytes
 
@@ -90,28 +100,36 @@ def layout(schema: Schema | None) -> Layout:
         return _plain_layout()
     found = _layouts.get(checks.instance("schema", schema, Schema))
     if found is None:
-        found = _layouts[schema] = _lay_out(
-            schema.name, schema.version, schema.channels, map(_message_type, schema.messages)
-        )
+        found = _layouts[schema] = _lay_out(schema, schema.name, schema.version)
     return found
 
 
 @functools.cache
 def _plain_layout() -> Layout:
-    return _lay_out("", 0, (), ())
+    return _lay_out(Schema("plain"), "", 0)
 
 
-def _lay_out(
-    name: str, version: int, channels: Iterable[Channel], messages: Iterable[MessageType]
-) -> Layout:
-    declared = tuple(sorted(channels, key=lambda channel: channel.name))
+def _lay_out(schema: Schema, name: str, version: int) -> Layout:
+    declared = tuple(sorted(schema.channels, key=lambda channel: channel.name))
+    messages = map(_message_type, schema.messages)
     types = tuple(sorted(messages, key=lambda message: message.type.__name__))
     by_name = {channel.name: channel for channel in BUILT_IN + declared}
     for message in types:
         _check_route(message, by_name)
-    fingerprint, outline = _outline.build(name, version, declared, types)
-    decoders = tuple(msgspec.msgpack.Decoder(message.type) for message in types)
-    return Layout(name, version, BUILT_IN + declared, types, decoders, fingerprint, outline)
+    hooks = Hooks(schema.converters)
+    parts = _outline.parts_of(declared, types, hooks, schema.raw_bytes)
+    fingerprint, outline = _outline.build(name, version, parts)
+    return Layout(
+        name=name,
+        version=version,
+        channels=BUILT_IN + declared,
+        types=types,
+        forms=tuple(Form(message.type, hooks) for message in types),
+        hooks=hooks,
+        raw_bytes=schema.raw_bytes,
+        fingerprint=fingerprint,
+        outline=outline,
+    )
 
 
 def _check_route(message: MessageType, channels: dict[str, Channel]) -> None:
@@ -152,6 +170,14 @@ def _messages(what: str, value: object) -> tuple[MessageType, ...]:
                 "alone, so rename or remove one."
             )
     return messages
+
+
+def _converters(what: str, value: object) -> tuple[Converter, ...]:
+    converters = checks.instances(what, value, Converter)
+    for cls, count in Counter(converter.cls for converter in converters).items():
+        if count > 1:
+            raise ConfigError(f"{what} has {count} for {cls.__name__}. Keep one.")
+    return converters
 
 
 def _message_type(message: Any) -> MessageType:

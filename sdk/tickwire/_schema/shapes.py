@@ -14,6 +14,8 @@ import msgspec
 from msgspec import inspect as kinds
 
 from tickwire._errors import ConfigError
+from tickwire._schema.converter import Converter
+from tickwire._schema.hooks import Hooks
 
 Parts = dict[str, dict[str, str]]
 """Each described thing, such as "type Chat", with its properties, such as "field text"."""
@@ -22,22 +24,31 @@ _Record = kinds.StructType | kinds.DataclassType | kinds.TypedDictType | kinds.N
 _CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern", "tz")
 
 
-def describe(classes: Iterable[type]) -> Parts:
+def describe(classes: Iterable[type], hooks: Hooks | None) -> Parts:
     """Describe the classes, whose names differ, and each class that their fields reach.
+
+    Without `hooks`, a class that needs a converter is taken to have one.
 
     Raises:
         ConfigError: A value of one of them could not be encoded or decoded.
     """
     ordered = list(classes)
-    describer = _Describer({cls: cls.__name__ for cls in ordered})
+    describer = _Describer({cls: cls.__name__ for cls in ordered}, hooks)
     for cls in ordered:
-        describer.text(_inspect(cls), cls.__name__)
+        describer.text(_inspect(cls, cls.__name__), cls.__name__)
     return describer.parts
+
+
+def types_within(cls: type, hooks: Hooks) -> list[kinds.Type]:
+    """Every type that a value of `cls` may hold, at any depth."""
+    describer = _Describer({}, hooks)
+    describer.text(_inspect(cls, cls.__name__), cls.__name__)
+    return describer.visited
 
 
 def check_key(cls: type, key: str) -> None:
     """Raise ConfigError unless `key` names a field of `cls` that always holds an int."""
-    record = _inspect(cls)
+    record = _inspect(cls, cls.__name__)
     assert isinstance(record, _Record)
     fields = {field.name: _without_metadata(field.type) for field in record.fields}
     if key not in fields:
@@ -54,17 +65,17 @@ def check_key(cls: type, key: str) -> None:
         raise ConfigError(f"{cls.__name__}.{key} is the key, so it must be declared as an int.")
 
 
-def _inspect(cls: type) -> kinds.Type:
+def _inspect(cls: Any, title: str) -> kinds.Type:
     try:
         msgspec.msgpack.Decoder(cls)
         return kinds.type_info(cls)
     except NameError as error:
         raise ConfigError(
-            f"An annotation in {cls.__name__} cannot be resolved: {error}. Define or import that "
+            f"An annotation in {title} cannot be resolved: {error}. Define or import that "
             "type at the top level of its module, before the schema is made."
         ) from error
     except Exception as error:  # annotations are evaluated here, and may raise anything
-        raise ConfigError(f"{cls.__name__} cannot be encoded as a message: {error}") from error
+        raise ConfigError(f"{title} cannot be encoded as a message: {error}") from error
 
 
 def _without_metadata(kind: kinds.Type) -> kinds.Type:
@@ -97,6 +108,8 @@ def _hashable(kind: kinds.Type, within: tuple[type, ...] = ()) -> bool:
         return all(_hashable(item, within) for item in kind.item_types)
     if isinstance(kind, kinds.VarTupleType):
         return _hashable(kind.item_type, within)
+    if isinstance(kind, kinds.CustomType):
+        return kind.cls.__hash__ is not None
     if isinstance(kind, _Record):
         method = _class_of(kind).__hash__
         if method is None:
@@ -111,22 +124,20 @@ def _hashable(kind: kinds.Type, within: tuple[type, ...] = ()) -> bool:
 
 
 class _Describer:
-    def __init__(self, names: dict[Any, str]) -> None:
+    def __init__(self, names: dict[Any, str], hooks: Hooks | None) -> None:
         self.parts: Parts = {}
+        self.visited: list[kinds.Type] = []
         self._names = names
+        self._hooks = hooks
 
     def text(self, kind: kinds.Type, where: str) -> str:
         """Describe a type that was met at `where`, a path such as "Chat.text"."""
         kind = _without_metadata(kind)
+        self.visited.append(kind)
         if isinstance(kind, _Record):
             return self._record(kind, where)
         if isinstance(kind, kinds.CustomType):
-            if kind.cls is object:
-                return "any"
-            raise ConfigError(
-                f"{where} has the type {getattr(kind.cls, '__name__', kind.cls)}, which cannot be "
-                "encoded. Use plain values, an enum, a dataclass or a msgspec.Struct."
-            )
+            return self._custom(kind.cls, where)
         if isinstance(kind, kinds.UnionType):
             members = sorted(
                 map(_without_metadata, kind.types),
@@ -148,6 +159,25 @@ class _Describer:
         return (
             _kind_name(kind) + (f"[{inner}]" if inner else "") + (f"({limits})" if limits else "")
         )
+
+    def _custom(self, cls: Any, where: str) -> str:
+        if cls is object or self._hooks is None:
+            return "any"
+        converter = self._hooks.find(cls) if isinstance(cls, type) else None
+        if converter is None:
+            raise ConfigError(
+                f"{where} has the type {getattr(cls, '__name__', cls)}, which cannot be encoded. "
+                "Use plain values, an enum, a dataclass or a msgspec.Struct, or add a Converter."
+            )
+        return self._converted(converter, where)
+
+    def _converted(self, converter: Converter, where: str) -> str:
+        name = self._name(converter.cls)
+        if f"type {name}" not in self.parts:
+            part = self.parts[f"type {name}"] = {}
+            wire = _inspect(converter.wire, f"The wire type of {name}")
+            part["wire type"] = self.text(wire, f"{where} (on the wire)")
+        return name
 
     def _contents(self, kind: kinds.Type, where: str) -> tuple[kinds.Type, ...]:
         contents: tuple[kinds.Type, ...] = ()
@@ -179,10 +209,12 @@ class _Describer:
             isinstance(kind, kinds.StructType) and _class_of(kind).__struct_config__.omit_defaults
         )
         for field in fields:
+            first = len(self.visited)
             text = self.text(field.type, f"{where}.{field.name}")
+            converted = any(isinstance(one, kinds.CustomType) for one in self.visited[first:])
             if omits_defaults and field.default is not msgspec.NODEFAULT:
                 # The receiver supplies this value, so the two ends must agree on it.
-                text += f" = {_default(field.default)}"
+                text += f" = {_default(field.default, self._hooks if converted else None)}"
             elif not field.required:
                 text += " (optional)"
             part[f"field {field.encode_name}"] = text
@@ -200,11 +232,13 @@ class _Describer:
         return self._names[cls]
 
 
-def _default(value: object) -> str:
+def _default(value: object, hooks: Hooks | None) -> str:
     if value is msgspec.UNSET:
         return "unset"
     try:
-        return msgspec.json.encode(value, order="sorted").decode()
+        return msgspec.json.encode(
+            value, order="sorted", enc_hook=None if hooks is None else hooks.encode
+        ).decode()
     except (TypeError, ValueError):  # JSON has no form for it, as for a dict with tuple keys
         return type(value).__name__
 

@@ -6,11 +6,13 @@ announced length, so unchecked data could overflow the stack or exhaust memory.
 One byte can decode to a 70-byte object, so the number of objects is limited as well.
 """
 
-from typing import Final
+from typing import Any, Final, final
 
 import msgspec
 
-from tickwire._errors import UnknownMessage
+from tickwire._errors import InvalidMessage
+from tickwire._schema.collisions import KeyCheck
+from tickwire._schema.hooks import BUILT_IN_HOOKS, Hooks
 
 MAX_DEPTH: Final = 100
 MAX_VALUES: Final = 5_000_000  # more than the floats that fit in the largest message
@@ -44,35 +46,23 @@ _LENGTH_SIZES: Final = bytes(
 )
 
 
-def _to_builtin(value: object) -> object:
-    """Unwrap a subclass of a scalar, such as numpy's float64, which the encoder does not know."""
-    if isinstance(value, float):
-        return float(value)
-    if isinstance(value, int):
-        return int(value)
-    if isinstance(value, str):
-        return "".join(value)
-    if isinstance(value, bytes):
-        return memoryview(value)
-    raise TypeError(f"{type(value).__name__} is not a plain value")
-
-
-_encode: Final = msgspec.msgpack.Encoder(enc_hook=_to_builtin).encode
 _decode: Final = msgspec.msgpack.Decoder().decode
 _SCALARS: Final = frozenset([str, int, float, bool, type(None), bytes])
+_PLAIN: Final = (dict, list, tuple, str, int, float, bytes, bytearray, memoryview, type(None))
+_ANY_KEYS: Final = KeyCheck([Any], [], None)
 
 
-def encode_plain(value: object) -> bytes:
+def encode_plain(value: object, hooks: Hooks = BUILT_IN_HOOKS) -> bytes:
     """Encode a plain value. A tuple arrives as a list, unless it is a dict's key.
 
     Raises:
-        UnknownMessage: The value, or something in it, is not plain or does not fit the format.
+        InvalidMessage: The value, or something in it, is not plain or does not fit the format.
     """
     try:
-        _check_plain(value, MAX_DEPTH)
-        data = _encode(value)
-        if len(data) > MAX_CONTAINERS:
-            check_shape(data, False)
+        _check_plain(value, MAX_DEPTH, hooks)
+        data = hooks.pack(value)
+        if len(data) > MAX_DEPTH:  # anything shorter is within every limit
+            check_shape(data, False, _ANY_KEYS)
         return data
     except OverflowError:
         problem = "it holds an int of more than 64 bits"
@@ -80,41 +70,48 @@ def encode_plain(value: object) -> bytes:
         problem = "it holds a str with a lone surrogate, which is not valid Unicode"
     except (TypeError, ValueError, BufferError, RecursionError, msgspec.EncodeError) as error:
         problem = str(error)
-    raise UnknownMessage(
+    raise InvalidMessage(
         f"The value cannot be sent: {problem}. Use dict, list, tuple, str, int, float, bool, None "
         "and bytes, or declare a msgspec.Struct or dataclass in a Schema."
     )
 
 
-def _check_plain(value: object, depth_left: int) -> None:
+def _check_plain(value: object, depth_left: int, hooks: Hooks) -> None:
     if isinstance(value, dict):
         if depth_left == 0:
             raise ValueError(_TOO_DEEP + ", or contains itself")
         for key, item in value.items():
-            if type(key) is not str:
-                _check_key(key, depth_left - 1)
+            if type(key) not in _SCALARS:
+                _check_key(key, depth_left - 1, hooks)
             if type(item) not in _SCALARS:
-                _check_plain(item, depth_left - 1)
+                _check_plain(item, depth_left - 1, hooks)
     elif isinstance(value, (list, tuple)):
         if depth_left == 0:
             raise ValueError(_TOO_DEEP + ", or contains itself")
         for item in value:
             if type(item) not in _SCALARS:
-                _check_plain(item, depth_left - 1)
-    elif value is not None and not isinstance(
-        value, (str, int, float, bytes, bytearray, memoryview)
-    ):
-        raise TypeError(f"{type(value).__name__} is not a plain value")
+                _check_plain(item, depth_left - 1, hooks)
+    elif not isinstance(value, _PLAIN):
+        _check_plain(_convert(value, hooks), depth_left, hooks)
 
 
-def _check_key(key: object, depth_left: int) -> None:
+def _check_key(key: object, depth_left: int, hooks: Hooks) -> None:
+    if not isinstance(key, _PLAIN):
+        key = _convert(key, hooks)
     if isinstance(key, dict):  # a hashable subclass would arrive as a dict, which is no key
         raise TypeError("a dict cannot be a key")
     if isinstance(key, (list, tuple)) and depth_left > 0:
         for item in key:
-            _check_key(item, depth_left - 1)
+            _check_key(item, depth_left - 1, hooks)
     else:
-        _check_plain(key, depth_left)
+        _check_plain(key, depth_left, hooks)
+
+
+def _convert(value: object, hooks: Hooks) -> object:
+    converted = hooks.encode(value)
+    if not isinstance(converted, _PLAIN):
+        raise TypeError(f"{type(converted).__name__} is not a plain value")
+    return converted
 
 
 def decode_plain(data: bytes) -> object:
@@ -124,25 +121,43 @@ def decode_plain(data: bytes) -> object:
         ValueError: The data is not exactly one plain value.
     """
     try:
-        check_shape(data, False)
+        check_shape(data, False, _ANY_KEYS)
         return _decode(data)
     except (ValueError, TypeError, RecursionError, msgspec.DecodeError) as error:
         raise ValueError(f"not a valid plain value: {error}") from None
 
 
-def check_shape(data: bytes, extensions: bool) -> None:
+@final
+class _Watched:
+    """A map or array that is large enough to need its keys checked."""
+
+    def __init__(self, depth: int, is_map: bool) -> None:
+        self.depth = depth
+        self.is_map = is_map
+        self.offsets: list[int] = []
+
+
+def check_shape(data: bytes, extensions: bool, keys: KeyCheck | None = None) -> None:
     """Check that `data` is one whole MessagePack value that is safe to hand to any decoder.
 
     Raises:
         ValueError: It announces more than it holds, has bytes left over, is nested too deeply, has
-            too many parts, or uses an extension type (a datetime) while `extensions` is false.
+            too many parts, fails the check of its `keys`, or uses an extension type (a datetime)
+            while `extensions` is false.
     """
     size = len(data)
     offset = 0
     left = 1  # values still to come in the innermost container
     outer: list[int] = []  # the same for each container around it
     values = containers = 0
+    watched: list[_Watched] = []
+    watched_depth = -1  # that of the last of those
     while left or outer:
+        if len(outer) == watched_depth and keys is not None:
+            watched[-1].offsets.append(offset)
+            if left == 0:
+                keys.check(data, watched[-1].is_map, watched.pop().offsets)
+                watched_depth = watched[-1].depth if watched else -1
         if left == 0:
             left = outer.pop()
             continue
@@ -175,6 +190,9 @@ def check_shape(data: bytes, extensions: bool) -> None:
                 continue
             if first >= _MAP16:
                 count *= 2
+            if keys is not None and keys.applies(first >= _MAP16, count):
+                watched_depth = len(outer) + 1
+                watched.append(_Watched(watched_depth, first >= _MAP16))
         if len(outer) == MAX_DEPTH:
             raise ValueError(_TOO_DEEP)
         values += count

@@ -40,7 +40,9 @@ def join(runtime: Runtime, options: Options, code: str, login: object) -> Member
 
 def _start(runtime: Runtime, options: Options, request: CreateSession | JoinRequest) -> Member:
     config = wiring.checked_config(options.config)
-    codec = Codec(layout(options.schema), "client", config.max_message_size)
+    codec = Codec(
+        layout(options.schema), "client", config.max_message_size, config.check_sends is not False
+    )
     relay_only = checks.flag("relay_only", options.relay_only)
     check_authenticate(options.authenticate, options.logins is not Logins)
     target = read_rendezvous(options.rendezvous, relay_only, config)
