@@ -6,6 +6,7 @@ from typing import Self, final
 
 from tickwire import _checks as checks
 from tickwire._api import setup
+from tickwire._api.dropping import WarnsIfDropped
 from tickwire._config import Config
 from tickwire._engine import wiring
 from tickwire._engine.core import Core
@@ -17,7 +18,7 @@ from tickwire._schema.schema import Schema, layout
 from tickwire.p2p.lan._listing import Listing
 
 
-class DiscoveryBase:
+class DiscoveryBase(WarnsIfDropped):
     __slots__ = ("_browser", "_core")
 
     def __init__(self, runtime: Runtime, schema: Schema | None, rendezvous: str | None) -> None:

@@ -7,6 +7,7 @@ from typing import Self
 from tickwire import _checks as checks
 from tickwire._api.broadcasting import Broadcasts
 from tickwire._api.call import Call
+from tickwire._api.dropping import WarnsIfDropped
 from tickwire._api.events import Event
 from tickwire._api.group import Group
 from tickwire._api.peer import Peer, remote_of
@@ -20,7 +21,7 @@ from tickwire._identity.invites import format_invite
 from tickwire_transports import NEVER, CloseReason, Reason
 
 
-class Endpoint:
+class Endpoint(WarnsIfDropped):
     __slots__ = ()  # none here, so that a client can also inherit the compiled `Sends`
     _core: Core
 
