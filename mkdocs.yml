@@ -78,6 +78,7 @@ nav:
   - Topics:
       - topics/modes.md
       - topics/retries.md
+      - topics/ctrl-c.md
       - topics/security.md
       - topics/p2p.md
       - topics/scaling.md

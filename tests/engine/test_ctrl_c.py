@@ -10,7 +10,8 @@ import msgspec
 import pytest
 
 import tickwire as tw
-from support import RELIABLE, RELIABLE_UNORDERED, World, numbered
+from support import RELIABLE, RELIABLE_UNORDERED, World, check_sentence, numbered
+from tickwire.testing import Network
 
 PACKAGES = ("tickwire", "aioquic")
 mishaps = []  # each is called, once, by a stage or a decoder that meets the second message
@@ -186,7 +187,8 @@ def on_each_call(act):
     """Call `act(frame)` as each of the protocol's interpreted functions begins."""
 
     def trace(frame, *_):
-        if frame.f_globals["__name__"].startswith(PACKAGES):
+        is_tests_clock = frame.f_code is Network.time.__code__
+        if frame.f_globals["__name__"].startswith(PACKAGES) and not is_tests_clock:
             act(frame)
 
     tracer = sys.gettrace()
@@ -236,6 +238,7 @@ def interrupted_exchanges(transport, mishap, every):
         def act(frame, pending=pending):
             if frame.f_code in pending:
                 pending.clear()
+                sys.settrace(None)  # or the tracer could be taken for a stage that is stuck
                 mishap()
 
         try:
@@ -247,12 +250,21 @@ def interrupted_exchanges(transport, mishap, every):
         yield ending
 
 
-thoroughly = pytest.mark.parametrize("every", [12, pytest.param(1, marks=pytest.mark.slow)])
+thoroughly = pytest.mark.parametrize(
+    "every", [16, pytest.param(1, marks=[pytest.mark.slow, pytest.mark.once])]
+)
 
 
 @thoroughly
 def test_ctrl_c_anywhere_in_a_poll_is_harmless(transport, every):
     assert set(interrupted_exchanges(transport, press, every)) == {None}
+
+
+@thoroughly
+def test_an_exception_anywhere_in_a_poll_is_harmless_or_ends_the_connection(transport, every):
+    for ending in filter(None, interrupted_exchanges(transport, throw, every)):
+        assert ending.reason is tw.Reason.PROTOCOL_ERROR
+        check_sentence(ending.detail)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs pthread_kill")

@@ -119,7 +119,11 @@ class BaseConnection(RoutedConnection):
         self._push(self.sender.lane_for(message.channel, len(message.data)), message)
 
     def _push(self, lane: Lane, message: Message) -> None:
-        lane.push(message)
+        try:
+            lane.push(message)
+        except BaseException:
+            self.abandon(self.router.stepped_at)
+            raise
         self.counters.messages_sent += 1
         if not self.sendable:
             self.mark_sendable()
@@ -168,8 +172,8 @@ class BaseConnection(RoutedConnection):
 
     def mark_readable(self) -> None:
         if not self.readable:
+            self.router.add_readable(self)  # first, as being listed twice does no harm
             self.readable = True
-            self.router.add_readable(self)
 
     def send_control(self, data: bytes) -> None:
         if self.state < CLOSING:
@@ -221,8 +225,8 @@ class BaseConnection(RoutedConnection):
 
     def mark_sendable(self) -> None:
         if not self.sendable:
-            self.sendable = True
             self.router.add_sendable(self)
+            self.sendable = True
 
     def after_receive(self, now: float) -> None:
         """Act on the frames that `receiver` has just been given. Raises `Malformed`."""
@@ -265,6 +269,14 @@ class BaseConnection(RoutedConnection):
 
     def protocol_error(self, fault: Malformed, now: float) -> None:
         self.abort(CloseReason(Reason.PROTOCOL_ERROR, f"The protocol was broken: {fault}."), now)
+
+    def abandon(self, now: float) -> None:
+        detail = "An exception, such as one from a signal handler, cut the connection's work short."
+        try:
+            self.abort(CloseReason(Reason.PROTOCOL_ERROR, detail), now, False)
+        except Exception:  # it is too damaged to say goodbye, so the other end must time out
+            self.finish_closing()
+        self.mark_readable()
 
     def end(self, close_reason: CloseReason) -> bool:
         """Enter CLOSING and free the send queues. Returns False if that had been done."""

@@ -72,6 +72,28 @@ class RoutedConnection(Connection):
         """Have `transmit` called in this step or the next."""
         raise NotImplementedError
 
+    def abandon(self, now: float) -> None:
+        """End at once, as an exception has cut its work short and its state cannot be trusted."""
+        raise NotImplementedError
+
+
+def _hand_over(
+    connection: RoutedConnection, data: bytes, address: Address, arrived: float, now: float
+) -> None:
+    try:
+        connection.handle_datagram(data, address, arrived, now)
+    except BaseException:
+        connection.abandon(now)
+        raise
+
+
+def _transmit(connection: RoutedConnection, now: float) -> float:
+    try:
+        return connection.transmit(now)
+    except BaseException:
+        connection.abandon(now)
+        raise
+
 
 @final
 class Router:
@@ -90,6 +112,7 @@ class Router:
         self.readable: list[RoutedConnection] = []
         self.sendable: list[RoutedConnection] = []
         self.steps = 0
+        self.stepped_at = 0.0
         self.paced_until = 0.0  # the latest deadline that was set less than `_FRAME_TIME` ahead
         self.wake_wanted = False  # set by a driver that wants `wake` called when there is work
         self._wake = wake
@@ -180,7 +203,7 @@ class Router:
             kind = QUIC
         connection = self._routes.get(identifier)
         if connection is not None:
-            connection.handle_datagram(data, address, arrived, now)
+            _hand_over(connection, data, address, arrived, now)
             return
         handler = self.handlers.get(kind)
         if handler is not None:
@@ -212,6 +235,7 @@ class Router:
     def handle_timers(self, now: float) -> None:
         """Ends a step: call it once, after the datagrams that were waiting."""
         self.steps += 1
+        self.stepped_at = now
         timers = self._timers
         while timers and timers[0][0] <= now:
             when, _, target = heappop(timers)
@@ -228,7 +252,11 @@ class Router:
             self.arm(connection, connection.deadline)
         else:
             connection.mark_sendable()
-            connection.handle_timer(now, late if late > _PAUSE else 0.0)
+            try:
+                connection.handle_timer(now, late if late > _PAUSE else 0.0)
+            except BaseException:
+                connection.abandon(now)
+                raise
 
     def transmit(self, now: float) -> None:
         sendable = self.sendable
@@ -236,7 +264,7 @@ class Router:
         served = 0
         try:
             for connection in sendable:
-                deadline = connection.transmit(now)
+                deadline = _transmit(connection, now)
                 if deadline < now + _FRAME_TIME:
                     self.paced_until = max(self.paced_until, deadline)
                 self.arm(connection, deadline)

@@ -258,8 +258,8 @@ class Core(Context):
         served = 0
         try:
             for remote in ready:
-                served += 1
                 self._collect_from(remote, quota, now)
+                served += 1
         finally:  # Ctrl-C in a stage or a decoder must not strand the others
             if served < len(ready):
                 self._ready.extend(ready[served:])
