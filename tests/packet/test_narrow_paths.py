@@ -1,11 +1,12 @@
 """Paths that drop large datagrams: `packet_budget` is a ceiling."""
 
+import random
 from dataclasses import replace
 
 import pytest
 
 import tickwire as tw
-from support import MODES, UNRELIABLE, World, check_sentence, noise, numbered
+from support import MODES, UNRELIABLE, World, check_promise, check_sentence, noise, numbered
 
 WIDE = tw.Link(latency=0.03)
 RELIABLE_MODES = [mode for mode in MODES if mode.reliable]
@@ -161,3 +162,30 @@ def test_on_quic_a_dead_path_is_not_blamed_on_packet_size():
         client.send_reliable(noise(20_000))
         assert "large" not in world.expect(client, tw.Disconnected, 40).detail
         assert "large" not in world.refusal(server).detail
+
+
+@pytest.mark.slow
+def test_every_promise_holds_while_the_paths_of_several_players_keep_changing():
+    rng = random.Random(0)
+    rough = tw.Link(latency=0.03, jitter=0.01, loss=0.03, duplicate=0.02, reorder=0.05)
+    with World("rudp", rough, frame=0.1) as world:
+        server = world.listen()
+        pairs = [world.join(server) for _ in range(3)]
+        sent = {mode: [] for mode in MODES}
+
+        def frame():
+            mode = rng.choice(MODES)
+            number = sum(map(len, sent.values()))
+            sent[mode].append(numbered(number, rng.choice([20, 600, 1140, 9000])))
+            for pair in pairs:
+                mode.send(pair.peer, sent[mode][-1])
+
+        for _ in range(24):
+            for pair in pairs:
+                world.hosts[pair.client].link = tw.Link(mtu=rng.choice([550, 800, 1100, None]))
+            world.run(5, frame)
+        world.run(5)
+        for pair in pairs:
+            assert pair.client.connected
+            for mode in MODES:
+                check_promise(mode, sent[mode], world.messages(pair.client, mode.name))
