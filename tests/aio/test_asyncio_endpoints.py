@@ -1,6 +1,7 @@
 """`tickwire.aio`, on real sockets."""
 
 import asyncio
+import sys
 import threading
 from contextlib import asynccontextmanager
 
@@ -50,7 +51,8 @@ async def test_every_mode_goes_there_and_back_without_a_thread(transport):
             assert mode.send(client, {"mode": mode.name}) == 1
         echoes = await take(client, tw.Received, 5)
         assert {e.channel: e.message for e in echoes} == {m.name: {"mode": m.name} for m in MODES}
-        assert set(threading.enumerate()) <= before
+        started = {thread.name for thread in set(threading.enumerate()) - before}
+        assert started == ({"tickwire-watcher"} if sys.platform == "win32" else set())
 
 
 async def test_close_delivers_and_ends_the_iteration(transport):

@@ -3,18 +3,19 @@
 import contextlib
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 import tickwire as tw
 from tickwire.cli import main
-
-needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT to a process")
 
 
 class Outcome(NamedTuple):
@@ -29,7 +30,7 @@ class Outcome(NamedTuple):
     @property
     def words(self):
         """All that was printed, however it was wrapped or boxed."""
-        return " ".join(f"{self.out} {self.err}".replace("│", " ").split())
+        return " ".join(f"{self.out} {self.err}".replace("│", " ").replace("|", " ").split())
 
 
 def tickwire(*arguments):
@@ -47,11 +48,20 @@ def tickwire(*arguments):
 @contextlib.contextmanager
 def python(*arguments, **options):
     """A process of its own, for half a minute at most."""
-    if sys.platform != "win32":  # a shell's background job inherits an ignored Ctrl-C
-        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, text=True, bufsize=1, **pipes, **options) as child:
+    with contextlib.ExitStack() as cleanup:
+        if sys.platform == "win32":
+            ctrl_c = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "ctrl-c")
+            variables = options["env"] = dict(options.get("env", os.environ))
+            paths = [str(Path(__file__).with_name("ctrl_c")), variables.get("PYTHONPATH", "")]
+            variables.update(PYTHONPATH=os.pathsep.join(paths), CTRL_C_FILE=str(ctrl_c))
+        else:  # a shell's background job inherits an ignored Ctrl-C
+            options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        child = subprocess.Popen(command, text=True, bufsize=1, **pipes, **options)
+        cleanup.enter_context(child)
+        if sys.platform == "win32":
+            child.send_signal = lambda _: ctrl_c.touch()
         watchdog = threading.Timer(30, child.kill)
         watchdog.start()
         try:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
-from cli_support import game, interrupt, needs_signals, python, tickwire
+from cli_support import game, interrupt, python, tickwire
 
 import tickwire as tw
 
@@ -118,7 +118,6 @@ def test_code_that_cannot_be_used_is_explained(write, source, arguments, said):
     assert said in result.words
 
 
-@needs_signals
 def test_ctrl_c_says_goodbye_and_prints_the_figures_so_far(write):
     write(IDLE)
     with (

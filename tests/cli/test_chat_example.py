@@ -1,9 +1,9 @@
 from pathlib import Path
 
 import pytest
-from cli_support import interrupt, needs_signals, python
+from cli_support import interrupt, python
 
-pytestmark = [pytest.mark.once, needs_signals]
+pytestmark = [pytest.mark.once]
 
 SERVER = Path(__file__).parents[2] / "examples/chat_server.py"
 CLIENT = SERVER.with_name("chat_client.py")

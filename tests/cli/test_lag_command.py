@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
-from cli_support import game, interrupt, needs_signals, python, tickwire
+from cli_support import game, interrupt, python, tickwire
 
 import tickwire as tw
 from tickwire.cli.lag import Preset
@@ -44,7 +44,6 @@ def link_of(udp, *options):
     return tw.Link(**json.loads(result.out.splitlines()[0])["link"])
 
 
-@needs_signals
 def test_games_connect_through_the_printed_invite_and_feel_the_delay():
     with (
         game() as (server, _),

@@ -3,7 +3,7 @@ import threading
 import time
 
 import pytest
-from cli_support import game, interrupt, needs_signals, python, tickwire
+from cli_support import game, interrupt, python, tickwire
 
 import tickwire as tw
 
@@ -88,7 +88,6 @@ def test_ping_reports_a_server_that_falls_silent():
     assert "stopped answering" in result.words
 
 
-@needs_signals
 def test_ctrl_c_ends_a_ping_with_its_figures_so_far():
     with (
         game() as (server, _),

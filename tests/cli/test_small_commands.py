@@ -68,7 +68,7 @@ def test_the_doctor_says_why_a_fast_path_is_off(monkeypatch):
     monkeypatch.setenv("TICKWIRE_PORTABLE_IO", "1")
     result = tickwire("doctor")
     assert result.code == 0
-    assert "batching no TICKWIRE_PORTABLE_IO is set" in result.words
+    assert "C module no TICKWIRE_PORTABLE_IO is set" in result.words
 
 
 def test_the_doctor_fails_where_udp_does_not_work(monkeypatch):

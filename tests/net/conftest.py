@@ -33,10 +33,10 @@ def faults(monkeypatch):
     faults = defaultdict(lambda: lambda *args: None)
 
     def failing(name, real):
-        def method(self, *args):
+        def method(self, *args, **options):
             if (fault := faults[name](*args)) is not None:
                 raise fault
-            return real(self, *args)
+            return real(self, *args, **options)
 
         return method
 

@@ -1,8 +1,13 @@
+import json
+import shutil
 import socket
+import subprocess
+import sys
 
 import ifaddr
 import pytest
 
+import tickwire as tw
 from tickwire_transports.net import adapters, addresses
 
 
@@ -125,3 +130,37 @@ def test_a_link_local_address_is_tried_on_each_link(monkeypatch):
     listed = {"vmnet1": "fe80::a/64", "en0": "fe80::b/64", "en1": "fe80::c/64", "en2": "fd00::7/64"}
     have_adapters(monkeypatch, listed, down=["en1"])
     assert addresses.resolve("fe80::1", 7) == [("fe80::1%2", 7), ("fe80::1%1", 7)]
+
+
+def test_an_invite_leaves_out_the_servers_own_zone():
+    with tw.listen("127.0.0.1:0") as server:
+        assert server.invite("fe80::1%7", 9) == f"tickwire://[fe80::1]:9#{server.fingerprint}"
+
+
+REAL_LINKS = """
+ip link set lo up
+for name in off unplugged live; do ip link add $name type veth peer name $name-end; done
+ip address add 192.168.1.5/24 dev off
+ip address add 192.168.2.5/24 dev unplugged
+ip address add 10.0.0.7/24 dev live
+ip address add fe80::7/64 dev live nodad
+for name in unplugged live live-end; do ip link set $name up; done
+exec "$0" -c "$1"
+"""
+PLAY_ON_THEM = """
+import json, tickwire as tw
+with tw.listen(":0") as anywhere, tw.listen("[fe80::7%live]:0") as local:
+    with tw.connect(local.invite()) as client:
+        print(json.dumps([anywhere.invite(), local.invite(), client.connected]))
+"""
+
+
+@pytest.mark.system
+def test_invites_work_among_real_adapters(needs):
+    isolated = ["unshare", "--net", "sh", "-ec"]
+    needs(sys.platform == "linux" and shutil.which("ip"), "Linux with iproute2")
+    needs(subprocess.run([*isolated, "true"]).returncode == 0, "root, for a network namespace")
+    command = [*isolated, REAL_LINKS, sys.executable, PLAY_ON_THEM]
+    anywhere, local, connected = json.loads(subprocess.check_output(command, timeout=60))
+    assert anywhere.startswith("tickwire://10.0.0.7:")
+    assert (local.startswith("tickwire://[fe80::7]:"), connected) == (True, True)

@@ -71,12 +71,13 @@ def test_a_mixed_batch_reaches_the_right_sockets(bind, seed):
         assert payloads(receiver, len(expected)) == expected
 
 
-@linux
 @pytest.mark.parametrize("limit", [1, 7, 32, 50, 100])
 def test_only_a_drained_socket_gives_less_than_the_limit(bind, limit):
     a, b = bind(), bind()
     sent = [bytes(size) for size in range(1, 101)]
     send_to(a, b.address, [bytes(9001), *sent[:3], bytes(9002), *sent[3:]])
+    if sys.platform != "linux":
+        time.sleep(0.1)  # Only there is loopback known to deliver at once.
     assert b.receive(0) == []
     for start in range(0, 101, limit):
         assert [data for data, _, _ in b.receive(limit)] == sent[start : start + limit]

@@ -172,6 +172,10 @@ def test_a_waker_is_readable_from_wake_to_clear(monkeypatch, kind):
             waker.wake()
         assert selector.select(LONG)
         waker.clear()
+        for _ in range(20):  # Windows makes a pair from TCP, so some may still be on their way.
+            if sys.platform != "win32" or not selector.select(0.5):
+                break
+            waker.clear()
         assert not selector.select(0)
     waker.wake()
     waker.clear()

@@ -8,6 +8,7 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -17,21 +18,25 @@ from tickwire_transports import Connection, net
 
 HANDSHAKES = ("tickwire_transports.rudp.", "tickwire_transports.quic.")
 
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
+posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 
 
 @contextmanager
 def signalled(handler, after=0.05):
     """Run `handler` as a signal's handler, on this thread, in the middle of the block."""
-    before = signal.signal(signal.SIGUSR1, handler)
-    timer = threading.Timer(after, signal.pthread_kill, (threading.get_ident(), signal.SIGUSR1))
+    if sys.platform == "win32":  # where Ctrl-C comes on a thread of its own
+        number, send = signal.SIGINT, signal.raise_signal
+    else:
+        number, send = signal.SIGUSR1, partial(signal.pthread_kill, threading.get_ident())
+    before = signal.signal(number, handler)
+    timer = threading.Timer(after, send, (number,))
     timer.start()
     try:
         yield
     finally:
         timer.cancel()
         timer.join()
-        signal.signal(signal.SIGUSR1, before)
+        signal.signal(number, before)
 
 
 @contextmanager
@@ -91,7 +96,6 @@ def test_broadcasts_from_threads_survive_kicks_and_a_close(loopback):
         assert arrived == list(range(len(arrived)))
 
 
-@posix
 def test_ctrl_c_ends_a_waiting_poll_and_the_endpoint_goes_on(loopback):
     pair = loopback.pair()
     with ctrl_c():
@@ -99,7 +103,6 @@ def test_ctrl_c_ends_a_waiting_poll_and_the_endpoint_goes_on(loopback):
     loopback.check_talks(pair)
 
 
-@posix
 def test_ctrl_c_is_noticed_when_it_reaches_another_thread():
     timer = threading.Timer(0.05, signal.raise_signal, (signal.SIGINT,))
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -113,7 +116,6 @@ def test_ctrl_c_is_noticed_when_it_reaches_another_thread():
         signal.signal(signal.SIGINT, before)
 
 
-@posix
 def test_ctrl_c_ends_a_connect_and_frees_its_port(transport):
     with socket.socket(type=socket.SOCK_DGRAM) as silent:
         silent.bind(("127.0.0.1", 0))
@@ -125,7 +127,6 @@ def test_ctrl_c_ends_a_connect_and_frees_its_port(transport):
     tw.listen(source).close()
 
 
-@posix
 def test_ctrl_c_ends_a_lingering_close_and_frees_its_port(loopback):
     server, client, peer = loopback.pair(client_config=tw.Config(background=False))
     peer.send_reliable(b"never acknowledged")
@@ -135,7 +136,6 @@ def test_ctrl_c_ends_a_lingering_close_and_frees_its_port(loopback):
     assert loopback.expect(client, tw.Disconnected).reason is tw.Reason.CLOSED_BY_PEER
 
 
-@posix
 def test_a_signal_handler_may_close_an_endpoint_whose_poll_is_waiting(loopback):
     server, client, _ = loopback.pair()
     started = time.monotonic()

@@ -28,7 +28,7 @@ rm -rf "$work/python/lib" # it would hide Lib from Wine
 
 # pip judges markers by this machine, so what only Windows needs is named here.
 "$python" "$root/tools/requirements.py" dev examples fleet |
-    grep -vE '^(import-linter|ruff)|sys_platform' >"$work/requirements.txt"
+    grep -vE '^ruff|sys_platform' >"$work/requirements.txt"
 "$python" -m pip --disable-pip-version-check --quiet install --upgrade --no-compile \
     --target "$work/python/Lib/site-packages" --platform win_amd64 --only-binary=:all: \
     -r "$work/requirements.txt" pyinstaller colorama pefile pywin32-ctypes

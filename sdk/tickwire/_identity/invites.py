@@ -91,7 +91,7 @@ def parse_target(target: object, trust: object, *, pin_advice: str = _PIN_ADVICE
 
 def format_invite(host: str, port: int, fingerprint: str) -> str:
     """The invite that `parse_target` reads. Raises ConfigError for a bad host or port."""
-    clean_host = _parse_host(host)
+    clean_host = _parse_host(host).partition("%")[0]  # a zone means nothing on another machine
     if not clean_host:
         raise refusal("An invite's host", "a name or an IP address", host)
     address = format_host_port(clean_host, integer("The port", port, 1, 65535))

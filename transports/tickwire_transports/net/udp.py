@@ -179,8 +179,9 @@ def _open(ip: str, port: int, reply_source: bool) -> UdpSocket:
 def _bind(sock: socket.socket, ip: str, port: int) -> None:
     try:
         sock.bind(to_sockaddr(ip, port, sock.family))
-    except PermissionError:
-        if sys.platform == "win32":  # It has no privileged ports: this one is in exclusive use.
+    except PermissionError as error:
+        # Windows has no privileged ports. It says this of one that is in exclusive use.
+        if sys.platform == "win32" and error.errno == errno.EACCES:
             raise OSError(errno.EADDRINUSE, "The port is in use, or reserved by Windows") from None
         raise
 
