@@ -19,7 +19,8 @@ class RetryPolicy:
         min_interval: Seconds before the first resend. None takes it from the round trip.
         max_interval: The longest wait between resends. Equal bounds keep the wait fixed.
         max_count: When this many resends have timed out, the peer is disconnected with
-            `Reason.MAX_RETRIES`. None never gives up.
+            `Reason.MAX_RETRIES`. None never gives up. A policy that is left wholly at its defaults
+            also waits out `Config.silence_timeout`.
         backoff: `"exponential"` doubles the wait each time; `"linear"` adds `min_interval`.
 
     Raises:

@@ -24,14 +24,16 @@ SERVER = (
     f"{ENDPOINT} address invite code fingerprint peers group accepting kick connect_local advertise"
 )
 SESSION = f"{ENDPOINT} code id connected host_id is_host peers group accepting kick advertise"
-CLIENT = f"{ENDPOINT} connected server id request"
+SESSION += " me host ticket rejoined"
+CLIENT = f"{ENDPOINT} connected server id request ticket rejoined"
 STAGE = "outgoing incoming changes_wire"
 
 # In the order in which `match` takes them.
 EVENTS = {
     "Connected": "peer",
     "Received": "peer message channel",
-    "Disconnected": "peer reason detail",
+    "Disconnected": "peer reason detail seat_held",
+    "SeatFreed": "peer",
     "ConnectFailed": "reason detail code",
     "Interrupted": "peer",
     "Resumed": "peer",
@@ -50,7 +52,7 @@ ENUMS = {
     "Overflow": "FAIL DROP_OLDEST DROP_NEWEST",
     "Trust": "ANY",
     "Reason": """CLOSED CLOSED_BY_PEER KICKED TIMEOUT MAX_RETRIES TOO_SLOW RESET PROTOCOL_ERROR
-        UNREACHABLE UNTRUSTED REJECTED FULL SCHEMA_MISMATCH VERSION_MISMATCH NOT_FOUND""",
+        UNREACHABLE UNTRUSTED REJECTED FULL SCHEMA_MISMATCH VERSION_MISMATCH NOT_FOUND REPLACED""",
 }
 
 # Each error's base, arguments that make one, and its own members.
@@ -78,10 +80,10 @@ CLASSES = {
     "Discovery": "poll close",
     "Listing": "name info invite code players max_players compatible kind",
     "Peer": f"""{SENDS} id address transport user connected stats disconnect queued progress
-        remote_time request stages drain route""",
+        remote_time request stages drain route rejoined""",
     "Group": f"{SENDS} add discard",
     "Call": "reply fail result done wait",
-    "Attempt": "login address relayed",
+    "Attempt": "login address relayed reclaim",
     "PeerStats": """rtt jitter loss bandwidth packets_sent packets_received packets_lost bytes_sent
         bytes_received bytes_resent bytes_redundant duplicates messages_sent messages_received
         dropped_on_send dropped_on_receive queued_bytes packet_size""",

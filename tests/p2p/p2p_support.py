@@ -80,9 +80,9 @@ class Party(World):
             return error
         raise AssertionError("it was let in")
 
-    def gather(self, size, schema=None, **options):
+    def gather(self, size, schema=None, host_timeout=10, **options):
         """A session of `size` members, oldest first, once their routes have settled."""
-        members = [self.found(schema, **options)]
+        members = [self.found(schema, host_timeout=host_timeout, **options)]
         members += [self.enter(members[0], schema, **options) for _ in range(size - 1)]
         self.meshed(members)
         self.run(1)

@@ -31,8 +31,8 @@ def test_a_host_that_closes_is_succeeded_within_a_second(anywhere, linger):
 
 
 @pytest.mark.parametrize("size", [2, 4])
-def test_a_host_that_is_killed_is_succeeded_within_five_seconds(anywhere, size):
-    host, *others = anywhere.gather(size)
+def test_a_host_that_is_killed_is_succeeded_within_two_seconds_of_host_timeout(anywhere, size):
+    host, *others = anywhere.gather(size, host_timeout=3)
     anywhere.crash(host)
     anywhere.hosted_by(others[0], others, timeout=5)
     for member in others:
@@ -45,7 +45,7 @@ def test_a_host_that_is_killed_is_succeeded_within_five_seconds(anywhere, size):
 
 @pytest.mark.parametrize("gap", [0, 2.9])
 def test_host_and_successor_may_die_together(anywhere, gap):
-    host, successor, *others = anywhere.gather(4)
+    host, successor, *others = anywhere.gather(4, host_timeout=3)
     anywhere.crash(host)
     anywhere.run(gap)
     anywhere.crash(successor)
@@ -81,7 +81,7 @@ def test_host_changed_comes_before_all_that_the_successor_sends_as_host(how, way
     for seed in range(6):
         nat = "symmetric" if way == "relay" else "restricted"
         with Party(seed=seed, lan=way == "lan", nat=nat) as party:
-            host, successor, *others = party.gather(4, COMMAND)
+            host, successor, *others = party.gather(4, COMMAND, host_timeout=3)
             party.net.link = LOSSY
             host.send(Order(-1))
             host.close(wait=False) if how == "closes" else party.crash(host)
@@ -114,7 +114,7 @@ def test_a_member_who_missed_the_succession_gets_the_successors_orders_afterward
 
 
 def test_a_host_that_comes_back_ends_and_its_late_messages_are_dropped(party):
-    host, *others = party.gather(3, COMMAND)
+    host, *others = party.gather(3, COMMAND, host_timeout=3)
     party.hosts[host].online = False
     host.send(Order(1))
     party.hosted_by(others[0], others, timeout=5)
@@ -221,7 +221,7 @@ def test_a_successor_inherits_the_door_and_the_powers(party):
 
 
 def test_a_partition_may_split_a_lan_session(lan):
-    host, ally, *others = lan.gather(4)
+    host, ally, *others = lan.gather(4, host_timeout=3)
     for one in (host, ally):
         for other in others:
             lan.cut(one, other, CUT)

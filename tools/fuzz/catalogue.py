@@ -1,5 +1,5 @@
 """Every target, by name."""
 
-from tools.fuzz import connections, sessions, values
+from tools.fuzz import connections, seats, sessions, values
 
-TARGETS = connections.TARGETS | values.TARGETS | sessions.TARGETS
+TARGETS = connections.TARGETS | values.TARGETS | sessions.TARGETS | seats.TARGETS

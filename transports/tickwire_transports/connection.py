@@ -43,6 +43,8 @@ class Connection:
         is_initiator: This end dialled.
         secured: The other end has proved who it is, so this end may greet it.
         fingerprint: The other end's, if it showed one.
+        binding: Once `secured`, bytes that both ends have and no other connection does, even if
+            its other end plays along (RFC 5056). A signature over them cannot be replayed.
         max_message_size: The lower of the two ends' limits.
         refusal_hint: A refusal that nobody has signed. It can only explain a failure to connect.
         owner: Whatever the SDK wants to find from the connection.
@@ -57,6 +59,7 @@ class Connection:
         self.state = OPENING
         self.secured = False
         self.fingerprint = ""
+        self.binding = b""
         self.max_message_size = max_message_size
         self.close_reason: CloseReason | None = None
         self.refusal_hint: CloseReason | None = None

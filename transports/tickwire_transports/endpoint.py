@@ -13,7 +13,7 @@ from tickwire_transports.address import Address
 from tickwire_transports.channels.message import OVERHEAD
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
-from tickwire_transports.local import connect_in_memory
+from tickwire_transports.local import LocalConnection, connect_in_memory
 from tickwire_transports.packet.stateless import StatelessResponder, accept_stateless_resets
 from tickwire_transports.router import DatagramHandler, Router, Timer
 from tickwire_transports.settings import SHARED_SIZE, SMALL_SIZE, Settings, small_reserve
@@ -43,6 +43,7 @@ class TransportEndpoint:
     ) -> None:
         self._router = Router(total_buffer, wake, seed)
         self._stateless = StatelessResponder(self._router)
+        self._fingerprint = ""  # once it listens
         self._responders: list[backends.Responder] = []
         self._intercept: Callable[[bytes, Address], bool] | None = None
         self.totals = self._router.totals
@@ -67,6 +68,7 @@ class TransportEndpoint:
         self._responders = backends.listen(
             transports, self._router, settings, credentials, self._stateless, admits
         )
+        self._fingerprint = credentials.fingerprint
         self._stateless.credentials = credentials if send_resets else None
         self._router.add_sharers(1)  # whoever comes next
 
@@ -93,7 +95,13 @@ class TransportEndpoint:
 
     def dial_in_memory(self, server: "TransportEndpoint", settings: Settings) -> Connection:
         """Connect to an endpoint that shares this one's lock and clock."""
-        return connect_in_memory(self._router, server._router, settings)
+        connection = connect_in_memory(self._router, server._router, settings)
+        connection.fingerprint = server._fingerprint
+        return connection
+
+    def dial_self(self, settings: Settings) -> Connection:
+        """A connection that is its own other end. Greet it and open it."""
+        return LocalConnection(self._router, settings, True)
 
     def connections(self) -> list[Connection]:
         """All that are not yet CLOSED, as a new list."""

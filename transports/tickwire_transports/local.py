@@ -1,5 +1,6 @@
 """A connection through memory, for a host who also plays. Its ends share a lock and a clock."""
 
+import os
 from typing import Final, final
 
 from tickwire_transports.base_connection import BaseConnection
@@ -19,7 +20,7 @@ class LocalConnection(BaseConnection):
     def __init__(self, router: Router, settings: Settings, is_initiator: bool) -> None:
         super().__init__(router, settings, "local", ("127.0.0.1", 0), is_initiator)
         self.secured = True
-        self.other = self
+        self.other = self  # left so, it receives what it sends
 
     def path_stats(self) -> PathStats:
         return PathStats(0.0, 0.0, 0.0, 0.0, 0)
@@ -66,4 +67,5 @@ def connect_in_memory(initiator: Router, responder: Router, settings: Settings) 
     near = LocalConnection(initiator, settings, True)
     far = LocalConnection(responder, settings, False)
     near.other, far.other = far, near
+    near.binding = far.binding = os.urandom(32)
     return near

@@ -37,6 +37,8 @@ class Reason(enum.Enum):
     """The two ends have no version of the wire protocol in common."""
     NOT_FOUND = 14
     """No session has the code."""
+    REPLACED = 15
+    """The player came back on another connection, which has taken the seat."""
 
 
 SENTENCES = {
@@ -55,6 +57,7 @@ SENTENCES = {
     Reason.SCHEMA_MISMATCH: "The two sides run different versions of the game.",
     Reason.VERSION_MISMATCH: "The two sides run incompatible versions. Update the game.",
     Reason.NOT_FOUND: "No game has this code. Check it, or ask for a new one.",
+    Reason.REPLACED: "The player has joined again from somewhere else.",
 }
 
 _JOINERS = "\u200c\u200d"  # Persian text and emoji need them, and they move no cursor

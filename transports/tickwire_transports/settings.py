@@ -26,6 +26,7 @@ SHARED_SIZE: Final = 16 << 10
 
 _MIN_COUNTED_WAIT: Final = 0.1
 _SHORT_RESEND_INTERVAL: Final = 0.1
+_RECOVERY_TIME: Final = 5.0  # after an outage, for a resend and its ack to get through
 
 
 def small_reserve(send_buffer: int) -> int:
@@ -117,6 +118,9 @@ class Settings:
         self.channels = channels
         self.backoff = backoff
         self.silence_timeout = silence_timeout
+        # A lack of progress that is shorter than this may be an outage that should be survived.
+        self.longest_outage = silence_timeout + _RECOVERY_TIME
+        self.min_stall = 0.0  # no `MAX_RETRIES` comes sooner, whatever `backoff` says
         self.interrupt_after = interrupt_after
         self.keep_alive = min(interrupt_after / 3, silence_timeout / 4, 5.0)
         self.connect_timeout = connect_timeout

@@ -41,6 +41,7 @@ def listen(
     identity: wiring.IdentitySource = None,
     authenticate: Authenticate | None = None,
     max_peers: int = 1024,
+    hold_seats: float = 0.0,
     rendezvous: str | None = None,
     relay_only: bool = False,
     wait: bool = True,
@@ -60,6 +61,8 @@ def listen(
         authenticate: Takes an `Attempt`, inside `poll`. It returns the `Peer.user`, or raises
             `Reject`. Any other exception is logged, and rejects without showing its text.
         max_peers: Further clients are refused with `Reason.FULL`.
+        hold_seats: For how many seconds a lost client's seat is kept for its `ticket`. A held seat
+            counts against `max_peers`.
         rendezvous: The invite that `tickwire rendezvous` printed. The server then has a `code`, by
             which players join it although it is behind a NAT.
         relay_only: Never show the server's address to those who come by its code, and so never
@@ -76,7 +79,9 @@ def listen(
     """
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     arguments = (address, schema, transports, identity, authenticate, max_peers, config)
-    parts = setup.Listening(runtime, *arguments, rendezvous=rendezvous, relay_only=relay_only)
+    parts = setup.Listening(
+        runtime, *arguments, rendezvous=rendezvous, relay_only=relay_only, hold_seats=hold_seats
+    )
     server = Server(parts)
     if wait and parts.code_role is not None:
         server._block_until(parts.code_role.settled)
@@ -90,6 +95,7 @@ def connect(
     *,
     transport: str = "rudp",
     login: object = None,
+    ticket: str | None = None,
     trust: setup.Trusted = None,
     rendezvous: str | None = None,
     relay_only: bool = False,
@@ -107,6 +113,8 @@ def connect(
         transport: `"rudp"` or `"quic"`. A join by code always uses RUDP.
         login: Bytes or a plain value, of at most 4,096 bytes, for the server's `authenticate`. It
             is sent only after the server has proved its identity.
+        ticket: An earlier `Client.ticket`, to take that seat back. If it is no longer good, this is
+            an ordinary join with `login`.
         trust: Where `target` is no invite: a fingerprint, several, or `Trust.ANY`. Only a loopback
             target, or a code, may go without: the rendezvous is then trusted to name the server.
         rendezvous: The same as the server's.
@@ -122,7 +130,9 @@ def connect(
     """
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     arguments = (target, schema, transport, login, trust, config)
-    core, role = setup.dial(runtime, *arguments, rendezvous=rendezvous, relay_only=relay_only)
+    core, role = setup.dial(
+        runtime, *arguments, rendezvous=rendezvous, relay_only=relay_only, ticket=ticket
+    )
     client = Client(core, role)
     if wait:
         client._block_until(role.settled)

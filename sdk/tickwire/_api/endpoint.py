@@ -175,13 +175,15 @@ class ServerBase(Endpoint, Broadcasts):
     def kick(self, peer: Peer, detail: str = "") -> None:
         """Remove `peer` at once. Both queues are discarded, and both ends see `Reason.KICKED`.
 
+        Its seat is freed, also if it is being held or has been taken back, so its ticket is void.
+
         Raises:
             UsageError: The peer is another endpoint's.
         """
         checks.instance("detail", detail, str)
         remote = remote_of(peer, self._core, "Kick it from its own server.")
         with self._core.lock:
-            remote.kick(CloseReason(Reason.KICKED, detail))
+            self._parts.role.seats.kick(remote.id, CloseReason(Reason.KICKED, detail))
 
     def advertise(self, name: str | None, info: object = None, *, public: bool = False) -> None:
         """Show the server, with its invite, to `discover` on local subnets. Never blocks.
@@ -244,6 +246,16 @@ class ClientBase(Endpoint, Sends):
         """The `Peer.id` that the server knows it by. Raises `NotConnected` before `Connected`."""
         self._core.require_server()
         return self._role.id
+
+    @property
+    def ticket(self) -> str | None:
+        """A secret to save, for `connect(ticket=)`. None unless the server holds seats."""
+        return self._role.holder.ticket
+
+    @property
+    def rejoined(self) -> bool:
+        """Whether it took an earlier seat back."""
+        return self._role.holder.rejoined
 
     def request(self, message: object, timeout: float = 10.0) -> Call:
         """Ask the server: see `Peer.request`."""

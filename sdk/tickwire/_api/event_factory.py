@@ -6,7 +6,7 @@ from typing import Any, Final, final
 from tickwire._api import events
 from tickwire._api.call import Call
 from tickwire._api.events import Event
-from tickwire._api.peer import Peer
+from tickwire._api.peer import Peer, remote_of
 from tickwire._engine.event_factory import EventFactory, Route
 from tickwire_transports import CloseReason
 
@@ -19,6 +19,12 @@ class PublicEvents(EventFactory):
     def peer(self, core: Any, remote: Any, user: object) -> Peer:
         return Peer(core, remote, user)
 
+    def remote_of(self, core: Any, peer: object, advice: str) -> Any:
+        return remote_of(peer, core, advice)
+
+    def pass_user(self, earlier: Peer, later: Peer) -> None:
+        later.user = earlier.user
+
     def call(self, core: Any, request: Any) -> Call:
         return Call(core, request)
 
@@ -28,8 +34,11 @@ class PublicEvents(EventFactory):
     def connect_failed(self, close_reason: CloseReason) -> Event:
         return events.ConnectFailed(close_reason.reason, close_reason.detail, close_reason.code)
 
-    def disconnected(self, peer: Peer, close_reason: CloseReason) -> Event:
-        return events.Disconnected(peer, close_reason.reason, close_reason.detail)
+    def disconnected(self, peer: Peer, close_reason: CloseReason, seat_held: bool) -> Event:
+        return events.Disconnected(peer, close_reason.reason, close_reason.detail, seat_held)
+
+    def seat_freed(self, peer: Peer) -> Event:
+        return events.SeatFreed(peer)
 
     def received(self, peer: Peer, message: object, channel: str) -> Any:
         return _received(peer, message, channel)

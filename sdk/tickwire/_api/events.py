@@ -31,11 +31,22 @@ class Disconnected(Struct, frozen=True):
 
     `detail` is a sentence for the player, or the other end's text: its first 512 bytes, with line
     breaks and other control characters escaped.
+
+    With `seat_held`, exactly one of two events follows: a `Connected` whose peer has the same id
+    and `rejoined` set, or `SeatFreed`.
     """
 
     peer: Peer
     reason: Reason
     detail: str
+    seat_held: bool = False
+
+
+@final
+class SeatFreed(Struct, frozen=True):
+    """The seat that was held for `peer` is held no longer, and its ticket is void."""
+
+    peer: Peer
 
 
 @final
@@ -139,5 +150,6 @@ Event: TypeAlias = (
     | SessionEnded
     | HostChanged
     | RouteChanged
+    | SeatFreed
 )
 """Any event. Later versions may add more."""

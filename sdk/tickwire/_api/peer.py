@@ -52,8 +52,13 @@ class Peer(Sends):
 
     @property
     def id(self) -> int:
-        """Never reused by its server. Clients count from 1, and the server itself is 0."""
+        """Never given to another player. Clients count from 1, and the server itself is 0."""
         return self._remote.id
+
+    @property
+    def rejoined(self) -> bool:
+        """True if it has taken a held seat back, and so has an earlier peer's `id` and `user`."""
+        return self._remote.rejoined
 
     @property
     def address(self) -> tuple[str, int]:

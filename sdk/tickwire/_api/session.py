@@ -14,7 +14,7 @@ from tickwire._api.peer import Peer, remote_of
 from tickwire._config import Config
 from tickwire._engine.logins import Authenticate
 from tickwire._engine.remote import Remote
-from tickwire._engine.wiring import as_listen_error
+from tickwire._engine.wiring import HostPort, as_listen_error
 from tickwire._errors import ConnectError, NotConnected, UsageError
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.schema import Schema
@@ -57,7 +57,8 @@ class SessionBase(Endpoint, Broadcasts):
     def id(self) -> int:
         """This member's `Peer.id` for all others. Raises `NotConnected` before `SessionStarted`.
 
-        The first host is 0. Ids rise in the order of joining, with gaps, and are never reused.
+        The first host is 0. Ids rise in the order of joining, with gaps. Only a player who
+        takes its seat back has an earlier one.
         """
         return self._view().id
 
@@ -67,13 +68,43 @@ class SessionBase(Endpoint, Broadcasts):
         return self._view().host_id
 
     @property
+    def me(self) -> Peer:
+        """This member itself, which is not in `peers`. Raises `NotConnected` before the start.
+
+        What is sent to it comes back from the next `poll`. The host may send it the types that
+        only clients send, so `session.host.send(move)` works on every member.
+        """
+        remote = self._view().me
+        assert remote is not None
+        peer: Peer = remote.peer
+        return peer
+
+    @property
+    def host(self) -> Peer:
+        """The peer of `host_id`, so `me` on the host. Raises `NotConnected` before the start."""
+        remote = self._view().host
+        assert remote is not None
+        peer: Peer = remote.peer
+        return peer
+
+    @property
+    def ticket(self) -> str | None:
+        """A secret to save, for `join_session(ticket=)`. None unless the session holds seats."""
+        return self._member.holder.ticket if self._member.view.started else None
+
+    @property
+    def rejoined(self) -> bool:
+        """Whether this member took an earlier seat back."""
+        return self._member.view.started and self._member.holder.rejoined
+
+    @property
     def is_host(self) -> bool:
         """Whether this member hosts, as of the last `HostChanged`. False once it is out."""
         return self.connected and self._member.view.is_host
 
     @property
     def peers(self) -> list[Peer]:
-        """All the other members, oldest first, as a new list."""
+        """All the other members, by id, as a new list."""
         with self._core.lock:
             return [remote.peer for _, remote in sorted(self._core.connected.items())]
 
@@ -99,15 +130,18 @@ class SessionBase(Endpoint, Broadcasts):
     def kick(self, peer: Peer, detail: str = "") -> None:
         """Remove `peer` at once. It and every other member see `Reason.KICKED`.
 
-        It can join again with the code, unless `authenticate` or `accepting` refuses it.
+        Its seat is freed, also if it is being held, so its ticket is void. It can join again with
+        the code, unless `authenticate` or `accepting` refuses it.
 
         Raises:
-            UsageError: This member is not the host, or the peer is another endpoint's.
+            UsageError: This member is not the host, or the peer is `me` or another endpoint's.
         """
         checks.instance("detail", detail, str)
         remote = remote_of(peer, self._core, "Kick it from its own session.")
         with self._core.lock:
             self._require_host("kick")
+            if peer is self.me:
+                raise UsageError("The host cannot kick itself. To leave, close the session.")
             self._member.kick(remote, detail)
 
     def advertise(self, name: str | None, info: object = None, *, public: bool = False) -> None:
@@ -185,6 +219,10 @@ def host_session(
     wait: bool = True,
     config: Config | None = None,
     network: setup.Simulated = None,
+    address: HostPort | None = None,
+    user: object = None,
+    host_timeout: float | None = 10.0,
+    hold_seats: float = 0.0,
 ) -> Session:
     """Start a session that friends join with its `code`.
 
@@ -200,6 +238,13 @@ def host_session(
         wait: If False, return at once. A later `poll` yields `SessionStarted` or `ConnectFailed`.
         config: Timeouts, limits and the like.
         network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
+        address: Where to bind, as for `listen`, so that a router can forward the port. None takes
+            any free port.
+        user: What members see as this host's `Peer.user`: a plain value of at most 4,096 bytes.
+        host_timeout: For how many seconds any host of this session may be silent before it is
+            succeeded. With None, only a goodbye or `Config.silence_timeout` ends its turn.
+        hold_seats: For how many seconds a lost member's seat is kept for its `ticket`, by every
+            host of this session. A held seat counts against `max_members`.
 
     Raises:
         ConfigError: An argument cannot work.
@@ -211,7 +256,8 @@ def host_session(
 
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     options = starting.Options(PUBLIC_EVENTS, schema, rendezvous, authenticate, relay_only, config)
-    return _opened(starting.host(runtime, options, max_members), wait)
+    member = starting.host(runtime, options, max_members, address, user, host_timeout, hold_seats)
+    return _opened(member, wait)
 
 
 def join_session(
@@ -225,8 +271,11 @@ def join_session(
     wait: bool = True,
     config: Config | None = None,
     network: setup.Simulated = None,
+    ticket: str | None = None,
 ) -> Session:
     """Join a session. It blocks for up to `Config.connect_timeout`, unless `wait` is False.
+
+    If the host falls silent meanwhile, the join is given longer, to wait for a successor.
 
     Args:
         code: As the player typed it: case, spaces, dashes and look-alike characters do not matter.
@@ -238,6 +287,8 @@ def join_session(
         wait: If False, return at once. A later `poll` yields `SessionStarted` or `ConnectFailed`.
         config: Timeouts, limits and the like.
         network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
+        ticket: An earlier `Session.ticket`, to take that seat back. If it is no longer good, this
+            is an ordinary join with `login`.
 
     Raises:
         ConfigError: An argument cannot work, as when the text cannot be a code.
@@ -249,4 +300,4 @@ def join_session(
 
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     options = starting.Options(PUBLIC_EVENTS, schema, rendezvous, authenticate, relay_only, config)
-    return _opened(starting.join(runtime, options, code, login), wait)
+    return _opened(starting.join(runtime, options, code, login, ticket), wait)

@@ -13,6 +13,7 @@ from tickwire._engine.client import ClientRole
 from tickwire._engine.core import Core
 from tickwire._engine.logins import Authenticate, Logins, check_authenticate
 from tickwire._engine.server import ServerRole
+from tickwire._engine.ticket_holder import TicketHolder
 from tickwire._engine.wiring import (
     HostPort,
     IdentitySource,
@@ -91,6 +92,7 @@ class Listening:
         *,
         rendezvous: str | None,
         relay_only: bool,
+        hold_seats: float,
     ) -> None:
         config = checked_config(config)
         target = rendezvous_of(rendezvous, relay_only, config)
@@ -110,6 +112,7 @@ class Listening:
         if target is not None and "rudp" not in names:
             raise ConfigError('Joins by code use RUDP. Add "rudp" to transports.')
         max_peers = checks.integer("max_peers", max_peers, 1)
+        hold_seats = checks.at_least("hold_seats", hold_seats, 0)
         check_authenticate(authenticate, logins is not Logins)
         key = signing_key(resolve_identity(identity))
 
@@ -123,7 +126,7 @@ class Listening:
         with starting(self.core):
             credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
             self.fingerprint = credentials.fingerprint
-            arguments = (self.core, authenticate, max_peers, logins)
+            arguments = (self.core, authenticate, max_peers, hold_seats, logins)
             if target is None:
                 self.role = ServerRole(*arguments)
             else:
@@ -142,7 +145,11 @@ class Listening:
             from tickwire.p2p.rendezvous._advertiser import Advertiser
 
         def describe() -> Game:
-            return Game(self.fingerprint, len(self.core.connected), self.role.max_peers)
+            return Game(
+                self.fingerprint,
+                len(self.core.connected) + self.role.seats.absent_count(),
+                self.role.max_peers,
+            )
 
         with self.core.lock:
             if self._advertiser is None:
@@ -159,7 +166,7 @@ class Listening:
         )
         core = Core(host.runtime, None, codec, host.config, PUBLIC_EVENTS, host)
         with starting(core):  # its lock is the host's
-            role = ClientRole(core, hello)
+            role = ClientRole(core, hello, TicketHolder())
             core.start(role)
             role.use(core.endpoint.dial_in_memory(host.endpoint, self.settings))
             for end in (core, host, core):  # the login, the answer, and the reading of it
@@ -198,6 +205,7 @@ def dial(
     *,
     rendezvous: str | None,
     relay_only: bool,
+    ticket: str | None,
 ) -> tuple[Core, ClientRole]:
     config = checked_config(config)
     node = rendezvous_of(rendezvous, relay_only, config)
@@ -205,6 +213,7 @@ def dial(
     codec = Codec(layout(schema), "client", config.max_message_size, bool(config.check_sends))
     transport = _transport("transport", transport, config)
     hello = greetings.hello(codec.layout.fingerprint, login)
+    holder = TicketHolder(ticket)
     if node is not None and code is not None:
         with as_listen_error():
             from tickwire.p2p.by_code._client import CodeClientRole
@@ -212,7 +221,7 @@ def dial(
         pins = read_trust(trust)
         core = Core(runtime, bind_to_reach(runtime, node), codec, config, PUBLIC_EVENTS)
         with starting(core):
-            by_code = CodeClientRole(core, hello, code, pins, node, relay_only)
+            by_code = CodeClientRole(core, hello, holder, code, pins, node, relay_only)
             core.start(by_code)
             core.step()
         return core, by_code
@@ -220,7 +229,7 @@ def dial(
     load_transports([transport])
     core = Core(runtime, bind_for_dialling(runtime, server.host), codec, config, PUBLIC_EVENTS)
     with starting(core):
-        role = ClientRole(core, hello)
+        role = ClientRole(core, hello, holder)
         core.start(role)
         role.dial(server, transport, settings_for(config, codec.layout, 1, config.retry))
         core.flush()

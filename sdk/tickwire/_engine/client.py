@@ -8,6 +8,7 @@ from tickwire._engine import greetings
 from tickwire._engine.core import Core
 from tickwire._engine.remote import Remote
 from tickwire._engine.role import Role
+from tickwire._engine.ticket_holder import TicketHolder
 from tickwire._identity.invites import Target
 from tickwire._schema.outline import differences
 from tickwire_transports import (
@@ -28,7 +29,8 @@ _GRACE = 1.0  # for the other addresses, once one has given a definite refusal
 
 
 class ClientRole(Role):
-    def __init__(self, core: Core, hello: greetings.Hello) -> None:
+    def __init__(self, core: Core, hello: greetings.Hello, holder: TicketHolder) -> None:
+        self.holder = holder
         self.id = 0  # that the server gave it
         self.failure: CloseReason | None = None
         self._core = core
@@ -89,7 +91,8 @@ class ClientRole(Role):
             self.log_in(connection, now)
 
     def log_in(self, connection: Connection, now: float) -> None:
-        connection.greet(greetings.write(self._hello), now)
+        hello = self.holder.sign(self._hello, connection.fingerprint, connection)
+        connection.greet(greetings.write(hello), now)
 
     def _handle_failed_attempt(
         self, connection: Connection, close_reason: CloseReason, now: float
@@ -116,7 +119,9 @@ class ClientRole(Role):
         else:
             self.timeout.cancel()
             self.id = welcome.id
+            self.holder.handle_welcome(welcome, connection.fingerprint)
             core.server = core.admit(connection, 0, "server", None)
+            core.server.rejoined = self.holder.rejoined
 
     def _give_up(self, now: float) -> None:
         if self._chosen is None:
@@ -133,6 +138,10 @@ class ClientRole(Role):
     def _fail(self, close_reason: CloseReason) -> None:
         if not self.settled():
             self.failure = close_reason
+            chosen = self._chosen
+            if chosen is not None and self.holder.has_ticket_for(chosen.fingerprint):
+                # The server may have given the seat back already, and a goodbye would free it.
+                chosen.abort(CloseReason(Reason.TIMEOUT), self._core.time())
             self._core.emit(self._core.factory.connect_failed(close_reason))
             self._core.begin_close("", 0.0)
 

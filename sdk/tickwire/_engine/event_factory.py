@@ -19,6 +19,14 @@ class EventFactory:
     def peer(self, core: Any, remote: Any, user: object) -> Handle:
         raise NotImplementedError
 
+    def remote_of(self, core: Any, peer: object, advice: str) -> Any:
+        """The `Remote` of a peer that the game has passed in. Raises if it is not `core`'s."""
+        raise NotImplementedError
+
+    def pass_user(self, earlier: Handle, later: Handle) -> None:
+        """Give the `later` peer of a seat the `user` of the `earlier`."""
+        raise NotImplementedError
+
     def call(self, core: Any, request: Any) -> Handle:
         raise NotImplementedError
 
@@ -28,7 +36,10 @@ class EventFactory:
     def connect_failed(self, close_reason: CloseReason) -> Handle:
         raise NotImplementedError
 
-    def disconnected(self, peer: Handle, close_reason: CloseReason) -> Handle:
+    def disconnected(self, peer: Handle, close_reason: CloseReason, seat_held: bool) -> Handle:
+        raise NotImplementedError
+
+    def seat_freed(self, peer: Handle) -> Handle:
         raise NotImplementedError
 
     def received(self, peer: Handle, message: object, channel: str) -> Handle:

@@ -9,11 +9,20 @@ from tickwire._schema.values import check_shape, decode_plain, encode_plain
 
 MAX_LOGIN_SIZE = 4096
 
+# Values of `Welcome.seat`.
+SEAT_UNKNOWN = 0  # the server runs 0.1
+SEAT_NONE = 1  # there is no ticket for this player
+SEAT_NEW = 2  # under the new key
+SEAT_BY_TICKET = 3
+SEAT_RECLAIMED = 4  # an earlier seat, now under the new key
+
 
 class Hello(msgspec.Struct, array_like=True):
     schema: str  # its fingerprint
     login: bytes
     login_is_plain: bool
+    new_key_proof: bytes = b""  # of the key for a new ticket; a client of 0.1 has none
+    ticket_proof: bytes = b""  # of the key in a saved ticket
 
     def read_login(self) -> object:
         """Raises ValueError."""
@@ -25,6 +34,7 @@ class Hello(msgspec.Struct, array_like=True):
 class Welcome(msgspec.Struct, array_like=True):
     id: int  # 0 if the schemas differ
     outline: bytes = b""  # then, the server's
+    seat: int = SEAT_UNKNOWN
 
 
 def hello(schema_fingerprint: str, login: object) -> Hello:

@@ -52,7 +52,7 @@ class Outbox(SendTarget):
         self.closed_here = False  # the game has closed it, so a send is the game's mistake
         self.finished = False  # the peer's last event is out, so no receipt can be reported
         self._context = context
-        self._codec: Codec = context.codec
+        self.codec: Codec = context.codec
         self._connection = connection
         self._pipelines = pipelines
         self._rates = SendRates(context.codec) if context.codec.has_rates else None
@@ -62,7 +62,7 @@ class Outbox(SendTarget):
     def send(
         self, message: object, delivery: int, channel: object, key: object, receipt: object
     ) -> int:
-        encoded = self._codec.encode(message, delivery, channel, key)
+        encoded = self.codec.encode(message, delivery, channel, key)
         if not self._plain and len(encoded.data) > SHARED_SIZE:
             return self._send_large(encoded, receipt)
         context = self._context
@@ -76,7 +76,7 @@ class Outbox(SendTarget):
 
     def _send_large(self, message: Message, receipt: object) -> int:
         """Compress it outside the lock, unless it is about to be refused."""
-        stages = self._codec.stages[message.channel]
+        stages = self.codec.stages[message.channel]
         with self._context.lock:
             if not stages or self.check(message, False) != TAKEN:
                 return self.offer(message, receipt)
@@ -99,7 +99,7 @@ class Outbox(SendTarget):
         return fits and connection.try_send(message, mandatory)
 
     def _offer_in_steps(self, message: Message, receipt: object, shared: SharedWork | None) -> int:
-        codec = self._codec
+        codec = self.codec
         if self._rates is not None and self._connection.state == OPEN:
             self._check_rate(self._rates, message)
         verdict = self.check(message, False)
@@ -123,18 +123,18 @@ class Outbox(SendTarget):
 
     def stage(self, message: Message, shared: SharedWork | None) -> Message | None:
         """Run the channel's pipeline. None if a stage has dropped the message."""
-        pipeline = self._pipelines.get(message.channel) if self._codec.has_pipelines else None
+        pipeline = self._pipelines.get(message.channel) if self.codec.has_pipelines else None
         if pipeline is None:
             return message
-        if pipeline.lost_state and self._codec.deliveries[message.channel] == RELIABLE:
-            detail = LOST_STATE.format(self._codec.names[message.channel])
+        if pipeline.lost_state and self.codec.deliveries[message.channel] == RELIABLE:
+            detail = LOST_STATE.format(self.codec.names[message.channel])
             self._connection.abort(CloseReason(Reason.PROTOCOL_ERROR, detail), self._context.time())
             return None
         data = pipeline.outgoing(message.data, shared)
         if data is None:
             return None
         limit = self._connection.max_message_size
-        if self._codec.deliveries[message.channel] >= UNRELIABLE:
+        if self.codec.deliveries[message.channel] >= UNRELIABLE:
             limit = min(limit, MAX_UNRELIABLE)
         if len(data) > limit + STAGE_SLACK:
             raise MessageTooLarge(len(data), limit, "The channel's pipeline made it that large.")
@@ -154,7 +154,7 @@ class Outbox(SendTarget):
 
     def skip(self, message: Message, receipt: object, verdict: int) -> None:
         """Leave this peer out of a broadcast. If that is reliable, the connection must end."""
-        if verdict != DROPPED and self._codec.deliveries[message.channel] < UNRELIABLE:
+        if verdict != DROPPED and self.codec.deliveries[message.channel] < UNRELIABLE:
             self._connection.abort(self._why_skipped(message, verdict), self._context.time())
         self._drop(receipt)
 
@@ -182,15 +182,15 @@ class Outbox(SendTarget):
         else:
             detail = (
                 f"A message was sent to everyone, and a stage of channel "
-                f"{self._codec.names[message.channel]!r} failed on this player's copy."
+                f"{self.codec.names[message.channel]!r} failed on this player's copy."
             )
         return CloseReason(Reason.PROTOCOL_ERROR, detail)
 
     def _is_deferrable(self, message: Message) -> bool:
-        return self._codec.deliveries[message.channel] <= RELIABLE_UNORDERED
+        return self.codec.deliveries[message.channel] <= RELIABLE_UNORDERED
 
     def _check_rate(self, rates: SendRates, message: Message) -> None:
-        channel = self._codec.layout.channels[message.channel]
+        channel = self.codec.layout.channels[message.channel]
         fits = len(message.data) <= self._connection.max_message_size
         limited = fits and self._is_deferrable(message)
         if limited and rates.is_backed_up(message, channel.capacity, self._context.time()):

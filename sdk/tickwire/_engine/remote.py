@@ -12,7 +12,7 @@ from tickwire._engine.event_factory import Handle, Route
 from tickwire._engine.inbox import Inbox
 from tickwire._engine.outbox import Outbox
 from tickwire._engine.requests import Request, Requests
-from tickwire._schema.codec import Invalid
+from tickwire._schema.codec import Codec, Invalid
 from tickwire._schema.pipeline import Pipelines
 from tickwire_transports import (
     INTERRUPTED,
@@ -32,12 +32,16 @@ class Remote:
     ) -> None:
         self.connection = connection
         self.id = peer_id
-        self.side = side  # the other end's: "server" or "client"
+        self.side = side  # the other end's: "server" or "client"; "any" if `is_self`
         self.route: Route = "relay" if isinstance(connection.address, RelayAddress) else "direct"
         self.paused = False  # its role is holding back every event after `Connected`
         self.announced = False  # `Connected` is out
         self.connected = False  # as far as the game knows
         self.ready = False  # it is on the core's list of peers that have events
+        self.is_self = False  # it stands for this very member of a session
+        self.rejoined = False  # it has taken an earlier peer's seat
+        self.seat_held = False  # its role sets this when it is retired
+        self._predecessor: Handle = None  # that earlier peer, until this one is announced
         self._context = context
         self._interrupted = False  # as far as the game knows
         self.pipelines = Pipelines(context.codec.stages)
@@ -57,6 +61,16 @@ class Remote:
     def finished(self) -> bool:
         """Whether its last event is out."""
         return self.outbox.finished
+
+    def stand_for_self(self, codec: Codec) -> None:
+        """Be connected, unlisted and unannounced, and encode what is sent with `codec`."""
+        self.is_self = self.announced = self.connected = True
+        self.outbox.codec = codec
+
+    def succeed(self, earlier: "Remote") -> None:
+        """Take its seat, and whatever `user` the game has given it by the time of `Connected`."""
+        self.rejoined = True
+        self._predecessor = earlier.peer
 
     # Ending it.
 
@@ -78,18 +92,29 @@ class Remote:
         self.reject(close_reason)
         self._depart()
 
+    def give_way(self, close_reason: CloseReason) -> None:
+        """End the connection at once. What a rate limit is deferring is not waited for."""
+        if self._inbox.has_deferred():
+            self.reject(self.connection.close_reason or close_reason)
+        else:
+            self.connection.abort(close_reason, self._context.time())
+
     def _reject_invalid(self, invalid: Invalid) -> None:
         self.reject(CloseReason(Reason.PROTOCOL_ERROR, printable(str(invalid))))
 
     def _depart(self) -> None:
         if self.connected:
             self.connected = False
-            self._context.handle_departed(self.id)
+            if not self.is_self:
+                self._context.handle_departed(self.id)
 
     # Its events.
 
     def announce(self, events: list[Handle]) -> None:
         self.announced = True
+        if self._predecessor is not None:
+            self._context.factory.pass_user(self._predecessor, self.peer)
+            self._predecessor = None
         if not self.closed_here:
             self.connected = True
             self._context.handle_connected(self.id)
@@ -134,7 +159,9 @@ class Remote:
         self.connection.discard_received()
         self._depart()
         self._context.handle_finished(self.id)
-        events.append(self._context.factory.disconnected(self.peer, close_reason))
+        if not self.is_self or close_reason.reason is not Reason.CLOSED:
+            factory = self._context.factory
+            events.append(factory.disconnected(self.peer, close_reason, self.seat_held))
 
     # Requests that are awaited.
 

@@ -110,7 +110,7 @@ class Requests:
         return call
 
     def reply(self, request: Request, message: object) -> None:
-        encoded = self._context.codec.encode(message, FOR_REPLY, request.channel, None)
+        encoded = self._outbox.codec.encode(message, FOR_REPLY, request.channel, None)
         self._send(encoded, REPLY, request)
         request.done = True
 

@@ -27,7 +27,7 @@ _ADVICE = {
 
 
 def settings_for(config: Config, schema: Layout, max_peers: int, retry: RetryPolicy) -> Settings:
-    return Settings(
+    settings = Settings(
         channels=[_spec(channel) for channel in schema.channels],
         backoff=Backoff(
             float(retry.min_interval or 0),
@@ -47,6 +47,9 @@ def settings_for(config: Config, schema: Layout, max_peers: int, retry: RetryPol
         total_buffer=config.total_buffer,
         max_peers=max_peers,
     )
+    if retry == RetryPolicy():
+        settings.min_stall = settings.longest_outage
+    return settings
 
 
 def _spec(channel: Channel) -> ChannelSpec:

@@ -100,7 +100,7 @@ class Codec:
         self, layout: Layout, side: str, max_message_size: int, check_sends: bool = False
     ) -> None:
         self.layout = layout
-        self.side = side  # "server" or "client"
+        self.side = side  # "server" or "client"; "any" for what a host sends to itself
         self.names = [channel.name for channel in layout.channels]
         self.deliveries: list[int] = [channel.delivery.value for channel in layout.channels]
         self.stages = [channel.pipeline for channel in layout.channels]
@@ -158,7 +158,7 @@ class Codec:
     def _encode_declared(
         self, declared: DeclaredType, message: object, delivery: int, channel: object, key: object
     ) -> Message:
-        if declared.sender != "any" and declared.sender != self.side:
+        if declared.sender != "any" and declared.sender != self.side and self.side != "any":
             raise UnknownMessage(
                 f"The schema lets only the {declared.sender} send {declared.name}. Send it from "
                 "there, or change its MessageType's sender."
@@ -254,7 +254,7 @@ class Codec:
                 return decode_plain(data)
             except ValueError as error:
                 raise Invalid(f"A message is {error}.") from None
-        if declared.sender != "any" and declared.sender != side:
+        if declared.sender != "any" and declared.sender != side and side != "any":
             raise Invalid(
                 f"The {declared.name} message came from the {side}, which may not send one."
             )

@@ -48,6 +48,7 @@ def listen(
     identity: wiring.IdentitySource = None,
     authenticate: Authenticate | None = None,
     max_peers: int = 1024,
+    hold_seats: float = 0.0,
     rendezvous: str | None = None,
     relay_only: bool = False,
     wait: bool = True,
@@ -68,6 +69,7 @@ def listen(
             ConcurrentLogins,
             rendezvous=rendezvous,
             relay_only=relay_only,
+            hold_seats=hold_seats,
         )
         server = Server(parts)
         if wait and parts.code_role is not None:
@@ -84,6 +86,7 @@ def connect(
     *,
     transport: str = "rudp",
     login: object = None,
+    ticket: str | None = None,
     trust: setup.Trusted = None,
     rendezvous: str | None = None,
     relay_only: bool = False,
@@ -95,7 +98,9 @@ def connect(
 
     async def make() -> Client:
         arguments = (LoopRuntime(), target, schema, transport, login, trust, config)
-        core, role = setup.dial(*arguments, rendezvous=rendezvous, relay_only=relay_only)
+        core, role = setup.dial(
+            *arguments, rendezvous=rendezvous, relay_only=relay_only, ticket=ticket
+        )
         client = Client(core, role)
         if wait:
             await _settled(client, role.settled)

@@ -9,7 +9,7 @@ from tickwire._api.event_factory import PUBLIC_EVENTS
 from tickwire._api.session import SessionBase
 from tickwire._config import Config
 from tickwire._engine.logins import Authenticate
-from tickwire._engine.wiring import as_listen_error
+from tickwire._engine.wiring import HostPort, as_listen_error
 from tickwire._errors import UsageError
 from tickwire._schema.schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
@@ -73,6 +73,10 @@ def host_session(
     wait: bool = True,
     config: Config | None = None,
     network: None = None,
+    address: HostPort | None = None,
+    user: object = None,
+    host_timeout: float | None = 10.0,
+    hold_seats: float = 0.0,
 ) -> Opening[Session]:
     """`tickwire.host_session`, for `await` or `async with`. `authenticate` may be async."""
     with as_listen_error():
@@ -81,7 +85,10 @@ def host_session(
     async def make() -> Session:
         arguments = (schema, rendezvous, authenticate, relay_only, config)
         options = starting.Options(PUBLIC_EVENTS, *arguments, ConcurrentLogins)
-        return await _opened(starting.host(LoopRuntime(), options, max_members), wait)
+        member = starting.host(
+            LoopRuntime(), options, max_members, address, user, host_timeout, hold_seats
+        )
+        return await _opened(member, wait)
 
     return Opening(make, network)
 
@@ -97,6 +104,7 @@ def join_session(
     wait: bool = True,
     config: Config | None = None,
     network: None = None,
+    ticket: str | None = None,
 ) -> Opening[Session]:
     """`tickwire.join_session`, for `await` or `async with`. Cancelling it abandons the attempt."""
     with as_listen_error():
@@ -105,7 +113,7 @@ def join_session(
     async def make() -> Session:
         arguments = (schema, rendezvous, authenticate, relay_only, config)
         options = starting.Options(PUBLIC_EVENTS, *arguments, ConcurrentLogins)
-        return await _opened(starting.join(LoopRuntime(), options, code, login), wait)
+        return await _opened(starting.join(LoopRuntime(), options, code, login, ticket), wait)
 
     return Opening(make, network)
 

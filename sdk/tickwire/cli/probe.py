@@ -14,6 +14,7 @@ from tickwire._api.event_factory import PUBLIC_EVENTS
 from tickwire._engine import greetings, wiring
 from tickwire._engine.client import ClientRole
 from tickwire._engine.core import Core
+from tickwire._engine.ticket_holder import TicketHolder
 from tickwire._identity.invites import Target
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.codec import Codec
@@ -127,7 +128,9 @@ def measure(
         socket = wiring.bind_for_dialling(BLOCKING_RUNTIME, target.host)
         core = Core(BLOCKING_RUNTIME, socket, codec, config, PUBLIC_EVENTS)
         with core.lock, contextlib.ExitStack() as cleanup:
-            role = _HandshakeOnly(core, greetings.hello(codec.layout.fingerprint, None))
+            role = _HandshakeOnly(
+                core, greetings.hello(codec.layout.fingerprint, None), TicketHolder()
+            )
             core.start(role)
             cleanup.callback(core.finish_close)
             cleanup.callback(core.begin_close, "", 0.0)

@@ -41,6 +41,9 @@ class FlowController:
         self._unreliable = 0  # the cost of the unreliable messages that are buffered
         self._waiting: list[RecvChannel] = []  # lanes whose want is not yet granted
         self._check_at = NEVER  # the end of the grant period
+        # In an outage of one direction the other end is heard, and yet cannot learn of its grant.
+        outage = settings.longest_outage
+        self._period = max(_GRANT_PERIOD, outage) if outage < NEVER else _GRANT_PERIOD
         self._arrived_before = 0
         self._outage_forgiven = False
 
@@ -121,7 +124,7 @@ class FlowController:
 
     def _begin_period(self, now: float) -> None:
         unused = any(recv.awaits_grant() for recv in self.recv_channels)
-        self._check_at = now + _GRANT_PERIOD if unused else NEVER
+        self._check_at = now + self._period if unused else NEVER
         self._arrived_before = self._arrived_on_grants()
 
     def grant_stalled(self, now: float, silence: float) -> bool:
@@ -134,7 +137,7 @@ class FlowController:
             return False
         if silence > _OUTAGE and not self._outage_forgiven:
             self._outage_forgiven = True
-            self._check_at = now + _GRANT_PERIOD
+            self._check_at = now + self._period
         progressed = self._arrived_on_grants() - self._arrived_before >= _GRANT_MINIMUM
         if not progressed and now < self._check_at:
             return False

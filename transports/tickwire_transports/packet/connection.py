@@ -389,7 +389,7 @@ class PacketConnection(BaseConnection):
         stall = self.sender.stall
         if not stall.outstanding:
             return NEVER
-        return stall.since + self.settings.backoff.total_wait(pto)
+        return stall.since + max(self.settings.backoff.total_wait(pto), self.settings.min_stall)
 
     def transmit(self, now: float) -> float:
         if self.state < CLOSING:

@@ -17,6 +17,7 @@ from tickwire_transports.channels.message import CONTROL_LANE
 from tickwire_transports.channels.scheduler import BurstSplitter
 from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import CLOSING, OPEN
+from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.quic.controller import PACKETS_PER_CALL, Controller, installed
 from tickwire_transports.quic.handshake import QuicHandshake
@@ -44,7 +45,7 @@ class QuicCarrier:
         connection: PacketConnection,
         make: Callable[[], QuicConnection],
         pins: frozenset[str] | None = None,
-        reset_token: Callable[[bytes], bytes] | None = None,
+        credentials: Credentials | None = None,
     ) -> None:
         self.busy = False
         self.burst_used = 0
@@ -55,7 +56,7 @@ class QuicCarrier:
         self._burst_splitter = BurstSplitter()
         self._send_streams = SendStreams(connection)
         self._recv_streams = RecvStreams(connection)
-        self._handshake = QuicHandshake(connection, self._send_streams, pins, reset_token)
+        self._handshake = QuicHandshake(connection, self._send_streams, pins, credentials)
         self._pings = Pings(connection, self.quic, self._controller)
         self._key_updates = KeyUpdates(self.quic)
         self._needs_service = True  # aioquic may have something to send, or a new timer

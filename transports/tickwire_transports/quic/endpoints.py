@@ -118,5 +118,5 @@ class Responder:
                 original_destination_connection_id=original_id,
                 retry_source_connection_id=header.destination_cid if header.token else None,
             ),
-            reset_token=self._credentials.reset_token,
+            credentials=self._credentials,
         )

@@ -5,7 +5,6 @@ derive the packet layer's connection ids and keys from it.
 """
 
 import os
-from collections.abc import Callable
 from typing import Final, final
 
 from aioquic.buffer import Buffer  # type: ignore[attr-defined]
@@ -13,6 +12,7 @@ from aioquic.quic.events import HandshakeCompleted
 from aioquic.quic.packet import pull_quic_header
 
 from tickwire_transports.close_reason import CloseReason
+from tickwire_transports.credentials import Credentials
 from tickwire_transports.keys import derive
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.packet.stateless import solicit_reset
@@ -37,14 +37,14 @@ def _has_token(datagram: bytes) -> bool:
 
 @final
 class QuicHandshake:
-    """An initiator has `pins`, or None to accept any server. A responder has `reset_token`."""
+    """An initiator has `pins`, or None to accept any server. A responder has `credentials`."""
 
     def __init__(
         self,
         connection: PacketConnection,
         send_streams: SendStreams,
         pins: frozenset[str] | None,
-        reset_token: Callable[[bytes], bytes] | None,
+        credentials: Credentials | None,
     ) -> None:
         self.has_secret = False
         self.flight: list[bytes] = []  # the initiator's latest datagrams, until it is secured
@@ -52,7 +52,7 @@ class QuicHandshake:
         self._connection = connection
         self._send_streams = send_streams
         self._pins = pins
-        self._reset_token = reset_token
+        self._credentials = credentials
 
     def resend(self) -> None:
         connection = self._connection
@@ -92,5 +92,9 @@ class QuicHandshake:
             raise Malformed("a connection id that is in use")
         remote_id = derive(secret, remote + b" id")[:RUDP_ID_SIZE]
         connection.install_keys(local_id, remote_id, derive(secret, local), derive(secret, remote))
-        if self._reset_token is not None:
-            connection.reset_token = self._reset_token(local_id)
+        server = connection.fingerprint
+        if self._credentials is not None:
+            connection.reset_token = self._credentials.reset_token(local_id)
+            server = self._credentials.fingerprint
+        # A false server could pass the secret on to the real one, so the binding names the server.
+        connection.binding = derive(secret, b"binding " + server.encode())

@@ -38,6 +38,7 @@ class Pings:
         self._controller = controller
         self._backoffs = 0
         self._ignored = 0  # probes that drew no ack while the packet layer heard the other end
+        self._ignored_since = 0.0
 
     def handle_ack(self) -> None:
         self.probe_at = NEVER
@@ -64,8 +65,11 @@ class Pings:
         self._quic.send_ping(0)
         self._backoffs = min(self._backoffs + 1, _MAX_BACKOFFS)
         if now - connection.liveness.received_at < 2 * connection.settings.keep_alive:
+            if not self._ignored:
+                self._ignored_since = now
             self._ignored += 1
-        if self._ignored > _MAX_IGNORED_PROBES:
+        overdue = now >= self._ignored_since + connection.settings.min_stall
+        if self._ignored > _MAX_IGNORED_PROBES and overdue:
             connection.abort(connection.stall_reason(), now)
 
     def queue_ack_request(self) -> None:

@@ -121,5 +121,6 @@ class _Initiator:
         self._start_sending(BYTE[FINISH] + remote_id + third)
         connection.install_keys(self._id, remote_id, *self._noise.split())
         connection.fingerprint = fingerprint
+        connection.binding = self._noise.handshake_hash()
         connection.secured = True
         connection.mark_readable()

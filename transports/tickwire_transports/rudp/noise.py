@@ -109,6 +109,10 @@ class Handshake:
         self.remote_static = static
         return payload
 
+    def handshake_hash(self) -> bytes:
+        """After the third message, the channel binding of section 11.2."""
+        return self._state.hash
+
     def split(self) -> tuple[bytes, bytes]:
         """The secret for what the initiator sends, and the one for what the responder sends."""
         return _hkdf(self._state.chain, b"")

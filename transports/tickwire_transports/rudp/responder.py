@@ -168,5 +168,6 @@ class Responder:
             connection.rtt.sample(now - pending.began, 0.0)
         connection.reset_token = self._credentials.reset_token(local_id)
         connection.fingerprint = fingerprint
+        connection.binding = pending.noise.handshake_hash()
         connection.secured = True
         connection.mark_sendable()

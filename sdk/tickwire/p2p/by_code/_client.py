@@ -7,6 +7,7 @@ from tickwire._engine import greetings
 from tickwire._engine.client import ClientRole
 from tickwire._engine.core import Core
 from tickwire._engine.event_factory import Handle
+from tickwire._engine.ticket_holder import TicketHolder
 from tickwire._identity.invites import Target
 from tickwire.p2p.by_code._routes import Routes, relayed_settings
 from tickwire.p2p.rendezvous._client import RendezvousClient, new_credentials
@@ -23,12 +24,13 @@ class CodeClientRole(ClientRole):
         self,
         core: Core,
         hello: greetings.Hello,
+        holder: TicketHolder,
         code: str,
         pins: frozenset[str] | None,
         target: Target,
         relay_only: bool,
     ) -> None:
-        super().__init__(core, hello)
+        super().__init__(core, hello, holder)
         self._pins = pins
         self._dialled = False
         request = EnterServer(code, None)

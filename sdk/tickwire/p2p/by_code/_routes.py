@@ -39,9 +39,13 @@ class _Route:
 
     @property
     def remote(self) -> Remote | None:
-        """None until the connection has been admitted."""
+        """None until it has been admitted, and any earlier peer of its seat is out."""
         owner = self.connection.owner
         return owner if isinstance(owner, Remote) else None
+
+    @property
+    def is_admitted(self) -> bool:
+        return self.connection.owner is not None and self.connection.close_reason is None
 
     def has_moved(self) -> bool:
         """Whether the game has yet to be told of the route that it is on."""
@@ -79,12 +83,12 @@ class Routes:
         connection.pin_address()
         connection.accept_control(partial(self._handle_control, route), _CONTROL_IN_FLIGHT)
 
-    def admitted(self) -> list[bytes]:
+    def admitted(self, but: Connection | None = None) -> list[bytes]:
         """The relay id of each connection that has been admitted, and has not ended."""
         return [
             route.relay_id
             for route in self._routes.values()
-            if route.remote is not None and route.connection.close_reason is None
+            if route.is_admitted and route.connection is not but
         ]
 
     def send_info(self, connection: Connection, now: float) -> None:
@@ -132,7 +136,7 @@ class Routes:
         message, connection = messages.read_about_route(data), route.connection
         if isinstance(message, messages.Punch) and route.selector is not None:
             route.selector.handle_punch(message, now)
-        elif isinstance(message, RouteInfo) and route.selector is None and route.remote is not None:
+        elif isinstance(message, RouteInfo) and route.selector is None and route.is_admitted:
             relay_only = message.relay_only or self._relay_only
             selector = route.selector = RouteSelector(
                 self._puncher, connection, route.secret, message.secret, relay_only, now

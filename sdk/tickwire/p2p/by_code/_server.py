@@ -6,7 +6,7 @@ tells the rendezvous which of them it has admitted, as the rest may use the rela
 
 from tickwire._engine.core import Core
 from tickwire._engine.event_factory import Handle
-from tickwire._engine.logins import Authenticate, Logins
+from tickwire._engine.logins import Authenticate, Login, Logins
 from tickwire._engine.server import ServerRole
 from tickwire._identity.invites import Target
 from tickwire.p2p.by_code._routes import Routes
@@ -24,12 +24,13 @@ class CodeServerRole(ServerRole):
         core: Core,
         authenticate: Authenticate | None,
         max_peers: int,
+        hold_seats: float,
         logins: type[Logins],
         credentials: Credentials,
         target: Target,
         relay_only: bool,
     ) -> None:
-        super().__init__(core, authenticate, max_peers, logins)
+        super().__init__(core, authenticate, max_peers, hold_seats, logins)
         self.code: str | None = None  # as far as the game knows
         self.failure: CloseReason | None = None  # why it got no code
         self.rendezvous = RendezvousClient(
@@ -54,12 +55,13 @@ class CodeServerRole(ServerRole):
             self._routes.add(connection, address)
         super().handle_opening(connection, now)
 
-    def accept(self, connection: Connection, user: object, now: float) -> None:
-        if connection in self._routes and len(self._routes.admitted()) >= self._limit():
+    def accept(self, login: Login, user: object, now: float) -> None:
+        connection, replaced = login.connection, login.seat.connection if login.seat else None
+        if connection in self._routes and len(self._routes.admitted(but=replaced)) >= self._limit():
             text = f"The rendezvous lets at most {self._limit()} players join a game by its code."
             connection.abort(CloseReason(Reason.FULL, text), now)
         else:
-            super().accept(connection, user, now)
+            super().accept(login, user, now)
 
     def report(self, events: list[Handle]) -> None:
         super().report(events)

@@ -42,6 +42,7 @@ class Game(NamedTuple):
     max_players: int
     code: str | None = None
     rendezvous: str | None = None
+    listed: bool = True  # False if it only answers for the code
 
 
 class Beacon:
@@ -118,10 +119,10 @@ class Beacon:
         if query is None or game is None or not self._network.is_local(address[0]):
             return
         answer: Found | Advert
-        if not query.wanted and self._advert is not None:
+        if not query.wanted and self._advert is not None and game.listed:
             schema = self._core.codec.layout.fingerprint
             name, info = self._advert
-            key, players, most, code, rendezvous = game
+            key, players, most, code, rendezvous, _ = game
             answer = Advert(
                 key, name, info, schema, players, most, code, rendezvous, self._instance
             )

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 
 from tickwire_transports import CloseReason, Reason
 
-GONE_AFTER = 3.0  # of silence from a member
+GONE_AFTER = 3.0  # of silence from a member other than the host: see `HostTimeout`
 RECOVERY_TIME = 1.5  # after this end's own outage, the others may take this long to be heard again
 MAX_HOSTLESS = 10.0  # for a new host to be agreed on
 MAX_DRAIN = 30.0  # for a member who is leaving to deliver what it has queued

@@ -6,7 +6,7 @@ It times the conditions that the election depends on, and takes the election's s
 from msgspec.structs import replace
 
 from tickwire.p2p.member._connectivity import elapsed, since
-from tickwire.p2p.member._election import DROPPED, Decision, Observed, Snapshot, elect
+from tickwire.p2p.member._election import DROPPED, GONE_AFTER, Decision, Observed, Snapshot, elect
 from tickwire.p2p.member._mesh import Mesh
 from tickwire.p2p.member._neighbour import Neighbour
 from tickwire.p2p.rendezvous._client import RendezvousClient
@@ -38,6 +38,9 @@ class Following:
 
     def handle_removal(self, now: float) -> None:
         self._removed_at = since(self._removed_at, now)
+
+    def misses_host(self, now: float) -> bool:
+        return self._mesh.silence(self._mesh.neighbours[self._roster.host.id], now) >= GONE_AFTER
 
     def accept_claim(self, host_id: int, now: float) -> CloseReason | None:
         """Follow the claimant's roster. Returns a reason to leave if this member is not on it."""
@@ -98,7 +101,7 @@ class Following:
     def successor_roster(self, now: float) -> Roster:
         """The roster with which this member takes over: itself, and the younger that it has."""
         mesh, roster = self._mesh, self._roster
-        entries, departures = [], []
+        entries, departures, lost = [], [], []
         for entry in roster.entries:
             other = mesh.neighbours.get(entry.id)
             stays = entry.id > mesh.own_id and other is not None and other.established
@@ -109,7 +112,10 @@ class Following:
                 left = other is not None and (other.left or not mesh.is_gone(other, now))
                 reason = Reason.CLOSED_BY_PEER if left else Reason.TIMEOUT
                 departures.append(Departure(entry.id, reason, ""))
+                if other is None or other.keeps_seat:
+                    lost.append(entry)
         # A host that was lost may have given out ids that this member has not heard of.
         skipped = 0 if mesh.neighbours[roster.host.id].said_leaving else roster.size
         last_id = roster.last_id + skipped
+        roster = replace(mesh.seating.holding(roster, lost), rules=mesh.host_timeout.rules)
         return replace(roster, last_id=last_id, entries=entries, departures=departures)

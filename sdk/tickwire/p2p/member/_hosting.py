@@ -4,6 +4,8 @@ import logging
 
 from msgspec.structs import replace
 
+from tickwire._engine.logins import Login
+from tickwire._engine.seats import LOSSES, REPLACED
 from tickwire._errors import UnknownMessage
 from tickwire._schema.values import encode_plain
 from tickwire.p2p.member._election import GONE_AFTER, RECOVERY_TIME, TIMEOUTS, cut_off
@@ -13,11 +15,18 @@ from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._messages import MAX_MEMBERS, MAX_USER_SIZE, SessionRecord, SignedRoster
 from tickwire.p2p.wire._roster import Departure, Entry, Roster, digest_of, sign
-from tickwire_transports import CloseReason, Connection, Reason, printable
+from tickwire_transports import CloseReason, Reason, printable
 
 _NOT_ACCEPTING = CloseReason(Reason.REJECTED, "The host is not accepting players.")
 _NO_LOGIN_CHECK = CloseReason(Reason.REJECTED, "The game has a new host, who cannot check logins.")
-_REPLACED = CloseReason(Reason.TIMEOUT, "The connection was lost, and the game has a new host.")
+_SUCCEEDED = CloseReason(Reason.TIMEOUT, "The connection was lost, and the game has a new host.")
+_TOO_OLD = CloseReason(
+    Reason.VERSION_MISMATCH, "This version is too old for a game that holds seats. Update the game."
+)
+_UNSENDABLE_USER = (
+    "A login was refused, because in a session authenticate must return a plain value of at most "
+    "%d bytes. %s"
+)
 
 _log = logging.getLogger("tickwire")
 
@@ -44,6 +53,7 @@ class Hosting:
         if closed and self._is_own_outage(closed, now):
             return cut_off(next(iter(closed.values())).reason)
         self.remove(closed, now)
+        self._free_seats(mesh.seating.seats.lapsed(now), now)
         absent = {each.id for each in members if mesh.silence(each, now) >= GONE_AFTER}
         entries = self.roster.entries
         if any(entry.absent != (entry.id in absent) for entry in entries):
@@ -69,7 +79,7 @@ class Hosting:
         """Returns a reason if the rendezvous has appointed another host."""
         if record.host_key == self._mesh.own_key:
             self._term = record.term
-        return _REPLACED if record.term > self._term else None
+        return _SUCCEEDED if record.term > self._term else None
 
     def seek_appointment(self, now: float) -> None:
         """A host that took over while the rendezvous was away asks it to catch up."""
@@ -100,7 +110,7 @@ class Hosting:
         departures goes to everybody at once, because no later one repeats them.
         """
         mesh = self._mesh
-        roster = replace(roster, serial=roster.serial + 1)
+        roster = replace(mesh.seating.counted_down(roster, now), serial=roster.serial + 1)
         self.roster = replace(roster, departures=[])
         self._report_members(now)
         signed = sign(roster, mesh.credentials.identity)
@@ -120,29 +130,40 @@ class Hosting:
         if accepting != self.roster.accepting:
             self.publish(replace(self.roster, accepting=accepting), now)
 
-    def refusal(self) -> CloseReason | None:
-        """Why nobody can join just now."""
+    def refusal(self, login: Login) -> CloseReason | None:
         roster = self.roster
+        if self._mesh.seating.seats.hold_for and not login.key:
+            return _TOO_OLD
+        if login.seat is not None:
+            return None
         if not roster.accepting:
             return _NOT_ACCEPTING
         if roster.requires_login and not self._checks_logins:
             return _NO_LOGIN_CHECK
-        return CloseReason(Reason.FULL) if len(roster.entries) >= roster.size else None
+        return CloseReason(Reason.FULL) if len(roster.seat_ids) >= roster.size else None
 
-    def admit(self, connection: Connection, user: object, now: float) -> None:
-        encoded = _encode_user(user)
-        if encoded is None:
+    def admit(self, login: Login, user: object, now: float) -> None:
+        mesh, connection = self._mesh, login.connection
+        seat_id = None if login.seat is None else login.seat.id
+        try:
+            encoded = encode_user(user) if seat_id is None else mesh.seating.user_of(seat_id)
+        except UnknownMessage as error:
+            _log.error(_UNSENDABLE_USER, MAX_USER_SIZE, printable(str(error)))
             connection.abort(CloseReason(Reason.REJECTED), now)
             return
-        self.remove_earlier_join(connection.fingerprint, now)
-        roster = self.roster
+        key = connection.fingerprint
+        self.remove_earlier_join(key, now)
+        roster = self.roster if seat_id is None else self._vacated(seat_id, REPLACED)
         address = connection.address[:2] if self._rendezvous is None else None
-        entry = Entry(roster.last_id + 1, connection.fingerprint, digest_of(encoded), address)
+        entry = Entry(
+            roster.last_id + 1, key, digest_of(encoded), address, False, seat_id, login.key
+        )
+        mesh.seating.remember_user(entry.seat_id, encoded)
         roster = replace(roster, last_id=entry.id, entries=[*roster.entries, entry])
         signed = self.publish(roster, now)
-        neighbour = self._mesh.accept(connection, entry, now)
+        neighbour = mesh.accept(connection, entry, login.welcome(entry.id), now)
         neighbour.send(messages.Admitted(encoded, signed), now)
-        self._mesh.send_info(neighbour, now)
+        mesh.send_info(neighbour, now)
 
     def remove_earlier_join(self, key: str, now: float) -> None:
         """A joiner that starts again uses the same key, which may still be on the roster."""
@@ -151,27 +172,39 @@ class Hosting:
                 self.remove({neighbour: CloseReason(Reason.TIMEOUT)}, now)
 
     def remove(self, members: dict[Neighbour, CloseReason], now: float) -> None:
-        """Take these members off the roster, each for its reason."""
+        """Take these members off the roster, each for its reason. The lost keep their seats."""
         reasons = {neighbour.id: why for neighbour, why in members.items()}
+        lost = {n.id for n, why in members.items() if why.reason in LOSSES and n.keeps_seat}
         roster = self.roster
         entries = [entry for entry in roster.entries if entry.id not in reasons]
         if len(entries) < len(roster.entries):
             departures = [Departure.of(*each) for each in reasons.items()][:MAX_MEMBERS]
+            roster = self._mesh.seating.holding(roster, [e for e in roster.entries if e.id in lost])
             self.publish(replace(roster, entries=entries, departures=departures), now)
 
+    def evict(self, seat_id: int, why: CloseReason, now: float) -> None:
+        """Remove whoever has the seat, if anybody does, and do not hold it."""
+        if seat_id in self.roster.seat_ids:
+            self.publish(self._vacated(seat_id, why), now)
 
-def _encode_user(user: object) -> bytes | None:
-    """What `authenticate` returned, as every member will get it. Logs why if it cannot be sent."""
-    try:
-        encoded = encode_plain(user)
-        if len(encoded) > MAX_USER_SIZE:
-            raise UnknownMessage(f"It is {len(encoded):,} bytes.")
-    except UnknownMessage as error:
-        _log.error(
-            "A login was refused, because in a session authenticate must return a plain value "
-            "of at most %d bytes. %s",
-            MAX_USER_SIZE,
-            printable(str(error)),
+    def _vacated(self, seat_id: int, why: CloseReason) -> Roster:
+        roster = self.roster
+        return replace(
+            roster,
+            entries=[entry for entry in roster.entries if entry.seat_id != seat_id],
+            departures=[Departure.of(e.id, why) for e in roster.entries if e.seat_id == seat_id],
+            held=[held for held in roster.held if held.id != seat_id],
         )
-        return None
+
+    def _free_seats(self, seat_ids: list[int], now: float) -> None:
+        if seat_ids:
+            held = [each for each in self.roster.held if each.id not in seat_ids]
+            self.publish(replace(self.roster, held=held), now)
+
+
+def encode_user(user: object) -> bytes:
+    """A member's `user`, as every member will get it. Raises `UnknownMessage`."""
+    encoded = encode_plain(user)
+    if len(encoded) > MAX_USER_SIZE:
+        raise UnknownMessage(f"It is {len(encoded):,} bytes.")
     return encoded

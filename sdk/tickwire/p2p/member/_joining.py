@@ -6,10 +6,14 @@ is lost first, it closes its connections and starts again with the next host.
 A method that returns a `CloseReason` has found that the join has failed.
 """
 
+from typing import NamedTuple
+
 from tickwire._engine import greetings
+from tickwire._engine.ticket_holder import TicketHolder
 from tickwire._schema.outline import differences
 from tickwire._schema.schema import Layout
 from tickwire.p2p.lan._host_finder import HostFinder
+from tickwire.p2p.member._election import GONE_AFTER
 from tickwire.p2p.member._mesh import Mesh
 from tickwire.p2p.member._neighbour import Neighbour
 from tickwire.p2p.rendezvous._client import RendezvousClient
@@ -18,12 +22,20 @@ from tickwire.p2p.wire._messages import Admitted, JoinRequest, SessionRecord
 from tickwire.p2p.wire._roster import digest_of, verify
 from tickwire_transports import SENTENCES, Address, CloseReason, Malformed, Reason
 
-_LAN_SEARCH_TIME = 4.5  # longer than a host migration, during which nobody answers for the code
+_LAN_SEARCH_TIME = 4.5  # longer than it takes members to answer in place of a silent host
+_MAX_EXTRA_TIME = 30.0
 _WORTH_RETRYING = (Reason.CLOSED_BY_PEER, Reason.TIMEOUT, Reason.MAX_RETRIES)
 
 _NOT_ON_LAN = CloseReason(Reason.NOT_FOUND, "No game on this network has this code. Check it.")
 _NO_ANSWER = CloseReason(Reason.TIMEOUT, "The host did not answer in time.")
 _NO_MESH = CloseReason(Reason.TIMEOUT, "Not every player in the game could be reached.")
+
+
+class Application(NamedTuple):
+    """What a joiner asks with."""
+
+    code: str
+    hello: greetings.Hello
 
 
 class Joining:
@@ -33,18 +45,27 @@ class Joining:
         self,
         mesh: Mesh,
         directory: RendezvousClient | HostFinder,
-        request: JoinRequest,
+        request: Application,
+        holder: TicketHolder,
         layout: Layout,
         now: float,
     ) -> None:
         self._mesh = mesh
         self._directory = directory
         self._request = request
+        self._holder = holder
         self._layout = layout
         self._host: Neighbour | None = None
         self._host_key = ""
         self._offered_id = -1
         self._searching_since = now
+        self._awaits_successor = False
+
+    @property
+    def extra_time(self) -> float:
+        """How much longer a join may take that has lost its host, to outlast `host_timeout`."""
+        wait = self._mesh.host_timeout.seconds - GONE_AFTER
+        return max(0.0, min(wait, _MAX_EXTRA_TIME)) if self._awaits_successor else 0.0
 
     def is_done(self) -> bool:
         mesh = self._mesh
@@ -69,12 +90,21 @@ class Joining:
         closed = host.connection.close_reason
         if closed is not None and closed.reason not in _WORTH_RETRYING and not host.left:
             return closed
+        between_hosts = closed is not None and closed.reason is Reason.TIMEOUT
+        if (between_hosts or self._mesh.silence(host, now) >= GONE_AFTER) and self._has_heirs():
+            self._awaits_successor = True
         if self._mesh.is_gone(host, now):
-            if closed is None and isinstance(directory, RendezvousClient):
-                directory.report_host_lost(now)
-            else:
+            if closed is not None or isinstance(directory, HostFinder):
                 self._restart(now)
+            elif self._mesh.roster is not None:  # which says how long the host may be silent
+                directory.report_host_lost(now)
         return None
+
+    def _has_heirs(self) -> bool:
+        """False if it is known that no other member could succeed the host."""
+        if isinstance(self._directory, HostFinder) or self._directory.record is None:
+            return True
+        return any(key != self._mesh.own_key for key in self._directory.record.keys[1:])
 
     # Finding the host.
 
@@ -120,7 +150,9 @@ class Joining:
             return self._handle_welcome(host, greetings.read(greeting, greetings.Welcome))
         if connection.close_reason is None and connection.secured and not host.greeted:
             host.greeted = True
-            connection.greet(messages.write_greeting(self._request), now)
+            code, hello = self._request
+            signed = greetings.write(self._holder.sign(hello, code, connection))
+            connection.greet(messages.write_greeting(JoinRequest(code, signed)), now)
         return None
 
     def _handle_welcome(
@@ -133,6 +165,7 @@ class Joining:
             text = f"{SENTENCES[Reason.SCHEMA_MISMATCH]} {found}"
             return CloseReason(Reason.SCHEMA_MISMATCH, text)
         self._offered_id = welcome.id
+        self._holder.handle_welcome(welcome, self._request.code)
         host.connection.open()
         return None
 

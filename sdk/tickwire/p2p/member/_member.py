@@ -7,9 +7,11 @@ core's lock.
 
 from tickwire._engine.core import Core
 from tickwire._engine.event_factory import Handle
-from tickwire._engine.logins import Authenticate, LoginHandler, Logins
+from tickwire._engine.logins import Authenticate, Login, LoginHandler, Logins
 from tickwire._engine.remote import Remote
 from tickwire._engine.role import Role
+from tickwire._engine.seats import Seats
+from tickwire._engine.ticket_holder import TicketHolder
 from tickwire._identity.identity import Identity, signing_key
 from tickwire._identity.invites import Target
 from tickwire.p2p.lan._beacon import Game
@@ -20,9 +22,10 @@ from tickwire.p2p.member._connectivity import Connectivity
 from tickwire.p2p.member._following import Following
 from tickwire.p2p.member._host_claim import HostClaim
 from tickwire.p2p.member._hosting import Hosting
-from tickwire.p2p.member._joining import Joining
+from tickwire.p2p.member._joining import Application, Joining
 from tickwire.p2p.member._mesh import Mesh
 from tickwire.p2p.member._neighbour import Neighbour
+from tickwire.p2p.member._seating import Seating
 from tickwire.p2p.member._states import Creating, Ended, State
 from tickwire.p2p.member._view import View
 from tickwire.p2p.rendezvous._advertiser import Advertiser
@@ -31,7 +34,7 @@ from tickwire.p2p.rendezvous._punching import HolePuncher
 from tickwire.p2p.wire import _datagrams as datagrams
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._codes import new_code
-from tickwire.p2p.wire._messages import CreateSession, EnterSession, JoinRequest, SessionRecord
+from tickwire.p2p.wire._messages import CreateSession, EnterSession, SessionRecord
 from tickwire.p2p.wire._roster import Entry, Roster, digest_of, verify
 from tickwire_transports import (
     OPENING,
@@ -56,7 +59,8 @@ class Member(Role, LoginHandler):
     def __init__(
         self,
         core: Core,
-        request: CreateSession | JoinRequest,
+        request: Creating | Application,
+        holder: TicketHolder,
         target: Target | None,
         relay_only: bool,
         authenticate: Authenticate | None,
@@ -66,14 +70,20 @@ class Member(Role, LoginHandler):
         credentials = Credentials(signing_key(Identity.generate()))
         network = LocalNetwork(core)
         self.core = core
-        self.view = View(core)
-        self._code = request.code if isinstance(request, JoinRequest) else ""
+        self.holder = holder
+        self._seats = Seats(core)
+        self.view = View(core, self._seats)
+        self._code = request.code if isinstance(request, Application) else ""
         self._start_by = now + core.config.connect_timeout
-        self._logins = logins(core, authenticate, self)
+        self._logins = logins(core, authenticate, self, self._seats)
         self._claim = HostClaim(core.endpoint, self.view)
         self._rendezvous: RendezvousClient | None = None
         if target is not None:
-            first = EnterSession(self._code, None) if isinstance(request, JoinRequest) else request
+            first: messages.Request = (
+                CreateSession(request.size)
+                if isinstance(request, Creating)
+                else EnterSession(self._code, None)
+            )
             self._rendezvous = RendezvousClient(
                 core, target, credentials, first, self._handle_record, self._handle_refusal
             )
@@ -81,14 +91,20 @@ class Member(Role, LoginHandler):
         self._connectivity = Connectivity(self._rendezvous, network, now)
         puncher = HolePuncher(core, self._rendezvous, network)
         self._mesh = mesh = Mesh(
-            core, credentials, relay_only, puncher, self._connectivity, self._handle_control
+            core,
+            credentials,
+            relay_only,
+            puncher,
+            self._connectivity,
+            Seating(self._seats),
+            self._handle_control,
         )
         self.state: State
-        if isinstance(request, JoinRequest):
+        if isinstance(request, Application):
             directory = self._rendezvous or HostFinder(network, request.code)
-            self.state = Joining(mesh, directory, request, core.codec.layout, now)
+            self.state = Joining(mesh, directory, request, holder, core.codec.layout, now)
         else:
-            self.state = Creating(request.size)
+            self.state = request
         core.endpoint.listen(
             ["rudp"], mesh.settings, credentials, send_resets=False, admits=self._answers_handshake
         )
@@ -100,7 +116,7 @@ class Member(Role, LoginHandler):
         """Raises `ListenError` if a host on a LAN cannot listen for joiners."""
         if isinstance(self.state, Creating) and self._rendezvous is None:
             self.beacon.open()
-            self._become_first_host(new_code(self.core.runtime.seed()), self.state.size)
+            self._become_first_host(new_code(self.core.runtime.seed()), self.state)
         self._tick(self.core.time())
 
     def settled(self) -> bool:
@@ -117,19 +133,21 @@ class Member(Role, LoginHandler):
 
     def kick(self, remote: Remote, detail: str) -> None:
         reason = CloseReason(Reason.KICKED, detail)
-        remote.kick(reason)
-        neighbour = self._mesh.neighbours.get(remote.id)
-        if isinstance(self.state, Hosting) and neighbour is not None:
-            self.state.remove({neighbour: reason}, self.core.time())
+        self._seats.kick(remote.id, reason)
+        if isinstance(self.state, Hosting):
+            self.state.evict(remote.id, reason, self.core.time())
 
     def handle_disconnect(self, remote: Remote, detail: str, linger: float) -> None:
-        neighbour, roster = self._mesh.neighbours.get(remote.id), self._mesh.roster
-        if neighbour is None or roster is None:
+        roster = self._mesh.roster
+        if remote.is_self:
+            self.core.begin_close(detail, linger)
+        elif roster is None or self.core.remotes.get(remote.id, remote) is not remote:
             return
-        if isinstance(self.state, Hosting):
+        elif isinstance(self.state, Hosting):
             reason = CloseReason(Reason.CLOSED_BY_PEER, detail)
-            self.state.remove({neighbour: reason}, self.core.time())
-        elif isinstance(self.state, Following) and remote.id == roster.host.id:
+            self._seats.evict(remote.id, CloseReason(Reason.CLOSED, detail))
+            self.state.evict(remote.id, reason, self.core.time())
+        elif isinstance(self.state, Following) and remote.id == roster.host.seat_id:
             self.core.begin_close(detail, linger)
 
     def report(self, events: list[Handle]) -> None:
@@ -140,14 +158,16 @@ class Member(Role, LoginHandler):
 
     # Changes of state.
 
-    def _become_first_host(self, code: str, size: int) -> None:
+    def _become_first_host(self, code: str, creating: Creating) -> None:
         mesh = self._mesh
-        entries = [Entry(0, mesh.own_key, digest_of(mesh.own_user), None)]
+        ticket_key = self.holder.take_new_seat(code) if creating.rules.hold_seats else b""
+        own = Entry(0, mesh.own_key, digest_of(creating.user), None, ticket_key=ticket_key)
         self._code = code
-        hosting = self._become_host(Roster(code, 0, size, 0, False, True, entries, []))
-        mesh.enter(0, mesh.own_user)
+        roster = Roster(code, 0, creating.size, 0, False, True, [own], [], creating.rules)
+        hosting = self._become_host(roster)
+        mesh.enter(0, creating.user)
         mesh.follow(hosting.roster, self.core.time())
-        self.view.start(code, 0, 0)
+        self.view.start(hosting.roster, 0, creating.user, False)
 
     def _become_host(self, roster: Roster) -> Hosting:
         checks_logins = self._logins.authenticate is not None
@@ -158,7 +178,7 @@ class Member(Role, LoginHandler):
         mesh = self._mesh
         if isinstance(self.state, Joining) and mesh.roster is not None and self.state.is_done():
             self.state = Following(mesh, self._rendezvous)
-            self.view.start(self._code, mesh.own_id, mesh.roster.host.id)
+            self.view.start(mesh.roster, mesh.own_id, mesh.own_user, self.holder.rejoined)
             for _, neighbour in sorted(mesh.neighbours.items()):
                 if neighbour.established:
                     self.view.add(neighbour)
@@ -177,7 +197,7 @@ class Member(Role, LoginHandler):
                 case election.Follow(host_id):
                     self._end_if(state.accept_claim(host_id, now), now)
                     if self.state is state:
-                        self.view.change_host(host_id)
+                        self.view.change_host(self._mesh.neighbours[host_id])
                 case election.TakeOver():
                     self._take_over(state.successor_roster(now), now)
                 case election.Leave(reason):
@@ -187,14 +207,17 @@ class Member(Role, LoginHandler):
         self._claim.begin([self._mesh.neighbours[entry.id] for entry in roster.entries[1:]])
         hosting = self._become_host(roster)
         hosting.publish(hosting.roster, now)
-        self.view.change_host(self._mesh.own_id)
+        self.view.change_host(None)
 
     def _end_if(self, why: CloseReason | None, now: float) -> None:
         """Given a reason, leave at once. This is for reasons other than the game's `close`."""
         if why is not None and not isinstance(self.state, Ended):
+            # No seat should be held for a newcomer whose game never gets the ticket.
+            unseated = not self.settled() and self._seats.hold_for and not self.holder.rejoined
+            reason = Reason.CLOSED if unseated else why.reason
             self.state = Ended()
             self.view.end(why)
-            self._mesh.close_all(CloseReason(why.reason, why.text, messages.LEAVING), now)
+            self._mesh.close_all(CloseReason(reason, why.text, messages.LEAVING), now)
             self.beacon.close()
             if self._rendezvous is not None:
                 self._rendezvous.close(now)
@@ -231,17 +254,24 @@ class Member(Role, LoginHandler):
         self._tick_state(now)
 
     def _tick_state(self, now: float) -> None:
-        state, late = self.state, now >= self._start_by
+        state = self.state
         if isinstance(state, Joining):
+            late = now >= self._start_by + state.extra_time
             self._end_if(state.timeout_reason() if late else state.tick(now), now)
-        elif isinstance(state, Creating) and late and self._rendezvous is not None:
+        elif isinstance(state, Creating) and now >= self._start_by and self._rendezvous is not None:
             self._end_if(self._rendezvous.failure, now)
         else:
             self._run_election(now)
+        if self._answers_on_lan(now):
+            self.beacon.keep_open(now)
         if isinstance(self.state, Hosting):
-            if self._rendezvous is None:
-                self.beacon.keep_open(now)
             self._end_if(self.state.tick(now), now)
+
+    def _answers_on_lan(self, now: float) -> bool:
+        """While the host is silent any member answers, to tell joiners to wait for a successor."""
+        state = self.state
+        stands_in = isinstance(state, Following) and state.misses_host(now)
+        return self._rendezvous is None and (stands_in or isinstance(state, Hosting))
 
     def _drain(self, now: float) -> None:
         """Stay registered until the last connection has closed, as it may need the relay."""
@@ -257,7 +287,7 @@ class Member(Role, LoginHandler):
 
     def _handle_record(self, record: SessionRecord, moved: bool, now: float) -> None:
         if isinstance(self.state, Creating):
-            self._become_first_host(record.code, self.state.size)
+            self._become_first_host(record.code, self.state)
         state = self.state
         if isinstance(state, Following):
             state.handle_record(record, now)
@@ -273,11 +303,13 @@ class Member(Role, LoginHandler):
             self._end_if(why, now)
 
     def _describe_game(self) -> Game | None:
-        if not isinstance(self.state, Hosting):
+        roster, is_host = self._mesh.roster, isinstance(self.state, Hosting)
+        if roster is None or not (is_host or self._answers_on_lan(self.core.time())):
             return None
-        roster = self.state.roster
         invite = None if self._rendezvous is None else self._rendezvous.invite
-        return Game(self._mesh.own_key, len(roster.entries), roster.size, self._code, invite)
+        return Game(
+            self._mesh.own_key, len(roster.seat_ids), roster.size, self._code, invite, is_host
+        )
 
     # New connections.
 
@@ -322,12 +354,12 @@ class Member(Role, LoginHandler):
                 self.state.remove_earlier_join(key, now)
             self._logins.handle_hello(connection, greeting.hello, now)
 
-    def refusal(self) -> CloseReason | None:
-        return self.state.refusal() if isinstance(self.state, Hosting) else _NOT_HOSTING
+    def refusal(self, login: Login) -> CloseReason | None:
+        return self.state.refusal(login) if isinstance(self.state, Hosting) else _NOT_HOSTING
 
-    def accept(self, connection: Connection, user: object, now: float) -> None:
+    def accept(self, login: Login, user: object, now: float) -> None:
         assert isinstance(self.state, Hosting)  # or `refusal` would have refused
-        self.state.admit(connection, user, now)
+        self.state.admit(login, user, now)
 
     # From other members.
 
@@ -360,7 +392,7 @@ class Member(Role, LoginHandler):
             self._become_follower_if_joined()
         elif len(self.core.remotes) >= _MAX_UNREPORTED:
             self._end_if(CloseReason(Reason.TOO_SLOW), now)
-        elif neighbour.id in self.core.remotes or isinstance(self.state, Ended):
+        elif self.view.is_taken(neighbour.seat_id) or isinstance(self.state, Ended):
             raise Malformed("a member's id is in use")
         else:
             self.view.add(neighbour)

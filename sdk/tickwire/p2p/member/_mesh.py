@@ -15,7 +15,9 @@ from tickwire._engine.wiring import settings_for
 from tickwire._schema.values import decode_plain, encode_plain
 from tickwire.p2p.member._connectivity import Connectivity
 from tickwire.p2p.member._election import GONE_AFTER, MAX_DRAIN, MAX_HOSTLESS
+from tickwire.p2p.member._host_timeout import HostTimeout
 from tickwire.p2p.member._neighbour import Neighbour
+from tickwire.p2p.member._seating import Seating
 from tickwire.p2p.rendezvous._punching import (
     HolePuncher,
     RouteSelector,
@@ -66,6 +68,7 @@ class Mesh:
         relay_only: bool,
         puncher: HolePuncher,
         connectivity: Connectivity,
+        seating: Seating,
         on_control: Callable[[Neighbour, bytes, float], None],
     ) -> None:
         self.settings = _settings(core, relayed=puncher.rendezvous is not None)
@@ -76,6 +79,8 @@ class Mesh:
         self.roster: Roster | None = None  # None until this member is on one
         self.neighbours: dict[int, Neighbour] = {}  # by id; includes removed ones that still drain
         self.connectivity = connectivity
+        self.seating = seating
+        self.host_timeout = HostTimeout(puncher.rendezvous)
         self._core = core
         self._relay_only = relay_only
         self._puncher = puncher
@@ -101,8 +106,10 @@ class Mesh:
             return True
         if neighbour.id in self._redial_at:
             return True
+        is_host = self.roster is not None and neighbour.id == self.roster.host.id
+        limit = self.host_timeout.seconds if is_host else GONE_AFTER
         debugging = self._core.config.silence_timeout is None
-        return self.silence(neighbour, now) >= GONE_AFTER and not debugging
+        return self.silence(neighbour, now) >= limit and not debugging
 
     # Following the roster.
 
@@ -115,6 +122,8 @@ class Mesh:
     def follow(self, roster: Roster, now: float) -> None:
         """Disconnect from those who are off this roster, and connect to those who are new on it."""
         self.roster = roster
+        self.seating.follow(roster, self.own_id, now)
+        self.host_timeout.rules = roster.rules or self.host_timeout.rules
         self._redial_at = {each: at for each, at in self._redial_at.items() if roster.find(each)}
         departures = {departure.id: departure for departure in roster.departures}
         for neighbour in list(self.neighbours.values()):
@@ -139,6 +148,7 @@ class Mesh:
                 neighbour.route.restart(now)
 
     def tick(self, now: float) -> None:
+        self.host_timeout.update(self.neighbours.values())
         is_host = self.roster is not None and self.roster.host.id == self.own_id
         for neighbour in list(self.neighbours.values()):
             closed = neighbour.connection.close_reason is not None
@@ -240,7 +250,7 @@ class Mesh:
                 continue
             if old is not None:
                 self._drop(old, CloseReason(Reason.CLOSED), now)
-            self.send_info(self.accept(connection, entry, now), now)
+            self.send_info(self.accept(connection, entry, greetings.Welcome(entry.id), now), now)
 
     def _close_for_redial(self, old: Neighbour, now: float) -> bool:
         """The neighbour has dialled again. Returns whether the new connection may be accepted."""
@@ -253,16 +263,19 @@ class Mesh:
             self._redial_at[old.id] = now
         return old.can_reconnect
 
-    def accept(self, connection: Connection, entry: Entry, now: float) -> Neighbour:
+    def accept(
+        self, connection: Connection, entry: Entry, welcome: greetings.Welcome, now: float
+    ) -> Neighbour:
         neighbour = self._add(connection, entry)
-        connection.greet(greetings.write(greetings.Welcome(entry.id)), now)
+        connection.greet(greetings.write(welcome), now)
         connection.open()
         return neighbour
 
     # Establishing a connection.
 
     def send_info(self, neighbour: Neighbour, now: float) -> None:
-        neighbour.send(MemberInfo(self.own_user, neighbour.secret, self._relay_only), now)
+        info = MemberInfo(self.own_user, neighbour.secret, self._relay_only, knows_rules=True)
+        neighbour.send(info, now)
 
     def establish(self, neighbour: Neighbour, entry: Entry, info: MemberInfo, now: float) -> None:
         """Raises `Malformed` if `info` does not match the neighbour's `entry` on the roster."""
@@ -272,6 +285,8 @@ class Mesh:
             neighbour.user = decode_plain(info.user)
         except ValueError:
             raise Malformed("a member's user is not the one that the host admitted") from None
+        self.seating.remember_user(entry.seat_id, info.user)
+        neighbour.is_outdated = not info.knows_rules
         self._redial_at.pop(neighbour.id, None)
         relay_only = info.relay_only or self._relay_only
         neighbour.route = RouteSelector(
@@ -300,11 +315,14 @@ class Mesh:
             self._drop(neighbour, reason, now)
 
     def drop_false_claimants(self, now: float) -> None:
-        """Disconnect from any member whose claim to be the host was not accepted in time."""
+        """Disconnect from any member whose claim to be the host was not accepted in time.
+
+        One who is off the roster may be a former host with messages to deliver, so it may drain.
+        """
         assert self.roster is not None
         for neighbour in list(self.neighbours.values()):
             overdue = neighbour.claimed_at is not None and now - neighbour.claimed_at > MAX_HOSTLESS
-            if overdue and neighbour.id != self.roster.host.id:
+            if overdue and neighbour.id != self.roster.host.id and neighbour.removed_at is None:
                 self._drop(neighbour, _FALSE_CLAIM, now)
 
     def _remove(self, neighbour: Neighbour, departure: Departure | None, now: float) -> None:

@@ -3,12 +3,11 @@
 import os
 
 from tickwire._engine.remote import Remote
+from tickwire._engine.seats import ACCIDENTS, LOSSES
 from tickwire.p2p.rendezvous._punching import RouteSelector
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._roster import Entry, Roster
 from tickwire_transports import Connection, Reason
-
-_ACCIDENTS = (Reason.TIMEOUT, Reason.MAX_RETRIES, Reason.TOO_SLOW, Reason.RESET)
 
 
 class Neighbour:
@@ -19,6 +18,7 @@ class Neighbour:
         self.secret = os.urandom(messages.SECRET_SIZE)  # this end's half of the probe keys
         self.greeted = False
         self.user: object = None
+        self.is_outdated = False  # it runs 0.1, which knows nothing of a session's rules
         self.route: RouteSelector | None = None  # from when its `MemberInfo` comes
         self.remote: Remote | None = None  # from when the game may be told of it
         self.said_leaving = False
@@ -29,6 +29,11 @@ class Neighbour:
     @property
     def id(self) -> int:
         return -1 if self.entry is None else self.entry.id
+
+    @property
+    def seat_id(self) -> int:
+        """Its id for the game, which is an earlier one than `id` if it has come back."""
+        return -1 if self.entry is None else self.entry.seat_id
 
     @property
     def established(self) -> bool:
@@ -45,13 +50,21 @@ class Neighbour:
         closed = self.connection.close_reason
         if self.said_leaving or closed is None:
             return self.said_leaving
+        if closed.reason is Reason.REJECTED:  # its code is the game's own
+            return False
         return closed.reason is Reason.CLOSED_BY_PEER or closed.code == messages.LEAVING
+
+    @property
+    def keeps_seat(self) -> bool:
+        """False after a goodbye, a kick or a protocol error."""
+        closed = self.connection.close_reason
+        return not self.said_leaving and (closed is None or closed.reason in LOSSES)
 
     @property
     def can_reconnect(self) -> bool:
         """True if the connection closed by accident, and the game has seen its `Disconnected`."""
         closed, remote = self.connection.close_reason, self.remote
-        if closed is None or closed.reason not in _ACCIDENTS or self.left:
+        if closed is None or closed.reason not in ACCIDENTS or self.left:
             return False
         return remote is None or (remote.finished and not remote.closed_here)
 

@@ -12,12 +12,15 @@ from typing import NamedTuple, TypeAlias
 from tickwire.p2p.member._following import Following
 from tickwire.p2p.member._hosting import Hosting
 from tickwire.p2p.member._joining import Joining
+from tickwire.p2p.wire._roster import Rules
 
 
 class Creating(NamedTuple):
     """The first host, until it has a code for a session of `size` members."""
 
     size: int
+    rules: Rules
+    user: bytes  # its own, encoded
 
 
 class Ended:

@@ -3,33 +3,44 @@
 The protocol runs ahead of this view, and may do so on the service thread. `report` catches up, and
 keeps events in the documented order: the old host's `Disconnected`, then `HostChanged`, then the
 new host's messages.
+
+The game knows a player by its seat's id. `Neighbour.id` is the roster's, and is lower if older.
 """
 
 from collections import deque
+from functools import partial
 from typing import NamedTuple
 
 from tickwire._engine.core import Core
 from tickwire._engine.event_factory import Handle
 from tickwire._engine.remote import Remote
+from tickwire._engine.seats import Seats
+from tickwire._schema.values import decode_plain
+from tickwire.p2p.member._me import Me
 from tickwire.p2p.member._neighbour import Neighbour
+from tickwire.p2p.wire._roster import Roster
 from tickwire_transports import CloseReason
 
 
 class _HostChange(NamedTuple):
-    host_id: int
-    host: Remote | None  # None if it is this member
-    older: list[Remote]  # than the new host: their `Disconnected` must come first
+    host: Neighbour | None  # None if it is this member
+    older: list[Neighbour]  # than the new host: their `Disconnected` must come first
 
 
 class View:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, seats: Seats) -> None:
         self.code = ""
         self.id = -1
         self.host_id = -1
         self.started = False  # `SessionStarted` has been reported
         self.ended = False  # `SessionEnded` or `ConnectFailed` has been reported
         self.close_reason: CloseReason | None = None
+        self.host: Remote | None = None  # from `SessionStarted`
         self._core = core
+        self._seats = seats
+        self._me: Me | None = None
+        self._member_id = self._host_member_id = -1
+        self._latest: dict[int, Neighbour] = {}  # by seat; it may still be waiting for its `Remote`
         self._changes: deque[_HostChange] = deque()
         self._neighbours: dict[Remote, Neighbour] = {}
 
@@ -37,38 +48,64 @@ class View:
     def is_host(self) -> bool:
         return self.started and self.host_id == self.id
 
+    @property
+    def me(self) -> Remote | None:
+        return None if self._me is None else self._me.remote
+
     # What the protocol has done.
 
-    def start(self, code: str, own_id: int, host_id: int) -> None:
-        self.code, self.id, self.host_id = code, own_id, host_id
-        self._core.codec.side = "server" if own_id == host_id else "client"
+    def start(self, roster: Roster, member_id: int, user: bytes, rejoined: bool) -> None:
+        own = roster.find(member_id)
+        assert own is not None
+        self.code, self.id, self.host_id = roster.code, own.seat_id, roster.host.seat_id
+        self._member_id, self._host_member_id = member_id, roster.host.id
+        self._me = Me(self._core, self.id, decode_plain(user), rejoined)
+        if own is roster.host:
+            self._me.become_host()
         self._core.request_report()
 
+    def is_taken(self, seat_id: int) -> bool:
+        """True if no new connection may have this id."""
+        return seat_id == self.id or (seat_id in self._core.remotes and not self._seats.hold_for)
+
     def add(self, neighbour: Neighbour) -> None:
-        side = "server" if neighbour.id == self.host_id else "client"
-        remote = self._core.admit(neighbour.connection, neighbour.id, side, neighbour.user)
+        self._latest[neighbour.seat_id] = neighbour
+        self._seats.admit(neighbour.seat_id, neighbour.connection, partial(self._admit, neighbour))
+
+    def _admit(self, neighbour: Neighbour) -> Remote:
+        side = "server" if neighbour.id == self._host_member_id else "client"
+        remote = self._core.admit(neighbour.connection, neighbour.seat_id, side, neighbour.user)
         remote.route = "relay" if neighbour.relayed else "direct"
         remote.paused = not self.started or self._is_claimant(neighbour)
+        # Its seat may have been held since before this member joined.
+        remote.rejoined = neighbour.seat_id < self._member_id < neighbour.id
         neighbour.remote = remote
         self._neighbours[remote] = neighbour
+        return remote
 
     def pause_claimant(self, neighbour: Neighbour) -> None:
         """Deliver none of its messages until it is reported as the host, or has gone."""
         if neighbour.remote is not None and self._is_claimant(neighbour):
             neighbour.remote.paused = True
 
-    def change_host(self, host_id: int) -> None:
-        remotes = self._core.remotes
-        older = [remote for remote in remotes.values() if remote.id < host_id]
-        self._changes.append(_HostChange(host_id, remotes.get(host_id), older))
+    def change_host(self, host: Neighbour | None) -> None:
+        """`host` is None if it is this member."""
+        rank = self._member_id if host is None else host.id
+        known = {*self._neighbours.values(), *self._latest.values()}
+        self._changes.append(_HostChange(host, [each for each in known if each.id < rank]))
         self._core.request_report()
 
     def end(self, reason: CloseReason) -> None:
         self.close_reason = self.close_reason or reason
+        self._seats.close(reason)
+        if self._me is not None:
+            self._me.close()
         self._core.request_report()
 
     def handle_retired(self, remote: Remote) -> None:
-        del self._neighbours[remote]
+        if self._latest.get(remote.id) is self._neighbours.pop(remote, None):
+            self._latest.pop(remote.id, None)
+        self._seats.handle_retired(remote)
         self._core.request_report()
 
     def tick(self) -> None:
@@ -77,7 +114,7 @@ class View:
 
     def _is_claimant(self, neighbour: Neighbour) -> bool:
         """True if it claims to be the host, and the game has not been told that it is."""
-        return neighbour.claimed_at is not None and neighbour.id != self.host_id
+        return neighbour.claimed_at is not None and neighbour.id != self._host_member_id
 
     def _route_changed(self, remote: Remote) -> bool:
         return remote.connected and self._neighbours[remote].relayed != (remote.route == "relay")
@@ -86,7 +123,14 @@ class View:
         """True if its messages are paused for a `HostChanged` that will never come."""
         over = remote.connection.close_reason is not None or self.close_reason is not None
         paused = self.started and remote.paused
-        return paused and over and all(each.host is not remote for each in self._changes)
+        neighbour = self._neighbours[remote]
+        return paused and over and all(each.host is not neighbour for each in self._changes)
+
+    def _is_out(self, neighbour: Neighbour) -> bool:
+        """True if the game will hear no more of it."""
+        if neighbour.remote is not None:
+            return neighbour.remote.finished
+        return not self._seats.is_waiting(neighbour.seat_id, neighbour.connection)
 
     # Telling the game.
 
@@ -95,8 +139,9 @@ class View:
             return
         if self.code and not self.started:
             self._report_start(events)
-        while self._changes and all(remote.finished for remote in self._changes[0].older):
-            self._report_host(self._changes.popleft(), events)
+        while self._changes and all(map(self._is_out, self._changes[0].older)):
+            self._report_host(self._changes.popleft().host, events)
+        self._seats.report(events)
         for remote in self._neighbours:
             if self._claim_failed(remote):
                 remote.side = "server"  # so that what it sent as the host is not a protocol error
@@ -109,6 +154,7 @@ class View:
 
     def _report_start(self, events: list[Handle]) -> None:
         self.started = True
+        self.host = self._core.remotes.get(self.host_id, self.me)
         for remote, neighbour in self._neighbours.items():
             if not remote.announced:
                 remote.announce(events)
@@ -116,16 +162,20 @@ class View:
                 _resume(remote)
         events.append(self._core.factory.session_started(self.code))
 
-    def _report_host(self, change: _HostChange, events: list[Handle]) -> None:
-        if change.host is not None:
-            change.host.side = "server"
-            _resume(change.host)
-        elif self.close_reason is None:
-            self._core.codec.side = "server"
+    def _report_host(self, host: Neighbour | None, events: list[Handle]) -> None:
+        if host is None and self.close_reason is None and self._me is not None:
+            self._me.become_host()
+            self.host, self._host_member_id = self._me.remote, self._member_id
+        elif host is not None and host.remote is not None:
+            if not host.remote.announced:
+                host.remote.announce(events)
+            host.remote.side = "server"
+            _resume(host.remote)
+            self.host, self._host_member_id = host.remote, host.id
         else:
             return
-        self.host_id = change.host_id
-        events.append(self._core.factory.host_changed(change.host_id))
+        self.host_id = self.host.id
+        events.append(self._core.factory.host_changed(self.host_id))
 
     def _report_end(self, why: CloseReason, events: list[Handle]) -> None:
         self.ended = True

@@ -206,6 +206,7 @@ class MemberInfo(WireStruct, tag=20, frozen=True):
     user: User
     secret: Secret
     relay_only: bool
+    knows_rules: bool = False  # it keeps to a roster's `rules`, as 0.1 does not
 
 
 class Punch(WireStruct, tag=21, frozen=True):

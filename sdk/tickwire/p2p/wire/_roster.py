@@ -2,13 +2,14 @@
 
 import hashlib
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from msgspec import Meta
 
+from tickwire._identity.tickets import PUBLIC_KEY_SIZE
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._messages import (
     MAX_MEMBERS,
@@ -17,6 +18,7 @@ from tickwire.p2p.wire._messages import (
     Number,
     SignedRoster,
     Size,
+    User,
     WireAddress,
     WireStruct,
 )
@@ -31,6 +33,16 @@ from tickwire_transports import (
 
 _CONTEXT = b"tickwire roster\0"
 
+Seconds: TypeAlias = Annotated[float, Meta(ge=0)]
+TicketKey: TypeAlias = Annotated[bytes, Meta(max_length=PUBLIC_KEY_SIZE)]
+
+
+class Rules(WireStruct, frozen=True):
+    """What the first host has chosen for the whole session."""
+
+    host_timeout: Seconds | None = 10.0
+    hold_seats: Seconds = 0.0
+
 
 class Entry(WireStruct, frozen=True):
     id: Number
@@ -38,6 +50,20 @@ class Entry(WireStruct, frozen=True):
     user: Annotated[bytes, Meta(max_length=32)]  # a digest: `MemberInfo` carries the value
     address: WireAddress | None  # as the host sees it; only on a LAN
     absent: bool = False  # the host has not heard it lately, so no joiner waits for it
+    seat: Number | None = None  # the earlier id that it has taken back
+    ticket_key: TicketKey = b""
+
+    @property
+    def seat_id(self) -> int:
+        """The id by which games know it."""
+        return self.id if self.seat is None else self.seat
+
+
+class HeldSeat(WireStruct, frozen=True):
+    id: Number
+    ticket_key: TicketKey
+    user: User
+    remaining: Seconds
 
 
 class Departure(WireStruct, frozen=True):
@@ -63,6 +89,15 @@ class Roster(WireStruct, frozen=True):
     accepting: bool
     entries: Annotated[list[Entry], Meta(min_length=1, max_length=MAX_MEMBERS)]  # oldest first
     departures: Annotated[list[Departure], Meta(max_length=MAX_MEMBERS)]  # since the last roster
+    rules: Rules | None = None  # None from a host that runs 0.1
+    held: Annotated[list[HeldSeat], Meta(max_length=MAX_MEMBERS)] = msgspec.field(
+        default_factory=list
+    )
+
+    @property
+    def seat_ids(self) -> list[int]:
+        """Of the members, and of the seats that are held."""
+        return [entry.seat_id for entry in self.entries] + [seat.id for seat in self.held]
 
     @property
     def host(self) -> Entry:
@@ -93,6 +128,11 @@ def read_roster(body: bytes) -> Roster:
         raise Malformed("a roster is out of order")
     if len({entry.key for entry in roster.entries}) < len(ids):
         raise Malformed("a roster has a key twice")
+    seat_ids = roster.seat_ids
+    if len(set(seat_ids)) < len(seat_ids) or max(seat_ids) > roster.last_id:
+        raise Malformed("a roster has a seat twice, or one that was never given out")
+    if len(seat_ids) > MAX_MEMBERS:
+        raise Malformed("a roster has too many seats")
     if roster.host.absent:
         raise Malformed("a roster's host is absent")
     return roster
