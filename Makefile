@@ -1,20 +1,22 @@
-# Every target does its own set-up, in .venv, and needs no root.
+# Every target does its own set-up, in .venv. Only test-windows needs root.
 
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/python -m pytest -q -n 4 --dist worksteal
-SOURCES := pyproject.toml setup.py $(shell find sdk transports -name '*.py' -o -name '*.c')
+SOURCES := pyproject.toml setup.py $(shell find sdk transports -name '*.py' -o -name '*.[ch]')
 TEST_NEEDS := $(VENV)/extra-dev+examples+fleet
 LOWEST := $(VENV)/lowest
 LOWEST_PYTEST := $(subst $(BIN),$(LOWEST)/bin,$(PYTEST))
+WINDOWS := .venv-windows
+WINDOWS_TOOLS := TICKWIRE_PYTHON=$(abspath $(BIN))/python tools/windows
 
 # The tests start many processes, which are slow without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-interpreted test-lowest test-system test-setup wheel
-.PHONY: lint docs bench soak fuzz clean
+.PHONY: test-windows windows-setup lint docs bench soak fuzz clean
 .PRECIOUS: $(VENV)/extra-%
 
 demo: $(VENV)/installed
@@ -41,6 +43,12 @@ test-lowest: $(LOWEST)/ready
 # Installs, past releases, network namespaces, Redis. What this machine lacks is skipped.
 test-system: test-setup
 	$(BIN)/python -m pytest -q -n 3 --dist loadfile -m system
+
+# Windows builds under Wine. It needs root and micromamba. ARGS=ci runs the part that CI does.
+test-windows: windows-setup
+	$(WINDOWS_TOOLS)/test.sh $(ARGS)
+
+windows-setup: $(WINDOWS)/built
 
 # Compiling uses one core, so the test tools are installed meanwhile.
 test-setup:
@@ -75,7 +83,7 @@ fuzz: $(VENV)/extra-fuzz
 	PYTHONPATH=$(CURDIR)/sdk:$(CURDIR)/transports $(BIN)/python -m tools.fuzz $(ARGS)
 
 clean:
-	rm -rf $(VENV) .venv-bench build site
+	rm -rf $(VENV) $(WINDOWS) .venv-bench build site
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -96,6 +104,14 @@ $(LOWEST)/ready: pyproject.toml tools/requirements.py
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python tools/requirements.py --lowest $(subst +, ,$(TEST_NEEDS:$(VENV)/extra-%=%)) > $@.txt
 	$(subst $(BIN),$(LOWEST)/bin,$(PIP)) install -r $@.txt
+	@touch $@
+
+$(WINDOWS)/ready: pyproject.toml tools/windows/setup.sh | $(TEST_NEEDS)
+	$(WINDOWS_TOOLS)/setup.sh
+	@touch $@
+
+$(WINDOWS)/built: $(WINDOWS)/ready $(SOURCES)
+	$(WINDOWS_TOOLS)/build.sh
 	@touch $@
 
 # The dependencies and the extras named after the dash, without building the package itself.

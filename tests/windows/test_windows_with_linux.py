@@ -15,7 +15,7 @@ def test_a_client_plays_on_the_other_systems_server(start, one, other, driver, t
     server = start(one, f"{driver}_server")
     client = start(other, f"{driver}_client", *server(), transport)
     assert client() == [True]
-    assert server() == [transport, "CLOSED"]
+    assert server() == [transport, "CLOSED_BY_PEER"]
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def test_a_guest_joins_the_other_systems_session(start, rendezvous, one, other, 
     host = start(one, "host", rendezvous, transport)
     guest = start(other, "guest", rendezvous, *host())
     assert guest() == [True]
-    assert host() == [transport, "CLOSED"]
+    assert host() == [transport, "CLOSED_BY_PEER"]
 
 
 @pytest.mark.parametrize("windows", ["compiled"], indirect=True)

@@ -35,12 +35,12 @@ step() { echo "== Windows, ${SECONDS} s: $*"; "$@" || failed=1; }
 
 case ${1:-all} in
 all)
-    step mixed
+    step mixed -n 2 --dist worksteal
     step compiled -n 2 --dist worksteal
     step interpreted -n 2 --dist worksteal
     ;;
 ci)
-    step mixed
+    step mixed -n 2 --dist worksteal
     step compiled -n 2 --dist worksteal --touching-the-system
     step interpreted -n 2 --dist worksteal --touching-the-system tests/aio tests/runtime
     ;;
