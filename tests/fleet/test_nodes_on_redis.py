@@ -69,6 +69,21 @@ def test_a_code_made_on_one_node_is_joined_through_any_other(redis_server, clust
     assert refusal(cluster.enter, host.code, others[0]) is tw.Reason.NOT_FOUND
 
 
+def test_a_servers_code_and_listing_work_on_any_node_and_outlive_their_own(cluster, nodes):
+    first, second = nodes
+    server = cluster.listen(rendezvous=first.invite)
+    server.advertise("Caves", public=True)
+    with tw.discover(rendezvous=second.invite) as discovery:
+        (game,) = discovery.poll(10)
+        pair = cluster.join(server, game.code, rendezvous=game.invite, relay_only=True)
+        assert second["redirects_total"] == 1
+        first.kill()
+        cluster.check_talks(pair)
+        server.advertise("Moved", public=True)
+        cluster.until(lambda: [each.name for each in discovery.poll()] == ["Moved"])
+    cluster.check_talks(cluster.join(server, game.code, rendezvous=second.invite))
+
+
 @pytest.mark.parametrize(("how", "within"), [("kill", 10), ("stop", 3.5)])
 def test_when_a_node_goes_direct_links_carry_on_and_relayed_ones_move(cluster, nodes, how, within):
     first, second = nodes

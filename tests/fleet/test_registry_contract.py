@@ -67,6 +67,22 @@ def test_a_node_is_live_until_its_lease_ends_or_it_withdraws(shared):
     assert ask(other.announce, B, LONG) == [B]
 
 
+def test_listings_are_gathered_from_the_other_live_nodes_until_their_lease_ends(shared):
+    one, other, wait = shared
+    for node in (A, B):
+        ask(one.announce, node, LONG)
+    one.share("game", A, b"replaced", LONG)
+    one.share("game", A, b"\0 1 2 \xff", LONG)
+    one.share("game", B, b"brief", SHORT)
+    one.share("game", C, b"of a node that is not live", LONG)
+    assert [listings for _, listings in ask(one.gather, "game", A)] == [b"brief"]
+    wait(SHORT + 0.05)
+    ((age, listings),) = ask(other.gather, "game", C)
+    assert SHORT < age < LONG
+    assert listings == b"\0 1 2 \xff"
+    assert ask(other.gather, "another", C) == []
+
+
 def test_a_live_nodes_code_is_its_alone(shared):
     one, other, _ = shared
     assert ask(other.locate, CODE) is None

@@ -4,22 +4,26 @@ import asyncio
 import json
 import sys
 import time
+from functools import partial
 
 import tickwire as tw
 from tickwire import aio
 
 
 class Player:
-    def __init__(self):
+    def __init__(self, kind="session"):
+        self.kind = kind  # of the game that it hosts or joins by a code
         self.endpoint = None
         self.events = []
 
     def host(self, **options):
-        self.endpoint = tw.host_session(**options)
+        start = partial(tw.listen, ":0") if self.kind == "server" else tw.host_session
+        self.endpoint = start(**options)
         return self.endpoint.code
 
     def join(self, code, **options):
-        self.endpoint = tw.join_session(code, **options)
+        start = tw.connect if self.kind == "server" else tw.join_session
+        self.endpoint = start(code, **options)
         return self.endpoint.id
 
     def serve(self, name):
@@ -51,20 +55,21 @@ class Player:
             time.sleep(0.01)
 
     def state(self):
-        session = self.endpoint
-        self.events += session.poll()
+        endpoint = self.endpoint
+        self.events += endpoint.poll()
+        peers = [endpoint.server] if isinstance(endpoint, tw.Client) else endpoint.peers
         return {
-            "host": session.host_id,
-            "peers": len(session.peers),
-            "routes": [peer.route for peer in session.peers],
-            "ips": [peer.address[0] for peer in session.peers],
+            "host": getattr(endpoint, "host_id", 0),
+            "peers": len(peers),
+            "routes": [peer.route for peer in peers],
+            "ips": [peer.address[0] for peer in peers],
             "messages": [event.message for event in self.events if isinstance(event, tw.Received)],
             "moves": [event.route for event in self.events if isinstance(event, tw.RouteChanged)],
         }
 
 
 if __name__ == "__main__":
-    player = Player()
+    player = Player(*sys.argv[1:])
     for line in sys.stdin:
         name, arguments, options = json.loads(line)
         target = player if hasattr(player, name) else player.endpoint

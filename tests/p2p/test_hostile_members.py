@@ -6,9 +6,10 @@ import random
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 import tickwire as tw
+from support import KIB
 from tickwire._api.setup import runtime_of
 from tickwire._engine.core import Core
 from tickwire._engine.greetings import hello, write
@@ -43,6 +44,7 @@ PARSERS = {
         messages.Registered(bytes(6), ("a", 1), [("b", 2)], SEALED)
     ),
     messages.read_from_member: messages.write(messages.Admitted(b"\xc0", SIGNED)),
+    messages.read_about_route: messages.write(messages.RouteInfo(bytes(16), False)),
     rosters.read_roster: SIGNED.body,
     datagrams.read_relayed: datagrams.RELAY_PREFIX + bytes(30),
     datagrams.read_probe: datagrams.ProbeKey(b"a", b"b").write(datagrams.PING, 1),
@@ -192,6 +194,81 @@ def test_a_flood_of_control_messages_ends_only_its_sender(party):
         flooder.rendezvous.send(messages.HostLost(0), flooder.core.time())
     assert party.until(lambda: flooder.refusals)[0].reason is tw.Reason.PROTOCOL_ERROR
     party.check_mesh_talks(members)
+
+
+def test_a_host_cannot_make_the_rendezvous_send_without_limit(party):
+    node = party.start_node()
+    host = Stranger(party, lambda stranger: messages.CreateSession(64))
+    code = host.records[0].record.code
+    guests = [Stranger(party, lambda _: messages.EnterSession(code, None)) for _ in range(8)]
+    keys = [host.key, *(tw.Identity.generate().fingerprint for _ in range(63))]
+    totals, began = node.core.endpoint.totals, party.time()
+    before = totals.bytes_sent
+    for serial in range(1, 101):
+        host.rendezvous.send(messages.MemberList(serial, keys), host.core.time())
+        party.step()
+    assert totals.bytes_sent - before < (512 + 64 * (party.time() - began)) * KIB
+    party.until(lambda: all(guest.records[-1].record.serial == 100 for guest in guests), 3)
+
+
+def test_nobody_but_a_server_can_take_over_its_code(party):
+    node = party.start_node()
+    server = party.serve()
+    guest = Stranger(party, lambda stranger: messages.EnterServer(server.code, None))
+    (sealed,) = guest.records
+    machine = party.hosts[server]
+    machine.online = False
+    party.run(3)
+    guest.send(messages.HostLost(0))
+    guest.send(messages.MemberList(9, [guest.key]))
+    guest.send(messages.Leaving())
+    assert (guest.records, node.stats.sessions) == ([sealed], 1)
+
+    node = party.start_node(party.kill_node(node))
+
+    def forged(stranger):
+        record = replace(sealed.record, keys=[stranger.key])
+        return messages.EnterServer(server.code, replace(sealed, record=record))
+
+    for request in (forged, lambda stranger: messages.EnterSession(server.code, sealed)):
+        assert Stranger(party, request).refusals[0].reason is tw.Reason.NOT_FOUND
+    party.run(2, lambda: guest.rendezvous.tick(guest.core.time()))
+    assert (guest.rendezvous.registered, node.stats.sessions) == (False, 0)
+    machine.online = True
+    party.until(lambda: node.stats.sessions, 5)
+    party.check_talks(party.visit(server))
+
+
+def test_a_servers_guest_learns_no_address_and_cannot_admit_or_list_itself(party):
+    node = party.start_node()
+    server = party.serve()
+    guest = Stranger(party, lambda stranger: messages.EnterServer(server.code, None))
+    guest.send(messages.PlayerList([datagrams.relay_id_of(guest.key)]))
+    guest.send(messages.Advertise("", messages.PublicAdvert("Mine", b"\xc0", "", 0, 1), 0))
+    other_schema = write(hello("another schema", None))
+    connection = guest.core.endpoint.dial("rudp", guest.settings, guest.address_of(0), None, 0.0)
+    party.until(lambda: connection.secured)
+    connection.greet(other_schema, guest.core.time())
+    messages.send(connection, messages.RouteInfo(bytes(16), False), guest.core.time())
+    assert party.until(lambda: connection.close_reason).reason is tw.Reason.PROTOCOL_ERROR
+    with tw.discover(rendezvous=party.invite, network=party.net.host()) as discovery:
+        assert discovery.poll(2) == []
+    party.net.advance(32)
+    assert node.stats.connections == 1
+
+
+def test_a_strangers_listing_is_escaped_and_bounded(party):
+    party.start_node()
+    host = Stranger(party, lambda stranger: messages.CreateServer())
+    advert = messages.PublicAdvert("\x1b[2J\n", b"\xc0", "", 0, 1)
+    with tw.discover(rendezvous=party.invite, network=party.net.host()) as discovery:
+        host.send(messages.Advertise("", advert, 0))
+        assert [each.name for each in discovery.poll(2)] == ["\\x1b[2J\\n"]
+        host.send(messages.Advertise("", replace(advert, info=b"\xc1"), 0))
+        party.until(lambda: not discovery.poll(), 2)
+    force_setattr(advert, "info", bytes(512))
+    host.send(messages.Advertise("", advert, 0))
+    assert host.refusals[0].reason is tw.Reason.PROTOCOL_ERROR
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Sessions through the kernel's own NAT, in network namespaces that touch no other network.
+"""Sessions and servers through the kernel's own NAT, in namespaces that touch no other network.
 
 player -- router -- internet -- router -- player
                        `-- rendezvous
@@ -57,6 +57,7 @@ class Lab:
     def __init__(self, cleanup):
         self._cleanup = cleanup
         self._made = 0
+        self.kind = "session"
         self.internet = self._namespace()
         self.run(self.internet, f"ip address add {RENDEZVOUS_IP}/32 dev lo")
 
@@ -128,7 +129,7 @@ class Lab:
             f"ip address add 192.168.1.{self._made}/24 dev eth0; ip link set eth0 up;"
             "ip route add default via 192.168.1.1",
         )
-        return Player(self.spawn(machine, PLAYER), machine)
+        return Player(self.spawn(machine, PLAYER, self.kind), machine)
 
     def pair(self, one, other):
         """Two members, behind routers of these kinds, or behind the same one if `other` is None."""
@@ -149,6 +150,11 @@ def lab(needs):
         yield Lab(cleanup)
 
 
+@pytest.fixture(params=["session", "server"])
+def each_kind(request, lab):
+    lab.kind = request.param
+
+
 def check_talk(one, other):
     for speaker, listener in ((one, other), (other, one)):
         speaker.until("peers", 1)
@@ -157,6 +163,7 @@ def check_talk(one, other):
 
 
 @pytest.mark.parametrize("kind", ["home", "home without a firewall"])
+@pytest.mark.usefixtures("each_kind")
 def test_home_with_home_goes_direct(lab, kind):
     members = lab.pair(kind, kind)
     for member in members:
@@ -166,6 +173,7 @@ def test_home_with_home_goes_direct(lab, kind):
 
 
 @pytest.mark.parametrize("behind_carrier", ["host", "guest"])
+@pytest.mark.usefixtures("each_kind")
 def test_a_home_behind_a_carriers_nat_goes_direct(lab, behind_carrier):
     """That NAT remembers a packet that comes before its mapping, and then maps to another port."""
     routers = [lab.router("home", lab.carrier(distance=3)), lab.router("home")]
@@ -178,6 +186,7 @@ def test_a_home_behind_a_carriers_nat_goes_direct(lab, behind_carrier):
 
 
 @pytest.mark.parametrize("other", ["symmetric", "home"])
+@pytest.mark.usefixtures("each_kind")
 def test_symmetric_is_relayed(lab, other):
     members = lab.pair("symmetric", other)
     time.sleep(3)
@@ -187,12 +196,14 @@ def test_symmetric_is_relayed(lab, other):
         assert (state["routes"], state["moves"], state["ips"]) == (["relay"], [], [RENDEZVOUS_IP])
 
 
+@pytest.mark.usefixtures("each_kind")
 def test_two_members_behind_one_router_use_the_lan(lab):
     for member in lab.pair("symmetric", None):
         member.until("routes", ["direct"], timeout=3)
         assert member.state()["ips"][0].startswith("192.168.1.")
 
 
+@pytest.mark.usefixtures("each_kind")
 def test_a_direct_path_that_is_cut_falls_back_and_loses_nothing(lab):
     host, guest = lab.pair("home", "home")
     for member in (host, guest):

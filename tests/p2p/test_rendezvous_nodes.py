@@ -6,6 +6,7 @@ from p2p_support import Party
 import tickwire as tw
 from support import KIB, RELIABLE, check_sentence, numbered
 from tickwire.p2p.rendezvous._registry import UNAVAILABLE, MemoryRegistry
+from tickwire.testing._topology import VirtualHost
 
 
 class DistantRegistry:
@@ -153,6 +154,24 @@ def test_a_host_may_go_while_the_rendezvous_is_away(party, how):
     late = party.enter(host.code)
     party.check_mesh_talks([*others, late])
     party.hosted_by(others[0], [*others, late], timeout=0.1)
+
+
+@pytest.mark.parametrize("dead_addresses", [0, 20])
+def test_players_follow_a_name_that_moves_after_the_node_has_died(
+    party, monkeypatch, dead_addresses
+):
+    node = party.start_node()
+    addresses = [node.node]
+    monkeypatch.setattr(VirtualHost, "resolve", lambda self, host, port, done: done(addresses))
+    party.invite = node.invite.replace(node.node[0], "rendezvous.invalid")
+    host = party.found()
+    party.kill_node(node)
+    addresses += [(f"192.0.2.{number + 1}", 7700) for number in range(dead_addresses)]
+    party.net.advance(8)
+    moved = party.start_node()
+    addresses[:] = [moved.node]
+    party.until(lambda: moved.stats.sessions, 6)
+    party.check_mesh_talks([host, party.enter(host)])
 
 
 def test_a_node_with_another_identity_is_not_followed(party):

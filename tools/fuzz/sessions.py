@@ -1,6 +1,7 @@
-"""Targets for P2P: codes, discovery, the relay's datagrams, control messages and whole sessions."""
+"""Targets for P2P: codes, discovery, the relay's datagrams, control messages and whole games."""
 
 import contextlib
+from functools import partial
 
 from tools.fuzz.target import Target, check_text, script, steps_of
 
@@ -18,6 +19,7 @@ from tickwire_transports.wire import Malformed
 _CODE = "K7QM-4XPD"
 _KEYS = ["a" * 52, "b" * 52]
 _ADDRESS = ("10.0.0.9", 7777)
+_SPEAKERS = 8  # both ends of four connections
 _NONCE = bytes(lan.NONCE_SIZE)
 _SEALED = messages.SealedRecord(messages.SessionRecord(_CODE, 4, 1, 9, _KEYS), bytes(32))
 _ROSTER = messages.write(
@@ -38,7 +40,11 @@ _GREETINGS: list[messages.Request | messages.MemberGreeting] = [
     messages.EnterSession(_CODE, _SEALED),
     messages.JoinRequest(_CODE, b"\x93\xa0\xc4\0\xc2"),
     messages.MeshRequest(1, 2),
+    messages.CreateServer(),
+    messages.EnterServer(_CODE, _SEALED),
+    messages.Browse("game"),
 ]
+_ADVERT = messages.PublicAdvert("a game", b"\x81\xa1a\1", "schema", 1, 8)
 _MESSAGES = [
     messages.MemberList(9, _KEYS),
     messages.HostLost(0),
@@ -48,6 +54,10 @@ _MESSAGES = [
     _SIGNED,
     messages.Admitted(b"\xc0", _SIGNED),
     messages.MemberInfo(b"\xc0", bytes(messages.SECRET_SIZE), False),
+    messages.PlayerList([bytes(datagrams.RELAY_ID_SIZE)]),
+    messages.Advertise("", _ADVERT, 5),
+    messages.Listings([messages.Listed(_CODE, "server", _ADVERT)], [_ADDRESS]),
+    messages.RouteInfo(bytes(messages.SECRET_SIZE), False),
     *(messages.Punch(step, _ADDRESS, [_ADDRESS, ("::1", 1)]) for step in range(3)),
 ]
 
@@ -68,6 +78,7 @@ def _messages(data: bytes) -> None:
         messages.read_to_rendezvous,
         messages.read_from_rendezvous,
         messages.read_from_member,
+        messages.read_about_route,
         read_roster,
     ):
         with contextlib.suppress(Malformed):
@@ -103,24 +114,35 @@ def _datagram_seeds() -> list[bytes]:
     ]
 
 
-def _session(data: bytes) -> None:
-    """The host, a member and the rendezvous say anything to each other, over real connections."""
+def _game(kind: messages.Kind, data: bytes) -> None:
+    """A host, a player, a browser and the rendezvous say anything, over real connections."""
     network = Network()
     invite = network.rendezvous()
-    host = tw.host_session(rendezvous=invite, network=network.host())
-    member = tw.join_session(host.code, rendezvous=invite, network=network.host())
+    host: tw.Server | tw.Session
+    member: tw.Client | tw.Session
+    if kind == "server":
+        host = tw.listen(":0", transports=["rudp"], rendezvous=invite, network=network.host())
+        member = tw.connect(str(host.code), rendezvous=invite, network=network.host())
+    else:
+        host = tw.host_session(rendezvous=invite, network=network.host())
+        member = tw.join_session(host.code, rendezvous=invite, network=network.host())
+    discovery = tw.discover(rendezvous=invite, network=network.host())
+    network.advance(0.01)
     drivers = network._topology.scheduler.drivers
     cores = [driver._core for driver in drivers if isinstance(driver._core, Core)]
     connections = [each for core in cores for each in core.endpoint.connections()]
-    assert len(connections) >= 6
-    keys = dict.fromkeys(connection.fingerprint for connection in connections)
-    real = [host.code, *keys]
+    assert len(connections) >= _SPEAKERS
+    keys = dict.fromkeys(each.fingerprint for each in connections if each.fingerprint)
+    real = [str(host.code), *keys]
 
     def turn(seconds: float) -> None:
         network.advance(seconds)
         for event in host.poll() + member.poll():
             if isinstance(event, tw.Disconnected | tw.SessionEnded):
                 check_text(event.detail)
+        with contextlib.suppress(tw.ConnectError):
+            for listing in discovery.poll():
+                check_text(f"{listing.name} {listing.code}")
 
     for step in steps_of(data):
         message = step[1:]
@@ -129,16 +151,17 @@ def _session(data: bytes) -> None:
         connections[step[0] % len(connections)].send_control(message)
         turn(0.3 if step[0] & 128 else 0.005)
     turn(1.0)
-    for session in (host, member):
-        session.close(linger=0)
+    for endpoint in (host, member):
+        endpoint.close(linger=0)
+    discovery.close()
     turn(0.1)
 
 
-def _session_seeds() -> list[bytes]:
+def _game_seeds() -> list[bytes]:
     return [
         script(bytes([speaker]) + messages.write(message))
         for message in _MESSAGES
-        for speaker in range(6)
+        for speaker in range(_SPEAKERS)
     ]
 
 
@@ -146,5 +169,6 @@ TARGETS = {
     "codes": Target(_code, lambda: [b"k7qm 4xpd", "\uff2b7Q\u041c-4XPO".encode(), b"a://b"]),
     "p2p-notes": Target(_messages, _message_seeds),
     "p2p-datagrams": Target(_datagram, _datagram_seeds),
-    "p2p-session": Target(_session, _session_seeds, 5),
+    "p2p-session": Target(partial(_game, "session"), _game_seeds, 5),
+    "p2p-server": Target(partial(_game, "server"), _game_seeds, 3),
 }
