@@ -21,6 +21,7 @@ pytestmark = pytest.mark.once
 
 ROOT = Path(__file__).parent.parent
 README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
+FRIENDS = ROOT / "docs" / "how-to" / "friends.md"
 PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 
 FENCE = re.compile(
@@ -45,7 +46,7 @@ SAMPLES = [
     pytest.param(source, id=f"{page.relative_to(ROOT).as_posix()}:{line}")
     for page in PAGES
     for line, source in samples(page.read_text(encoding="utf-8"))
-    if page not in (README, TUTORIAL) or not FILE.match(source)
+    if page not in (README, TUTORIAL, FRIENDS) or not FILE.match(source)
 ]
 
 # Plays the tutorial's client with no screen: it points the mouse at the coin until it has scored.
@@ -86,20 +87,25 @@ def run(folder, *arguments):
 
 
 @contextmanager
-def serving(page, folder, names):
-    """Write out the page's files, and run its server on a free port. Yields a line reader."""
+def running(folder, *arguments):
+    """Runs a program that must not end by itself. Yields a line reader."""
+    command = [sys.executable, "-u", *arguments]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield lambda: process.stdout.readline().strip()
+            assert process.poll() is None
+        finally:
+            process.kill()
+
+
+def serving(page, folder, names, server="server.py"):
+    """Write out the page's files, and run its server on a free port."""
     found = [(FILE.match(source), source) for _, source in samples(page.read_text("utf-8"))]
     files = {match["name"]: source for match, source in found if match}
     assert list(files) == names
     for name, source in files.items():
         (folder / name).write_text(source.replace(":7777", ":0"), encoding="utf-8")
-    command = [sys.executable, "-u", "server.py"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield lambda: server.stdout.readline().strip()
-            assert server.poll() is None
-        finally:
-            server.kill()
+    return running(folder, server)
 
 
 @pytest.mark.parametrize("source", SAMPLES)
@@ -114,6 +120,16 @@ def test_a_sample_runs(source, tmp_path):
 def test_the_readmes_client_is_answered_by_its_server(tmp_path):
     with serving(README, tmp_path, ["server.py", "client.py"]) as read_line:
         assert run(tmp_path, "client.py", read_line()) == "{'you said': 'hello'}\n"
+
+
+def test_a_friend_joins_the_hosts_game_by_its_code(tmp_path, monkeypatch):
+    with running(tmp_path, "-m", "tickwire", "rendezvous", "--listen", "127.0.0.1:0") as invite:
+        monkeypatch.setenv("CAVES_RENDEZVOUS", invite())
+        with serving(FRIENDS, tmp_path, ["game.py", "host.py", "join.py"], "host.py") as host:
+            code = host().removeprefix("The code is ")
+            assert host() == "Player 1 says 'Hello!'"
+            with running(tmp_path, "join.py", code) as friend:
+                assert friend() == host() == "Player 2 says 'Hello!'"
 
 
 @pytest.mark.slow

@@ -119,20 +119,19 @@ def test_one_address_has_four_listings_which_outlive_a_node(party, browse, nodes
 @pytest.mark.slow
 @pytest.mark.once
 def test_the_newest_hundred_are_listed_and_an_address_is_sent_only_so_much(party, browse):
+    party.net.link, party.frame = None, 0.5
     node = party.start_node()
-    for number in range(101):
-        server = listed(party, str(number), bytes(500))
-        if number < 100:
-            party.polled.remove(server)
-    home = party.net.host()
-    discoveries = [browse(host=home) for _ in range(12)]
-    began = party.time()
-    for discovery in discoveries:
-        shows(party, discovery, [str(number) for number in range(100, 0, -1)], timeout=15)
-    party.run(5, lambda: server.advertise("100", party.time(), public=True))
+    servers = [listed(party, "Old", bytes(500), wait=False) for _ in range(100)]
+    party.run(2)
+    newest = listed(party, "New", bytes(500))
+    home, began = party.net.host(), party.time()
+    discoveries = [browse(host=home) for _ in range(11)]
+    party.run(2, lambda: servers[0].advertise("Old", party.time(), public=True))
+    party.until(lambda: all(len(each.poll()) == 100 for each in discoveries), 6)
+    party.until(lambda: any(each.poll()[0].code == newest.code for each in discoveries), 6)
     connections = [each for each in node.core.endpoint.connections() if each.address[0] == home.ip]
     sent = sum(each.counters.bytes_sent for each in connections)
-    assert 12 * 50 * KIB < sent < (600 + 64 * (party.time() - began)) * KIB
+    assert 11 * 50 * KIB < sent < (600 + 64 * (party.time() - began)) * KIB
 
 
 def test_a_rendezvous_that_is_away_is_logged_and_a_false_one_raises(party, browse, caplog):

@@ -48,30 +48,33 @@ def rendezvous(
         str | None,
         typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics on this TCP address."),
     ] = None,
-    max_sessions: Annotated[int, typer.Option(help="Sessions at once.")] = _DEFAULT.max_sessions,
+    max_sessions: Annotated[int, typer.Option(help="Games at once.")] = _DEFAULT.max_sessions,
     max_members: Annotated[
-        int, typer.Option(help="The largest max_members that a host may ask for.")
+        int,
+        typer.Option(
+            help="The largest max_members that a host may ask for, and a server's joins by code."
+        ),
     ] = _DEFAULT.max_members,
     max_connections: Annotated[
-        int, typer.Option(help="Players at once, in all sessions.")
+        int, typer.Option(help="Players at once, in all games.")
     ] = _DEFAULT.max_connections,
     max_per_address: Annotated[
         int, typer.Option(help="Players at once from one IPv4 address or IPv6 /64.")
     ] = _DEFAULT.max_per_address,
     relay_rate: Annotated[
-        int, typer.Option(help="Bytes a second that are relayed for one session.")
+        int, typer.Option(help="Bytes a second that are relayed for one game.")
     ] = _DEFAULT.relay_rate,
     total_relay_rate: Annotated[
-        int, typer.Option(help="Bytes a second that are relayed for all sessions.")
+        int, typer.Option(help="Bytes a second that are relayed for all games.")
     ] = _DEFAULT.total_relay_rate,
     guesses: Annotated[
         int, typer.Option(help="Wrong codes a minute from one address.")
     ] = _DEFAULT.guesses,
     expiry: Annotated[
-        float, typer.Option(help="Seconds that a session is kept once all its members are silent.")
+        float, typer.Option(help="Seconds that a game is kept once all its players are silent.")
     ] = _DEFAULT.expiry,
 ) -> None:
-    """Run the server through which friends join a session by its code.
+    """Run the server through which friends join a game by its code.
 
     It prints its invite on standard output: pass that as `rendezvous=`. SIGTERM stops it cleanly.
     """

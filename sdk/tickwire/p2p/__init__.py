@@ -1,4 +1,4 @@
-"""Sessions between players, the rendezvous that introduces them, and LAN discovery.
+"""Sessions, servers with a code, the rendezvous that introduces their players, and discovery.
 
 Everything here is private: `tickwire` exports the public names. docs/p2p-protocol.md has the wire.
 """
