@@ -22,7 +22,7 @@ SDK = [
     *["_api/event_factory", "_engine/broadcast", "_engine/context", "_engine/core"],
     *["_engine/event_factory", "_engine/inbox", "_engine/outbox", "_engine/remote"],
     *["_api/sending", "_engine/requests"],
-    *["_schema/codec", "_schema/collisions", "_schema/values"],
+    *["_schema/codec", "_schema/collisions", "_schema/dialect", "_schema/values"],
 ]
 TRANSPORTS = [
     *["base_connection", "connection", "counters", "endpoint", "frames", "local", "router"],

@@ -25,13 +25,17 @@ class ConnectError(Error):
         reason: Why, for the program.
         detail: Why, for the player.
         code: What the server's `Reject` carried, otherwise 0.
+        version: For `SCHEMA_MISMATCH`, that of the other end's schema, if it has one. Else None.
     """
 
-    def __init__(self, reason: Reason, detail: str = "", code: int = 0) -> None:
+    def __init__(
+        self, reason: Reason, detail: str = "", code: int = 0, *, version: int | None = None
+    ) -> None:
         super().__init__(reason, detail, code)
         self.reason = reason
         self.detail = detail or SENTENCES[reason]
         self.code = code
+        self.version = version
 
     def __str__(self) -> str:
         return f"{self.detail} ({self.reason.name})"

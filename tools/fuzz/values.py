@@ -1,8 +1,10 @@
 """Targets for what is parsed with no connection: values, outlines, invites and key files."""
 
 import contextlib
+import dataclasses
 import functools
 import tempfile
+import zlib
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,9 +17,12 @@ from tools.fuzz.target import Target, check_text
 
 import tickwire as tw
 from tickwire._identity.invites import format_invite, parse_bind, parse_target
-from tickwire._schema.codec import Codec, Invalid
+from tickwire._schema.codec import ANY_DELIVERY, Codec, Invalid
+from tickwire._schema.compatibility import conflicts
+from tickwire._schema.dialect import Dialect
 from tickwire._schema.outline import differences
 from tickwire._schema.schema import layout
+from tickwire._schema.terms import unpack
 from tickwire._schema.values import decode_plain, encode_plain
 from tickwire.fleet._key_formats import read_keys, write_jwk, write_pem
 
@@ -98,6 +103,33 @@ def _outline_seeds() -> list[bytes]:
     return [abridged, *(layout(schema).outline for schema in others)]
 
 
+_MIXING = Codec(layout(dataclasses.replace(SCHEMA, oldest=0)), "server", 1 << 16)
+
+
+def _terms(data: bytes) -> None:
+    """The data is tried as it is, and packed, as mutation seldom keeps a zlib stream whole."""
+    for packed in (data, b"\1" + zlib.compress(data)):
+        theirs = unpack(packed)
+        if theirs is None:
+            continue
+        found = list(conflicts(_MIXING.layout.terms, theirs, "here", "there"))
+        check_text("".join(found))
+        if not found:
+            dialect = Dialect(_MIXING, theirs, packed)
+            message = dialect.translate(_MIXING.encode(Chat("hi"), ANY_DELIVERY, None, None))
+            if message is not None:
+                arrived = dialect.inbound.decode(
+                    message.tag, message.channel, message.data, "client"
+                )
+                assert arrived == Chat("hi")
+                assert dialect.max_size(message) > 0
+
+
+def _terms_seeds() -> list[bytes]:
+    others = [_MIXING.layout, layout(tw.Schema("fuzz", 2, messages=[Chat, Move], oldest=1))]
+    return [others[0].packed_terms, *(msgspec.msgpack.encode(other.terms) for other in others)]
+
+
 def _invite(data: bytes) -> None:
     text = data.decode(errors="surrogateescape")
     with contextlib.suppress(tw.ConfigError):
@@ -157,6 +189,7 @@ TARGETS = {
     "typed-values": Target(_typed, _typed_seeds),
     "converted-values": Target(_converted, _converted_seeds),
     "outlines": Target(_outline, _outline_seeds),
+    "schema-terms": Target(_terms, _terms_seeds),
     "invites": Target(_invite, _invite_seeds),
     "key-files": Target(_key_file, _key_file_seeds),
     "token-keys": Target(_token_keys, _token_key_seeds),

@@ -27,7 +27,7 @@ from tickwire_transports.connection import (
 )
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RoutedConnection, Router
-from tickwire_transports.settings import Settings
+from tickwire_transports.settings import ChannelSpec, Settings
 from tickwire_transports.wire import NEVER, Malformed, Reader, varint
 
 _MAX_INITIATOR_GREETING: Final = 8 << 10
@@ -95,6 +95,16 @@ class BaseConnection(RoutedConnection):
     def take_greeting(self) -> bytes | None:
         greeting, self._greeting = self._greeting, None
         return greeting
+
+    def expect_greeting(self) -> None:
+        self._greeted = False
+        self.receiver.extend_control_credit(_MAX_RESPONDER_GREETING)
+
+    def use_channels(self, channels: list[ChannelSpec], now: float) -> None:
+        if self.receiver.waiting() or self.receiver.flow_control.recv_channels:
+            self.protocol_error(Malformed("a message came before the channels were agreed"), now)
+        else:
+            self.sender.channels = channels
 
     def open(self) -> None:
         self.receiver.open = True

@@ -25,6 +25,7 @@ class CloseReason(NamedTuple):
     reason: Reason
     text: str = ""
     code: int = 0
+    version: int | None = None  # of the other end's schema, in a mismatch; never sent
 
     @property
     def detail(self) -> str:

@@ -18,6 +18,7 @@ from tickwire_transports.address import Address
 from tickwire_transports.channels.message import Message
 from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.counters import Counters, PathStats
+from tickwire_transports.settings import ChannelSpec
 
 OPENING: Final = 0
 OPEN: Final = 1
@@ -37,7 +38,7 @@ ControlHandler = Callable[[bytes, float], None]
 
 
 class Connection:
-    """The SDK may read these attributes, and sets only `owner`.
+    """The SDK may read these attributes, and sets only `owner` and `agreement`.
 
     Attributes:
         is_initiator: This end dialled.
@@ -48,6 +49,7 @@ class Connection:
         max_message_size: The lower of the two ends' limits.
         refusal_hint: A refusal that nobody has signed. It can only explain a failure to connect.
         owner: Whatever the SDK wants to find from the connection.
+        agreement: What the SDK has learned of the other end's schema.
     """
 
     def __init__(
@@ -65,11 +67,12 @@ class Connection:
         self.refusal_hint: CloseReason | None = None
         self.counters = Counters()
         self.owner: object = None
+        self.agreement: object = None
 
     # Opening.
 
     def greet(self, payload: bytes, now: float) -> None:
-        """Send this end's one greeting: a login, or the answer to it."""
+        """Send this end's greeting: a login, or the answer to it."""
         raise NotImplementedError
 
     def has_greeting(self) -> bool:
@@ -77,6 +80,14 @@ class Connection:
 
     def take_greeting(self) -> bytes | None:
         """The other end's greeting, once, when it has arrived."""
+        raise NotImplementedError
+
+    def expect_greeting(self) -> None:
+        """Take the other end's next control message as one more greeting."""
+        raise NotImplementedError
+
+    def use_channels(self, channels: list[ChannelSpec], now: float) -> None:
+        """Replace the channels, before this end's last greeting. It ends if one has been used."""
         raise NotImplementedError
 
     def open(self) -> None:

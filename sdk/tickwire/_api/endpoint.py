@@ -266,7 +266,9 @@ class ClientBase(Endpoint, Sends):
         failure = self._role.failure
         if failure is not None:
             self._abandon()
-            raise ConnectError(failure.reason, failure.detail, failure.code)
+            raise ConnectError(
+                failure.reason, failure.detail, failure.code, version=failure.version
+            )
         with self._core.lock:
             assert self._core.server is not None
             self._core.server.announce(self._core.events)

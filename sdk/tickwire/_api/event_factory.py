@@ -32,7 +32,9 @@ class PublicEvents(EventFactory):
         return events.Connected(peer)
 
     def connect_failed(self, close_reason: CloseReason) -> Event:
-        return events.ConnectFailed(close_reason.reason, close_reason.detail, close_reason.code)
+        return events.ConnectFailed(
+            close_reason.reason, close_reason.detail, close_reason.code, close_reason.version
+        )
 
     def disconnected(self, peer: Peer, close_reason: CloseReason, seat_held: bool) -> Event:
         return events.Disconnected(peer, close_reason.reason, close_reason.detail, seat_held)

@@ -51,11 +51,12 @@ class SeatFreed(Struct, frozen=True):
 
 @final
 class ConnectFailed(Struct, frozen=True):
-    """An attempt that was made with `wait=False` has failed. `code` is that of a `Reject`."""
+    """An attempt made with `wait=False` has failed. The fields are those of `ConnectError`."""
 
     reason: Reason
     detail: str
     code: int
+    version: int | None = None
 
 
 @final

@@ -10,6 +10,7 @@ from tickwire._api.stats import PeerStats, peer_stats
 from tickwire._engine.core import Core
 from tickwire._engine.remote import Remote
 from tickwire._errors import UsageError
+from tickwire._schema.dialect import inbound_codec
 from tickwire._schema.pipeline import Stage
 
 DEFAULT_LINGER = 5.0
@@ -82,6 +83,17 @@ class Peer(Sends):
         return self._remote.connected
 
     @property
+    def version(self) -> int:
+        """The `version` of its schema, or 0 if there is no schema."""
+        dialect = self._remote.dialect
+        return self._core.codec.layout.version if dialect is None else dialect.version
+
+    def accepts(self, cls: type) -> bool:
+        """Whether both ends' schemas have this message type. A send of one it lacks skips it."""
+        codec = inbound_codec(self._core.codec, self._remote.connection)
+        return codec.accepts(checks.instance("cls", cls, type))
+
+    @property
     def stats(self) -> PeerStats:
         """A snapshot of the connection's figures."""
         with self._core.lock:
@@ -96,21 +108,21 @@ class Peer(Sends):
 
     def queued(self, channel: str) -> int:
         """How many messages `channel` holds: unsent ones, and unacknowledged if it is reliable."""
-        number = self._core.codec.channel_number(channel)
+        number = self._channel_number(channel)
         with self._core.lock:
-            return self._remote.connection.queued(number)
+            return 0 if number < 0 else self._remote.connection.queued(number)
 
     def progress(self, channel: str) -> tuple[int, int] | None:
         """`(received, total)` bytes of the large message that is arriving on `channel`, if any."""
-        number = self._core.codec.channel_number(channel)
+        number = self._channel_number(channel)
         with self._core.lock:
-            return self._remote.connection.progress(number)
+            return None if number < 0 else self._remote.connection.progress(number)
 
     def stages(self, channel: str) -> tuple[Stage, ...]:
         """This connection's own copies of the channel's pipeline stages."""
-        number = self._core.codec.channel_number(channel)
+        number = self._channel_number(channel)
         with self._core.lock:
-            pipeline = self._remote.pipelines.get(number)
+            pipeline = None if number < 0 else self._remote.pipelines.get(number)
         return () if pipeline is None else pipeline.stages
 
     def remote_time(self) -> float:
@@ -140,8 +152,14 @@ class Peer(Sends):
         connection = self._remote.connection
         if channel is None:
             return core.driver.until(connection.is_drained)
-        number = core.codec.channel_number(channel)
-        return core.driver.until(lambda: not connection.queued(number))
+        number = self._channel_number(channel)
+        return core.driver.until(lambda: number < 0 or not connection.queued(number))
+
+    def _channel_number(self, channel: str) -> int:
+        """Its number on this connection, or -1 if the other end's version lacks it."""
+        number = self._core.codec.channel_number(channel)
+        dialect = self._remote.dialect
+        return number if dialect is None else dialect.channels[number]
 
 
 def remote_of(peer: object, core: Core, advice: str) -> Remote:

@@ -180,7 +180,10 @@ class SessionBase(Endpoint, Broadcasts):
         if not view.code and view.close_reason is not None:
             self._abandon()
             raise ConnectError(
-                view.close_reason.reason, view.close_reason.detail, view.close_reason.code
+                view.close_reason.reason,
+                view.close_reason.detail,
+                view.close_reason.code,
+                version=view.close_reason.version,
             )
         with self._core.lock:
             view.report(self._core.events)

@@ -1,8 +1,9 @@
 """Queueing one message for many peers, all or nothing.
 
 Either the call raises and no peer has the message, or each peer has it or is skipped for a cause of
-its own. A reliable broadcast disconnects a peer that it skips. What this end lacks, such as room in
-`total_buffer`, always raises, and is checked before any stage runs, as a stage may keep state.
+its own. A reliable broadcast disconnects a peer that it skips, unless its version is the cause.
+What this end lacks, such as room in `total_buffer`, always raises, and is checked before any stage
+runs, as a stage may keep state.
 """
 
 import logging
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from typing import Final
 
 from tickwire._engine.core import Core
-from tickwire._engine.outbox import CUT_SHORT, DROPPED, STAGE_FAILED, TAKEN, Outbox
+from tickwire._engine.outbox import CUT_SHORT, DROPPED, STAGE_FAILED, Outbox
 from tickwire._engine.remote import Remote
 from tickwire._errors import NotConnected, QueueFull
 from tickwire._schema.pipeline import SharedWork
@@ -68,10 +69,7 @@ def _queue(
             elif outbox.try_plain(message, receipt, reliable):
                 count += 1
             else:
-                verdict = outbox.check(message, reliable)
-                count += _conclude(
-                    outbox, message, receipt, message if verdict == TAKEN else verdict
-                )
+                count += _conclude(outbox, message, receipt, outbox.prepare(message, reliable))
             index += 1
     except BaseException:
         if index < len(remotes):
@@ -99,13 +97,13 @@ def _stage_and_queue(
     for remote in remotes:
         outcome: Message | int = STAGE_FAILED
         try:
-            verdict = remote.outbox.check(message, reliable)
-            if verdict == TAKEN:
-                staged = remote.outbox.stage(message, shared)
+            prepared = remote.outbox.prepare(message, reliable)
+            if isinstance(prepared, Message):
+                staged = remote.outbox.stage(prepared, shared)
                 passed = True
                 outcome = DROPPED if staged is None else staged
             else:
-                outcome = verdict
+                outcome = prepared
         except Exception as error:
             failure = failure or error
         except BaseException as error:

@@ -12,6 +12,7 @@ from tickwire._engine.rates import ReceiveRates
 from tickwire._engine.read_ahead import ReadAhead
 from tickwire._engine.requests import Request, Requests
 from tickwire._schema.codec import BYTES_TAG, ORDINARY, Invalid, is_encoded, purpose_of
+from tickwire._schema.dialect import inbound_codec
 from tickwire._schema.pipeline import LOST_STATE, Pipelines
 from tickwire_transports import MAX_UNRELIABLE, NEVER, RELIABLE, Connection, Message
 
@@ -30,7 +31,7 @@ class Inbox:
         requests: Requests,
         peer: Handle,
     ) -> None:
-        codec = context.codec
+        self._codec = codec = inbound_codec(context.codec, connection)
         self._context = context
         self._connection = connection
         self._pipelines = pipelines
@@ -73,7 +74,7 @@ class Inbox:
             return self._collect_in_steps(events, side, quota, now)
         connection = self._connection
         factory = self._context.factory
-        names = self._context.codec.names
+        names = self._codec.names
         memory = _MEMORY_PER_POLL
         while connection.has_messages():
             if quota <= 0 or memory <= 0:
@@ -159,7 +160,7 @@ class Inbox:
 
     def _deliver(self, message: Message, events: list[Handle], side: str) -> int:
         """Returns about how much memory the decoded message takes."""
-        codec = self._context.codec
+        codec = self._codec
         data, self._staged = self._staged, None
         try:
             if data is None:
@@ -183,7 +184,7 @@ class Inbox:
         pipeline = self._pipelines.get(message.channel)
         if pipeline is None:
             return message.data
-        codec = self._context.codec
+        codec = self._codec
         if pipeline.lost_state and codec.deliveries[message.channel] == RELIABLE:
             raise Invalid(LOST_STATE.format(codec.names[message.channel]))
         try:

@@ -3,7 +3,8 @@
 `send` takes the endpoint's lock. Everything else here needs it held.
 
 A message is checked, staged and then queued or skipped. `offer` does all three. A broadcast does
-each for all its peers before the next, so that it can still be called off.
+each for all its peers before the next, so that it can still be called off. `send`, `translate`,
+`prepare` and `skip` take a message with the endpoint's numbers, and the rest with the connection's.
 """
 
 from typing import Final, final
@@ -13,6 +14,7 @@ from tickwire._engine.event_factory import Handle
 from tickwire._engine.rates import SendRates
 from tickwire._errors import MessageTooLarge, NotConnected, QueueFull
 from tickwire._schema.codec import Codec
+from tickwire._schema.dialect import dialect_of
 from tickwire._schema.pipeline import LOST_STATE, Pipelines, SharedWork
 from tickwire_transports import (
     MAX_UNRELIABLE,
@@ -30,7 +32,7 @@ from tickwire_transports import (
 
 # Why a peer does not get a message.
 TAKEN: Final = 0  # it does
-DROPPED: Final = 1  # its connection has ended, or a stage chose to drop the message
+DROPPED: Final = 1  # its connection has ended, its version cannot take it, or a stage dropped it
 TOO_LARGE: Final = 2
 FULL: Final = 3
 STAGE_FAILED: Final = 4
@@ -52,19 +54,28 @@ class Outbox(SendTarget):
         self.closed_here = False  # the game has closed it, so a send is the game's mistake
         self.finished = False  # the peer's last event is out, so no receipt can be reported
         self._context = context
+        self._dialect = dialect = dialect_of(connection)
         self.codec: Codec = context.codec
+        self._wire: Codec = context.codec if dialect is None else dialect.outbound
         self._connection = connection
         self._pipelines = pipelines
-        self._rates = SendRates(context.codec) if context.codec.has_rates else None
-        self._plain = not context.codec.has_rates and not context.codec.has_pipelines
+        self._rates = SendRates(self._wire) if self._wire.has_rates else None
+        self._plain = self._rates is None and not self._wire.has_pipelines and dialect is None
         self._receipts: dict[int, object] = {}  # the game's, by their number on the wire
 
     def send(
         self, message: object, delivery: int, channel: object, key: object, receipt: object
     ) -> int:
         encoded = self.codec.encode(message, delivery, channel, key)
-        if not self._plain and len(encoded.data) > SHARED_SIZE:
-            return self._send_large(encoded, receipt)
+        if not self._plain:
+            translated = self.translate(encoded)
+            if translated is None:
+                with self._context.lock:
+                    self._check_not_closed()
+                    return self._drop(receipt)
+            encoded = translated
+            if len(encoded.data) > SHARED_SIZE:
+                return self._send_large(encoded, receipt)
         context = self._context
         context.acquire()
         try:
@@ -74,9 +85,31 @@ class Outbox(SendTarget):
         finally:
             context.release()
 
+    def translate(self, message: Message) -> Message | None:
+        """A message for this peer alone, or None if the peer lacks its type or channel."""
+        dialect = self._dialect
+        if dialect is None:
+            return message
+        translated = dialect.translate(message)
+        if translated is not None and len(message.data) > dialect.max_size(translated):
+            advice = f"That is its type's max_size in the other end's version, {dialect.version}."
+            raise MessageTooLarge(len(message.data), dialect.max_size(translated), advice)
+        return translated
+
+    def prepare(self, message: Message, mandatory: bool) -> Message | int:
+        """This peer's copy of a broadcast, checked, or why it gets none."""
+        dialect = self._dialect
+        if dialect is not None:
+            translated = dialect.translate(message)
+            if translated is None or len(message.data) > dialect.max_size(translated):
+                return DROPPED
+            message = translated
+        verdict = self.check(message, mandatory)
+        return message if verdict == TAKEN else verdict
+
     def _send_large(self, message: Message, receipt: object) -> int:
         """Compress it outside the lock, unless it is about to be refused."""
-        stages = self.codec.stages[message.channel]
+        stages = self._wire.stages[message.channel]
         with self._context.lock:
             if not stages or self.check(message, False) != TAKEN:
                 return self.offer(message, receipt)
@@ -99,12 +132,12 @@ class Outbox(SendTarget):
         return fits and connection.try_send(message, mandatory)
 
     def _offer_in_steps(self, message: Message, receipt: object, shared: SharedWork | None) -> int:
-        codec = self.codec
+        codec = self._wire
         if self._rates is not None and self._connection.state == OPEN:
             self._check_rate(self._rates, message)
         verdict = self.check(message, False)
-        if verdict == DROPPED and self.closed_here:
-            raise NotConnected("This end has closed the connection. Connect again to send.")
+        if verdict == DROPPED:
+            self._check_not_closed()
         if verdict == TOO_LARGE:
             raise self.too_large(len(message.data))
         if verdict == FULL and codec.fails_when_full(message.channel):
@@ -123,18 +156,18 @@ class Outbox(SendTarget):
 
     def stage(self, message: Message, shared: SharedWork | None) -> Message | None:
         """Run the channel's pipeline. None if a stage has dropped the message."""
-        pipeline = self._pipelines.get(message.channel) if self.codec.has_pipelines else None
+        pipeline = self._pipelines.get(message.channel) if self._wire.has_pipelines else None
         if pipeline is None:
             return message
-        if pipeline.lost_state and self.codec.deliveries[message.channel] == RELIABLE:
-            detail = LOST_STATE.format(self.codec.names[message.channel])
+        if pipeline.lost_state and self._wire.deliveries[message.channel] == RELIABLE:
+            detail = LOST_STATE.format(self._wire.names[message.channel])
             self._connection.abort(CloseReason(Reason.PROTOCOL_ERROR, detail), self._context.time())
             return None
         data = pipeline.outgoing(message.data, shared)
         if data is None:
             return None
         limit = self._connection.max_message_size
-        if self.codec.deliveries[message.channel] >= UNRELIABLE:
+        if self._wire.deliveries[message.channel] >= UNRELIABLE:
             limit = min(limit, MAX_UNRELIABLE)
         if len(data) > limit + STAGE_SLACK:
             raise MessageTooLarge(len(data), limit, "The channel's pipeline made it that large.")
@@ -186,11 +219,15 @@ class Outbox(SendTarget):
             )
         return CloseReason(Reason.PROTOCOL_ERROR, detail)
 
+    def _check_not_closed(self) -> None:
+        if self.closed_here:
+            raise NotConnected("This end has closed the connection. Connect again to send.")
+
     def _is_deferrable(self, message: Message) -> bool:
-        return self.codec.deliveries[message.channel] <= RELIABLE_UNORDERED
+        return self._wire.deliveries[message.channel] <= RELIABLE_UNORDERED
 
     def _check_rate(self, rates: SendRates, message: Message) -> None:
-        channel = self.codec.layout.channels[message.channel]
+        channel = self._wire.layout.channels[message.channel]
         fits = len(message.data) <= self._connection.max_message_size
         limited = fits and self._is_deferrable(message)
         if limited and rates.is_backed_up(message, channel.capacity, self._context.time()):

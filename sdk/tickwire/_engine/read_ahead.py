@@ -14,6 +14,7 @@ from typing import Final, final
 from tickwire._engine.context import Context
 from tickwire._engine.requests import Request, Requests
 from tickwire._schema.codec import is_answer
+from tickwire._schema.dialect import inbound_codec
 from tickwire_transports import Connection, Message
 
 _CALL_COST: Final = 1024  # about what a finished call's objects take, beside its answer
@@ -32,7 +33,7 @@ class ReadAhead:
 
     def read_answers(self, side: str) -> None:
         """Finish requests from the answers that have arrived. Raises `Invalid`."""
-        codec = self._context.codec
+        codec = inbound_codec(self._context.codec, self._connection)
         while self._decoding is not None or self._connection.has_messages():
             message = self._decoding = self._decoding or self._connection.receive()
             # A pipeline's stages must see each message in order, so no answer should use one.

@@ -13,6 +13,7 @@ from tickwire._engine.inbox import Inbox
 from tickwire._engine.outbox import Outbox
 from tickwire._engine.requests import Request, Requests
 from tickwire._schema.codec import Codec, Invalid
+from tickwire._schema.dialect import dialect_of, inbound_codec
 from tickwire._schema.pipeline import Pipelines
 from tickwire_transports import (
     INTERRUPTED,
@@ -44,7 +45,8 @@ class Remote:
         self._predecessor: Handle = None  # that earlier peer, until this one is announced
         self._context = context
         self._interrupted = False  # as far as the game knows
-        self.pipelines = Pipelines(context.codec.stages)
+        self.dialect = dialect_of(connection)
+        self.pipelines = Pipelines(inbound_codec(context.codec, connection).stages)
         self.outbox = Outbox(context, connection, self.pipelines)
         self.peer: Handle = context.factory.peer(context, self, user)
         self.requests = Requests(

@@ -10,6 +10,7 @@ from typing import Final, final
 from tickwire._engine.context import Context
 from tickwire._engine.event_factory import Handle
 from tickwire._engine.outbox import Outbox
+from tickwire._errors import UnknownMessage
 from tickwire._schema.codec import (
     FAILURE,
     FOR_REPLY,
@@ -20,9 +21,11 @@ from tickwire._schema.codec import (
     purpose_of,
     with_purpose,
 )
+from tickwire._schema.dialect import inbound_codec
 from tickwire_transports import MAX_DETAIL, NO_KEY, Connection, Message, Timer, printable
 
 _TIMED_OUT: Final = "The request timed out."
+_UNKNOWN_REPLY: Final = "The reply is of a type that this version of the game lacks."
 _GONE: Final = "The peer disconnected before it answered."
 
 
@@ -92,7 +95,11 @@ class Requests:
         """Send a request, and return its `Call`."""
         context = self._context
         request = Request(self, self._next_number, None)
-        self._send(context.codec.encode(message, FOR_REQUEST, None, None), REQUEST, request)
+        if not self._send(context.codec.encode(message, FOR_REQUEST, None, None), REQUEST, request):
+            raise UnknownMessage(
+                f"The other end's version of the schema lacks {type(message).__name__}. "
+                "Ask Peer.accepts first."
+            )
         self._next_number += 1
         call = context.factory.call(context, request)
         if self._outbox.finished:
@@ -111,7 +118,8 @@ class Requests:
 
     def reply(self, request: Request, message: object) -> None:
         encoded = self._outbox.codec.encode(message, FOR_REPLY, request.channel, None)
-        self._send(encoded, REPLY, request)
+        if not self._send(encoded, REPLY, request):
+            self.fail(request, _UNKNOWN_REPLY)
         request.done = True
 
     def fail(self, request: Request, detail: str) -> None:
@@ -120,16 +128,21 @@ class Requests:
         self._send(self._context.codec.encode_failure(data, request.channel), FAILURE, request)
         request.done = True
 
-    def _send(self, encoded: Message, purpose: int, request: Request) -> None:
-        encoded.tag = with_purpose(encoded.tag, purpose)
-        encoded.key = request.number
-        self._outbox.offer(encoded, None)
+    def _send(self, message: Message, purpose: int, request: Request) -> bool:
+        """Returns False if the peer's version lacks the message's type."""
+        translated = self._outbox.translate(message)
+        if translated is not None:
+            translated.tag = with_purpose(translated.tag, purpose)
+            translated.key = request.number
+            self._outbox.offer(translated, None)
+        return translated is not None
 
     def handle(self, message: Message, value: object, events: list[Handle]) -> None:
         """Take a request or an answer, whose decoded form is `value`. Raises `Invalid`."""
         if purpose_of(message.tag) == REQUEST:
             context = self._context
-            incoming = Request(self, _number_of(message), context.codec.names[message.channel])
+            channel = inbound_codec(context.codec, self._connection).names[message.channel]
+            incoming = Request(self, _number_of(message), channel)
             call = context.factory.call(context, incoming)
             events.append(context.factory.requested(self._peer, value, call))
             return

@@ -28,7 +28,7 @@ _ADVICE = {
 
 def settings_for(config: Config, schema: Layout, max_peers: int, retry: RetryPolicy) -> Settings:
     settings = Settings(
-        channels=[_spec(channel) for channel in schema.channels],
+        channels=[channel_spec(channel) for channel in schema.channels],
         backoff=Backoff(
             float(retry.min_interval or 0),
             float(retry.max_interval),
@@ -52,7 +52,7 @@ def settings_for(config: Config, schema: Layout, max_peers: int, retry: RetryPol
     return settings
 
 
-def _spec(channel: Channel) -> ChannelSpec:
+def channel_spec(channel: Channel) -> ChannelSpec:
     assert channel.overflow is not None
     return ChannelSpec(
         channel.delivery.value,

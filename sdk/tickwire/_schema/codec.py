@@ -13,7 +13,7 @@ from tickwire._schema.channels import Overflow
 from tickwire._schema.collisions import KeyCheck
 from tickwire._schema.forms import Form
 from tickwire._schema.schema import Layout, MessageType
-from tickwire._schema.values import MAX_DEPTH, check_shape, decode_plain, encode_plain
+from tickwire._schema.values import MAX_DEPTH, PLAIN_TYPES, check_shape, decode_plain, encode_plain
 from tickwire_transports import (
     MAX_UNRELIABLE,
     NO_KEY,
@@ -106,17 +106,30 @@ class Codec:
         self.stages = [channel.pipeline for channel in layout.channels]
         self.has_pipelines = any(self.stages)
         self.raw_bytes = layout.raw_bytes
+        self._plain_values: bool = layout.plain_values
         self._check_sends = check_sends
         self._max_size = max_message_size
         self._numbers = {name: number for number, name in enumerate(self.names)}
-        self._declared = [
+        self.declared = [
             DeclaredType(_FIRST_TYPE + index, each, self._numbers.get(each.channel or "", -1), form)
             for index, (each, form) in enumerate(zip(layout.types, layout.forms, strict=True))
         ]
         self._by_type: dict[object, DeclaredType] = {
-            declared.type: declared for declared in self._declared
+            declared.type: declared for declared in self.declared
         }
-        self.has_rates = any(declared.max_rate for declared in self._declared)
+
+    def with_layout(self, layout: Layout) -> "Codec":
+        return Codec(layout, self.side, self._max_size, self._check_sends)
+
+    @property
+    def has_rates(self) -> bool:
+        return any(declared.max_rate for declared in self.declared)
+
+    def accepts(self, cls: type) -> bool:
+        """Whether the schema has a place for messages of this class."""
+        if issubclass(cls, (bytes, bytearray, memoryview)):
+            return self.raw_bytes
+        return issubclass(cls, PLAIN_TYPES) if self._plain_values else cls in self._by_type
 
     def channel_number(self, name: object) -> int:
         number = self._numbers.get(name, -1) if isinstance(name, str) else -1
@@ -143,7 +156,7 @@ class Codec:
                     "The schema has raw_bytes=False. Put the bytes in a field of a message."
                 )
             return self._make_message(bytes(message), BYTES_TAG, -1, delivery, channel, key)
-        if self._declared:
+        if not self._plain_values:
             raise UnknownMessage(
                 f"The schema does not declare {type(message).__name__}. Add it to the Schema's "
                 f"messages{'; only bytes may go undeclared' if self.raw_bytes else ''}."
@@ -227,7 +240,7 @@ class Codec:
     def declared_type(self, tag: int) -> DeclaredType | None:
         """The declared type that `tag` stands for, if it stands for one."""
         index = type_of(tag) - _FIRST_TYPE
-        return self._declared[index] if 0 <= index < len(self._declared) else None
+        return self.declared[index] if 0 <= index < len(self.declared) else None
 
     def size_limit(self, tag: int, channel: int) -> int:
         limit = self._max_size
@@ -248,7 +261,7 @@ class Codec:
                 if self.raw_bytes or purpose_of(tag) == FAILURE:
                     return data
                 raise Invalid("A message is raw bytes, which the schema does not allow.")
-            if type_of(tag) != _PLAIN or self._declared:
+            if type_of(tag) != _PLAIN or not self._plain_values:
                 raise Invalid("A message is of a type that the schema does not declare.")
             try:
                 return decode_plain(data)

@@ -1,6 +1,6 @@
 """A schema's outline: all that two ends must agree on, in a form that can be compared.
 
-The fingerprint is the hash of the whole outline. Only fingerprints decide whether schemas match.
+The fingerprint is the hash of the whole outline. Ends with one fingerprint always match.
 The outline that is sent may be shortened to fit, and serves only to explain a mismatch.
 """
 
@@ -14,7 +14,7 @@ import msgspec
 from tickwire._schema.channels import Channel
 from tickwire._schema.hooks import Hooks
 from tickwire._schema.message_type import MessageType
-from tickwire._schema.shapes import Parts, describe
+from tickwire._schema.shapes import Description, Parts, describe
 from tickwire._schema.values import check_shape
 from tickwire_transports import printable
 
@@ -36,12 +36,13 @@ _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 _decode = msgspec.msgpack.Decoder(_Outline).decode
 
 
-def parts_of(
+def describe_all(
     channels: Iterable[Channel], types: Iterable[MessageType], hooks: Hooks, raw_bytes: bool
-) -> Parts:
-    """All that the fingerprint covers but the name and version. `types` is sorted by class name."""
+) -> Description:
+    """All of a schema but its name and versions. `types` is sorted by class name."""
     types = tuple(types)
-    parts = describe((message.type for message in types), hooks)
+    description = describe((message.type for message in types), hooks)
+    parts = description.parts
     if not raw_bytes:
         parts["the setting raw_bytes=False"] = {}
     for channel in channels:
@@ -59,7 +60,7 @@ def parts_of(
             key=message.key,
             max_rate=message.max_rate,
         )
-    return parts
+    return description
 
 
 def build(name: str, version: int, parts: Parts) -> tuple[str, bytes]:
@@ -82,7 +83,17 @@ def differences(ours: bytes, theirs: bytes, us: str = "here", them: str = "there
     text = f"The schemas differ: {_describe_schema(mine)} {us}, {_describe_schema(other)} {them}."
     if mine is None or other is None or not mine.name or not other.name:
         return text
-    findings = list(_compare(mine, other, us, them))
+    return summarise(text, list(_compare(mine, other, us, them)))
+
+
+def title(data: bytes) -> tuple[str, int | None]:
+    """The schema's name and version. An outline that is unreadable, or of no schema, has none."""
+    outline = _read(data)
+    return (outline.name, outline.version) if outline and outline.name else ("", None)
+
+
+def summarise(text: str, findings: list[str]) -> str:
+    """`text`, and then as many findings as fit in under 500 characters."""
     for index, finding in enumerate(findings):
         sentence = f" {finding[0].upper()}{finding[1:]}."
         if len(text) + len(sentence) > _MAX_TEXT - len(" And 99,999 more."):
@@ -110,7 +121,7 @@ def _read(data: bytes) -> _Outline | None:
     return outline if outline.format == _FORMAT else None
 
 
-def _clip(text: str, limit: int = 50) -> str:
+def clip(text: str, limit: int = 50) -> str:
     text = printable(text[: limit + 1]).replace("\u200c", "").replace("\u200d", "")
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
@@ -118,7 +129,7 @@ def _clip(text: str, limit: int = 50) -> str:
 def _describe_schema(outline: _Outline | None) -> str:
     if outline is None:
         return "a schema that cannot be read"
-    return f"'{_clip(outline.name)}' version {outline.version}" if outline.name else "no schema"
+    return f"'{clip(outline.name)}' version {outline.version}" if outline.name else "no schema"
 
 
 def _compare(mine: _Outline, other: _Outline, us: str, them: str) -> Iterator[str]:
@@ -127,30 +138,28 @@ def _compare(mine: _Outline, other: _Outline, us: str, them: str) -> Iterator[st
         return
     ours, theirs = (side.digests or _digests(side.parts or {}) for side in (mine, other))
     for label in sorted(ours.keys() | theirs.keys()):
-        thing = _clip(label)
+        thing = clip(label)
         if label not in ours or label not in theirs:
             yield f"{thing} exists only {us if label in ours else them}"
         elif ours[label] == theirs[label]:
             continue
         elif mine.parts and other.parts and label in mine.parts and label in other.parts:
-            for finding in _compare_part(mine.parts[label], other.parts[label], us, them):
+            for finding in compare_part(mine.parts[label], other.parts[label], us, them):
                 yield f"{thing}: {finding}"
         else:
             yield f"{thing} differs"
 
 
-def _compare_part(
-    ours: dict[str, str], theirs: dict[str, str], us: str, them: str
-) -> Iterator[str]:
+def compare_part(ours: dict[str, str], theirs: dict[str, str], us: str, them: str) -> Iterator[str]:
     for item in sorted(ours.keys() | theirs.keys()):
         here, there = ours.get(item), theirs.get(item)
         if here is None or there is None:
             value, side = (here, us) if there is None else (there, them)
-            yield f"{_clip(item)} ({_clip(value or '')}) exists only {side}"
+            yield f"{clip(item)} ({clip(value or '')}) exists only {side}"
         elif here != there:
             # Long texts, such as an enum's values, are shown from just before they differ.
             pairs = enumerate(zip_longest(here, there))
             same = next(index for index, (one, other) in pairs if one != other)
             if same > 30:
                 here, there = "..." + here[same - 10 :], "..." + there[same - 10 :]
-            yield f"{_clip(item)} is {_clip(here)} {us} but {_clip(there)} {them}"
+            yield f"{clip(item)} is {clip(here)} {us} but {clip(there)} {them}"

@@ -15,6 +15,7 @@ from tickwire._schema.converter import Converter
 from tickwire._schema.forms import Form
 from tickwire._schema.hooks import Hooks
 from tickwire._schema.message_type import MessageType
+from tickwire._schema.terms import Terms, pack
 
 __all__ = ["Channel", "Delivery", "Layout", "MessageType", "Overflow", "Schema", "layout"]
 
@@ -25,8 +26,8 @@ MAX_CHANNELS = 64
 class Schema:
     """A game's channels and message types. Give the same one to both ends.
 
-    Ends whose fingerprints differ do not connect: they get `Reason.SCHEMA_MISMATCH`, with a text
-    that says what differs.
+    Ends whose fingerprints differ get `Reason.SCHEMA_MISMATCH`, with a text that says what differs,
+    unless both set `oldest` and their differences are compatible.
 
     Attributes:
         name: The game's name.
@@ -38,6 +39,7 @@ class Schema:
         converters: Let fields have classes of the game's own. pygame's `Vector2`, `Vector3`,
             `Rect`, `FRect` and `Color`, and `numpy.ndarray`, need none.
         raw_bytes: Whether `bytes` may be sent as a message, to which no type's rules apply.
+        oldest: The lowest `version` that this one plays with. None allows no other schema.
 
     Raises:
         ConfigError: Two channels or types share a name, a type names an unknown channel, a keyed
@@ -51,6 +53,7 @@ class Schema:
     messages: Sequence[type[Any] | MessageType] = ()
     converters: Sequence[Converter] = ()
     raw_bytes: bool = True
+    oldest: int | None = None
 
     def __post_init__(self) -> None:
         fields = checks.Fields(self, "Schema.")
@@ -60,6 +63,7 @@ class Schema:
         fields.check("messages", _messages)
         fields.check("converters", _converters)
         fields.check("raw_bytes", checks.flag)
+        fields.optional("oldest", checks.integer, 0, self.version)
         layout(self)
 
     @property
@@ -67,7 +71,8 @@ class Schema:
         """A hash of all that the two ends must agree on.
 
         It covers the name, version, channels, capacities, types with their fields, limits and
-        wire-changing stages. Declaration order, module names and the Python version do not count.
+        wire-changing stages. Declaration order, module names, the Python version and `oldest` do
+        not count.
         """
         return layout(self).fingerprint
 
@@ -83,8 +88,11 @@ class Layout:
     forms: tuple[Form, ...]  # one for each type
     hooks: Hooks
     raw_bytes: bool
+    plain_values: bool  # whether they may be sent
     fingerprint: str
     outline: bytes
+    terms: Terms
+    packed_terms: bytes  # empty unless it has an `oldest`
 
 
 _layouts: weakref.WeakKeyDictionary[Schema, Layout] = weakref.WeakKeyDictionary()
@@ -117,8 +125,9 @@ def _lay_out(schema: Schema, name: str, version: int) -> Layout:
     for message in types:
         _check_route(message, by_name)
     hooks = Hooks(schema.converters)
-    parts = _outline.parts_of(declared, types, hooks, schema.raw_bytes)
-    fingerprint, outline = _outline.build(name, version, parts)
+    description = _outline.describe_all(declared, types, hooks, schema.raw_bytes)
+    fingerprint, outline = _outline.build(name, version, description.parts)
+    terms = Terms(name, version, schema.oldest, *description)
     return Layout(
         name=name,
         version=version,
@@ -127,8 +136,11 @@ def _lay_out(schema: Schema, name: str, version: int) -> Layout:
         forms=tuple(Form(message.type, hooks) for message in types),
         hooks=hooks,
         raw_bytes=schema.raw_bytes,
+        plain_values=not types,
         fingerprint=fingerprint,
         outline=outline,
+        terms=terms,
+        packed_terms=b"" if schema.oldest is None else pack(terms),
     )
 
 

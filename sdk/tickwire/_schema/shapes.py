@@ -8,7 +8,7 @@ described once and then referred to by name, which is what lets a type contain i
 import dataclasses
 import inspect
 from collections.abc import Iterable
-from typing import Any, get_origin
+from typing import Any, NamedTuple, get_origin
 
 import msgspec
 from msgspec import inspect as kinds
@@ -24,7 +24,13 @@ _Record = kinds.StructType | kinds.DataclassType | kinds.TypedDictType | kinds.N
 _CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern", "tz")
 
 
-def describe(classes: Iterable[type], hooks: Hooks | None) -> Parts:
+class Description(NamedTuple):
+    parts: Parts
+    optional: dict[str, list[str]]  # for each type, its fields that have a default
+    closed: list[str]  # the types that refuse a field that they do not know
+
+
+def describe(classes: Iterable[type], hooks: Hooks | None) -> Description:
     """Describe the classes, whose names differ, and each class that their fields reach.
 
     Without `hooks`, a class that needs a converter is taken to have one.
@@ -36,7 +42,7 @@ def describe(classes: Iterable[type], hooks: Hooks | None) -> Parts:
     describer = _Describer({cls: cls.__name__ for cls in ordered}, hooks)
     for cls in ordered:
         describer.text(_inspect(cls, cls.__name__), cls.__name__)
-    return describer.parts
+    return Description(describer.parts, describer.optional, describer.closed)
 
 
 def types_within(cls: type, hooks: Hooks) -> list[kinds.Type]:
@@ -126,6 +132,8 @@ def _hashable(kind: kinds.Type, within: tuple[type, ...] = ()) -> bool:
 class _Describer:
     def __init__(self, names: dict[Any, str], hooks: Hooks | None) -> None:
         self.parts: Parts = {}
+        self.optional: dict[str, list[str]] = {}
+        self.closed: list[str] = []
         self.visited: list[kinds.Type] = []
         self._names = names
         self._hooks = hooks
@@ -205,6 +213,10 @@ class _Describer:
             part["array order"] = ", ".join(field.encode_name for field in kind.fields)
         if isinstance(kind, kinds.StructType) and kind.tag is not None:
             part["tag"] = f"{kind.tag_field}={_literal(kind.tag)}"
+        if isinstance(kind, kinds.NamedTupleType) or getattr(kind, "forbid_unknown_fields", False):
+            self.closed.append(f"type {name}")
+        if optional := [f"field {field.encode_name}" for field in fields if not field.required]:
+            self.optional[f"type {name}"] = optional
         omits_defaults = (
             isinstance(kind, kinds.StructType) and _class_of(kind).__struct_config__.omit_defaults
         )

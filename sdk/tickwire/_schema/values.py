@@ -48,7 +48,7 @@ _LENGTH_SIZES: Final = bytes(
 
 _decode: Final = msgspec.msgpack.Decoder().decode
 _SCALARS: Final = frozenset([str, int, float, bool, type(None), bytes])
-_PLAIN: Final = (dict, list, tuple, str, int, float, bytes, bytearray, memoryview, type(None))
+PLAIN_TYPES: Final = (dict, list, tuple, str, int, float, bytes, bytearray, memoryview, type(None))
 _ANY_KEYS: Final = KeyCheck([Any], [], None)
 
 
@@ -91,12 +91,12 @@ def _check_plain(value: object, depth_left: int, hooks: Hooks) -> None:
         for item in value:
             if type(item) not in _SCALARS:
                 _check_plain(item, depth_left - 1, hooks)
-    elif not isinstance(value, _PLAIN):
+    elif not isinstance(value, PLAIN_TYPES):
         _check_plain(_convert(value, hooks), depth_left, hooks)
 
 
 def _check_key(key: object, depth_left: int, hooks: Hooks) -> None:
-    if not isinstance(key, _PLAIN):
+    if not isinstance(key, PLAIN_TYPES):
         key = _convert(key, hooks)
     if isinstance(key, dict):  # a hashable subclass would arrive as a dict, which is no key
         raise TypeError("a dict cannot be a key")
@@ -109,7 +109,7 @@ def _check_key(key: object, depth_left: int, hooks: Hooks) -> None:
 
 def _convert(value: object, hooks: Hooks) -> object:
     converted = hooks.encode(value)
-    if not isinstance(converted, _PLAIN):
+    if not isinstance(converted, PLAIN_TYPES):
         raise TypeError(f"{type(converted).__name__} is not a plain value")
     return converted
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import tickwire as tw
-from tickwire.cli import bots, demo, doctor, keygen, lag, ping, rendezvous, terminal
+from tickwire.cli import bots, demo, doctor, keygen, lag, ping, rendezvous, schema, terminal
 
 __all__ = ["main"]
 
@@ -27,6 +27,7 @@ app.command()(ping.ping)
 app.command()(lag.lag)
 app.command()(bots.bots)
 app.command()(keygen.keygen)
+app.command()(schema.schema)
 app.command()(rendezvous.rendezvous)
 
 

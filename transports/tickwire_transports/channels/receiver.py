@@ -92,7 +92,7 @@ class Receiver:
         recv = self._recv_channels[lane]
         if recv is not None:
             return recv
-        channels = self._settings.channels
+        channels = self._sender.channels
         if not self.open:
             raise Malformed("a message came before the login had passed")
         if channel_of(lane) >= len(channels):
@@ -181,7 +181,7 @@ class Receiver:
             self.consumed(message, False)
 
     def _accept_unreliable(self, number: int, message: Message) -> None:
-        if self._settings.channels[message.lane].sequenced:
+        if self._sender.channels[message.lane].sequenced:
             sequencer = self._sequencers.get(message.lane)
             if sequencer is None:
                 sequencer = self._sequencers[message.lane] = Sequencer()

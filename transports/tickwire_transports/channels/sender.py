@@ -48,6 +48,7 @@ _FEEDBACK_SPEC: Final = ChannelSpec(RELIABLE_UNORDERED, priority=UNLIMITED)
 class Sender:
     def __init__(self, settings: Settings, total: Budget, counters: Counters) -> None:
         self.settings = settings
+        self.channels = settings.channels  # for both directions
         self.buffer = SendBuffer(total)
         self.receipts = Receipts()
         self.stall = StallTimer()
@@ -68,7 +69,7 @@ class Sender:
 
     def lane_for(self, channel: int, size: int) -> Lane:
         """The lane for a message of `size` bytes on `channel`."""
-        if size > SMALL_SIZE and self.settings.channels[channel].delivery == RELIABLE_UNORDERED:
+        if size > SMALL_SIZE and self.channels[channel].delivery == RELIABLE_UNORDERED:
             channel += BULK
         return self.lane(channel)
 
@@ -89,7 +90,7 @@ class Sender:
             spec = _FEEDBACK_SPEC if number == FEEDBACK_LANE else CONTROL_SPEC
             credit = UNLIMITED
         else:
-            spec = self.settings.channels[channel_of(number)]
+            spec = self.channels[channel_of(number)]
             credit = self._window
         if not spec.reliable:
             return UnreliableLane(number, spec, self.buffer, self.receipts, self._counters)

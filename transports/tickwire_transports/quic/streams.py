@@ -174,7 +174,7 @@ class RecvStreams:
         stream.unread = reader.rest()
 
     def _open(self, stream_id: int, lane: int) -> _RecvStream:
-        channels = self._connection.settings.channels
+        channels = self._connection.sender.channels
         ordered = lane == CONTROL_LANE or (
             lane < len(channels) and channels[lane].delivery == RELIABLE
         )
