@@ -4,15 +4,13 @@ Each address gets a connection of its own, a moment after the one before (RFC 83
 whose server proves its identity is sent the login.
 """
 
-from tickwire._engine import greetings
+from tickwire._engine import greetings, versions
 from tickwire._engine.core import Core
 from tickwire._engine.remote import Remote
 from tickwire._engine.role import Role
 from tickwire._engine.ticket_holder import TicketHolder
 from tickwire._identity.invites import Target
-from tickwire._schema.outline import differences
 from tickwire_transports import (
-    SENTENCES,
     Address,
     CloseReason,
     Connection,
@@ -34,7 +32,7 @@ class ClientRole(Role):
         self.id = 0  # that the server gave it
         self.failure: CloseReason | None = None
         self._core = core
-        self._hello = hello
+        self._hello = versions.with_offer(hello, core.codec.layout)
         self._untried: list[Address] = []
         self._attempts: list[Connection] = []
         self._chosen: Connection | None = None  # the one that has been sent the login
@@ -77,7 +75,10 @@ class ClientRole(Role):
     def handle_opening(self, connection: Connection, now: float) -> None:
         if self.settled() or connection not in self._attempts:
             return
-        greeting = connection.take_greeting() if connection is self._chosen else None
+        greeting = None
+        if connection is self._chosen:
+            sides = versions.CLIENT_AND_SERVER
+            greeting = versions.take_greeting(self._core, connection, sides, now)
         if greeting is not None:
             self._handle_welcome(connection, greeting)
         elif connection.close_reason is not None:
@@ -111,11 +112,6 @@ class ClientRole(Role):
         if welcome is None:
             detail = "The server's greeting could not be read."
             self._fail(CloseReason(Reason.PROTOCOL_ERROR, detail))
-        elif welcome.id <= 0:
-            ours = core.codec.layout.outline
-            found = differences(ours, welcome.outline, "on the client", "on the server")
-            detail = f"{SENTENCES[Reason.SCHEMA_MISMATCH]} {found}"
-            self._fail(CloseReason(Reason.SCHEMA_MISMATCH, detail))
         else:
             self.timeout.cancel()
             self.id = welcome.id

@@ -5,6 +5,7 @@ from typing import TypeVar
 import msgspec
 
 from tickwire._errors import ConfigError, UnknownMessage
+from tickwire._schema.terms import Version
 from tickwire._schema.values import check_shape, decode_plain, encode_plain
 
 MAX_LOGIN_SIZE = 4096
@@ -17,12 +18,20 @@ SEAT_BY_TICKET = 3
 SEAT_RECLAIMED = 4  # an earlier seat, now under the new key
 
 
+class Offer(msgspec.Struct, array_like=True, frozen=True):
+    """The versions of its schema that an end has, and plays with."""
+
+    version: Version
+    oldest: Version | None
+
+
 class Hello(msgspec.Struct, array_like=True):
     schema: str  # its fingerprint
     login: bytes
     login_is_plain: bool
     new_key_proof: bytes = b""  # of the key for a new ticket; a client of 0.1 has none
     ticket_proof: bytes = b""  # of the key in a saved ticket
+    offer: Offer | None = None  # a client of 0.1 has none, nor one with no schema
 
     def read_login(self) -> object:
         """Raises ValueError."""
@@ -35,6 +44,7 @@ class Welcome(msgspec.Struct, array_like=True):
     id: int  # 0 if the schemas differ
     outline: bytes = b""  # then, the server's
     seat: int = SEAT_UNKNOWN
+    terms: bytes = b""  # in place of the outline, to ask for the client's own
 
 
 def hello(schema_fingerprint: str, login: object) -> Hello:

@@ -9,14 +9,12 @@ from functools import partial
 from typing import Any, final
 
 from tickwire import _checks as checks
-from tickwire._engine import greetings
+from tickwire._engine import greetings, versions
 from tickwire._engine.core import Core
 from tickwire._engine.seats import Seat, Seats
 from tickwire._errors import ConfigError, Reject, UsageError
 from tickwire._identity.tickets import proven_key
 from tickwire_transports import OPENING, CloseReason, Connection, Reason, RelayAddress, printable
-
-_MISMATCH_LINGER = 5.0
 
 _log = logging.getLogger("tickwire")
 
@@ -107,6 +105,8 @@ class Login:
 class LoginHandler:
     """Whoever a login is for: a server, or a session's host. Called with the lock held."""
 
+    sides = versions.CLIENT_AND_SERVER
+
     def refusal(self, login: Login) -> CloseReason | None:
         """Why it cannot come in just now, whatever `authenticate` may say."""
         raise NotImplementedError
@@ -125,10 +125,10 @@ class Logins:
         self._core = core
         self._handler = handler
         self._seats = seats
+        self._screen = versions.Screen(core, handler.sides)
         self._waiting: dict[Connection, tuple[Login, Attempt]] = {}
 
     def handle_hello(self, connection: Connection, greeting: bytes, now: float) -> None:
-        layout = self._core.codec.layout
         try:
             hello = greetings.read(greeting, greetings.Hello)
             if hello is None:
@@ -138,9 +138,8 @@ class Logins:
             unreadable = CloseReason(Reason.PROTOCOL_ERROR, "The login could not be read.")
             connection.abort(unreadable, now)
             return
-        if hello.schema != layout.fingerprint:
-            connection.greet(greetings.write(greetings.Welcome(0, layout.outline)), now)
-            connection.close("", now + _MISMATCH_LINGER)
+        again = partial(self.handle_hello, connection, greeting)
+        if not self._screen.passes(connection, hello.schema, hello.offer, again, now):
             return
         login = Login(connection, hello)
         if self._seats.hold_for:

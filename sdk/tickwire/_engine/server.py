@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from tickwire._engine import greetings
+from tickwire._engine import greetings, versions
 from tickwire._engine.core import Core
 from tickwire._engine.event_factory import Handle
 from tickwire._engine.logins import Authenticate, Login, LoginHandler, Logins
@@ -39,7 +39,7 @@ class ServerRole(Role, LoginHandler):
         self._warned_of_old_client = False
 
     def handle_opening(self, connection: Connection, now: float) -> None:
-        greeting = connection.take_greeting()
+        greeting = versions.take_greeting(self._core, connection, self.sides, now)
         if connection.state != OPENING:
             self._logins.cancel(connection)
         elif greeting is not None:

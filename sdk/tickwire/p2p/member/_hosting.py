@@ -144,6 +144,9 @@ class Hosting:
 
     def admit(self, login: Login, user: object, now: float) -> None:
         mesh, connection = self._mesh, login.connection
+        if refusal := mesh.schemas.refusal(login, now):
+            connection.abort(refusal, now)
+            return
         seat_id = None if login.seat is None else login.seat.id
         try:
             encoded = encode_user(user) if seat_id is None else mesh.seating.user_of(seat_id)
@@ -163,6 +166,7 @@ class Hosting:
         signed = self.publish(roster, now)
         neighbour = mesh.accept(connection, entry, login.welcome(entry.id), now)
         neighbour.send(messages.Admitted(encoded, signed), now)
+        mesh.schemas.send_held(neighbour, roster, now)
         mesh.send_info(neighbour, now)
 
     def remove_earlier_join(self, key: str, now: float) -> None:

@@ -8,9 +8,8 @@ A method that returns a `CloseReason` has found that the join has failed.
 
 from typing import NamedTuple
 
-from tickwire._engine import greetings
+from tickwire._engine import greetings, versions
 from tickwire._engine.ticket_holder import TicketHolder
-from tickwire._schema.outline import differences
 from tickwire._schema.schema import Layout
 from tickwire.p2p.lan._host_finder import HostFinder
 from tickwire.p2p.member._election import GONE_AFTER
@@ -20,7 +19,7 @@ from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._messages import Admitted, JoinRequest, SessionRecord
 from tickwire.p2p.wire._roster import digest_of, verify
-from tickwire_transports import SENTENCES, Address, CloseReason, Malformed, Reason
+from tickwire_transports import Address, CloseReason, Malformed, Reason
 
 _LAN_SEARCH_TIME = 4.5  # longer than it takes members to answer in place of a silent host
 _MAX_EXTRA_TIME = 30.0
@@ -145,13 +144,15 @@ class Joining:
 
     def continue_handshake(self, host: Neighbour, now: float) -> CloseReason | None:
         connection = host.connection
-        greeting = connection.take_greeting()
+        greeting = self._mesh.take_greeting(connection, versions.JOINER_AND_HOST, now)
         if greeting is not None:
             return self._handle_welcome(host, greetings.read(greeting, greetings.Welcome))
         if connection.close_reason is None and connection.secured and not host.greeted:
             host.greeted = True
             code, hello = self._request
-            signed = greetings.write(self._holder.sign(hello, code, connection))
+            signed = greetings.write(
+                self._holder.sign(versions.with_offer(hello, self._layout), code, connection)
+            )
             connection.greet(messages.write_greeting(JoinRequest(code, signed)), now)
         return None
 
@@ -160,10 +161,6 @@ class Joining:
     ) -> CloseReason | None:
         if welcome is None:
             return CloseReason(Reason.PROTOCOL_ERROR, "The host's greeting could not be read.")
-        if welcome.id <= 0:
-            found = differences(self._layout.outline, welcome.outline, "here", "on the host")
-            text = f"{SENTENCES[Reason.SCHEMA_MISMATCH]} {found}"
-            return CloseReason(Reason.SCHEMA_MISMATCH, text)
         self._offered_id = welcome.id
         self._holder.handle_welcome(welcome, self._request.code)
         host.connection.open()

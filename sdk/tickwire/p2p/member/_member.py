@@ -5,6 +5,7 @@ timer that ticks ten times a second whether or not the game is polling. Everythi
 core's lock.
 """
 
+from tickwire._engine import versions
 from tickwire._engine.core import Core
 from tickwire._engine.event_factory import Handle
 from tickwire._engine.logins import Authenticate, Login, LoginHandler, Logins
@@ -55,6 +56,8 @@ _NOT_HOSTING = CloseReason(Reason.TIMEOUT, "The game is changing hosts.")
 
 class Member(Role, LoginHandler):
     """Call `start` after `core.start`. `target` is the rendezvous, or None on a LAN."""
+
+    sides = versions.JOINER_AND_HOST
 
     def __init__(
         self,
@@ -325,7 +328,7 @@ class Member(Role, LoginHandler):
             self._continue_handshake(neighbour, now)
         elif connection.state != OPENING:
             self._logins.cancel(connection)
-        elif (greeting := connection.take_greeting()) is not None:
+        elif (greeting := self._mesh.take_greeting(connection, self.sides, now)) is not None:
             try:
                 self._handle_greeting(connection, greeting, now)
             except Malformed as fault:
@@ -382,6 +385,8 @@ class Member(Role, LoginHandler):
                 self._handle_roster(neighbour, roster, now)
             case messages.Punch() if route is not None:
                 route.handle_punch(message, now)
+            case messages.SeatTerms() if isinstance(self.state, Joining) and self._mesh.roster:
+                self._mesh.schemas.handle_held(message, self._mesh.roster)
             case messages.Leaving():
                 neighbour.said_leaving = True
             case _:

@@ -9,7 +9,7 @@ breaks, it is made again, but only after both games have seen `Disconnected` for
 from collections.abc import Callable
 from functools import partial
 
-from tickwire._engine import greetings
+from tickwire._engine import greetings, versions
 from tickwire._engine.core import Core
 from tickwire._engine.wiring import settings_for
 from tickwire._schema.values import decode_plain, encode_plain
@@ -17,6 +17,7 @@ from tickwire.p2p.member._connectivity import Connectivity
 from tickwire.p2p.member._election import GONE_AFTER, MAX_DRAIN, MAX_HOSTLESS
 from tickwire.p2p.member._host_timeout import HostTimeout
 from tickwire.p2p.member._neighbour import Neighbour
+from tickwire.p2p.member._schemas import Schemas
 from tickwire.p2p.member._seating import Seating
 from tickwire.p2p.rendezvous._punching import (
     HolePuncher,
@@ -80,6 +81,7 @@ class Mesh:
         self.neighbours: dict[int, Neighbour] = {}  # by id; includes removed ones that still drain
         self.connectivity = connectivity
         self.seating = seating
+        self.schemas = Schemas(core)
         self.host_timeout = HostTimeout(puncher.rendezvous)
         self._core = core
         self._relay_only = relay_only
@@ -122,6 +124,7 @@ class Mesh:
     def follow(self, roster: Roster, now: float) -> None:
         """Disconnect from those who are off this roster, and connect to those who are new on it."""
         self.roster = roster
+        self.schemas.follow(roster)
         self.seating.follow(roster, self.own_id, now)
         self.host_timeout.rules = roster.rules or self.host_timeout.rules
         self._redial_at = {each: at for each, at in self._redial_at.items() if roster.find(each)}
@@ -212,23 +215,33 @@ class Mesh:
         connection.accept_control(partial(self._on_control, neighbour))
         return neighbour
 
+    def take_greeting(
+        self, connection: Connection, sides: versions.Sides, now: float
+    ) -> bytes | None:
+        return versions.take_greeting(self._core, connection, sides, now)
+
     def continue_handshake(self, neighbour: Neighbour, now: float) -> None:
         """Greet a member that this end has dialled, and open the connection when it answers."""
         connection = neighbour.connection
         if connection.close_reason is None and connection.is_initiator and connection.secured:
             if not neighbour.greeted:
                 neighbour.greeted = True
-                request = MeshRequest(self.own_id, neighbour.id)
+                layout = self._core.codec.layout
+                offer = versions.offer_of(layout)
+                request = MeshRequest(self.own_id, neighbour.id, layout.fingerprint, offer)
                 connection.greet(messages.write_greeting(request), now)
-            elif connection.take_greeting() is not None:
+            elif self.take_greeting(connection, versions.TWO_MEMBERS, now) is not None:
                 connection.open()
                 self.send_info(neighbour, now)
 
     # Answering older ones.
 
     def handle_request(self, connection: Connection, request: MeshRequest, now: float) -> None:
-        self._requests[connection] = request
-        self._answer_requests(now)
+        schema = request.schema or self._core.codec.layout.fingerprint
+        again = partial(self.handle_request, connection, request)
+        if self.schemas.screen.passes(connection, schema, request.offer, again, now):
+            self._requests[connection] = request
+            self._answer_requests(now)
 
     def _answer_requests(self, now: float) -> None:
         roster = self.roster
@@ -267,6 +280,7 @@ class Mesh:
         self, connection: Connection, entry: Entry, welcome: greetings.Welcome, now: float
     ) -> Neighbour:
         neighbour = self._add(connection, entry)
+        self.schemas.remember(entry.seat_id, connection)
         connection.greet(greetings.write(welcome), now)
         connection.open()
         return neighbour
@@ -274,7 +288,13 @@ class Mesh:
     # Establishing a connection.
 
     def send_info(self, neighbour: Neighbour, now: float) -> None:
-        info = MemberInfo(self.own_user, neighbour.secret, self._relay_only, knows_rules=True)
+        info = MemberInfo(
+            self.own_user,
+            neighbour.secret,
+            self._relay_only,
+            knows_rules=True,
+            oldest=self._core.codec.layout.terms.oldest,
+        )
         neighbour.send(info, now)
 
     def establish(self, neighbour: Neighbour, entry: Entry, info: MemberInfo, now: float) -> None:
@@ -286,6 +306,8 @@ class Mesh:
         except ValueError:
             raise Malformed("a member's user is not the one that the host admitted") from None
         self.seating.remember_user(entry.seat_id, info.user)
+        versions.note_oldest(self._core.codec.layout, neighbour.connection, info.oldest)
+        self.schemas.remember(entry.seat_id, neighbour.connection)
         neighbour.is_outdated = not info.knows_rules
         self._redial_at.pop(neighbour.id, None)
         relay_only = info.relay_only or self._relay_only

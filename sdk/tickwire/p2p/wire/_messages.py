@@ -10,6 +10,8 @@ import msgspec
 from msgspec import Meta
 
 from tickwire._checks import MAX_NAME
+from tickwire._engine.greetings import Offer
+from tickwire._schema.terms import MAX_PACKED, Version
 from tickwire._schema.values import check_shape
 from tickwire.p2p.wire._datagrams import RELAY_ID_SIZE, RELAY_TOKEN_SIZE, VERSION
 from tickwire_transports import CloseReason, Connection, Malformed, Reason
@@ -189,6 +191,8 @@ class JoinRequest(WireStruct, tag=16, frozen=True):
 class MeshRequest(WireStruct, tag=17, frozen=True):
     initiator_id: Number
     responder_id: Number
+    schema: str = ""  # its fingerprint. 0.1 sends none, but never mixes with other versions
+    offer: Offer | None = None
 
 
 class SignedRoster(WireStruct, tag=18, frozen=True):
@@ -207,12 +211,20 @@ class MemberInfo(WireStruct, tag=20, frozen=True):
     secret: Secret
     relay_only: bool
     knows_rules: bool = False  # it keeps to a roster's `rules`, as 0.1 does not
+    oldest: Version | None = None  # its schema's
 
 
 class Punch(WireStruct, tag=21, frozen=True):
     step: Annotated[int, Meta(ge=0, le=2)]
     public: WireAddress
     local: Annotated[list[WireAddress], Meta(max_length=MAX_ADDRESSES)]
+
+
+class SeatTerms(WireStruct, tag=22, frozen=True):
+    """The packed terms of the players for whom these seats are held."""
+
+    seat_ids: Annotated[list[Number], Meta(max_length=MAX_MEMBERS)]
+    terms: Annotated[bytes, Meta(max_length=MAX_PACKED)]
 
 
 class RouteInfo(WireStruct, tag=32, frozen=True):
@@ -228,7 +240,7 @@ ToRendezvous: TypeAlias = MemberList | HostLost | Leaving | PlayerList | Adverti
 FromRendezvous: TypeAlias = Registered | Redirect | Throttled | Listings
 AboutRoute: TypeAlias = RouteInfo | Punch
 MemberGreeting: TypeAlias = JoinRequest | MeshRequest
-FromMember: TypeAlias = SignedRoster | Admitted | MemberInfo | Punch | Leaving
+FromMember: TypeAlias = SignedRoster | Admitted | MemberInfo | Punch | SeatTerms | Leaving
 
 T = TypeVar("T")
 
