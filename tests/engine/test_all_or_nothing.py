@@ -224,7 +224,7 @@ def test_an_exception_between_two_peers_leaves_no_hole(world, monkeypatch):
     schema = tw.Schema("rated", messages=[tw.MessageType(Blob, max_rate=10)])
     server = world.listen(schema=schema)
     first, second, third = (world.join(server, schema=schema) for _ in range(3))
-    faults = [bytes, interrupt, bytes]
+    faults = [lambda _: None, interrupt, lambda _: None]
     monkeypatch.setattr(SendRates, "spend", lambda *_: faults.pop(0)(b""))
     with pytest.raises(KeyboardInterrupt):
         server.send(Blob(b"one"))

@@ -90,9 +90,13 @@ class Inbox:
                     events.append(factory.received(self._peer, message.data, channel))
                     connection.consumed(message, True)
             except BaseException:
-                self._has_hole = self._interrupted is None
+                self._handle_exception()
                 raise
         return False
+
+    def _handle_exception(self) -> None:
+        # Not inline in `collect`, where mypyc takes `_interrupted` to be None still, and checks it.
+        self._has_hole = self._interrupted is None
 
     def _collect_in_steps(self, events: list[Handle], side: str, quota: int, now: float) -> bool:
         """For when messages may also be waiting outside the connection."""
@@ -101,7 +105,7 @@ class Inbox:
             try:
                 used = self._collect_one(events, side, now)
             except BaseException:
-                self._has_hole = self._interrupted is None
+                self._handle_exception()
                 raise
             if used is None:
                 if self._rates is not None:
