@@ -132,6 +132,42 @@ def test_the_code_and_the_connections_outlive_a_node(party, nodes):
     assert (node.stats.sessions_restored, node.stats.refusals["not_found"]) == (1, 0)
 
 
+@pytest.mark.slow
+@pytest.mark.once
+def test_an_evening_of_outages_and_restarts_loses_nothing():
+    with Party(tw.Link(latency=0.03, jitter=0.01, loss=0.05), frame=0.25) as party:
+        node = party.start_node()
+        server = party.serve()
+        server.advertise("All evening", public=True)
+        players = [party.add(server.connect_local())]
+        players += [party.visit(server, nat=nat).client for nat in NATS]
+        sent = []
+
+        def play():
+            sent.append(len(sent))
+            for end in (server, *players):
+                end.send(sent[-1])
+
+        for turn in range(2):
+            party.run(15, play)
+            machine = party.kill_node(node)
+            party.run(2, play)
+            node = party.start_node(machine)
+            party.run(15, play)
+            party.hosts[server].online = False
+            party.run(6, play)
+            party.hosts[server].online = True
+            party.run(10, play)
+            party.hosts[server].ip = f"10.9.9.{turn + 1}"
+        party.run(15, play)
+        for player in players:
+            assert party.receive(player, len(sent)) == sent
+        assert sorted(party.receive(server, 5 * len(sent))) == sorted(5 * sent)
+        assert [peer.route for peer in server.peers] == ["direct"] * 4 + ["relay"]
+        with tw.discover(rendezvous=party.invite, network=party.net.host()) as discovery:
+            assert [(each.code, each.players) for each in discovery.poll(3)] == [(server.code, 5)]
+
+
 def test_closing_delivers_through_the_relay_and_ends_the_code(party):
     node = party.start_node(relay_rate=64 * KIB)
     server = party.serve()

@@ -8,6 +8,7 @@ HEAVY = {
     *("aioquic", "asyncio", "OpenSSL"),
     *("typer", "click", "rich"),
     *("pygame", "redis", "prometheus_client", "jwt", "PyInstaller"),
+    *("tickwire.p2p.rendezvous", "tickwire.p2p.by_code", "tickwire.p2p.wire"),
 }
 
 GAME = """
