@@ -1,25 +1,29 @@
-"""Random schemas, sends, polls, goodbyes and bad links, checked against a simple model.
+"""Random schemas, buffers, sends, requests, goodbyes and bad links, checked against a model.
 
 The model is a list of accepted messages for each flow: one player, direction, channel and key.
 Whatever happens, a flow's arrivals are intact, accepted, unrepeated and as ordered as its mode
 says, and every receipt comes back once, truthfully, before its `Disconnected`. Unless a goodbye
-cut the flow short, its reliable messages also arrive and are confirmed once the link heals.
+cut the flow short, its reliable messages also arrive and are confirmed once the link heals. A
+send that raises is in no flow, and each request finishes once, with its own reply.
 """
 
 import dataclasses
 from collections import Counter, defaultdict
+from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
 import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tools.soak.promises import Numbering
 
 import tickwire as tw
 from support import MODES, RELIABLE, Mode, World, check_promise, noise, number_of, numbered
 
 PLAYERS = (0, 1)
 CLEAN = tw.Link(latency=0.005)
+CRAMPED = tw.Config(max_message_size=80_000, total_buffer=100_000)
 
 
 class Lane(NamedTuple):
@@ -65,6 +69,25 @@ class Send(NamedTuple):
             game.send(self.route, self.player, lane, self.entity, size, self.receipt)
 
 
+class Regroup(NamedTuple):
+    player: int
+
+    def play(self, game):
+        peer = game.pairs[self.player].peer
+        (game.group.discard if self.player in game.members else game.group.add)(peer)
+        game.members ^= {self.player}
+
+
+class Ask(NamedTuple):
+    player: int
+    direction: str
+    size: int
+    awaited: bool
+
+    def play(self, game):
+        game.ask(*self)
+
+
 class Poll(NamedTuple):
     endpoint: int
 
@@ -98,8 +121,12 @@ class Leave(NamedTuple):
 class Game(World):
     """A server and two players, with the model beside them."""
 
-    def __init__(self, transport, declared, seed):
+    def __init__(self, transport, declared, cramped, seed):
         super().__init__(transport, CLEAN, seed=seed, frame=0.02)
+        self.cramped = cramped
+        self.members = {0}  # of the group
+        self.calls = {}  # until each has finished: the player, and the right reply
+        self.unanswered = []
         self.lanes = declared + BUILT_IN
         self.serials = count()
         self.contents = {}  # by serial: the channel, the key and the message
@@ -118,8 +145,11 @@ class Game(World):
         channels, types = zip(*(lane.declare() for lane in self.lanes if lane.style), strict=True)
         schema = tw.Schema("model", channels=channels, messages=types)
         self.types = {declared.channel: declared.type for declared in types}
-        self.server = self.listen(schema=schema)
-        self.pairs = [self.join(self.server, schema=schema) for _ in PLAYERS]
+        options = {"schema": schema, "config": CRAMPED if self.cramped else None}
+        self.server = self.listen(**options)
+        self.pairs = [self.join(self.server, **options) for _ in PLAYERS]
+        self.group = self.server.group()
+        self.group.add(self.pairs[0].peer)
         for player, (_, client, peer) in enumerate(self.pairs):
             self.ends |= {peer: (player, "up"), client.server: (player, "down")}
         self.senders = {
@@ -134,17 +164,18 @@ class Game(World):
         message = self.types[lane.name](entity, body) if lane.style else body
         self.contents[serial] = (lane.name, key, message)
 
-        def send_with(sender):
-            options = {"receipt": serial} if receipt else {}
+        def send_with(sender, **options):
+            if receipt:
+                options["receipt"] = serial
             if lane.style:
                 return sender.send(message, **options)
             if key is not None:
                 options["key"] = key
             return lane.mode.send(sender, message, **options)
 
-        if route == "broadcast":
+        if route in ("broadcast", "group", "others"):
             direction = "down"
-            recipients, certain, possible = self.broadcast(lane, send_with)
+            recipients, certain, possible = self.broadcast(route, player, lane, send_with)
         else:
             direction = route
             recipients, certain, possible = self.send_to(player, direction, lane, send_with)
@@ -170,32 +201,59 @@ class Game(World):
             assert closed_here
             return 0, [], []
         except tw.QueueFull:
-            assert lane.options.get("overflow") is tw.Overflow.FAIL
             earlier = [
                 v for k, v in self.accepted.items() if k[:3] == (player, direction, lane.name)
             ]
-            assert sum(map(len, earlier)) >= lane.options["capacity"]
+            if not self.cramped:
+                assert lane.options.get("overflow") is tw.Overflow.FAIL
+                assert sum(map(len, earlier)) >= lane.options["capacity"]
             assert peer.queued(lane.name) == held
             return 0, [], []
         if closed_here or peer in self.ended or (direction == "down" and "kick" in goodbyes):
             assert recipients == 0
         elif not goodbyes and lane.options.get("overflow") is not tw.Overflow.DROP_NEWEST:
-            assert recipients == 1
+            assert recipients == 1 or (self.cramped and not lane.mode.reliable)
         if recipients and lane.style and lane.mode.complete:
             assert peer.queued(lane.name) <= lane.options["capacity"]
         return recipients, [player] * recipients, [player]
 
-    def broadcast(self, lane, send_with):
+    def broadcast(self, route, player, lane, send_with):
         """Returns the same as `send_to`."""
+        audience = {"broadcast": PLAYERS, "group": set(self.members), "others": [1 - player]}[route]
+        options = {"exclude": self.pairs[player].peer} if route == "others" else {}
         try:
-            recipients = send_with(self.server)
+            recipients = send_with(self.group if route == "group" else self.server, **options)
         except tw.QueueFull:
-            assert not lane.mode.reliable
-            assert lane.options.get("overflow") is tw.Overflow.FAIL
+            assert self.cramped and lane.mode.reliable
             return 0, [], []
-        certain = [player for player in PLAYERS if lane.mode.reliable and not self.goodbyes[player]]
-        assert len(certain) <= recipients <= len(PLAYERS)
-        return recipients, certain, PLAYERS
+        certain = [each for each in audience if lane.mode.reliable and not self.goodbyes[each]]
+        assert len(certain) <= recipients <= len(audience)
+        return recipients, certain, audience
+
+    def ask(self, player, direction, size, awaited):
+        question = noise(size, next(self.serials))
+        try:
+            call = self.senders[player, direction].request(question, timeout=600)
+        except (tw.NotConnected, tw.QueueFull) as error:
+            assert self.cramped if isinstance(error, tw.QueueFull) else self.goodbyes[player]
+            return
+        self.calls[call] = player, question[::-1]
+        if awaited:
+            with self.unpolled(self.pairs[player].ends(direction)[0]):
+                self.run(0.1)
+            with suppress(tw.RequestError):  # its RequestFinished shows whether that was right
+                assert call.wait(0.05) == question[::-1]
+
+    def answer(self):
+        waiting, self.unanswered = self.unanswered, []
+        for event in waiting:
+            try:
+                event.call.reply(event.message[::-1])
+            except tw.QueueFull:
+                assert self.cramped
+                self.unanswered.append(event)
+            except tw.NotConnected:
+                assert self.goodbyes[self.ends[event.peer][0]]
 
     def leave(self, player, how):
         _, client, peer = self.pairs[player]
@@ -214,9 +272,17 @@ class Game(World):
         if self.ends:
             for event in events:
                 self.observe(event)
+            self.answer()
         return events
 
     def observe(self, event):
+        if isinstance(event, tw.RequestFinished):  # of a request to a peer that has gone, too
+            player, reply = self.calls.pop(event.call)
+            try:
+                assert event.call.result() == reply
+            except tw.RequestError:
+                assert self.goodbyes[player], f"{event} failed although nobody left"
+            return
         assert event.peer not in self.ended, f"{event} came after Disconnected"
         player, direction = self.ends[event.peer]
         match event:
@@ -233,6 +299,8 @@ class Game(World):
                 if isinstance(event, tw.Delivered):
                     assert (serial, player) in self.polled_by_recipient, f"{event} is untrue"
                 self.receipts[serial, player] = type(event)
+            case tw.Requested():
+                self.unanswered.append(event)
             case tw.Disconnected(peer, reason):
                 assert self.goodbyes[player], f"{event} although nobody left"
                 assert reason not in (tw.Reason.PROTOCOL_ERROR, tw.Reason.TOO_SLOW), event
@@ -247,7 +315,7 @@ class Game(World):
                     return False
             elif any(peer.queued(lane.name) for lane in self.lanes):
                 return False
-        return self.owed.keys() <= self.receipts.keys()
+        return not self.calls and self.owed.keys() <= self.receipts.keys()
 
     def finish(self):
         self.net.link = CLEAN
@@ -283,6 +351,10 @@ def pick(*values):
     return st.sampled_from(values)
 
 
+STATELESS = [(), (tw.Compress(),)]
+STATEFUL = [(Numbering(), tw.Compress()), (tw.Compress(), Numbering())]
+
+
 @st.composite
 def declared_lanes(draw):
     lanes = []
@@ -295,7 +367,7 @@ def declared_lanes(draw):
             "packet_budget": draw(pick(None, 600, 100)),
             "max_messages_per_packet": draw(pick(None, 3, 1)),
             "priority": draw(pick(0, 1, -1)),
-            "pipeline": draw(pick((), (tw.Compress(),))),
+            "pipeline": draw(pick(*STATELESS, *(STATEFUL if mode is RELIABLE else ()))),
         }
         style, keyed = draw(pick("struct", "dataclass")), draw(st.booleans())
         lanes.append(Lane(f"lane{number}", mode, options, style, keyed))
@@ -315,14 +387,16 @@ links = st.builds(
 )
 sends = st.builds(
     Send,
-    route=pick("up", "down", "broadcast"),
+    route=pick("up", "down", "broadcast", "group", "others"),
     player=pick(*PLAYERS),
     lane=st.integers(0, 9),
     entity=pick(0, 1, 2),
-    size=pick(4, 20, 40, 100, 300, 1100, 1150, 1300, 4000, 70_000),
+    size=pick(4, 20, 40, 100, 300, 1100, 1150, 1300, 4000, 9000, 30_000, 70_000),
     repeats=pick(1, 2, 5, 10),
     receipt=st.booleans(),
 )
+asks = st.builds(Ask, pick(*PLAYERS), pick("up", "down"), pick(8, 2000, 30_000), st.booleans())
+regroups = st.builds(Regroup, pick(*PLAYERS))
 polls = st.builds(Poll, pick(0, 1, 2))
 waits = st.builds(Wait, pick(0.02, 0.06, 0.3), st.booleans())
 weathers = st.builds(Weather, links)
@@ -332,7 +406,7 @@ leaves = st.builds(Leave, pick(*PLAYERS), pick("close", "disconnect", "kick"))
 @st.composite
 def scripts(draw):
     """Mostly sends, with up to two goodbyes. The waits add up to less than any timeout."""
-    kinds = pick(sends, sends, sends, sends, waits, waits, polls, weathers)
+    kinds = pick(*[sends] * 5, waits, waits, polls, weathers, asks, regroups)
     steps = draw(st.lists(kinds.flatmap(lambda kind: kind), min_size=12, max_size=36))
     for leave in draw(st.lists(leaves, max_size=2)):
         steps.insert(len(steps) - draw(st.integers(0, len(steps))), leave)
@@ -340,9 +414,13 @@ def scripts(draw):
 
 
 @settings(max_examples=30, print_blob=True)
-@given(declared=declared_lanes(), script=scripts(), seed=st.integers(0, 2**16))
-def test_every_promise_and_receipt_holds_whatever_happens(transport, declared, script, seed):
-    with Game(transport, declared, seed) as game:
+@given(
+    declared=declared_lanes(), script=scripts(), cramped=st.booleans(), seed=st.integers(0, 2**16)
+)
+def test_every_promise_and_receipt_holds_whatever_happens(
+    transport, declared, script, cramped, seed
+):
+    with Game(transport, declared, cramped, seed) as game:
         game.start()
         for step in script:
             step.play(game)

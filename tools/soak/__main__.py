@@ -10,6 +10,7 @@ from tools.soak.profiles import PROFILES
 _FULL_MESSAGES = 10_000_000
 _FULL_SECONDS = 20.0
 _SLICE_SECONDS = 3.0
+_KINDS = ["rudp", "quic", virtual.SESSION]
 
 
 def main() -> int:
@@ -18,7 +19,7 @@ def main() -> int:
     add("--slice", action="store_true", help="one short pass over every profile")
     add("--real", type=float, metavar="MINUTES", help="churn on loopback sockets instead")
     add("--profile", choices=PROFILES, metavar="NAME", help=f"one pass over: {', '.join(PROFILES)}")
-    add("--transport", choices=["rudp", "quic"], help="only this one")
+    add("--transport", choices=_KINDS, help="only this one; p2p is the chain of session hosts")
     add("--seed", type=int, default=1, help="of the first pass; each further pass adds 1")
     add("--seconds", type=float, help="virtual seconds for which players keep joining, in a run")
     add("--jobs", type=int, default=os.cpu_count() or 1, help="processes (default: one a core)")
@@ -30,8 +31,14 @@ def main() -> int:
     if not 0 <= options.seed < 1 << 31:
         parser.error("--seed must be from 0 to 2**31 - 1")
 
-    transports = [options.transport] if options.transport else ["rudp", "quic"]
+    if options.transport == virtual.SESSION:
+        fit = [name for name, profile in PROFILES.items() if profile.sessions]
+        if options.real or options.profile not in (None, *fit):
+            parser.error(f"--transport p2p runs in virtual time, over: {', '.join(fit)}")
+
+    transports = [options.transport] if options.transport else _KINDS
     if options.real:
+        transports = [kind for kind in transports if kind != virtual.SESSION]
         return 0 if real.soak(options.real, transports, options.seed) else 1
     passed = virtual.soak(
         [options.profile] if options.profile else list(PROFILES),

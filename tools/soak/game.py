@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 from tools.soak.player import EXITS, Player
 from tools.soak.profiles import Profile
@@ -15,6 +16,8 @@ FRAME = 1 / 30
 
 _MAX_PLAYERS = 3
 _BACKLOG = 200_000  # bytes queued for a peer, past which a game would hold back
+_CRAMPED = 160_000
+_ASKING_RATE = 0.2  # of frames
 _DRAIN_LIMIT = 180.0
 _DISRUPTION_INTERVAL = 6.0
 
@@ -41,13 +44,15 @@ class Game:
         self._burst = burst
         self._play_time = play_time
         self._rng = rng = random.Random(seed)
-        self._traffic = Traffic(rng)
+        self._traffic = Traffic(rng, profile.cramped)
         self._exits = [way for way in EXITS if network or way != "crash"] + ["drain", "close"]
         self._config = tw.Config(
             background=network is None or rng.random() < 0.25,
             connect_timeout=40.0,
             packet_budget=1200 if "quic" in transports else profile.packet_budget,
         )
+        if profile.cramped:
+            self._config = replace(self._config, max_message_size=_CRAMPED, total_buffer=_CRAMPED)
         self.server = tw.listen(
             ":7777" if network else "127.0.0.1:0",
             SCHEMA,
@@ -56,6 +61,7 @@ class Game:
             config=self._config,
             network=network.host() if network else None,
         )
+        self._team = self.server.group()
 
     def frame(self) -> None:
         now = self.server.time()
@@ -88,6 +94,8 @@ class Game:
             player.host.online = now >= player.offline_until
         if now < player.paused_until:
             return
+        player.client_end.calls.answer()
+        player.server_end.calls.answer()
         if self._talks(player, now):
             self._talk(player)
             self._disrupt(player, now)
@@ -116,11 +124,17 @@ class Game:
         for end in (player.client_end, player.server_end):
             if end.peer is not None and end.peer.stats.queued_bytes < _BACKLOG:
                 self._traffic.send(end.peer, [end.outgoing], self._rng.randint(0, self._burst))
+                if self._rng.random() < _ASKING_RATE:
+                    end.calls.ask(end.peer, self._rng)
 
     def _broadcast(self, now: float) -> None:
         audience = [self.players[peer.user] for peer in self.server.peers]
         if audience and all(self._talks(player, now) for player in audience):
             self._traffic.send(self.server, [player.down for player in audience], 2)
+        for peer in self.server.peers:
+            plays = self._talks(self.players[peer.user], now) and self._rng.random() < 0.7
+            (self._team.add if plays else self._team.discard)(peer)
+        self._traffic.send(self._team, [self.players[peer.user].down for peer in self._team], 2)
 
     def _disrupt(self, player: Player, now: float) -> None:
         rng, profile, host = self._rng, self._profile, player.host
@@ -141,7 +155,8 @@ class Game:
     def _may_leave(self, player: Player, now: float) -> bool:
         healthy = self._profile.healthy
         if player.exit_kind == "drain":
-            return player.up.drained(healthy) and player.down.drained(healthy)
+            asking = player.client_end.calls.open or player.server_end.calls.open
+            return not asking and player.up.drained(healthy) and player.down.drained(healthy)
         return True
 
     def _fail(self, player: Player, event: tw.ConnectFailed) -> None:
@@ -162,6 +177,9 @@ class Game:
         player.client.close(linger=0, wait=False)
         self.tally["messages"] += player.up.arrived + player.down.arrived
         self.tally["receipts"] += player.up.receipts + player.down.receipts
+        self.tally["requests"] += (
+            player.client_end.calls.answered + player.server_end.calls.answered
+        )
         del self.players[player.number]
 
     def close(self) -> None:

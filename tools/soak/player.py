@@ -1,5 +1,6 @@
 """One player, from its connect until both ends have seen it disconnect."""
 
+from tools.soak.calls import Calls
 from tools.soak.promises import Broken, Flow
 
 import tickwire as tw
@@ -27,6 +28,7 @@ class End:
         self.expected: set[Reason] = set()
         self.outgoing = outgoing
         self.incoming = incoming
+        self.calls = Calls()
         self._name = name
         self._interrupted = False
 
@@ -43,11 +45,16 @@ class End:
             self.incoming.received(event.message, event.channel)
         elif isinstance(event, tw.Delivered | tw.Unconfirmed):
             self.outgoing.settled(event.receipt, isinstance(event, tw.Delivered))
+        elif isinstance(event, tw.Requested):
+            self.calls.requested(event)
+        elif isinstance(event, tw.RequestFinished):
+            self.calls.finished(event.call, bool(self.expected))
         elif isinstance(event, tw.Resumed if self._interrupted else tw.Interrupted):
             self._interrupted = not self._interrupted
         elif isinstance(event, tw.Disconnected) and event.reason in self.expected:
             self.reason = event.reason
             self.outgoing.check_receipts()
+            self.calls.check_all_finished()
         else:
             raise Broken(f"{self._name} had an unexpected {event!r:.200}")
 

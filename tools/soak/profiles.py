@@ -11,20 +11,22 @@ class Profile(NamedTuple):
     moves: bool = False  # players change address
     pause: float = 0.0  # the longest time for which a player's game does not poll
     packet_budget: int = 1200  # on RUDP; QUIC needs 1,200
+    cramped: bool = False  # the endpoints' `total_buffer` is less than what the players queue
+    sessions: bool = False  # a chain of session hosts runs over it too
 
     @property
     def healthy(self) -> bool:
         """Whether even unreliable messages and close packets must all arrive."""
         link = self.link
         troubled = link.loss or link.bandwidth or link.max_packets or link.latency > 0.05
-        return not (troubled or self.outage or self.moves)
+        return not (troubled or self.outage or self.moves or self.cramped)
 
 
 PROFILES = {
     "perfect": Profile(Link()),
-    "lan": Profile(Link(latency=0.0005, jitter=0.0002)),
+    "lan": Profile(Link(latency=0.0005, jitter=0.0002), sessions=True),
     "fibre": Profile(Link(latency=0.008, jitter=0.001, loss=0.001)),
-    "cable": Profile(Link(latency=0.02, jitter=0.004, loss=0.005, bandwidth=2e6)),
+    "cable": Profile(Link(latency=0.02, jitter=0.004, loss=0.005, bandwidth=2e6), sessions=True),
     "dsl": Profile(Link(latency=0.03, loss=0.01, bandwidth=120e3, max_packets=40)),
     "bufferbloat": Profile(Link(latency=0.02, bandwidth=60e3)),
     "shallow-queue": Profile(Link(latency=0.04, bandwidth=250e3, max_packets=6)),
@@ -45,6 +47,7 @@ PROFILES = {
     "outages": Profile(Link(latency=0.02), outage=10),
     "roaming": Profile(Link(latency=0.03, reorder=0.1, duplicate=0.1), moves=True),
     "long-frames": Profile(Link(latency=0.02, loss=0.02), pause=4),
+    "full-buffers": Profile(Link(latency=0.04, loss=0.02, bandwidth=400e3), pause=1, cramped=True),
     "everything": Profile(
         Link(latency=0.1, jitter=0.05, loss=0.25, burst=2, duplicate=0.25, reorder=0.3),
         outage=4,

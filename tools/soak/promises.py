@@ -9,11 +9,30 @@ from typing import NamedTuple
 import tickwire as tw
 from tickwire import Delivery
 
+
+class Numbering(tw.Stage):
+    """Refuses a message unless it has seen all the earlier ones, once each."""
+
+    def __init__(self) -> None:
+        self._sent = self._received = 0
+
+    def outgoing(self, data: bytes) -> bytes:
+        self._sent += 1
+        return data + self._sent.to_bytes(4, "big")
+
+    def incoming(self, data: bytes) -> bytes:
+        self._received += 1
+        if data[-4:] != self._received.to_bytes(4, "big"):
+            raise ValueError("the stages are out of step")
+        return data[:-4]
+
+
 SCHEMA = tw.Schema(
     "soak",
     channels=[
         tw.Channel("narrow", Delivery.RELIABLE, capacity=16, priority=1),
         tw.Channel("packed", Delivery.RELIABLE_UNORDERED, pipeline=[tw.Compress()]),
+        tw.Channel("staged", Delivery.RELIABLE, pipeline=[tw.Compress(), Numbering()]),
     ],
 )
 

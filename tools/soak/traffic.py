@@ -11,13 +11,16 @@ _NOISE = random.Random(0).randbytes(1 << 18) + bytes(1 << 16)  # the end of it c
 _SMALL_CHANNELS = [channel.name for channel in SCHEMA.channels]
 _KEYS = (None, 0, 1, 2, 3, 4, 5, 1 << 40, -7)
 
+Sender = tw.Peer | tw.Server | tw.Session | tw.Group
+
 
 class Traffic:
-    def __init__(self, rng: random.Random) -> None:
+    def __init__(self, rng: random.Random, cramped: bool) -> None:
         self.sent = 0
+        self._cramped = cramped  # the buffers are small, so any channel may be full
         self._rng = rng
 
-    def send(self, sender: tw.Peer | tw.Server, flows: Sequence[Flow], count: int) -> None:
+    def send(self, sender: Sender, flows: Sequence[Flow], count: int) -> None:
         """Send up to `count` messages, in a few runs, and enter each in all of `flows`."""
         rng = self._rng
         while count > 0:
@@ -26,10 +29,18 @@ class Traffic:
             try:
                 self._send_run(sender, flows, run)
             except tw.QueueFull as full:
-                if full.channel not in _SMALL_CHANNELS:
+                if not self._cramped and full.channel not in _SMALL_CHANNELS:
                     raise
 
-    def _send_run(self, sender: tw.Peer | tw.Server, flows: Sequence[Flow], count: int) -> None:
+    def send_farewell(self, sender: Sender, flows: Sequence[Flow]) -> None:
+        """One reliable message that needs several round trips."""
+        self.sent += 1
+        message = self.sent.to_bytes(4, "big") + _NOISE[:200_000]
+        sender.send(message, channel=LANES[0].name)
+        for flow in flows:
+            flow.sent(self.sent, message, LANES[0], None, False)
+
+    def _send_run(self, sender: Sender, flows: Sequence[Flow], count: int) -> None:
         roll = self._rng.random
         lane = self._rng.choice(LANES)
         channel = lane.name

@@ -10,12 +10,16 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 from aioquic.quic.stream import QuicStream
+from tools.soak.chain import Chain
 from tools.soak.game import FRAME, Game
 from tools.soak.profiles import PROFILES
 from tools.soak.promises import Broken
 
 from tickwire.testing import Network
 
+SESSION = "p2p"  # in place of a transport, for a chain of session hosts
+
+_FEWEST_HOSTS = 3
 _BURST = 120  # the most messages from one end in one frame
 _SLOW_BYTES_PER_MESSAGE = 3000  # on a narrow path, the bandwidth that earns one more of them
 
@@ -47,20 +51,30 @@ def play(run: Run) -> Outcome:
     profile = PROFILES[run.profile]
     seed = run.seed << 32 | zlib.crc32(f"{run.profile} {run.transport}".encode())
     network = Network(seed, profile.link)
-    burst = min(_BURST, int((profile.link.bandwidth or 1e9) / _SLOW_BYTES_PER_MESSAGE))
-    game = Game(profile, [run.transport], seed, network, burst=burst, play_time=run.seconds)
+    tally: Counter[str] = Counter()
     try:
-        while game.open or game.players:
-            game.frame()
-            network.advance(FRAME)
-            game.open = network.time() < run.seconds
-        if not game.tally["messages"]:
+        if run.transport == SESSION:
+            chain = Chain(network, seed)
+            tally = chain.tally
+            chain.play(max(_FEWEST_HOSTS, int(run.seconds)))
+        else:
+            burst = min(_BURST, int((profile.link.bandwidth or 1e9) / _SLOW_BYTES_PER_MESSAGE))
+            game = Game(profile, [run.transport], seed, network, burst=burst, play_time=run.seconds)
+            tally = game.tally
+            _play_game(game, network, run.seconds)
+        if not tally["messages"]:
             raise Broken("no message arrived at all")
-        game.close()
     except Exception:
-        failure = f"At {network.time():.3f} s: {traceback.format_exc()}"
-        return Outcome(run, game.tally, failure)
-    return Outcome(run, game.tally)
+        return Outcome(run, tally, f"At {network.time():.3f} s: {traceback.format_exc()}")
+    return Outcome(run, tally)
+
+
+def _play_game(game: Game, network: Network, seconds: float) -> None:
+    while game.open or game.players:
+        game.frame()
+        network.advance(FRAME)
+        game.open = network.time() < seconds
+    game.close()
 
 
 def soak(
@@ -76,7 +90,12 @@ def soak(
     total: Counter[str] = Counter()
     with ProcessPoolExecutor(jobs) as pool:
         for each in itertools.count(seed):
-            runs = [Run(name, kind, each, seconds) for name in profiles for kind in transports]
+            runs = [
+                Run(name, kind, each, seconds)
+                for name in profiles
+                for kind in transports
+                if kind != SESSION or PROFILES[name].sessions
+            ]
             outcomes: Iterator[Outcome] = pool.map(play, runs) if jobs > 1 else map(play, runs)
             for run, tally, failure in outcomes:
                 total += tally + Counter(runs=1, failures=bool(failure))
