@@ -71,6 +71,7 @@ nav:
       - how-to/logins.md
       - how-to/host-and-play.md
       - how-to/friends.md
+      - how-to/getting-back-in.md
       - how-to/shipping.md
       - how-to/tokens.md
       - how-to/agones.md

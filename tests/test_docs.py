@@ -22,6 +22,7 @@ pytestmark = pytest.mark.once
 ROOT = Path(__file__).parent.parent
 README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
 FRIENDS = ROOT / "docs" / "how-to" / "friends.md"
+SEATS = ROOT / "docs" / "how-to" / "getting-back-in.md"
 PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 
 FENCE = re.compile(
@@ -46,7 +47,7 @@ SAMPLES = [
     pytest.param(source, id=f"{page.relative_to(ROOT).as_posix()}:{line}")
     for page in PAGES
     for line, source in samples(page.read_text(encoding="utf-8"))
-    if page not in (README, TUTORIAL, FRIENDS) or not FILE.match(source)
+    if page not in (README, TUTORIAL, FRIENDS, SEATS) or not FILE.match(source)
 ]
 
 # Plays the tutorial's client with no screen: it points the mouse at the coin until it has scored.
@@ -130,6 +131,16 @@ def test_a_friend_joins_the_hosts_game_by_its_code(tmp_path, monkeypatch):
             assert host() == "Player 1 says 'Hello!'"
             with running(tmp_path, "join.py", code) as friend:
                 assert friend() == host() == "Player 2 says 'Hello!'"
+
+
+def test_a_killed_client_gets_back_in_with_its_gold(tmp_path):
+    crash = "import os, runpy, tickwire; tickwire.Client.close = lambda _: os._exit(0); "
+    with serving(SEATS, tmp_path, ["server.py", "client.py"]) as read_line:
+        invite = read_line()
+        first = run(tmp_path, "-u", "-c", crash + "runpy.run_path('client.py')", invite)
+        assert first.startswith("Welcome.\nPlayer 1 has 0 gold.\n")
+        assert run(tmp_path, "client.py", invite).startswith("Welcome back.\nPlayer 1 has 3 gold.")
+        assert [read_line(), read_line()] == ["Waiting for player 1.", "Player 1 has left."]
 
 
 @pytest.mark.slow

@@ -220,7 +220,7 @@ def test_a_lan_needs_no_server_and_is_not_seen_from_outside(lab):
     server, host, guest, late = [lab.player(router) for _ in range(4)]
     outsider = lab.player(lab.router("home"))
     server.serve("Dedicated")
-    code = host.host()
+    code = host.host(host_timeout=3)
     host.advertise("Party")
     dedicated, party = guest.browse()
     assert party == ["Party", None, code]

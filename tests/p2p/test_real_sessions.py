@@ -46,7 +46,7 @@ def all_direct(members):
 def test_members_go_direct_and_outlive_a_host_that_is_killed(invite, loop, spawn):
     source = """
         import sys, tickwire as tw
-        session = tw.host_session(rendezvous=sys.argv[1])
+        session = tw.host_session(rendezvous=sys.argv[1], host_timeout=3)
         print(session.code)
         sys.stdin.read()
     """

@@ -197,7 +197,7 @@ def test_a_code_made_on_one_node_is_joined_through_another(party):
 @pytest.mark.parametrize(("stop", "within"), [("killed", 8), ("cleanly", 2)])
 def test_relayed_members_move_to_another_node_when_theirs_goes(party, stop, within):
     first, second = two_nodes(party)
-    members = party.gather(3, relay_only=True)
+    members = party.gather(3, relay_only=True, host_timeout=3)
     party.kill_node(first) if stop == "killed" else first.close()
     late = party.enter(members[0], rendezvous=second.invite, wait=False)
     members[1].send("across the gap")

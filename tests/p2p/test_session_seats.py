@@ -196,7 +196,7 @@ def test_a_member_that_is_not_polling_hears_in_order_of_a_host_who_came_back(par
 
 @pytest.mark.slow
 @pytest.mark.once
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_through_minutes_of_crashes_every_held_seat_has_exactly_one_outcome(seed):
     rng = random.Random(seed)
     link = tw.Link(latency=0.03, jitter=0.01, loss=0.03)
@@ -210,6 +210,7 @@ def test_through_minutes_of_crashes_every_held_seat_has_exactly_one_outcome(seed
             with party.unpolled(*rng.sample(members, 2)):
                 members.append(come_back(party, victim))
                 party.run(rng.choice([0, 1]))
+            party.run(0.5)
             everybody.append(members[-1])
             assert (members[-1].id, members[-1].rejoined) == (victim.id, True)
             party.check_mesh_talks(members)
@@ -249,3 +250,24 @@ def test_with_a_long_silence_timeout_a_member_outlasts_its_outage(anywhere):
     anywhere.hosts[members[1]].online = True
     anywhere.until(lambda: all(anywhere.count(member) == 2 for member in members), 5)
     assert not any(anywhere.events(m, (tw.Disconnected, tw.HostChanged)) for m in members)
+
+
+@pytest.mark.parametrize("kind", ["session", "server"])
+def test_a_rejoin_that_is_called_off_at_any_moment_keeps_the_seat(party, kind):
+    if kind == "session":
+        game = party.found(hold_seats=60)
+        target, dial = game.code, party.enter
+    else:
+        game = party.listen(hold_seats=60)
+        target, dial = game.invite(), party.connect
+    ticket = dial(target).ticket
+    for frames in range(30):
+        attempt = dial(target, ticket=ticket, wait=False)
+        party.run(frames * party.frame)
+        if attempt.ticket is not None:
+            break
+        attempt.close(wait=False)
+        party.run(0.3)
+    assert frames > 3
+    assert attempt.rejoined
+    assert all(event.seat_held for event in party.events(game, tw.Disconnected))

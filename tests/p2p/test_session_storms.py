@@ -44,7 +44,7 @@ def storm(seed, lan):
     link = tw.Link(latency=chance.choice([0.005, 0.05]), jitter=0.005, loss=chance.choice([0, 0.1]))
     with Party(link, seed=seed, lan=lan, frame=0.05) as party:
         node = None if lan else party.start_node()
-        everyone = party.gather(3, config=CONFIG)
+        everyone = party.gather(3, config=CONFIG, host_timeout=3)
         code, sent = everyone[0].code, 0
 
         def living():

@@ -216,8 +216,7 @@ class Member(Role, LoginHandler):
         """Given a reason, leave at once. This is for reasons other than the game's `close`."""
         if why is not None and not isinstance(self.state, Ended):
             # No seat should be held for a newcomer whose game never gets the ticket.
-            unseated = not self.settled() and self._seats.hold_for and not self.holder.rejoined
-            reason = Reason.CLOSED if unseated else why.reason
+            reason = Reason.CLOSED if self._is_taking_new_seat() else why.reason
             self.state = Ended()
             self.view.end(why)
             self._mesh.close_all(CloseReason(reason, why.text, messages.LEAVING), now)
@@ -225,7 +224,13 @@ class Member(Role, LoginHandler):
             if self._rendezvous is not None:
                 self._rendezvous.close(now)
 
+    def _is_taking_new_seat(self) -> bool:
+        return not self.view.started and self.holder.ticket is not None and not self.holder.rejoined
+
     def handle_close(self, detail: str, now: float) -> None:
+        returning = not self.view.started and self.holder.has_ticket_for(self._code)
+        if returning and not self._is_taking_new_seat():  # a goodbye would give up the seat
+            self._mesh.close_all(CloseReason(Reason.TIMEOUT, "", messages.LEAVING), now)
         self.view.end(CloseReason(Reason.CLOSED, detail))
         self.beacon.close()
         state, self.state = self.state, Ended()
