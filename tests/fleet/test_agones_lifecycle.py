@@ -215,6 +215,20 @@ def test_a_drain_lets_players_finish(game, sidecar):
         wait_for(lambda: sidecar.state == "Shutdown")
 
 
+def test_a_drain_waits_for_a_player_whose_seat_is_held(game, sidecar):
+    server = game.listen(hold_seats=60, config=tw.Config(silence_timeout=1))
+    with attach(server) as agones:
+        lost = game.join(server, config=tw.Config(simulate=tw.Link())).client
+        agones.drain()
+        lost.simulator.link = tw.Link(loss=1.0)
+        assert game.expect(server, tw.Disconnected).seat_held
+        game.until(health_goes_on(sidecar))
+        back = game.connect(server, ticket=lost.ticket)
+        assert back.rejoined
+        back.close(wait=False)
+        game.until(lambda: not agones.running)
+
+
 def test_a_drain_that_runs_out_says_goodbye_and_the_game_sees_every_departure(game, sidecar):
     server = game.listen()
     with attach(server, drain_timeout=0.05) as agones:

@@ -166,3 +166,9 @@ def test_me_and_host_wait_for_the_start(party):
     for name in ("me", "host"):
         with pytest.raises(tw.NotConnected):
             getattr(session, name)
+
+
+def test_a_host_that_gives_a_joiner_an_unreadable_user_breaks_the_protocol(party, monkeypatch):
+    host = party.found()
+    monkeypatch.setattr("tickwire.p2p.member._hosting.encode_user", lambda user: b"\xc1")
+    assert party.turned_away(host).reason is tw.Reason.PROTOCOL_ERROR

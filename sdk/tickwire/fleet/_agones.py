@@ -69,6 +69,7 @@ class Agones:
             raise checks.refusal("counter", "a name of letters, digits, '-', '_' and '.'", counter)
         self._server = server
         self._core = core = server._core
+        self._seats = server._parts.role.seats
         self._counter = counter
         self._drain_timeout = checks.at_least("drain_timeout", drain_timeout, 0)
         self._interval = checks.positive("interval", interval)
@@ -193,8 +194,8 @@ class Agones:
 
     def _drained(self, now: float) -> bool:
         # `remotes` also holds those who have been admitted but not yet reported to the game.
-        until = self._drain_until
-        return until is not None and (now >= until or not self._core.remotes)
+        until, empty = self._drain_until, not (self._core.remotes or self._seats.absent_count())
+        return until is not None and (now >= until or empty)
 
     def _close_server(self) -> None:
         if self._loop is None:

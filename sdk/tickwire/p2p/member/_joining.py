@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tickwire._engine import greetings, versions
 from tickwire._engine.ticket_holder import TicketHolder
 from tickwire._schema.schema import Layout
+from tickwire._schema.values import decode_plain
 from tickwire.p2p.lan._host_finder import HostFinder
 from tickwire.p2p.member._election import GONE_AFTER
 from tickwire.p2p.member._mesh import Mesh
@@ -173,6 +174,10 @@ class Joining:
         own = roster.find(self._offered_id)
         if own is None or (own.key, own.user) != (mesh.own_key, digest_of(admitted.user)):
             raise Malformed("the roster does not have this member")
+        try:
+            decode_plain(admitted.user)
+        except ValueError:
+            raise Malformed("this member's user could not be read") from None
         host.entry = roster.host
         mesh.enter(own.id, admitted.user, host)
         mesh.send_info(host, now)
