@@ -280,7 +280,8 @@ def test_real_interrupts_at_random_moments_lose_nothing_that_was_sent(loopback):
                 sent += 1
                 client.send_reliable(numbered(sent, 100))
                 client.poll()
-            time.sleep(30)
+            for _ in range(3000):  # one long sleep could begin just after the signal
+                time.sleep(0.01)
             pytest.fail("the interrupt was lost")
     client.send_reliable(b"bye")
     assert client.close(linger=20)

@@ -101,11 +101,14 @@ def _hold_back(now: float) -> bool:
 
 def _remind(since: float, main_thread: int) -> None:
     """Only a real signal ends a sleep that a stage is stuck in."""
+    sent_at = since
     while True:
         time.sleep(_REMINDER_INTERVAL)
         if pending != [since] or signal.getsignal(signal.SIGINT) is not _handle:
             return
-        if not _reminders:
+        # A signal that comes just as a sleep begins does not end it, so one may need repeating.
+        if not _reminders or time.monotonic() > sent_at + _STUCK_AFTER:
+            sent_at = time.monotonic()
             _reminders.append(None)
             if sys.platform == "win32":
                 signal.raise_signal(signal.SIGINT)
