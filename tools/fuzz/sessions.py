@@ -131,6 +131,7 @@ def _game(kind: messages.Kind, data: bytes) -> None:
     drivers = network._topology.scheduler.drivers
     cores = [driver._core for driver in drivers if isinstance(driver._core, Core)]
     connections = [each for core in cores for each in core.endpoint.connections()]
+    connections = [each for each in connections if each.transport != "local"]  # no network there
     assert len(connections) >= _SPEAKERS
     keys = dict.fromkeys(each.fingerprint for each in connections if each.fingerprint)
     real = [str(host.code), *keys]
