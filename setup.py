@@ -25,6 +25,7 @@ SDK = [
     *["_schema/codec", "_schema/collisions", "_schema/dialect", "_schema/values"],
 ]
 TRANSPORTS = [
+    *["pacing/bottleneck", "pacing/pacer", "pacing/rate", "pacing/uplink"],
     *["base_connection", "connection", "counters", "endpoint", "frames", "local", "router"],
     *["packet_kinds", "settings", "wire"],
     *["channels/flow_control", "channels/lane", "channels/message", "channels/receipts"],
@@ -34,7 +35,14 @@ TRANSPORTS = [
     *["packet/acks", "packet/congestion", "packet/connection", "packet/liveness"],
     *["packet/goodbye", "packet/mtu", "packet/pieces", "packet/probing"],
     *["packet/protection", "packet/recovery", "packet/redundancy", "packet/timing"],
-    *["packet/transmitter", "quic/carrier", "quic/handshake", "quic/pings", "quic/streams"],
+    *[
+        "packet/transmitter",
+        "packet/policing",
+        "quic/carrier",
+        "quic/handshake",
+        "quic/pings",
+        "quic/streams",
+    ],
 ]
 CHOICE = os.environ.get("TICKWIRE_COMPILE", "")
 

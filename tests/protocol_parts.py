@@ -4,7 +4,10 @@ from tickwire_transports.channels.message import NO_KEY, Message
 from tickwire_transports.channels.sender import Sender
 from tickwire_transports.channels.sent_frames import PacketBuilder
 from tickwire_transports.counters import Budget, Counters
+from tickwire_transports.pacing.uplink import Uplink, UplinkShare
+from tickwire_transports.packet.congestion import CongestionController
 from tickwire_transports.settings import UNLIMITED, Backoff, ChannelSpec, Settings
+from tickwire_transports.wire import NEVER
 
 PACKET_SIZE = 1200
 
@@ -45,3 +48,9 @@ def next_packet(sender, now):
     builder = PacketBuilder(PACKET_SIZE, PACKET_SIZE, now)
     sender.packet_scheduler.fill(builder)
     return builder.frames
+
+
+def lone_controller(packet_size):
+    """The congestion controller of an endpoint's only connection."""
+    uplink = Uplink(NEVER, Counters(), lambda when, action: None)
+    return CongestionController(packet_size, uplink, UplinkShare(lambda: None))

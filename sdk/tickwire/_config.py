@@ -73,6 +73,8 @@ class Config:
         total_buffer: The most bytes buffered for all peers together, in each direction.
         check_sends: Whether a send validates its message as the receiver will, and raises
             `InvalidMessage`. None checks on servers and in sessions, and not on clients.
+        upload_limit: Bytes a second for the whole endpoint, shared fairly among its peers. It is
+            for leaving room to other programs: low delay does not need it.
 
     Raises:
         ConfigError: A value has the wrong type or is out of range, or a buffer is smaller than
@@ -94,9 +96,11 @@ class Config:
     receive_buffer: int = 64 << 20
     total_buffer: int = 1 << 30
     check_sends: bool | None = None
+    upload_limit: float | None = None
 
     def __post_init__(self) -> None:
         fields = checks.Fields(self, "Config.")
+        fields.optional("upload_limit", checks.at_least, 1000)
         fields.check("retry", checks.instance, RetryPolicy)
         fields.optional("p2p_retry", checks.instance, RetryPolicy)
         fields.optional("silence_timeout", checks.positive)

@@ -92,13 +92,13 @@ CLASSES = {
     "Simulator": "packets dropped waiting next_release link",
     "Config": """retry p2p_retry silence_timeout connect_timeout interrupt_after background
         redundancy simulate packet_budget max_packets_per_flush max_message_size send_buffer
-        receive_buffer total_buffer check_sends""",
+        receive_buffer total_buffer upload_limit check_sends""",
     "RetryPolicy": "min_interval max_interval max_count backoff",
     "Link": "latency jitter loss burst duplicate reorder bandwidth max_packets mtu seed police",
     "Schema": "name version channels messages converters raw_bytes oldest fingerprint",
     "Converter": "cls wire encode decode",
     "Channel": """name delivery capacity overflow resend_interval packet_budget
-        max_messages_per_packet priority pipeline""",
+        max_messages_per_packet priority pipeline max_age""",
     "MessageType": "type channel max_size sender key max_rate",
     "Stage": STAGE,
     "Compress": STAGE,

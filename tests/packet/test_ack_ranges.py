@@ -4,15 +4,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tickwire_transports.pacing.rate import ACK_SPACING
 from tickwire_transports.packet.acks import DELAY_UNIT, MAX_ACK_DELAY, AckTracker, read_ranges
 from tickwire_transports.wire import NEVER, Malformed, Reader, varint
+
+SMALL, LARGE = 100, 1200
 
 
 def tracker_with(numbers, arrived=1.0):
     tracker = AckTracker()
     for number in numbers:
         assert tracker.add(number)
-        tracker.on_ack_eliciting(number, arrived, False)
+        tracker.on_ack_eliciting(number, arrived, SMALL, False, False)
     return tracker
 
 
@@ -59,7 +62,7 @@ def test_ranges_and_duplicates_agree_with_a_set(numbers):
         is_new = tracker.add(number)
         assert is_new == (number not in seen)
         if is_new:
-            tracker.on_ack_eliciting(number, 1.0, False)
+            tracker.on_ack_eliciting(number, 1.0, SMALL, False, False)
         seen.add(number)
         assert tracker.largest == max(seen)
     assert ranges_in(tracker.write_block(1.0, 1000)) == ranges_of(seen)
@@ -89,16 +92,16 @@ def test_each_packet_is_reported_in_four_blocks():
     reported = []
     for number in range(2, 8):
         tracker.add(number)
-        tracker.on_ack_eliciting(number, 1.0, False)
+        tracker.on_ack_eliciting(number, 1.0, SMALL, False, False)
         reported.append((0, 0) in ranges_in(tracker.write_block(1.0, 1000)))
-        tracker.on_block_sent()
+        tracker.on_block_sent(1.0)
     assert reported == [True] * 4 + [False] * 2
 
 
 def test_the_delay_runs_from_the_largest_ack_eliciting_packet():
     tracker = tracker_with([5], arrived=1.0)
     tracker.add(3)
-    tracker.on_ack_eliciting(3, 1.01, False)
+    tracker.on_ack_eliciting(3, 1.01, SMALL, False, False)
     tracker.add(6)
     delay = Reader(tracker.write_block(1.025, 1000), 1).varint() * DELAY_UNIT
     assert delay == pytest.approx(0.025, abs=2 * DELAY_UNIT)
@@ -110,18 +113,18 @@ def test_an_ack_is_due_one_delay_after_the_first_packet_that_needs_it():
     assert tracker.due == NEVER
     for number, arrived in (1, 1.0), (2, 1.03):
         tracker.add(number)
-        tracker.on_ack_eliciting(number, arrived, False)
+        tracker.on_ack_eliciting(number, arrived, SMALL, False, False)
     assert tracker.due == 1.0 + MAX_ACK_DELAY
-    tracker.on_block_sent()
+    tracker.on_block_sent(1.0)
     assert tracker.due == NEVER
 
 
-def test_an_urgent_packet_or_the_eighth_is_acknowledged_at_once():
-    assert tracker_with(range(7)).due > 1.0
-    assert tracker_with(range(8)).due <= 1.0
+def test_an_urgent_packet_or_the_sixteenth_is_acknowledged_at_once():
+    assert tracker_with(range(15)).due > 1.0
+    assert tracker_with(range(16)).due <= 1.0
     tracker = AckTracker()
     tracker.add(0)
-    tracker.on_ack_eliciting(0, 1.0, True)
+    tracker.on_ack_eliciting(0, 1.0, SMALL, True, False)
     assert tracker.due <= 1.0
 
 
@@ -131,3 +134,12 @@ def test_an_urgent_packet_or_the_eighth_is_acknowledged_at_once():
 def test_ranges_below_zero_or_cut_short_are_malformed(count, fields):
     with pytest.raises(Malformed):
         read_ranges(Reader(b"".join(map(varint, fields))), count)
+
+
+@pytest.mark.parametrize(("size", "due"), [(SMALL, 0.0), (LARGE, 1.0 + ACK_SPACING)])
+def test_only_large_packets_are_made_to_share_a_prompt_ack(size, due):
+    tracker = tracker_with([0])
+    tracker.on_block_sent(1.0)
+    tracker.add(1)
+    tracker.on_ack_eliciting(1, 1.001, size, False, True)
+    assert tracker.due == due

@@ -5,10 +5,17 @@ import random
 import pytest
 from pytest import approx
 
-from protocol_parts import PACKET_SIZE, greeted_sender, next_packet, queue, settings_with
+from protocol_parts import (
+    PACKET_SIZE,
+    greeted_sender,
+    lone_controller,
+    next_packet,
+    queue,
+    settings_with,
+)
 from tickwire_transports.channels.receipts import encode_outcome
 from tickwire_transports.counters import Counters
-from tickwire_transports.packet.congestion import CongestionController, SentPacket
+from tickwire_transports.packet.congestion import SentPacket
 from tickwire_transports.packet.recovery import Recovery
 from tickwire_transports.packet.timing import RttEstimator
 from tickwire_transports.settings import RELIABLE, UNRELIABLE
@@ -25,7 +32,7 @@ class Sending:
     def __init__(self):
         self.sender = greeted_sender(settings_with(RELIABLE, UNRELIABLE))
         self.rtt = RttEstimator()
-        self.congestion = CongestionController(PACKET_SIZE)
+        self.congestion = lone_controller(PACKET_SIZE)
         self.counters = Counters()
         self.recovery = Recovery(self.sender, self.rtt, self.congestion, self.counters)
         self.packets = []

@@ -180,7 +180,7 @@ class Rogue(Stranger):
                 self._ack_tracker.write_block(self.clock(), 1000),
                 packet_kinds.DATA | packet_kinds.HAS_ACKS,
             )
-            self._ack_tracker.on_block_sent()
+            self._ack_tracker.on_block_sent(self.clock())
 
     def _handle_handshake(self, datagram: bytes) -> None:
         reader = Reader(datagram, 1 + RUDP_ID_SIZE)
@@ -229,5 +229,5 @@ class Rogue(Stranger):
             return False
         if not self.acknowledges(body) or not self._ack_tracker.add(self._opener.number):
             return False
-        self._ack_tracker.on_ack_eliciting(self._opener.number, self.clock(), True)
+        self._ack_tracker.on_ack_eliciting(self._opener.number, self.clock(), 0, True, True)
         return bool(body)

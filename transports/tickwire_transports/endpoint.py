@@ -35,13 +35,14 @@ class TransportEndpoint:
     Args:
         total_buffer: What all connections together may hold, in each direction.
         wake: Called once, after `wake_on_work(True)`, when there is work for a step.
+        upload_limit: Bytes a second for all connections together, or `NEVER`.
         seed: Makes the jitter of handshake retries repeatable.
     """
 
     def __init__(
-        self, total_buffer: int, wake: Callable[[], None], seed: int | None = None
+        self, total_buffer: int, wake: Callable[[], None], seed: int | None, upload_limit: float
     ) -> None:
-        self._router = Router(total_buffer, wake, seed)
+        self._router = Router(total_buffer, wake, seed, upload_limit)
         self._stateless = StatelessResponder(self._router)
         self._fingerprint = ""  # once it listens
         self._responders: list[backends.Responder] = []

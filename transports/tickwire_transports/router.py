@@ -14,6 +14,7 @@ from tickwire_transports.close_reason import ClosePacket
 from tickwire_transports.connection import Connection
 from tickwire_transports.counters import Budget, Counters, Refusals
 from tickwire_transports.handshake_limiter import HandshakeLimiter
+from tickwire_transports.pacing.uplink import Uplink
 from tickwire_transports.packet_kinds import QUIC, QUIC_LONG_HEADER, is_known
 from tickwire_transports.wire import NEVER
 
@@ -98,7 +99,11 @@ def _transmit(connection: RoutedConnection, now: float) -> float:
 @final
 class Router:
     def __init__(
-        self, total_buffer: int, wake: Callable[[], None], seed: int | None = None
+        self,
+        total_buffer: int,
+        wake: Callable[[], None],
+        seed: int | None = None,
+        upload_limit: float = NEVER,
     ) -> None:
         self.sending = Budget(total_buffer)
         self.receiving = Budget(total_buffer)
@@ -121,6 +126,7 @@ class Router:
         self._close_packets: dict[bytes, ClosePacket] = {}
         self._timers: list[tuple[float, int, object]] = []
         self._timers_made = 0
+        self.uplink = Uplink(upload_limit, self.totals, self._pace_at)
 
     def wake(self) -> None:
         if self.wake_wanted:
@@ -218,6 +224,11 @@ class Router:
         self._schedule(when, timer)
         self.wake()
         return timer
+
+    def _pace_at(self, when: float, action: Callable[[float], None]) -> None:
+        """Set a timer that cannot wait for the game's next frame."""
+        self.paced_until = max(self.paced_until, when)
+        self.call_at(when, action)
 
     def _schedule(self, when: float, target: object) -> None:
         self._timers_made += 1

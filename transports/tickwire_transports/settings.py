@@ -50,6 +50,7 @@ class ChannelSpec:
         bytes_per_packet: int = UNLIMITED,
         messages_per_packet: int = UNLIMITED,
         priority: int = 0,
+        max_age: float = 1.0,
     ) -> None:
         self.delivery = delivery
         self.reliable = delivery < UNRELIABLE
@@ -60,6 +61,7 @@ class ChannelSpec:
         self.bytes_per_packet = bytes_per_packet
         self.messages_per_packet = messages_per_packet
         self.priority = priority
+        self.max_age = max_age
 
 
 @final

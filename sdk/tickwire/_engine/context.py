@@ -8,7 +8,7 @@ from tickwire._config import Config
 from tickwire._engine.event_factory import EventFactory, Handle
 from tickwire._runtime.interfaces import Driver, Runtime
 from tickwire._schema.codec import Codec
-from tickwire_transports import TransportEndpoint
+from tickwire_transports import NEVER, TransportEndpoint
 
 
 class Context:
@@ -35,7 +35,10 @@ class Context:
         self.events: list[Handle] = []  # for the next poll to return
         self.closing = False
         self.released = False  # it has closed, and has let go of its socket
-        self.endpoint = TransportEndpoint(config.total_buffer, self._wake_driver, runtime.seed())
+        upload_limit = config.upload_limit or NEVER
+        self.endpoint = TransportEndpoint(
+            config.total_buffer, self._wake_driver, runtime.seed(), upload_limit
+        )
 
     def time(self) -> float:
         return self._clock() - self.origin

@@ -62,6 +62,7 @@ def channel_spec(channel: Channel) -> ChannelSpec:
         channel.packet_budget or UNLIMITED,
         channel.max_messages_per_packet or UNLIMITED,
         channel.priority,
+        channel.max_age,
     )
 
 

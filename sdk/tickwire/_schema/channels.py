@@ -61,6 +61,8 @@ class Channel:
         max_messages_per_packet: The most messages that it puts in one packet.
         priority: A higher one goes first and equals take turns. No channel starves.
         pipeline: Stages that its messages pass through. Each connection gets deep copies.
+        max_age: On an unreliable channel, a message that the path has held back for this many
+            seconds is dropped, and counted in `dropped_on_send`.
 
     Raises:
         ConfigError: A value has the wrong type or is out of range, a reliable channel would drop,
@@ -77,6 +79,7 @@ class Channel:
     max_messages_per_packet: int | None = None
     priority: int = 0
     pipeline: Sequence[Stage] = ()
+    max_age: float = 1.0
 
     def __post_init__(self) -> None:
         checks.Fields(self, "Channel.").check("name", checks.name)
@@ -89,6 +92,7 @@ class Channel:
         fields.optional("packet_budget", checks.integer, 1, checks.MAX_PACKET_BUDGET)
         fields.optional("max_messages_per_packet", checks.integer, 1)
         fields.check("priority", checks.integer, -(2**31), 2**31 - 1)
+        fields.check("max_age", checks.positive)
         fields.check("pipeline", _stages)
 
         reliable = self.delivery not in UNRELIABLE
@@ -99,6 +103,11 @@ class Channel:
             raise ConfigError(
                 f"{title} is reliable, so it cannot drop messages as overflow={self.overflow} "
                 "would. Use Overflow.FAIL, or an unreliable delivery."
+            )
+        if reliable and self.max_age != Channel.max_age:
+            raise ConfigError(
+                f"{title} is reliable, so it cannot drop messages at a max_age. Leave that out, or "
+                "use an unreliable delivery."
             )
         if not reliable and self.resend_interval is not None:
             raise ConfigError(

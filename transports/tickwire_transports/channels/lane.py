@@ -52,6 +52,7 @@ class Lane:
         self.buffered = 0  # messages pushed and not yet released
         self.used = 0  # their cost
         self.streamed = False  # a QUIC stream carries it, so QUIC does the resending
+        self.bulk = False  # it has a reliable backlog, which can wait for interactive traffic
         self.active = False  # on the sender's list of lanes to visit
         self.scheduled = False  # in a scheduler
         self.skipped = 0  # packets in a row that took nothing from it while it was scheduled
@@ -85,9 +86,23 @@ class Lane:
                 replaced = self.queue[index - self.trimmed]
                 self.queue[index - self.trimmed] = message
                 self.drop(replaced)
+                self.handle_replaced(index)
                 return
             self._replaceable[message.key] = self.trimmed + len(self.queue)
         self.queue.append(message)
+
+    def handle_replaced(self, position: int) -> None:
+        """A newer message has taken the place at `trimmed` + an index in `queue`."""
+
+    def replace_queue(self, messages: list[Message]) -> None:
+        """Make these the unsent messages of a sequenced lane. The head keeps its position."""
+        self.trimmed += self.head
+        self.head = 0
+        self.queue = messages
+        self._replaceable = {}
+        for index, message in enumerate(messages):
+            if message.key != NO_KEY:
+                self._replaceable[message.key] = self.trimmed + index
 
     def replaces(self, key: int) -> bool:
         return key in self._replaceable

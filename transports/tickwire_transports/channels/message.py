@@ -43,7 +43,6 @@ class Message:
         self.tag = tag
         self.key = key
         self.receipt = receipt
-        self.waiting_since = -1.0  # unreliable only: when it first failed to leave, or -1
 
 
 PLACEHOLDER: Final = Message(0, b"", 0, NO_KEY, 0)  # fills a slot whose message has gone

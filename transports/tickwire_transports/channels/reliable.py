@@ -15,7 +15,13 @@ from tickwire_transports.channels.send_buffer import SendBuffer
 from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame
 from tickwire_transports.channels.stall import StallTimer
 from tickwire_transports.counters import Counters
-from tickwire_transports.settings import Backoff, ChannelSpec, needs_immediate_acks
+from tickwire_transports.settings import (
+    SHARED_SIZE,
+    SMALL_SIZE,
+    Backoff,
+    ChannelSpec,
+    needs_immediate_acks,
+)
 from tickwire_transports.wire import NEVER
 
 _FEW_FRAMES: Final = 8
@@ -48,6 +54,13 @@ class ReliableLane(Lane):
 
     def ready(self) -> bool:
         return len(self._retransmits) > 0 or self.fragmenter is not None or self._may_start()
+
+    def has_backlog(self) -> bool:
+        """Whether it has much to send. A sequenced lane carries state, so needs more to count."""
+        unsent = self.used - self._started_cost
+        if self.fragmenter is not None:
+            unsent += len(self.fragmenter.message.data)
+        return unsent > (SHARED_SIZE if self.spec.sequenced else SMALL_SIZE) + OVERHEAD
 
     def all_acked(self) -> bool:
         return not self.buffered and self._oldest == len(self._sent)

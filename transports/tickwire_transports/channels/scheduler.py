@@ -5,6 +5,9 @@ from typing import Final, final
 from tickwire_transports.channels.lane import Lane
 from tickwire_transports.channels.sent_frames import PacketBuilder
 
+WANTS_BULK: Final = 1
+WANTS_INTERACTIVE: Final = 2
+
 _MAX_SKIPS: Final = 8  # a lane that has missed this many packets in a row goes first in the next
 
 
@@ -24,6 +27,22 @@ class Scheduler:
             lanes.append(lane)
         else:
             lanes.insert(index, lane)
+
+    def demand(self, other: "Scheduler | None") -> int:
+        """What is waiting: `WANTS_BULK`, `WANTS_INTERACTIVE`, both flags, or 0.
+
+        A lane that ranks below another waiting lane, here or in `other`, counts as bulk.
+        """
+        lanes = self.lanes
+        if not lanes:
+            return 0
+        top = lanes[0].spec.priority
+        if other is not None and other.lanes:
+            top = max(top, other.lanes[0].spec.priority)
+        demand = 0
+        for lane in lanes:
+            demand |= WANTS_BULK if lane.bulk or lane.spec.priority < top else WANTS_INTERACTIVE
+        return demand
 
     def fill(self, builder: PacketBuilder) -> None:
         """Offer the packet to every lane. The one that led goes to the back of its priority."""
@@ -69,6 +88,8 @@ class BurstSplitter:
 
 def _offer(lane: Lane, builder: PacketBuilder) -> int:
     """Let the lane add to the packet. Returns 1 if it has more to send, and otherwise 0."""
+    if lane.bulk and not builder.with_bulk:
+        return 1
     room = builder.room
     if lane.ready():
         lane.fill(builder)

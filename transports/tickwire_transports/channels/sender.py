@@ -54,6 +54,7 @@ class Sender:
         self.stall = StallTimer()
         self.packet_scheduler = Scheduler()
         self.stream_scheduler: Scheduler | None = None  # for the ordered lanes, on QUIC
+        self.patience = NEVER  # how long a flush of state may wait before a later one replaces it
         self._counters = counters
         self._window = 0
         self._lookahead = 0
@@ -211,16 +212,19 @@ class Sender:
                     ).watched = True
                     self.stall.handle_sent(now)
         for lane in self._reliable:
-            if not lane.scheduled and lane.ready():
-                streams = self.stream_scheduler
-                (streams if lane.streamed and streams is not None else self.packet_scheduler).add(
-                    lane
-                )
+            if lane.ready():
+                lane.bulk = lane.has_backlog()
+                if not lane.scheduled:
+                    self._scheduler_for(lane).add(lane)
         for unreliable in self._unreliable:
             if unreliable.buffered:
-                unreliable.expire(now)
+                unreliable.drop_stale(now, self.patience)
                 if unreliable.buffered and not unreliable.scheduled:
                     self.packet_scheduler.add(unreliable)
+
+    def _scheduler_for(self, lane: Lane) -> Scheduler:
+        streams = self.stream_scheduler
+        return streams if lane.streamed and streams is not None else self.packet_scheduler
 
     def handle_acked(self, frame: SentFrame, now: float) -> None:
         if frame.reliable and not frame.acknowledged and self._reliable:
@@ -251,7 +255,7 @@ class Sender:
             earliest = min(earliest, lane.resend_time(self.settings.backoff, pto))
         for unreliable in self._unreliable:
             if unreliable.buffered:
-                earliest = min(earliest, unreliable.start_expiry_timers(now))
+                earliest = min(earliest, unreliable.stamp_held_back(now))
         return earliest
 
     def handle_timeout(self, now: float, pto: float, room: int) -> int:

@@ -62,7 +62,6 @@ class SentFrame:
         self.acknowledged = False
         self.queued = False  # waiting for its turn to be sent, or sent again
         self.sends = 0
-        self.copies = 0  # redundant copies sent
         self.sent_at = 0.0
         self.packet_number = -1  # of the latest packet that carried it
 
@@ -77,6 +76,7 @@ class PacketBuilder:
         self.room = room
         self.now = now
         self.frames: list[SentFrame] = []
+        self.with_bulk = True  # bulk lanes may add to it
         self.urgent = False  # the packet should ask for an immediate ack
         self.capped = False  # it holds a channel that limits its bytes or messages per packet
 

@@ -1,23 +1,32 @@
 """The sending side of an unreliable lane. Nothing is kept once it is sent.
 
-A message that congestion control holds back for `_MAX_QUEUE_TIME` is stale, and is dropped.
+Usually a flush's messages all leave at once, and none of the rest of this applies. Those that the
+path holds back are stamped with the time, which also tells one flush's messages from another's.
+
+- A message that has waited for the channel's `max_age` is dropped.
+- On a sequenced lane, a keyed message takes the place of the one that it replaces, so keys take
+  turns. Under DROP_OLDEST, unkeyed messages give way to a later flush's once the path has shown
+  that it has no room. A flush that has begun to leave is finished, so each arrives whole.
 """
 
 from typing import Final, final
 
 from tickwire_transports.channels.lane import Lane
+from tickwire_transports.channels.message import NO_KEY, Message
 from tickwire_transports.channels.receipts import Receipts
 from tickwire_transports.channels.send_buffer import SendBuffer
 from tickwire_transports.channels.sent_frames import PacketBuilder
 from tickwire_transports.counters import Counters
-from tickwire_transports.settings import UNLIMITED, ChannelSpec
+from tickwire_transports.settings import DROP_OLDEST, UNLIMITED, ChannelSpec
 from tickwire_transports.wire import NEVER
 
-_MAX_QUEUE_TIME: Final = 1.0
+_SAME_FLUSH: Final = 0.003  # the service thread may send in the middle of a game's frame
 
 
 @final
 class UnreliableLane(Lane):
+    """A *position* is `trimmed` plus an index in `queue`."""
+
     def __init__(
         self,
         number: int,
@@ -27,7 +36,13 @@ class UnreliableLane(Lane):
         counters: Counters,
     ) -> None:
         super().__init__(number, spec, buffer, receipts, counters)
-        self._stamped = 0  # `trimmed` + the index of the first message with no expiry timer
+        self._stamps: dict[int, float] = {}  # by position, since when it has been held back
+        self._oldest = NEVER  # no stamp is older
+        self._newest = -NEVER
+        self._stamped_from = 0  # the position of the head, when stamps were last given
+        self._stamped_to = 0  # every position from here on is of a later flush
+        self._replaced: list[int] = []  # positions whose message is newer than their stamp
+        self._leaving = -NEVER  # the stamp of the flush that has begun to leave
 
     def ready(self) -> bool:
         return self.buffered > 0
@@ -51,6 +66,11 @@ class UnreliableLane(Lane):
         fragment.fragmenter = None
         builder.add(fragment)
 
+    def handle_replaced(self, position: int) -> None:
+        if position in self._stamps:
+            del self._stamps[position]
+            self._replaced.append(position)
+
     def drop_oldest(self) -> bool:
         """Drop the oldest message that has not begun to leave, if there is one."""
         if self.head == len(self.queue):
@@ -58,26 +78,97 @@ class UnreliableLane(Lane):
         self.drop(self.pop())
         return True
 
-    def start_expiry_timers(self, now: float) -> float:
-        """Start the timer of each message that could not leave. Returns when to call `expire`."""
-        for index in range(max(self.head, self._stamped - self.trimmed), len(self.queue)):
-            self.queue[index].waiting_since = now
-        self._stamped = self.trimmed + len(self.queue)
-        oldest = NEVER if self.fragmenter is None else self.fragmenter.progressed_at
-        if self.head < len(self.queue):
-            first = self.queue[self.head]
-            if first.waiting_since < 0:  # it replaced a message whose timer had started
-                first.waiting_since = now
-            oldest = min(oldest, first.waiting_since)
-        return oldest + _MAX_QUEUE_TIME
-
-    def expire(self, now: float) -> None:
+    def drop_stale(self, now: float, patience: float) -> None:
+        """Call it before sending. A flush gives way if it has waited for more than `patience`."""
+        max_age = self.spec.max_age
         fragmenter = self.fragmenter
-        if fragmenter is not None and fragmenter.progressed_at + _MAX_QUEUE_TIME <= now:
+        if fragmenter is not None and fragmenter.progressed_at + max_age <= now:
             self.fragmenter = None
             self.drop(fragmenter.message)
-        while self.head < len(self.queue):
-            since = self.queue[self.head].waiting_since
-            if since < 0 or since + _MAX_QUEUE_TIME > now:
-                break
+        self._forget_sent()
+        if not self._stamps:
+            self._oldest = NEVER
+        elif self._oldest + patience < now and self._is_superseded(now, patience):
+            self._drop_stamped(now, True)
+        elif self._oldest + max_age <= now:
+            if self.spec.sequenced:
+                self._drop_stamped(now, False)
+            else:
+                self._drop_expired_head(now)
+
+    def stamp_held_back(self, now: float) -> float:
+        """Call it after sending, if any are left. Returns when `drop_stale` is next needed."""
+        head = self.trimmed + self.head
+        end = self.trimmed + len(self.queue)
+        stamp = self._newest if now - self._newest < _SAME_FLUSH else now
+        if head > self._stamped_to:
+            self._leaving = stamp
+        elif head - 1 in self._stamps:
+            self._leaving = self._stamps[head - 1]
+        self._forget_sent()
+        if end > self._stamped_to or self._replaced:
+            for position in [*self._replaced, *range(self._stamped_to, end)]:
+                if position >= head:
+                    self._stamps[position] = stamp
+            self._replaced = []
+            self._stamped_to = end
+            self._newest = stamp
+            self._oldest = min(self._oldest, stamp)
+        fragmenter = self.fragmenter
+        oldest = self._oldest if fragmenter is None else min(self._oldest, fragmenter.progressed_at)
+        return oldest + self.spec.max_age
+
+    def _forget_sent(self) -> None:
+        head = self.trimmed + self.head
+        if self._stamps:
+            for position in range(self._stamped_from, min(head, self._stamped_to)):
+                self._stamps.pop(position, None)
+        self._stamped_from = head
+        self._stamped_to = max(self._stamped_to, head)
+
+    def _is_superseded(self, now: float, patience: float) -> bool:
+        """Whether a new flush has unkeyed messages, while an earlier one's are still waiting."""
+        if not self.spec.sequenced or self.spec.overflow != DROP_OLDEST:
+            return False
+        if now - self._newest < _SAME_FLUSH:
+            return False
+        first_new = self._stamped_to - self.trimmed
+        if all(message.key != NO_KEY for message in self.queue[first_new:]):
+            return False
+        for index in range(self.head, first_new):
+            stamp = self._stamps.get(self.trimmed + index, now)
+            if self.queue[index].key == NO_KEY and stamp != self._leaving:
+                return stamp + patience < now
+        return False
+
+    def _drop_expired_head(self, now: float) -> None:
+        """Where nothing is replaced, the oldest messages are at the head."""
+        while self._stamps.get(self.trimmed + self.head, NEVER) + self.spec.max_age <= now:
             self.drop_oldest()
+        self._forget_sent()
+        self._oldest = self._stamps.get(self.trimmed + self.head, NEVER)
+
+    def _drop_stamped(self, now: float, unkeyed_too: bool) -> None:
+        """Drop what has expired, and if asked, each unkeyed message that has been held back."""
+        head = self.trimmed + self.head
+        kept: list[Message] = []
+        stamps: dict[int, float] = {}
+        stamped_to = head
+        for index in range(self.head, len(self.queue)):
+            message = self.queue[index]
+            position = self.trimmed + index
+            stamp = self._stamps.get(position, now)
+            held_back = position < self._stamped_to
+            gives_way = unkeyed_too and message.key == NO_KEY and stamp != self._leaving
+            if held_back and (gives_way or stamp + self.spec.max_age <= now):
+                self.drop(message)
+                continue
+            if held_back:
+                stamps[stamped_to] = stamp
+                stamped_to += 1
+            kept.append(message)
+        self.replace_queue(kept)
+        self._stamps = stamps
+        self._stamped_to = stamped_to
+        self._replaced = []
+        self._oldest = min(stamps.values(), default=NEVER)

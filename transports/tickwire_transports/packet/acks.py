@@ -6,16 +6,18 @@ reported in four ack blocks in a row instead, so one lost ack costs nothing.
 
 from typing import Final, final
 
+from tickwire_transports.pacing.rate import ACK_SPACING
 from tickwire_transports.settings import UNLIMITED
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
 MAX_ACK_DELAY: Final = 0.04  # how long an ack may wait for a packet to piggyback on
+ACK_ELICITING_THRESHOLD: Final = 16  # this many unacknowledged packets force an ack
+LARGE_PACKET: Final = 512
 DELAY_UNIT: Final = 1e-5  # of an ack block's delay field, in seconds
 
 _MAX_RANGES: Final = 256  # remembered
 _MAX_REPORTED: Final = 64  # ranges in one ack block
 _MAX_FIRST_RANGE: Final = 25  # bytes: the count, and three varints
-_ACK_ELICITING_THRESHOLD: Final = 8  # this many unacknowledged packets force an ack
 
 
 @final
@@ -26,6 +28,7 @@ class AckTracker:
         self._bounds: list[int] = []  # first, last, first, last...; ascending, never adjacent
         self._floor = 0  # anything lower is too old to tell from a replay
         self._unreported = 0
+        self._sent_at = -NEVER
         self._largest_eliciting = -1  # the ack delay is measured from its arrival
         self._largest_eliciting_at = 0.0
         # The lowest ack-eliciting packet since the last block, and the same for each of the three
@@ -62,15 +65,25 @@ class AckTracker:
         self.largest = max(self.largest, number)
         return True
 
-    def on_ack_eliciting(self, number: int, arrived: float, immediate: bool) -> None:
-        """Schedule the ack for a packet that was just added."""
+    def on_ack_eliciting(
+        self, number: int, arrived: float, size: int, urgent: bool, prompt: bool
+    ) -> None:
+        """Schedule the ack for a packet that was just added.
+
+        The sender of an `urgent` packet asked for an immediate ack. A `prompt` one should not wait
+        for a packet to piggyback on; but a stream of large packets is still acknowledged only every
+        `ACK_SPACING`, or the acks of a download would fill a narrow return path.
+        """
         self._unreported += 1
         self._lowest = min(self._lowest, number)
         if number > self._largest_eliciting:
             self._largest_eliciting = number
             self._largest_eliciting_at = arrived
-        if immediate or self._unreported >= _ACK_ELICITING_THRESHOLD:
+        small = size < LARGE_PACKET
+        if urgent or (prompt and small) or self._unreported >= ACK_ELICITING_THRESHOLD:
             self.due = 0.0
+        elif prompt:
+            self.due = min(self.due, self._sent_at + ACK_SPACING)
         else:
             self.due = min(self.due, arrived + MAX_ACK_DELAY)
 
@@ -107,7 +120,8 @@ class AckTracker:
         span = bounds[-1] - bounds[0] + 1
         return span, span - arrived
 
-    def on_block_sent(self) -> None:
+    def on_block_sent(self, now: float) -> None:
+        self._sent_at = now
         self.due = NEVER
         self._unreported = 0
         self._lowest_3 = self._lowest_2

@@ -21,6 +21,7 @@ from tickwire_transports.frames import (
     PIECE,
     PING,
 )
+from tickwire_transports.pacing.uplink import UplinkShare
 from tickwire_transports.packet.acks import DELAY_UNIT, read_ranges
 from tickwire_transports.packet.congestion import CongestionController
 from tickwire_transports.packet.goodbye import Goodbye, seal_close_packet, send_final
@@ -65,9 +66,6 @@ class Handshaker(Protocol):
 class StreamCarrier(Handshaker, Protocol):
     """A handshaker that stays, and carries the ordered lanes on streams."""
 
-    busy: bool
-    """It has data that is waiting for the congestion controller."""
-
     burst_used: int
     """How many packets of the connection's burst its latest `transmit` took."""
 
@@ -96,7 +94,8 @@ class PacketConnection(BaseConnection):
         self.handshaker: Handshaker | None = None
         self.carrier: StreamCarrier | None = None  # if set, it is the handshaker too
         self.rtt = RttEstimator()
-        self.congestion = CongestionController(settings.packet_budget)
+        share = UplinkShare(self.mark_sendable)
+        self.congestion = CongestionController(settings.packet_budget, router.uplink, share)
         self.liveness = Liveness(settings, now)
         self.keys_confirmed = False  # a protected packet has come, so the other end has the keys
         self.awaits_first_packet = False  # send no protected packet until one has come
@@ -146,9 +145,7 @@ class PacketConnection(BaseConnection):
         size = self.settings.packet_budget  # QUIC's streams always keep to it
         if self.transmitter is not None and self.carrier is None:
             size = self.transmitter.mtu.size
-        return PathStats(
-            rtt.smoothed, rtt.rttvar, congestion.loss, congestion.bandwidth.value, size
-        )
+        return PathStats(rtt.smoothed, rtt.rttvar, congestion.loss, congestion.bandwidth, size)
 
     def last_heard(self) -> float:
         return self.liveness.received_at
@@ -199,10 +196,8 @@ class PacketConnection(BaseConnection):
             if kind & HAS_ACKS:
                 self._handle_acks(transmitter, reader, arrived, now)
             if self._handle_frames(transmitter, reader, kind == FINAL, newest, arrived, now):
-                immediate = (
-                    kind & URGENT != 0 or not in_order or not transmitter.can_piggyback_ack(now)
-                )
-                ack_tracker.on_ack_eliciting(number, arrived, immediate)
+                prompt = not in_order or not transmitter.can_piggyback_ack(now)
+                ack_tracker.on_ack_eliciting(number, arrived, len(data), kind & URGENT != 0, prompt)
             if self.state < CLOSING:
                 self.after_receive(now)
         except Malformed as fault:
@@ -392,7 +387,13 @@ class PacketConnection(BaseConnection):
         return stall.since + max(self.settings.backoff.total_wait(pto), self.settings.min_stall)
 
     def transmit(self, now: float) -> float:
+        deadline = self._transmit(now)
+        self.congestion.end_transmit()
+        return deadline
+
+    def _transmit(self, now: float) -> float:
         if self.state < CLOSING:
+            self.sender.patience = self.congestion.patience(now)
             self.before_transmit(now)
         deadline = NEVER
         carrier = self.carrier
@@ -410,9 +411,9 @@ class PacketConnection(BaseConnection):
         if self.state != OPENING:
             deadline = min(deadline, probe_path(self, transmitter, self.rtt, self.congestion, now))
         if carrier is None:
-            deadline = min(deadline, transmitter.transmit(now, 0, False))
+            deadline = min(deadline, transmitter.transmit(now, 0))
         else:
-            deadline = min(deadline, transmitter.transmit(now, carrier.burst_used, carrier.busy))
+            deadline = min(deadline, transmitter.transmit(now, carrier.burst_used))
         if self.state == LINGERING and self.sender.all_acked():
             return now
         pto = self.rtt.pto(transmitter.urgent(now))
@@ -460,4 +461,5 @@ class PacketConnection(BaseConnection):
             self.carrier.close(now)
         self.handshaker = self.carrier = self._opener = self.transmitter = None
         self._goodbye = self._joiner = None
+        self.congestion.close()
         self.finish_closing()

@@ -60,20 +60,19 @@ class Recovery:
             for late in _remove_acknowledged(self._missing, bounds):
                 self._handle_spurious_loss(late, now)
         acknowledged = _remove_acknowledged(self.sent_packets, bounds)
+        for sent_packet in acknowledged:
+            self._congestion.handle_delivered(sent_packet)
+            self._acknowledge(sent_packet, now)
+        sampled = len(acknowledged) > 0 and acknowledged[-1].number > self._largest_sampled
         if acknowledged:
             self.pto_count = 0
-            size = 0
-            for sent_packet in acknowledged:
-                size += sent_packet.size
-                self._acknowledge(sent_packet, now)
-            newest = acknowledged[-1]
-            if newest.number > self._largest_sampled:  # the ack delay applies only to it
-                self._largest_sampled = newest.number
-                self._rtt.sample(arrived - newest.sent_at, ack_delay)
-            self._congestion.handle_delivered(size)
-            self._congestion.handle_ack(newest, self._rtt.latest, now)
             self._congestion.update_loss_rate(len(acknowledged), 0)
+        if sampled:  # the ack delay applies only to the newest packet
+            self._largest_sampled = acknowledged[-1].number
+            self._rtt.sample(arrived - acknowledged[-1].sent_at, ack_delay)
         self._find_missing(now)
+        if sampled:
+            self._congestion.handle_ack(acknowledged[-1], self._rtt.latest, now)
 
     def _acknowledge(self, sent_packet: SentPacket, now: float) -> None:
         self.black_hole.handle_acked(sent_packet.size)
@@ -105,7 +104,7 @@ class Recovery:
             sent_packet.missed_at = now
             self._missing.append(sent_packet)
             self.black_hole.handle_missing(sent_packet.size)
-            self._congestion.handle_missing(sent_packet.size)
+            self._congestion.handle_missing(sent_packet)
             for frame in sent_packet.frames:
                 if frame.packet_number == sent_packet.number:
                     self._sender.handle_missing(frame)

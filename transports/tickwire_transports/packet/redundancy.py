@@ -1,84 +1,176 @@
 """Redundant copies of small reliable frames, so that a loss costs a game frame, not a round trip.
 
-Copies are sent only for `LOSSY_PERIOD` after a loss. A copy piggybacks on the next packet, or goes
-alone if none leaves within `_REPEAT_AFTER`. A token bucket bounds the cost: each byte of new data
-earns about one byte of copies.
+Copies are sent only for `LOSSY_PERIOD` after a loss. Each frame is copied into the next packet, or
+into more on a very lossy path, and a copy goes alone if no packet leaves within `_REPEAT_AFTER`. A
+burst of loss takes those copies too. So while an ack is overdue, every packet carries every frame
+that is still unacknowledged.
+
+Copies must never cause the delay that they are meant to save. A token bucket bounds their bytes,
+and `RedundancyGate` stops them when the path has no room to spare.
 """
 
 from typing import Final, final
 
 from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame
 from tickwire_transports.counters import Counters
+from tickwire_transports.packet.congestion import CongestionController
 from tickwire_transports.packet.protection import PACKET_OVERHEAD
+from tickwire_transports.packet.timing import RttEstimator
 from tickwire_transports.wire import NEVER
 
 LOSSY_PERIOD: Final = 20.0  # how long a path counts as lossy after its last loss
 
 _MAX_FRAME_SIZE: Final = 512
-_MAX_WAITING: Final = 32
-_TOKENS_PER_BYTE: Final = 1.15
-_MAX_TOKENS: Final = 2048.0
+_MAX_TRACKED: Final = 32
+_MAX_COPIES: Final = 6
+_TOKENS_PER_BYTE: Final = 1.6
+_MAX_TOKENS: Final = 4096.0
 _REPEAT_AFTER: Final = 0.02
 _SPACING: Final = 0.004  # between copies, as packets that leave together are lost together
+
+_TOLERATED_QUEUE: Final = 0.01
+_BASELINE_PERIOD: Final = 1.0
+_FIRST_PAUSE: Final = 1.0
+_LONGEST_PAUSE: Final = 64.0
+
+
+@final
+class RedundancyGate:
+    """Pauses copies when the round trip swells, for longer each time that it happens again."""
+
+    def __init__(self, rtt: RttEstimator, congestion: CongestionController) -> None:
+        self._rtt = rtt
+        self._congestion = congestion
+        self._baseline = NEVER  # the round trip with no queue
+        self._recent_least = NEVER
+        self._period_ends = -NEVER
+        self._paused_until = -NEVER
+        self._pause = _FIRST_PAUSE
+        self._copying = False
+
+    def is_open(self, now: float) -> bool:
+        self._update_baseline(now)
+        tolerated = _TOLERATED_QUEUE + 2 * self._congestion.jitter
+        crowded = self._rtt.smoothed - self._baseline > tolerated
+        crowded = crowded or self._congestion.is_saturated(now)
+        if crowded and self._copying:
+            again = now - self._paused_until < _LONGEST_PAUSE / 4
+            self._pause = min(4 * self._pause, _LONGEST_PAUSE) if again else _FIRST_PAUSE
+            self._paused_until = now + self._pause
+        self._copying = not crowded and now >= self._paused_until
+        return self._copying
+
+    def _update_baseline(self, now: float) -> None:
+        """It may rise, as for a longer route, only after a whole period without copies."""
+        if self._baseline == NEVER:
+            self._baseline = self._congestion.min_rtt
+        elif now >= self._period_ends and not self._copying:
+            self._baseline = self._recent_least
+        if now >= self._period_ends or self._copying:
+            self._period_ends = now + _BASELINE_PERIOD
+            self._recent_least = NEVER
+        self._recent_least = min(self._recent_least, self._rtt.latest)
+        self._baseline = min(self._baseline, self._rtt.latest)
+
+
+@final
+class _Tracked:
+    def __init__(self, frame: SentFrame, now: float) -> None:
+        self.frame = frame
+        self.sent_at = now
+        self.copies = 0
 
 
 @final
 class Redundancy:
-    def __init__(self, counters: Counters) -> None:
-        self.waiting: list[SentFrame] = []  # frames that are due more copies, oldest first
+    def __init__(
+        self, rtt: RttEstimator, congestion: CongestionController, counters: Counters
+    ) -> None:
+        self._tracked: list[_Tracked] = []  # small frames that were in flight lately, oldest first
+        self._rtt = rtt
+        self._congestion = congestion
+        self._gate = RedundancyGate(rtt, congestion)
         self._counters = counters
         self._tokens = _MAX_TOKENS / 4
         self._copied_at = 0.0
 
+    def stop(self) -> None:
+        if self._tracked:
+            self._tracked = []
+
     def repeat_time(self) -> float:
         """When to send copies in a packet of their own."""
-        for frame in self.waiting:
-            if not frame.acknowledged:
-                return self._copied_at + _REPEAT_AFTER
-        return NEVER
+        if not self._tracked:
+            return NEVER
+        due = NEVER
+        wanted = self._copies_wanted()
+        for tracked in self._tracked:
+            if not tracked.frame.acknowledged:
+                due = min(due, 0.0 if tracked.copies < wanted else self._overdue_at(tracked))
+        return max(due, self._copied_at + _REPEAT_AFTER)
 
-    def add_copies(self, builder: PacketBuilder, loss: float) -> None:
-        """Add the copies that fit to a filled packet, and remember its frames for later copies."""
+    def add_copies(self, builder: PacketBuilder) -> None:
+        """Add the copies that fit to a filled packet, and track its frames for later copies."""
+        if not self._gate.is_open(builder.now):
+            self.stop()
+            return
         fresh = builder.frames
-        if self.waiting and builder.now - self._copied_at >= _SPACING:
-            builder.frames = self._copies(builder, 1 if loss < 0.01 else 2 if loss < 0.15 else 3)
+        if self._tracked and builder.now - self._copied_at >= _SPACING:
+            builder.frames = self._copies(builder)
             builder.frames.extend(fresh)
         earned = 0
         for frame in fresh:
             if frame.reliable and frame.fragmenter is None and len(frame.data) <= _MAX_FRAME_SIZE:
                 earned += len(frame.data)
-                if len(self.waiting) < _MAX_WAITING and frame not in self.waiting:
-                    if not self.waiting:
-                        self._copied_at = builder.now
-                    frame.copies = 0
-                    self.waiting.append(frame)
+                self._track(frame, builder.now)
         if earned:
             earned += PACKET_OVERHEAD
             self._tokens = min(_MAX_TOKENS, self._tokens + earned * _TOKENS_PER_BYTE)
 
-    def _copies(self, builder: PacketBuilder, wanted: int) -> list[SentFrame]:
+    def _track(self, frame: SentFrame, now: float) -> None:
+        needs_copy = False
+        for tracked in self._tracked:
+            if tracked.frame is frame:
+                return
+            needs_copy = needs_copy or not tracked.copies
+        if not needs_copy:
+            self._copied_at = now
+        if len(self._tracked) >= _MAX_TRACKED:
+            del self._tracked[0]
+        self._tracked.append(_Tracked(frame, now))
+
+    def _copies_wanted(self) -> int:
+        """Enough that under 1% of frames lose the original and every copy."""
+        loss = self._congestion.loss
+        return 1 if loss < 0.07 else 2 if loss < 0.17 else 3
+
+    def _overdue_at(self, tracked: _Tracked) -> float:
+        return tracked.sent_at + self._rtt.expected_ack_time()
+
+    def _copies(self, builder: PacketBuilder) -> list[SentFrame]:
+        now = builder.now
+        self._copied_at = now
+        unacknowledged = [each for each in self._tracked if not each.frame.acknowledged]
+        overdue = len(unacknowledged) > 0 and now >= self._overdue_at(unacknowledged[0])
+        wanted = _MAX_COPIES if overdue else self._copies_wanted()
+        overhead = 0 if builder.frames else PACKET_OVERHEAD
         copies: list[SentFrame] = []
-        still_waiting: list[SentFrame] = []
-        extra = 0 if builder.frames else PACKET_OVERHEAD
-        # Newest first: one frame's first copy is worth far more than another's second.
-        for frame in reversed(self.waiting):
+        self._tracked = []
+        # Normally one frame's first copy is worth more than another's second. When an ack is
+        # overdue the oldest matters most, as an ordered channel waits for it.
+        for tracked in unacknowledged if overdue else unacknowledged[::-1]:
+            frame = tracked.frame
             size = len(frame.data)
-            if frame.acknowledged or frame.queued or frame.sent_at == builder.now:
+            if tracked.copies >= wanted or frame.queued or frame.sent_at == now:
                 continue
-            reserve = size * frame.copies
-            if size + extra + reserve > self._tokens:
-                continue
-            if size <= builder.room:
+            if size + overhead > self._tokens:
+                tracked.copies = _MAX_COPIES
+            elif size <= builder.room:
                 builder.room -= size
-                self._tokens -= size + extra
+                self._tokens -= size + overhead
                 self._counters.bytes_redundant += size
-                extra = 0
-                frame.copies += 1
+                overhead = 0
+                tracked.copies += 1
                 copies.append(frame)
-            if frame.copies < wanted:
-                still_waiting.append(frame)
-        still_waiting.reverse()
-        copies.reverse()
-        self.waiting = still_waiting
-        self._copied_at = builder.now
-        return copies
+        self._tracked = [each for each in unacknowledged if each.copies < _MAX_COPIES]
+        return copies if overdue else copies[::-1]

@@ -42,6 +42,10 @@ class RttEstimator:
             self.smoothed = rtt
             self.rttvar = rtt / 2
 
+    def expected_ack_time(self) -> float:
+        """How long an urgent packet's ack usually takes at most. Much shorter than the PTO."""
+        return self.smoothed + max(2 * self.rttvar, _GRANULARITY) + self._peak_ack_delay
+
     def pto(self, urgent: bool) -> float:
         """The probe timeout (RFC 9002 section 6.2.1). An `urgent` packet's ack is not delayed."""
         ack_delay = max(

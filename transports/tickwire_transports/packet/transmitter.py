@@ -7,7 +7,8 @@ from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.channels.sent_frames import PacketBuilder
 from tickwire_transports.connection import LINGERING
 from tickwire_transports.frames import CLOCK, PING
-from tickwire_transports.packet.acks import AckTracker
+from tickwire_transports.pacing.rate import ACK_SPACING
+from tickwire_transports.packet.acks import LARGE_PACKET, AckTracker
 from tickwire_transports.packet.congestion import CongestionController, SentPacket
 from tickwire_transports.packet.mtu import PathMtu
 from tickwire_transports.packet.pieces import cut
@@ -44,10 +45,11 @@ class Transmitter:
         self.probe_packets = 0  # may exceed the congestion window (RFC 9002 section 7.5)
         self._connection = connection
         self._congestion = congestion
-        self._redundancy = Redundancy(connection.counters)
+        self._redundancy = Redundancy(rtt, congestion, connection.counters)
         self._short_retries = needs_immediate_acks(settings.backoff.first)
         self._next_burst = 0.0
         self._next_clock = 0.0
+        self._urgent_at = -NEVER
         self._data_sent_at = -NEVER
 
     @property
@@ -62,23 +64,33 @@ class Transmitter:
     def can_piggyback_ack(self, now: float) -> bool:
         return now - self._data_sent_at < _PIGGYBACK_PERIOD
 
-    def transmit(self, now: float, burst_used: int, streaming: bool) -> float:
+    def transmit(self, now: float, burst_used: int) -> float:
         """Send what may go, and return when to be called again.
 
-        On QUIC, the streams have sent `burst_used` packets of this burst, and are still `streaming`
-        if they have more.
+        On QUIC, the streams have already sent `burst_used` packets of this burst.
         """
-        scheduler = self._connection.sender.packet_scheduler
+        sender = self._connection.sender
+        scheduler = sender.packet_scheduler
         congestion = self._congestion
         burst = self._connection.settings.burst - burst_used if now >= self._next_burst else 0
         while True:
-            wanted = len(scheduler.lanes) > 0 or self._redundancy.repeat_time() <= now
-            allowed = wanted and (
-                self.probe_packets > 0 or (burst > 0 and congestion.allowance(now) > 0)
-            )
+            repeat_at = self._redundancy.repeat_time()
+            resume_at = repeat_at
+            allowed = with_bulk = False
+            if scheduler.lanes or repeat_at <= now:
+                if self.probe_packets > 0:
+                    allowed = with_bulk = True
+                elif burst <= 0:
+                    resume_at = max(self._next_burst, now + _BURST_GAP)
+                else:
+                    demand = scheduler.demand(sender.stream_scheduler)
+                    allowed = congestion.allowance(now, demand) > 0
+                    with_bulk = congestion.may_send_bulk()
+                    resume_at = congestion.next_send_time()
             if not (allowed or self.ping or self.ack_tracker.due <= now):
                 break
-            if not self._send_packet(now, allowed):
+            if not self._send_packet(now, allowed, with_bulk):
+                resume_at = now + _BURST_GAP if scheduler.lanes else self._redundancy.repeat_time()
                 break
             if allowed:
                 burst -= 1
@@ -86,18 +98,9 @@ class Transmitter:
                 if not burst:
                     self._next_burst = now + _BURST_GAP
         self.probe_packets = 0
+        return min(resume_at, self.ack_tracker.due)
 
-        repeat = self._redundancy.repeat_time()
-        if not scheduler.lanes:
-            if not streaming:
-                congestion.on_app_limited()
-            if repeat > now:
-                return min(repeat, self.ack_tracker.due)
-        if congestion.allowance(now) > 0:
-            return min(max(self._next_burst, now + _BURST_GAP), self.ack_tracker.due)
-        return min(congestion.next_send_time(), self.ack_tracker.due)
-
-    def _send_packet(self, now: float, with_data: bool) -> bool:
+    def _send_packet(self, now: float, with_data: bool, with_bulk: bool) -> bool:
         """Send one packet of acks, data or a PING. Returns False if there was nothing to send."""
         connection = self._connection
         kind = DATA
@@ -105,14 +108,15 @@ class Transmitter:
         if self.ack_tracker.due != NEVER:
             kind |= HAS_ACKS
             acks = self.ack_tracker.write_block(now, self.capacity - 1)
-            self.ack_tracker.on_block_sent()
+            self.ack_tracker.on_block_sent(now)
         builder = PacketBuilder(self.capacity, self.capacity - len(acks), now)
         if with_data:
+            builder.with_bulk = with_bulk
             connection.sender.packet_scheduler.fill(builder)
             if now - self.recovery.last_loss < LOSSY_PERIOD and connection.settings.redundancy:
-                self._redundancy.add_copies(builder, self._congestion.loss)
-            elif self._redundancy.waiting:
-                self._redundancy.waiting = []
+                self._redundancy.add_copies(builder)
+            else:
+                self._redundancy.stop()
 
         parts = [acks]
         for frame in builder.frames:
@@ -124,8 +128,9 @@ class Transmitter:
         elif not acks:
             return False
         ack_eliciting = len(parts) > 1
-        if ack_eliciting and (self.ping or builder.urgent or self._wants_immediate_ack(now)):
+        if ack_eliciting and (self.ping or builder.urgent or self._wants_immediate_ack(builder)):
             kind |= URGENT
+            self._urgent_at = now
         self.ping = False
         if now >= self._next_clock and builder.room > _CLOCK_SIZE:
             self._next_clock = now + _CLOCK_EVERY
@@ -140,11 +145,19 @@ class Transmitter:
             self.recovery.handle_sent(sent_packet)
         return True
 
-    def _wants_immediate_ack(self, now: float) -> bool:
+    def _wants_immediate_ack(self, builder: PacketBuilder) -> bool:
+        """In a stream of large packets, only one in each `ACK_SPACING` asks, and the last."""
+        connection = self._connection
+        if self._short_retries:
+            return True
+        lingering = connection.state == LINGERING
+        if not (lingering or self.urgent(builder.now) or self._congestion.is_pressed()):
+            return False
         return (
-            self.urgent(now)
-            or self._congestion.wants_immediate_acks()
-            or self._connection.state == LINGERING
+            builder.capacity - builder.room < LARGE_PACKET
+            or builder.now - self._urgent_at >= ACK_SPACING
+            or not connection.sender.packet_scheduler.lanes
+            or self._congestion.is_nearly_blocked()
         )
 
     def send(self, kind: int, body: bytes, address: Address, whole: bool = False) -> int:

@@ -14,10 +14,12 @@ from aioquic.quic.connection import QuicConnection
 
 from tickwire_transports.address import Address
 from tickwire_transports.channels.message import CONTROL_LANE
-from tickwire_transports.channels.scheduler import BurstSplitter
+from tickwire_transports.channels.scheduler import WANTS_BULK, BurstSplitter
 from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import CLOSING, OPEN
 from tickwire_transports.credentials import Credentials
+from tickwire_transports.pacing.rate import ACK_SPACING
+from tickwire_transports.packet.acks import ACK_ELICITING_THRESHOLD, LARGE_PACKET
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.quic.controller import PACKETS_PER_CALL, Controller, installed
 from tickwire_transports.quic.handshake import QuicHandshake
@@ -47,7 +49,6 @@ class QuicCarrier:
         pins: frozenset[str] | None = None,
         credentials: Credentials | None = None,
     ) -> None:
-        self.busy = False
         self.burst_used = 0
         self._connection = connection
         self._controller = Controller(connection)
@@ -62,6 +63,9 @@ class QuicCarrier:
         self._needs_service = True  # aioquic may have something to send, or a new timer
         self._timer = NEVER  # aioquic's
         self._blocked = False  # the last pump used all the packets that it was allowed
+        self._resume_at = NEVER  # and when it may go on, unless that needs an ack or a turn
+        self._emitted_at = -NEVER
+        self._large_since_emit = 0  # large datagrams that have come since anything was sent
         self._broken = False  # aioquic has failed or closed, and is not called again
         connection.handshaker = connection.carrier = self
         connection.router.route(self.quic.host_cid, connection)
@@ -74,6 +78,7 @@ class QuicCarrier:
             connection.router.refused.unknown += 1
             return
         self._needs_service = True
+        self._large_since_emit += len(data) >= LARGE_PACKET
         connection.mark_sendable()
         try:
             self.quic.receive_datagram(data, PLACEHOLDER_ADDRESS, now)
@@ -180,9 +185,7 @@ class QuicCarrier:
             except Exception as error:
                 self._fail(error, now)
             self._handle_events(now)
-        deadline = min(recv_streams.confirm_at, self._wake_time())
-        if self._blocked:
-            deadline = min(deadline, connection.congestion.next_send_time())
+        deadline = min(min(recv_streams.confirm_at, self._resume_at), self._wake_time())
         return max(deadline, now + _MIN_SLEEP)
 
     def _wake_time(self) -> float:
@@ -212,7 +215,9 @@ class QuicCarrier:
 
         congestion = connection.congestion
         burst = connection.settings.burst
-        paced = (congestion.allowance(now) + size - 1) // size
+        wanted = resending or self._blocked or self._needs_service or send_streams.pending()
+        paced = (self._allowance(now) + size - 1) // size if wanted else 1
+        with_bulk = congestion.may_send_bulk()
         allowed = max(0, min(min(burst, PACKETS_PER_CALL), paced))
         share = self._burst_splitter.share(
             send_streams.scheduler, connection.sender.packet_scheduler, allowed
@@ -220,29 +225,45 @@ class QuicCarrier:
         packets = max(share, probe_packets)
         sent = 0
         while True:
-            for stream_id, data in send_streams.feed(packets - sent, now):
+            for stream_id, data in send_streams.feed(packets - sent, with_bulk, now):
                 quic.send_stream_data(stream_id, data)
             controller.allow(max(0, packets - sent) * size)
             emitted = self._emit(now)
             sent += emitted
-            self.busy = send_streams.backlog > 0 or send_streams.can_feed()
-            if not emitted or not self.busy or sent >= packets:
+            busy = send_streams.backlog > 0 or send_streams.can_feed()
+            if not emitted or not busy or sent >= packets:
                 break
         sent_data = resending or send_streams.frames_written != written_before
-        if sent_data and sent < packets and not self.busy and self._pings.queue_tail_ping():
+        if sent_data and sent < packets and not busy and self._pings.queue_tail_ping():
             controller.allow(size)
             sent += self._emit(now)
         # If the streams have more, leave the packet layer only its share of the burst.
-        self.burst_used = burst - max(0, allowed - packets) if self.busy else sent
+        self.burst_used = burst - max(0, allowed - packets) if busy and allowed else sent
         self._needs_service = False
         # `backlog` is an estimate; only unused room proves it empty.
-        self._blocked = sent >= packets
+        bulk_waits = (
+            not with_bulk and len(send_streams.scheduler.lanes) > 0 and send_streams.can_feed()
+        )
+        self._blocked = sent >= packets or bulk_waits
         self._set_timers(now)
-        if self._blocked and congestion.allowance(now) > 0:
-            self._timer = now
+        self._resume_at = NEVER
+        if self._blocked:
+            self._resume_at = now if self._allowance(now) > 0 else congestion.next_send_time()
+
+    def _allowance(self, now: float) -> int:
+        """What the streams and the packet layer may share now, if the streams may have any."""
+        congestion = self._connection.congestion
+        streams = self._send_streams.scheduler
+        packets = self._connection.sender.packet_scheduler
+        own = streams.demand(packets)
+        allowance = congestion.allowance(now, own | (packets.demand(streams) if own else 0))
+        return 0 if own == WANTS_BULK and not congestion.may_send_bulk() else allowance
 
     def _set_timers(self, now: float) -> None:
         self._timer = self.quic.get_timer() or NEVER
+        if 0 < self._large_since_emit < ACK_ELICITING_THRESHOLD and self._connection.state == OPEN:
+            # aioquic would acknowledge every millisecond, which fills a narrow return path.
+            self._timer = max(self._timer, self._emitted_at + ACK_SPACING)
         self._pings.arm_probe(now)
 
     def _handle_probe_timeout(self, now: float) -> None:
@@ -258,6 +279,9 @@ class QuicCarrier:
         datagrams = self.quic.datagrams_to_send(now)
         self._pings.sent_since_ack += len(datagrams)
         self._key_updates.handle_sent(len(datagrams))
+        if datagrams:
+            self._emitted_at = now
+            self._large_since_emit = 0
         if datagrams and connection.is_initiator and not connection.secured:
             self._handshake.flight = [data for data, _ in datagrams]
         for data, _ in datagrams:

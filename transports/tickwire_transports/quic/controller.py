@@ -50,7 +50,7 @@ class Controller(QuicCongestionControl):
     def on_packet_acked(self, *, now: float, packet: QuicSentPacket) -> None:
         sent_packet = self.sent_packets.pop(packet.packet_number, None)
         if sent_packet is not None:
-            self._congestion.handle_delivered(sent_packet.size)
+            self._congestion.handle_delivered(sent_packet)
             self._congestion.update_loss_rate(1, 0)
             self._newest = sent_packet
         if self._losses:
@@ -68,12 +68,14 @@ class Controller(QuicCongestionControl):
         for packet in packets:
             sent_packet = self.sent_packets.pop(packet.packet_number, None)
             if sent_packet is not None:
-                self._congestion.handle_missing(sent_packet.size)
+                self._congestion.handle_abandoned(sent_packet)
 
     def on_packets_lost(self, *, now: float, packets: Iterable[QuicSentPacket]) -> None:
         lost = list(packets)
-        self.on_packets_expired(packets=lost)
         for packet in lost:
+            sent_packet = self.sent_packets.pop(packet.packet_number, None)
+            if sent_packet is not None:
+                self._congestion.handle_missing(sent_packet)
             for offset in _stream_offsets(packet):
                 self._losses[offset] = self._losses.get(offset, 0) + 1
                 self.stuck |= self._losses[offset] > _MAX_LOSSES

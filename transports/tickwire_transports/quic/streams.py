@@ -77,7 +77,7 @@ class SendStreams:
             and self._unsent < _MAX_UNSENT
         )
 
-    def feed(self, packets: int, now: float) -> list[tuple[int, bytes]]:
+    def feed(self, packets: int, with_bulk: bool, now: float) -> list[tuple[int, bytes]]:
         """(stream id, data) to write, so that aioquic has enough to fill `packets` packets."""
         connection = self._connection
         size = connection.settings.packet_budget
@@ -85,7 +85,10 @@ class SendStreams:
         written: list[_SendStream] = []
         while self.backlog <= (packets - 1) * size and self.can_feed():
             builder = PacketBuilder(room, room, now)
+            builder.with_bulk = with_bulk
             self.scheduler.fill(builder)
+            if not builder.frames and not with_bulk:
+                break
             urgent = (
                 builder.urgent
                 or connection.state != OPEN

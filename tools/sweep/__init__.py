@@ -1,0 +1,1 @@
+"""Congestion control over many links and kinds of traffic, in virtual time."""

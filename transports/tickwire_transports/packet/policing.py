@@ -1,0 +1,131 @@
+"""Tells the loss that the sender causes from the loss that the path has anyway.
+
+A policer, or a queue too short to show as delay, drops whatever is sent above its rate. A radio
+drops a share of packets at any rate. So when a sample's loss stands out from the `background`, the
+rate is capped at what got through, and the next sample decides. If the loss has gone, the cap stays
+and rises slowly. If not, it was the path's own: it becomes the background, and the cap is lifted.
+"""
+
+import math
+from typing import Final, final
+
+from tickwire_transports.wire import NEVER
+
+_MIN_RUNS: Final = 4  # acks that show new losses; an outage shows all of its losses at once
+_MIN_EXCESS: Final = 0.05
+_DEVIATIONS: Final = 3.5  # how far from the background a sample must be, to rule out chance
+_MIN_PACKETS: Final = 16
+_VERDICT_PACKETS: Final = 40
+_MAX_PACKETS: Final = 200
+_MIN_SPAN: Final = 0.04
+_MAX_GAP: Final = 0.5  # between the packets of one sample
+_THIN_RATE: Final = 10_000.0  # bytes a second; so thin a flow is never capped
+_MAX_BACKGROUND: Final = 0.6
+_MARGIN: Final = 0.97
+_REPEAT_WITHIN: Final = 0.75
+_MIN_STEP: Final = 0.25  # seconds, of the cap's rise
+_LAST_STEP: Final = 50.0  # by then the cap is six times what it was, and it is lifted
+
+
+@final
+class PolicerDetector:
+    """Costs nothing while `sampling` is False. A loss begins a sample."""
+
+    def __init__(self) -> None:
+        self.sampling = False
+        self.background = 0.0
+        self._cap = NEVER
+        self._capped_at = 0.0
+        self._ignored_until = -NEVER
+        self._step = _MIN_STEP
+        self._loss_before_cap = 0.0  # while the verdict on a cap is awaited
+        self._begin_sample(0.0)
+        self.sampling = False
+
+    def _begin_sample(self, since: float) -> None:
+        self.sampling = True
+        self._since = self._newest = since
+        self._packets = self._lost = self._runs = 0
+        self._sent_bytes = self._delivered_bytes = 0
+        self._lost_when_judged = 0
+
+    def ignore_before(self, sent_at: float) -> None:
+        """Earlier losses have another cause: an outage, or a queue that the delay has shown."""
+        self._ignored_until = sent_at
+        self.sampling = False
+        self._loss_before_cap = 0.0
+
+    def cap(self, now: float) -> float:
+        """The most that may be sent, in bytes a second."""
+        if self._cap == NEVER:
+            return NEVER
+        steps = (now - self._capped_at) / self._step
+        if steps > _LAST_STEP:
+            self._cap = NEVER
+        return self._cap * (1 + 0.005 * steps + 0.002 * steps * steps)
+
+    def on_delivered(self, sent_at: float, size: int) -> None:
+        if self._count(sent_at, size):
+            self._delivered_bytes += size
+
+    def on_missing(self, sent_at: float, size: int) -> None:
+        if self._count(sent_at, size):
+            self._lost += 1
+        elif not self.sampling and sent_at > self._ignored_until:
+            self._begin_sample(sent_at)
+
+    def _count(self, sent_at: float, size: int) -> bool:
+        if self.sampling and sent_at - self._newest > _MAX_GAP:
+            self.ignore_before(self._newest)
+        if not self.sampling or sent_at < self._since:
+            return False
+        self._newest = max(self._newest, sent_at)
+        self._packets += 1
+        self._sent_bytes += size
+        return True
+
+    def judge(self, rtt: float, overall_loss: float, now: float) -> None:
+        """Look at the sample, after an ack's deliveries and losses have been counted."""
+        self._runs += self._lost > self._lost_when_judged
+        self._lost_when_judged = self._lost
+        span = self._newest - self._since
+        if self._packets < _MIN_PACKETS or span < max(_MIN_SPAN, rtt / 2):
+            return
+        loss = self._lost / self._packets
+        if self._loss_before_cap:
+            if self._packets >= _VERDICT_PACKETS:
+                self._give_verdict(loss, span, rtt, now)
+        elif self._stands_out(loss) and self._sent_bytes > _THIN_RATE * span:
+            self._set_cap(loss, span, rtt, now)
+        elif self._packets >= _MAX_PACKETS:
+            self.sampling = False
+            if self._cap == NEVER:
+                self.background += (min(loss, _MAX_BACKGROUND) - self.background) / 4
+            self.background = min(self.background, overall_loss + _MIN_EXCESS)
+
+    def _stands_out(self, loss: float) -> bool:
+        if self._runs < _MIN_RUNS:
+            return False
+        # Losses that come in runs vary more by chance than independent ones.
+        variance = max(self.background, 0.02) * min(self._lost / self._runs, 4.0) / self._packets
+        return loss > self.background + max(_MIN_EXCESS, _DEVIATIONS * math.sqrt(variance))
+
+    def _set_cap(self, loss: float, span: float, rtt: float, now: float) -> None:
+        cap = max(_MARGIN * self._delivered_bytes / span, _THIN_RATE / 2)
+        # A first cap may be far too low, so it rises quickly. One that repeats is the real limit.
+        repeats = _REPEAT_WITHIN < cap / self._cap < 1 / _REPEAT_WITHIN
+        self._cap = cap
+        self._capped_at = now
+        self._step = max(_MIN_STEP, 2 * rtt) / (1 if repeats else 4)
+        self._loss_before_cap = loss
+        self._begin_sample(now)
+
+    def _give_verdict(self, loss: float, span: float, rtt: float, now: float) -> None:
+        before, self._loss_before_cap = self._loss_before_cap, 0.0
+        if loss > min(2 * before, _MAX_BACKGROUND):  # the cap came from a mix of good and bad
+            self._set_cap(loss, span, rtt, now)
+            return
+        self.sampling = False
+        self.background = loss
+        if loss > before / 2:
+            self._cap = NEVER
