@@ -196,6 +196,22 @@ def test_symmetric_is_relayed(lab, other):
         assert (state["routes"], state["moves"], state["ips"]) == (["relay"], [], [RENDEZVOUS_IP])
 
 
+def test_a_forwarded_port_makes_a_direct_path_between_symmetric_routers(lab):
+    router = lab.router("symmetric")
+    host = lab.player(router)
+    forward = f"""
+        add chain ip home prerouting {{ type nat hook prerouting priority -100; }}
+        add rule ip home prerouting iifname "wan" udp dport 7777 dnat to 192.168.1.{lab._made}
+        insert rule ip home forward ct status dnat accept
+    """
+    lab.run(router, "nft -f -", forward)
+    guest, invite = lab.player(lab.router("symmetric")), lab.rendezvous()
+    assert guest.join(host.host(rendezvous=invite, address=":7777"), rendezvous=invite) == 1
+    for member in (host, guest):
+        member.until("routes", ["direct"], timeout=3)
+    check_talk(host, guest)
+
+
 @pytest.mark.usefixtures("each_kind")
 def test_two_members_behind_one_router_use_the_lan(lab):
     for member in lab.pair("symmetric", None):

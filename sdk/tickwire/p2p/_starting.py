@@ -53,7 +53,8 @@ def host(
             f"user must be a plain value of at most {MAX_USER_SIZE:,} bytes. {error}"
         ) from None
     bound = None if address is None else parse_bind(address)
-    return _start(runtime, options, Creating(size, rules, encoded), TicketHolder(), bound)
+    creating = Creating(size, rules, encoded, bound is not None and bound[1] != 0)
+    return _start(runtime, options, creating, TicketHolder(), bound)
 
 
 def join(

@@ -93,6 +93,7 @@ class Member(Role, LoginHandler):
         self.beacon = Advertiser(core, self._describe_game, self._rendezvous)
         self._connectivity = Connectivity(self._rendezvous, network, now)
         puncher = HolePuncher(core, self._rendezvous, network)
+        puncher.forwarded = isinstance(request, Creating) and request.forwarded
         self._mesh = mesh = Mesh(
             core,
             credentials,

@@ -21,6 +21,7 @@ class Creating(NamedTuple):
     size: int
     rules: Rules
     user: bytes  # its own, encoded
+    forwarded: bool  # the game chose its port
 
 
 class Ended:

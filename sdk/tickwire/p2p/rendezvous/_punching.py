@@ -61,6 +61,7 @@ class HolePuncher:
         assert core.socket is not None
         self.rendezvous = rendezvous
         self.loopback = is_loopback(core.socket.address[0])
+        self.forwarded = False  # the game chose the socket's port, so a router may be forwarding it
         self._core = core
         self._socket = core.socket
         self._network = network
@@ -70,7 +71,10 @@ class HolePuncher:
         public = None if self.rendezvous is None else self.rendezvous.public_address
         if public is None:
             return None
-        return Punch(step, public, self._network.addresses()[: messages.MAX_ADDRESSES])
+        port = self._socket.address[1]
+        forwarded = [(public[0], port)] if self.forwarded and port != public[1] else []
+        local = self._network.addresses()[: messages.MAX_ADDRESSES - len(forwarded)]
+        return Punch(step, public, local + forwarded)
 
     def open_nat(self, address: Address, hops: int) -> None:
         """Make a mapping for `address` in each NAT that is fewer than `hops` routers away."""
