@@ -73,6 +73,7 @@ nav:
       - how-to/friends.md
       - how-to/getting-back-in.md
       - how-to/shipping.md
+      - how-to/patches.md
       - how-to/tokens.md
       - how-to/agones.md
       - how-to/metrics.md

@@ -11,9 +11,11 @@ from schema_versions import release
 
 import tickwire as tw
 from support import noise
+from tickwire._engine.versions import Screen
 from tickwire._schema.schema import layout
 from tickwire._schema.terms import unpack
 from tickwire.testing import Network
+from tickwire_transports import NO_KEY, Message
 
 
 def pair(world, on_server, on_client):
@@ -366,3 +368,37 @@ def test_a_player_comes_back_to_its_seat_with_another_version(world):
     assert (again.id, again.version, peer.version) == (peer.id, 3, 1)
     server.send(new.Boost(1))
     assert world.receive(client, 1) == [patched.Boost(1)]
+
+
+def test_a_listing_is_compatible_if_the_versions_would_pass(table):
+    session = table(release(2))
+    session.host.advertise("Ann's game")
+    games = [release(1), release(3, 2), release(2, None), release(3, 3), release(1, name="other")]
+    found = []
+    for game in games:
+        with tw.discover(game.schema, network=session.net.host()) as browser:
+            session.run(0.2)
+            found += [listing.compatible for listing in browser.poll()]
+    assert found == [True, True, True, False, False]
+
+
+@pytest.mark.parametrize("end", ["server", "client"])
+def test_terms_that_cannot_be_read_end_only_that_attempt(world, end):
+    games = {"server": release(2), "client": release(1)}
+    object.__setattr__(layout(games[end].schema), "packed_terms", b"\1junk")
+    server = world.listen(schema=games["server"].schema)
+    with pytest.raises(tw.ConnectError, match=r"schema could not be read.*PROTOCOL_ERROR"):
+        world.connect(server, games["client"].schema)
+    assert world.join(server, schema=games["server"].schema).peer.version == 2
+
+
+def test_a_server_that_sends_before_the_channels_are_agreed_is_left(world, monkeypatch):
+    passes = Screen.passes
+
+    def hasty(screen, connection, *arguments):
+        connection.send(Message(0, b"early", 0, NO_KEY, 0))
+        return passes(screen, connection, *arguments)
+
+    monkeypatch.setattr(Screen, "passes", hasty)
+    with pytest.raises(tw.ConnectError, match="before the channels were agreed"):
+        world.connect(world.listen(schema=release(1).schema), release(2).schema)

@@ -7,6 +7,7 @@ from tools.fuzz.target import Target, check_text, script, steps_of
 
 import tickwire as tw
 from tickwire._engine.core import Core
+from tickwire._schema.schema import layout
 from tickwire.p2p.lan._browser import listing_of
 from tickwire.p2p.wire import _datagrams as datagrams
 from tickwire.p2p.wire import _lan as lan
@@ -95,7 +96,10 @@ def _datagram(data: bytes) -> None:
     if (probe := datagrams.read_probe(data)) is not None:
         datagrams.ProbeKey(b"one", b"other").verify(probe, data)
     answer = lan.read_answer(data, _NONCE)
-    if isinstance(answer, lan.Advert) and (listing := listing_of(answer, _ADDRESS, "")) is not None:
+    if (
+        isinstance(answer, lan.Advert)
+        and (listing := listing_of(answer, _ADDRESS, layout(None))) is not None
+    ):
         check_text(f"{listing.name} {listing.invite} {listing.code}")
 
 

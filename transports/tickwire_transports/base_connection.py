@@ -62,6 +62,7 @@ class BaseConnection(RoutedConnection):
         self._changes_reported = 0
         self._greeting: bytes | None = None
         self._greeted = False
+        self._has_parameters = False
         self._has_share = False  # of the endpoint's buffers
         self._handle_control: ControlHandler | None = None
         self._goodbye_text = ""
@@ -259,9 +260,12 @@ class BaseConnection(RoutedConnection):
         max_message_size, window, lookahead = reader.varint(), reader.varint(), reader.varint()
         if not max_message_size or window < _MIN_WINDOW:
             raise Malformed("limits under which no message could be sent")
-        self.max_message_size = min(self.max_message_size, max_message_size)
-        self.sender.accept_parameters(window, lookahead)
-        self.handle_parameters(Reader(reader.take(reader.varint())), now)
+        parameters = Reader(reader.take(reader.varint()))
+        if not self._has_parameters:  # a second greeting only repeats them
+            self._has_parameters = True
+            self.max_message_size = min(self.max_message_size, max_message_size)
+            self.sender.accept_parameters(window, lookahead)
+            self.handle_parameters(parameters, now)
         self._greeting = reader.rest()
         self.mark_readable()
 

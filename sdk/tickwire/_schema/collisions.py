@@ -13,6 +13,7 @@ from typing import Any, Final, final
 import msgspec
 
 MAX_UNCHECKED_KEYS: Final = 128  # so few take linear time, however they collide
+_MAX_UNCHECKED_INTS: Final = 2048  # passing an int is so quick that the check would cost as much
 
 _PROBES_PER_KEY: Final = 64  # most keys take two or three
 _BATCH: Final = 64
@@ -98,6 +99,15 @@ class _Table:
 
 
 @final
+class _KeyType:
+    def __init__(self, annotation: object, dec_hook: Callable[[Any, Any], object] | None) -> None:
+        mapping: Any = dict
+        decoder = msgspec.msgpack.Decoder(mapping[annotation, None], dec_hook=dec_hook)
+        self.decode_batch: Any = decoder.decode
+        self.is_literal = annotation in (Any, int)  # an int stays an int, and a str a str
+
+
+@final
 class KeyCheck:
     """The check for one type of message, given the types of its dicts' keys and its sets' members.
 
@@ -110,8 +120,8 @@ class KeyCheck:
         set_members: Iterable[object],
         dec_hook: Callable[[Any, Any], object] | None,
     ) -> None:
-        self._for_maps = [_batch_decoder(kind, dec_hook) for kind in dict_keys]
-        self._for_arrays = [_batch_decoder(kind, dec_hook) for kind in set_members]
+        self._for_maps = [_KeyType(kind, dec_hook) for kind in dict_keys]
+        self._for_arrays = [_KeyType(kind, dec_hook) for kind in set_members]
 
     def applies(self, is_map: bool, count: int) -> bool:
         """Whether a map or array of `count` values, keys included, needs the check."""
@@ -121,13 +131,22 @@ class KeyCheck:
 
     def check(self, data: bytes, is_map: bool, offsets: list[int]) -> None:
         """`offsets` are where each of its values starts, and then its end. Raises ValueError."""
-        for decode in self._for_maps if is_map else self._for_arrays:
-            _fill(_Table(is_map), decode, data, offsets, 2 if is_map else 1)
+        step = 2 if is_map else 1
+        for kind in self._for_maps if is_map else self._for_arrays:
+            if not (kind.is_literal and _are_harmless(data, offsets, step)):
+                _fill(_Table(is_map), kind.decode_batch, data, offsets, step)
 
 
-def _batch_decoder(key: object, dec_hook: Callable[[Any, Any], object] | None) -> Any:
-    mapping: Any = dict
-    return msgspec.msgpack.Decoder(mapping[key, None], dec_hook=dec_hook).decode
+def _are_harmless(data: bytes, offsets: list[int], step: int) -> bool:
+    """Whether the keys are all strings, but for a few ints. Most games' are."""
+    ints = 0
+    for index in range(0, len(offsets) - 1, step):
+        first = data[offsets[index]]  # it gives the value's MessagePack format
+        if first < 0x80 or first >= 0xE0 or 0xCC <= first <= 0xD3:
+            ints += 1
+        elif not (0xA0 <= first <= 0xBF or 0xD9 <= first <= 0xDB):
+            return False
+    return ints <= _MAX_UNCHECKED_INTS
 
 
 def _fill(table: _Table, decode: Any, data: bytes, offsets: list[int], step: int) -> None:

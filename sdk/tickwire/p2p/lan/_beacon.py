@@ -26,6 +26,7 @@ from tickwire.p2p.wire._lan import (
     write_answer,
 )
 from tickwire.p2p.wire._messages import MAX_INFO_SIZE
+from tickwire.p2p.wire._versions import versions_of
 from tickwire_transports import NEVER, Address
 from tickwire_transports.net import DatagramSocket
 
@@ -120,11 +121,12 @@ class Beacon:
             return
         answer: Found | Advert
         if not query.wanted and self._advert is not None and game.listed:
-            schema = self._core.codec.layout.fingerprint
+            layout = self._core.codec.layout
+            schema, versions = layout.fingerprint, versions_of(layout)
             name, info = self._advert
             key, players, most, code, rendezvous, _ = game
             answer = Advert(
-                key, name, info, schema, players, most, code, rendezvous, self._instance
+                key, name, info, schema, players, most, code, rendezvous, self._instance, versions
             )
         elif (
             self._answers_code and game.code and query.wanted == code_digest(game.code, query.nonce)

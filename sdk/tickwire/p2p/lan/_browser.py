@@ -7,12 +7,14 @@ from tickwire._engine.core import Core
 from tickwire._engine.role import Role
 from tickwire._errors import ConfigError
 from tickwire._identity.invites import format_invite, parse_target
+from tickwire._schema.schema import Layout
 from tickwire._schema.values import decode_plain
 from tickwire.p2p.lan._listing import Listing
 from tickwire.p2p.lan._local_network import LocalNetwork
 from tickwire.p2p.wire._datagrams import KIND
 from tickwire.p2p.wire._lan import NONCE_SIZE, PORT, Advert, Query, read_answer, write_query
 from tickwire.p2p.wire._messages import Kind, PublicAdvert
+from tickwire.p2p.wire._versions import should_suit
 from tickwire_transports import Address, printable
 
 _ASK_EVERY = 0.5
@@ -21,7 +23,7 @@ _MAX_LISTINGS = 1024
 
 
 def to_listing(
-    advert: Advert | PublicAdvert, invite: str | None, code: str | None, kind: Kind, schema: str
+    advert: Advert | PublicAdvert, invite: str | None, code: str | None, kind: Kind, schema: Layout
 ) -> Listing | None:
     """What the game is shown of an advert, or None if its info is not valid."""
     try:
@@ -30,10 +32,11 @@ def to_listing(
         return None
     counts = (advert.players, advert.max_players)
     name = printable(advert.name)
-    return Listing(name, info, invite, code, *counts, advert.schema == schema, kind)
+    compatible = should_suit(schema, advert.schema, advert.versions)
+    return Listing(name, info, invite, code, *counts, compatible, kind)
 
 
-def listing_of(advert: Advert, source: Address, schema: str) -> Listing | None:
+def listing_of(advert: Advert, source: Address, schema: Layout) -> Listing | None:
     """The listing for an answer from the LAN, or None if the answer is not valid."""
     try:
         invite = None if advert.code else format_invite(source[0], source[1], advert.key)
@@ -88,6 +91,6 @@ class Browser(Role):
             return
         if known is not None and known.source != address and now - known.at < 2 * _ASK_EVERY:
             return
-        listing = listing_of(advert, address, self._core.codec.layout.fingerprint)
+        listing = listing_of(advert, address, self._core.codec.layout)
         if listing is not None:
             self._heard[name] = _Heard(listing, address, now)

@@ -18,7 +18,8 @@ class Listing:
             server that was found on the LAN.
         players: A server's peers, or a session's members.
         max_players: Its `max_peers` or `max_members`.
-        compatible: Whether its schema is the one that `discover` was given.
+        compatible: Whether its schema is the one that `discover` was given, or each one's `oldest`
+            allows the other's version.
         kind: `"server"` or `"session"`.
     """
 

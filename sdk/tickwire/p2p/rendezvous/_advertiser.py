@@ -9,6 +9,7 @@ from tickwire._errors import ConfigError
 from tickwire.p2p.lan._beacon import Beacon, Game
 from tickwire.p2p.rendezvous._client import TOO_OLD, RendezvousClient
 from tickwire.p2p.wire._messages import Advertise, PublicAdvert
+from tickwire.p2p.wire._versions import versions_of
 from tickwire_transports import NEVER
 
 _UPDATE_EVERY = 0.5  # however often the game calls `advertise`
@@ -62,5 +63,5 @@ class Advertiser(Beacon):
         game = self._describe()
         if game is None or self._advert is None or not self._public:
             return None
-        schema = self._core.codec.layout.fingerprint
-        return PublicAdvert(*self._advert, schema, game.players, game.max_players)
+        layout, counts = self._core.codec.layout, (game.players, game.max_players)
+        return PublicAdvert(*self._advert, layout.fingerprint, *counts, versions_of(layout))

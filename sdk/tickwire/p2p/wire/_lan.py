@@ -13,6 +13,7 @@ from msgspec import Meta
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._datagrams import ANSWER, KIND, QUERY, VERSION
 from tickwire.p2p.wire._messages import MAX_INFO_SIZE, Code, Key, Name, Number, WireStruct
+from tickwire.p2p.wire._versions import Versions
 from tickwire_transports import Malformed
 
 PORT = 47_474
@@ -49,6 +50,7 @@ class Advert(WireStruct, tag=2, frozen=True):
     code: Code | None
     rendezvous: Annotated[str, Meta(max_length=400)] | None
     instance: Annotated[bytes, Meta(max_length=NONCE_SIZE)] = b""  # the same on each of its subnets
+    versions: Versions | None = None
 
 
 _answers: msgspec.msgpack.Decoder[Found | Advert] = msgspec.msgpack.Decoder(Found | Advert)

@@ -14,6 +14,7 @@ from tickwire._engine.greetings import Offer
 from tickwire._schema.terms import MAX_PACKED, Version
 from tickwire._schema.values import check_shape
 from tickwire.p2p.wire._datagrams import RELAY_ID_SIZE, RELAY_TOKEN_SIZE, VERSION
+from tickwire.p2p.wire._versions import Versions
 from tickwire_transports import CloseReason, Connection, Malformed, Reason
 
 MAX_MEMBERS = 64
@@ -151,6 +152,7 @@ class PublicAdvert(WireStruct, frozen=True):
     schema: Annotated[str, Meta(max_length=64)]  # its fingerprint
     players: Number
     max_players: Number
+    versions: Versions | None = None
 
     def __post_init__(self) -> None:
         if len(self.name.encode()) + len(self.info) > MAX_INFO_SIZE:
