@@ -95,7 +95,8 @@ class Requests:
         """Send a request, and return its `Call`."""
         context = self._context
         request = Request(self, self._next_number, None)
-        if not self._send(context.codec.encode(message, FOR_REQUEST, None, None), REQUEST, request):
+        encoded = self._outbox.codec.encode(message, FOR_REQUEST, None, None)
+        if not self._send(encoded, REQUEST, request):
             raise UnknownMessage(
                 f"The other end's version of the schema lacks {type(message).__name__}. "
                 "Ask Peer.accepts first."
