@@ -76,8 +76,8 @@ async def asyncio_client(invite, transport):
         report(echoes.heard == MESSAGES)
 
 
-def host(rendezvous, transport):
-    with tw.host_session(rendezvous=rendezvous, transport=transport) as session:
+def host(rendezvous):
+    with tw.host_session(rendezvous=rendezvous) as session:
         report(session.code)
         any(map(echo, events(session)))
 

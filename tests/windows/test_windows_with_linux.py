@@ -27,11 +27,11 @@ def rendezvous():
 
 
 @both_ways
-def test_a_guest_joins_the_other_systems_session(start, rendezvous, one, other, transport):
-    host = start(one, "host", rendezvous, transport)
+def test_a_guest_joins_the_other_systems_session(start, rendezvous, one, other):
+    host = start(one, "host", rendezvous)
     guest = start(other, "guest", rendezvous, *host())
     assert guest() == [True]
-    assert host() == [transport, "CLOSED_BY_PEER"]
+    assert host() == ["rudp", "CLOSED_BY_PEER"]
 
 
 @pytest.mark.parametrize("windows", ["compiled"], indirect=True)

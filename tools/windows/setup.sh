@@ -26,12 +26,13 @@ version=$("$python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 micromamba create -qy -p "$work/python" --platform win-64 -c conda-forge "python=$version"
 rm -rf "$work/python/lib" # it would hide Lib from Wine
 
-# pip judges markers by this machine, so what only Windows needs is named here.
+# pip judges markers by this machine, so what only Windows needs is named here. numpy 2 calls
+# a function that Wine 8 lacks.
 "$python" "$root/tools/requirements.py" dev examples fleet |
     grep -vE '^ruff|sys_platform' >"$work/requirements.txt"
 "$python" -m pip --disable-pip-version-check --quiet install --upgrade --no-compile \
     --target "$work/python/Lib/site-packages" --platform win_amd64 --only-binary=:all: \
-    -r "$work/requirements.txt" pyinstaller colorama pefile pywin32-ctypes
+    -r "$work/requirements.txt" pyinstaller colorama pefile pywin32-ctypes 'numpy<2'
 
 wait $prefix
 x86_64-w64-mingw32-gcc -shared -o "$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll" \

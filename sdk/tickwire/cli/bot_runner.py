@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 import tickwire as tw
 from tickwire.cli import usercode
 from tickwire.cli.figures import Samples
+from tickwire_transports.net import select_precisely
 
 Play = Callable[[tw.Client, list[tw.Event]], object]
 
@@ -122,7 +123,7 @@ class BotRunner:
         if not self._selector.get_map():  # Windows cannot select on nothing
             time.sleep(max(0.0, timeout))
             return
-        for key, _ in self._selector.select(max(0.0, timeout)):
+        for key, _ in select_precisely(self._selector.select, timeout):
             self._poll(key.data)
 
     def _poll(self, bot: _Bot) -> None:

@@ -71,7 +71,7 @@ class Relay:
             pass
         while now < end:
             wake_at = min(end, self._delayed[0][0]) if self._delayed else end
-            ready = self._selector.select(max(0.0, wake_at - now))
+            ready = net.select_precisely(self._selector.select, wake_at - now)
             now = time.perf_counter()
             for key, _ in ready:
                 if key.data is None:
