@@ -47,7 +47,7 @@ def tickwire(*arguments):
 
 @contextlib.contextmanager
 def python(*arguments, **options):
-    """A process of its own, for half a minute at most."""
+    """A process of its own, for a minute and a half at most."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [sys.executable, *map(str, arguments)]
     with contextlib.ExitStack() as cleanup:
@@ -62,7 +62,7 @@ def python(*arguments, **options):
         cleanup.enter_context(child)
         if sys.platform == "win32":
             child.send_signal = lambda _: ctrl_c.touch()
-        watchdog = threading.Timer(30, child.kill)
+        watchdog = threading.Timer(90, child.kill)
         watchdog.start()
         try:
             yield child

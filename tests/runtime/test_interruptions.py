@@ -1,5 +1,6 @@
 """Other threads, signals, forks and faults, arriving in the middle of an endpoint's work."""
 
+import select
 import signal
 import socket
 import sys
@@ -22,14 +23,14 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork"
 
 
 @contextmanager
-def signalled(handler, after=0.05):
+def signalled(handler, after=0.05, ready=lambda: None):
     """Run `handler` as a signal's handler, on this thread, in the middle of the block."""
     if sys.platform == "win32":  # where Ctrl-C comes on a thread of its own
         number, send = signal.SIGINT, signal.raise_signal
     else:
         number, send = signal.SIGUSR1, partial(signal.pthread_kill, threading.get_ident())
     before = signal.signal(number, handler)
-    timer = threading.Timer(after, send, (number,))
+    timer = threading.Timer(after, lambda: (ready(), send(number)))
     timer.start()
     try:
         yield
@@ -40,8 +41,8 @@ def signalled(handler, after=0.05):
 
 
 @contextmanager
-def ctrl_c():
-    with pytest.raises(KeyboardInterrupt), signalled(signal.default_int_handler):
+def ctrl_c(**options):
+    with pytest.raises(KeyboardInterrupt), signalled(signal.default_int_handler, **options):
         yield
 
 
@@ -121,7 +122,7 @@ def test_ctrl_c_ends_a_connect_and_frees_its_port(transport):
         silent.bind(("127.0.0.1", 0))
         silent.settimeout(10)
         tw.listen("127.0.0.1:0").close()  # so that the signal does not land in an import
-        with ctrl_c():
+        with ctrl_c(ready=lambda: select.select([silent], [], [], 10)):
             tw.connect(silent.getsockname(), transport=transport)
         source = silent.recvfrom(2000)[1]
     tw.listen(source).close()
