@@ -11,7 +11,7 @@ shift
 ip link set lo up
 mkdir -p "$WINEPREFIX"
 trap 'wineserver -k || true; wineserver -w' EXIT
-wineserver -p
+wineserver -p 2>/dev/null # it lists its leftovers as it ends
 # Wine's own services start here, so that they do not hold the pipes of a later command open.
 wine wineboot </dev/null >/dev/null 2>&1
 # Windows Python cannot start if its standard streams are Linux files, so they are pipes.
