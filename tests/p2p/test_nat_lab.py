@@ -5,15 +5,13 @@ player -- router -- internet -- router -- player
 """
 
 import json
-import os
-import shutil
-import subprocess
-import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+
+import namespaces
 
 pytestmark = [pytest.mark.system, pytest.mark.once]
 
@@ -53,34 +51,12 @@ class Player:
             time.sleep(0.05)
 
 
-class Lab:
+class Lab(namespaces.Namespaces):
     def __init__(self, cleanup):
-        self._cleanup = cleanup
-        self._made = 0
+        super().__init__(cleanup)
         self.kind = "session"
-        self.internet = self._namespace()
+        self.internet = self.namespace()
         self.run(self.internet, f"ip address add {RENDEZVOUS_IP}/32 dev lo")
-
-    def _namespace(self):
-        self._made += 1
-        name = f"tickwire-{os.getpid()}-{self._made}"
-        subprocess.run(["ip", "netns", "add", name], check=True)
-        self._cleanup.callback(subprocess.run, ["ip", "netns", "delete", name], check=True)
-        self.run(name, "ip link set lo up; echo 1 > /proc/sys/net/ipv4/ip_forward")
-        return name
-
-    def run(self, namespace, script, text=None):
-        command = ["ip", "netns", "exec", namespace, "sh", "-ec", script]
-        subprocess.run(command, input=text, text=True, check=True)
-
-    def spawn(self, namespace, *arguments):
-        command = ["ip", "netns", "exec", namespace, sys.executable, *map(str, arguments)]
-        process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
-        self._cleanup.enter_context(process)
-        self._cleanup.callback(process.kill)
-        return process
 
     def rendezvous(self):
         arguments = ("-m", "tickwire", "rendezvous", "--listen", f"{RENDEZVOUS_IP}:7700")
@@ -89,7 +65,7 @@ class Lab:
     def router(self, kind, upstream=None):
         """Its outside address is 198.18.N.2, and its LAN is 192.168.1.0/24."""
         upstream = upstream or self.internet
-        router = self._namespace()
+        router = self.namespace()
         net, port = f"198.18.{self._made}", f"to{self._made}"
         self.run(
             upstream,
@@ -117,7 +93,7 @@ class Lab:
         return nat
 
     def player(self, router):
-        machine = self._namespace()
+        machine = self.namespace()
         port = f"to{self._made}"
         self.run(
             router,
@@ -142,10 +118,7 @@ class Lab:
 
 @pytest.fixture
 def lab(needs):
-    needs(sys.platform == "linux" and os.geteuid() == 0, "root on Linux, for network namespaces")
-    needs(shutil.which("ip") and shutil.which("nft"), "iproute2 and nftables")
-    trial = subprocess.run(["unshare", "--net", "nft", "list", "ruleset"], capture_output=True)
-    needs(trial.returncode == 0, "a kernel that allows network namespaces with nftables")
+    namespaces.require(needs, ("ip", "nft"), "nft list ruleset", "nftables")
     with ExitStack() as cleanup:
         yield Lab(cleanup)
 
