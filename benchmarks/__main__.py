@@ -15,6 +15,7 @@ RESULTS = ROOT / "benchmarks" / "results.json"
 PAGE = ROOT / "docs" / "performance.md"
 CAPTIONS = {
     "lossy": "Delay by percentile under random and bursty loss",
+    "home": "Age of game state over time on a home line",
     "speed": "Stream, arena, ping and bulk for each library",
 }
 ENVIRONMENT = """\

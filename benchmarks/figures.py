@@ -44,12 +44,41 @@ def of_run(case: Case, reports: Report) -> Report:
             if server["redundant_bytes"] is not None:
                 figures["redundant_bytes"] = server["redundant_bytes"]
             return figures
+        case "home":
+            return _home(case, client, reports["relay"]["server_bytes"][0])
         case _:
             shares = [flow["bytes"] * 8 / case.seconds / LINK for flow in clients]
             return dict(zip(("share", "other_share"), shares, strict=False)) | {
                 "delays": client["delays"],
                 "delivered": len(client["delays"]) / server["states"],
             }
+
+
+def _home(case: Case, client: Report, server_bytes: int) -> Report:
+    """Delays are over idle: over what the state would take on the same path with nothing else."""
+    game, path, seconds = case.game, case.path, client["seconds"]
+    assert game and path and path.bits_per_second
+    ages = [age for at, age in client["states"] if at >= case.warm_up]
+    payload = client["bytes"] + len(ages) * game.size
+    if not payload or (game.players and not ages):
+        raise Failure("nothing arrived while measuring" if not payload else "no state arrived")
+    figures: Report = {"share": payload * 8 / seconds / path.bits_per_second}
+    if game.endless:  # the relay counts to the end of the run, which maps do not reach
+        figures["cost"] = server_bytes / payload
+    if game.players:
+        idle = path.latency + (0 if path.bucket else game.size * 8 / path.bits_per_second)
+        figures["delays"] = [age - idle for age in ages + client["overdue"]]
+        figures["delivered"] = min(len(ages) / (seconds * game.hz * game.players), 1.0)
+        figures["lost"] = 1 - figures["delivered"]
+        figures["timeline"] = _oldest_each_second(client["states"])
+    return figures
+
+
+def _oldest_each_second(states: list[tuple[float, float]]) -> list[float | None]:
+    seconds: list[float | None] = [None] * (int(max(at for at, _ in states)) + 1)
+    for at, age in states:
+        seconds[int(at)] = max(seconds[int(at)] or 0.0, round(age, 4))
+    return seconds
 
 
 def _arena(server: Report, clients: list[Report]) -> Report:
@@ -68,12 +97,17 @@ def _arena(server: Report, clients: list[Report]) -> Report:
 
 
 def summarize(runs: list[Report]) -> Report:
-    """Each figure's median over the runs. Delays are pooled, since a tail needs every sample."""
-    names = [name for name in runs[0] if name != "delays"]
+    """Each figure's median over the runs. Delays are pooled, since a tail needs every sample.
+
+    The timeline is the first run's.
+    """
+    names = [name for name in runs[0] if name not in ("delays", "timeline")]
     result: Report = {name: statistics.median(run[name] for run in runs) for name in names}
     result["runs"] = [{name: run[name] for name in names} for run in runs]
+    if "timeline" in runs[0]:
+        result["timeline"] = runs[0]["timeline"]
     if delays := [delay for run in runs for delay in run.get("delays", ())]:
-        result["p99"] = percentile(delays, 99)
+        result |= {f"p{percent}": percentile(delays, percent) for percent in (50, 95, 99)}
         result["samples"] = len(delays)
         result["percentiles"] = [[p, round(percentile(delays, p), 5)] for p in PERCENTILES]
     return result

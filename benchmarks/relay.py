@@ -1,8 +1,8 @@
 """The bad path: a UDP relay that delays, drops, queues and counts, the same way for every library.
 
-It shares no code with tickwire. In each direction a datagram first meets loss, then the queue of
-the bottleneck, then the latency. All routes through one relay share that bottleneck. Nothing is
-lost at random before the run starts, so handshakes are no part of any figure.
+It shares no code with tickwire. In each direction a datagram first meets loss, then the
+bottleneck (a queue or a policer), then the latency. All clients of one relay share that bottleneck.
+Nothing is lost at random before the run starts, so handshakes are no part of any figure.
 """
 
 import math
@@ -11,7 +11,7 @@ import select
 import socket
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .adapters import HOST, udp_socket
 from .control import Control, Timing
@@ -23,7 +23,7 @@ Address = tuple[str, int]
 
 @dataclass(frozen=True)
 class Path:
-    """One direction of a path."""
+    """The way from the server. The way back is the same, unless it has a rate of its own."""
 
     latency: float = 0.025
     loss: float = 0.0
@@ -31,7 +31,14 @@ class Path:
     # packets, so that no library gets through one sooner by sending more.
     outage: float = 0.0
     bits_per_second: float | None = None
-    queue: float = 0.1
+    queue: float = 0.1  # seconds
+    bucket: int | None = None  # if set, a policer with this many bytes takes the queue's place
+    back_bits_per_second: float | None = None
+
+    def towards_server(self) -> "Path":
+        if self.back_bits_per_second is None:
+            return self
+        return replace(self, bits_per_second=self.back_bits_per_second, bucket=None)
 
 
 class Direction:
@@ -53,10 +60,16 @@ class Direction:
             return None
         if path.bits_per_second is None:
             return now + path.latency
-        if self._busy_until - now > path.queue:
+        backlog = max(self._busy_until - now, 0.0)
+        duration = size * 8 / path.bits_per_second
+        if path.bucket is None:
+            passes, wait = backlog <= path.queue, backlog + duration
+        else:  # the backlog is the tokens that have been spent, and nothing waits for it
+            passes, wait = backlog + duration <= path.bucket * 8 / path.bits_per_second, 0.0
+        if not passes:
             return None
-        self._busy_until = max(self._busy_until, now) + size * 8 / path.bits_per_second
-        return self._busy_until + path.latency
+        self._busy_until = now + backlog + duration
+        return now + wait + path.latency
 
     def _loses(self, now: float) -> bool:
         path = self._path
@@ -70,22 +83,27 @@ class Direction:
 
 
 class _Route:
-    """One client's way to one server."""
+    """The way to one server. Each client reaches it from a port of its own."""
 
     def __init__(self, server_port: int) -> None:
         self.server: Address = (HOST, server_port)
-        self.client: Address | None = None
+        self.front = udp_socket()
+        self.backs: dict[Address, socket.socket] = {}
         self.wire_bytes = 0
+        self.server_bytes = 0
 
 
 def run(control: Control, path: Path, seed: int, server_ports: list[int]) -> None:
     """Relay until told to stop, and report the bytes offered on each route while measuring."""
-    routes = {udp_socket(): _Route(port) for port in server_ports}
-    up, down = Direction(path, f"{seed} up"), Direction(path, f"{seed} down")
+    routes = [_Route(port) for port in server_ports]
+    # Each socket's route and, if it faces the server, the client that it stands for.
+    sockets: dict[socket.socket, tuple[_Route, Address | None]]
+    sockets = {route.front: (route, None) for route in routes}
+    up, down = Direction(path.towards_server(), f"{seed} up"), Direction(path, f"{seed} down")
     in_flight: dict[Direction, deque[tuple[float, socket.socket, bytes, Address]]]
     in_flight = {up: deque(), down: deque()}
     timing = Timing(math.inf, math.inf, math.inf)
-    control.send({"ports": [sock.getsockname()[1] for sock in routes]})
+    control.send({"ports": [route.front.getsockname()[1] for route in routes]})
 
     while True:
         timeout = 1.0
@@ -96,29 +114,37 @@ def run(control: Control, path: Path, seed: int, server_ports: list[int]) -> Non
             if queue:
                 timeout = min(timeout, max(queue[0][0] - time.monotonic(), 0.0))
 
-        for ready in select.select([control, *routes], [], [], timeout)[0]:
+        for ready in select.select([control, *sockets], [], [], timeout)[0]:
             if ready is control:
                 order = control.receive()
                 if "start" not in order:
-                    control.send({"wire_bytes": [route.wire_bytes for route in routes.values()]})
+                    control.send(
+                        {
+                            "wire_bytes": [route.wire_bytes for route in routes],
+                            "server_bytes": [route.server_bytes for route in routes],
+                        }
+                    )
                     return
                 timing = Timing(**order)
                 up.start_losing(timing.start)
                 down.start_losing(timing.start)
                 continue
-            route = routes[ready]
+            route, client = sockets[ready]
             for _ in range(64):
                 try:
                     datagram, source = ready.recvfrom(65536)
                 except BlockingIOError:
                     break
-                if source == route.server:
-                    direction, target = down, route.client
+                if client is not None:
+                    direction, sock, target = down, route.front, client
                 else:
-                    direction, target, route.client = up, route.server, source
+                    if source not in route.backs:
+                        route.backs[source] = udp_socket()
+                        sockets[route.backs[source]] = route, source
+                    direction, sock, target = up, route.backs[source], route.server
                 now, size = time.monotonic(), len(datagram) + HEADERS
                 if timing.measures(now):
                     route.wire_bytes += size
-                arrival = direction.arrival(now, size)
-                if arrival is not None and target is not None:
-                    in_flight[direction].append((arrival, ready, datagram, target))
+                    route.server_bytes += size if direction is down else 0
+                if (arrival := direction.arrival(now, size)) is not None:
+                    in_flight[direction].append((arrival, sock, datagram, target))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .control import Report
 from .figures import shortfall
-from .plan import LIBRARIES
+from .plan import JOINERS, LIBRARIES, OVERLOADS
 from .results import Results
 from .targets import judged
 
@@ -42,6 +42,24 @@ def _other_flow(result: Report) -> str:
     return f"other: {number(result['other_share'] * 100)}"
 
 
+def _home_rows() -> Iterator[Row]:
+    def share(case: str) -> Row:
+        return Row(case, "% of the link", "share", 100, max)
+
+    for case in OVERLOADS:
+        yield Row(case.name, "median age over idle, ms", "p50", 1e3)
+        yield share(case.name)
+    for case in JOINERS:
+        yield Row(case.name, "state p95 over idle, ms", "p95", 1e3, remark=_lost)
+        yield share(case.name)
+    for name in ("home-reliable", "home-no-redundancy"):
+        yield Row(name, "p95 over idle, ms", "p95", 1e3)
+    yield share("home-narrow-return")
+    yield share("home-policer")
+    yield Row("home-policer", "bytes sent for 100 delivered", "cost", 100)
+    yield Row("home-policer", "% of the state lost", "lost", 100)
+
+
 def _rows() -> Iterator[Row]:
     for path in ("random", "bursty", "clean"):
         case = f"lossy-{path}"
@@ -57,6 +75,7 @@ def _rows() -> Iterator[Row]:
     for percent in (0, 1, 5):
         yield Row(f"download-{percent}", "% of the link", "share", 100, max)
         yield Row(f"download-{percent}", "state p99, ms", "p99", 1e3, remark=_lost)
+    yield from _home_rows()
     for case in ("fairness-self", "fairness-cubic"):
         yield Row(case, "% of the link", "share", 100, best=None, remark=_other_flow)
     yield Row("memory", "KiB an idle connection", "bytes", 1 / 1024, best=None)

@@ -35,7 +35,7 @@ def schedule(cases: list[Case]) -> Iterator[list[Trial]]:
     Every library has its first run before any has its second, so that a slow spell of the machine
     falls on them all. A run's number is its seed.
     """
-    for _, grouped in itertools.groupby(cases, lambda c: c.workload if c.side_by_side else c.name):
+    for _, grouped in itertools.groupby(cases, lambda c: c.side_by_side or c.name):
         together = list(grouped)
         for run in range(together[0].runs):
             trials = [Trial(c, LIBRARIES[name], run) for c in together for name in c.libraries]

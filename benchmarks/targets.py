@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from .figures import shortfall
-from .plan import LIBRARIES
+from .plan import JOINERS, LIBRARIES, OURS, OVERLOADS
 from .results import Failed, NotMeasured, Results
 
 Measure = Callable[[Results, str], float]
@@ -53,9 +53,12 @@ def _versus(library: str, case: str, figure: str, what: str, rival: str, **bound
     return Target(library, case, f"{what} / {LIBRARIES[rival].title}'s", ratio, **bound)
 
 
-def _byte_cost(results: Results, library: str) -> float:
-    lossy = results.value("lossy-random", library, "wire_bytes")
-    return lossy / results.value("lossy-clean", library, "wire_bytes")
+def _byte_cost(case: str, most: float) -> Target:
+    def cost(results: Results, library: str) -> float:
+        lossy = results.value(case, library, "wire_bytes")
+        return lossy / results.value("lossy-clean", library, "wire_bytes")
+
+    return Target("rudp", case, "wire bytes / clean path's", cost, at_most=most)
 
 
 def _arena_speed(results: Results, library: str) -> float:
@@ -83,12 +86,32 @@ def _share(library: str, case: str, least: float) -> Target:
     return Target(library, case, "share of the link", _own(case, "share"), least, style="{:.0%}")
 
 
-def _added_delay(case: str) -> Target:
-    def added(results: Results, library: str) -> float:
-        busy = results.value(case, library, "p99")
-        return (busy - results.value("download-idle", library, "p99")) * 1000
+def _delay(
+    library: str, case: str, what: str, figure: str, most_ms: float, over: str | None = None
+) -> Target:
+    """If `over` names a case, its delay is subtracted."""
 
-    return Target("rudp", case, "state p99 over idle", added, at_most=50, style="{:.0f} ms")
+    def delay(results: Results, library: str) -> float:
+        base = results.value(over, library, figure) if over else 0.0
+        return (results.value(case, library, figure) - base) * 1000
+
+    return Target(library, case, what, delay, at_most=most_ms, style="{:.0f} ms")
+
+
+def _home(library: str) -> Iterator[Target]:
+    for case in OVERLOADS:
+        yield _delay(library, case.name, "median age over idle", "p50", 150)
+        yield _share(library, case.name, 0.8)
+    for case in JOINERS:
+        yield _delay(library, case.name, "state p95 over idle", "p95", 100)
+        yield _share(library, case.name, 0.8)
+    yield _delay(
+        library, "home-reliable", "p95 over no redundancy", "p95", 20, over="home-no-redundancy"
+    )
+    yield _share(library, "home-narrow-return", 0.7)
+    policer = "home-policer"
+    yield Target(library, policer, "bytes sent / delivered", _own(policer, "cost"), at_most=1.3)
+    yield Target(library, policer, "state lost", _own(policer, "lost"), at_most=0.1, style="{:.0%}")
 
 
 def _memory(library: str, most: float) -> Target:
@@ -99,7 +122,9 @@ def _memory(library: str, most: float) -> Target:
 DOWNLOADS = ("download-0", "download-1", "download-5")
 TARGETS = [
     _versus("rudp", "lossy-random", "p99", "p99", "kcp", at_most=0.6),
-    Target("rudp", "lossy-random", "wire bytes / clean path's", _byte_cost, at_most=2),
+    _byte_cost("lossy-random", 2),
+    _versus("rudp", "lossy-bursty", "p99", "p99", "kcp", at_most=0.7),
+    _byte_cost("lossy-bursty", 2.2),
     Target(
         "rudp",
         "lossy-clean",
@@ -115,8 +140,11 @@ TARGETS = [
     Target("rudp", "arena-1000", "CPU a client / that at 256", _arena_growth, at_most=1.25),
     _versus("rudp", "ping", "round_trip", "round trip", "enet", at_most=2),
     _versus("rudp", "bulk", "rate", "rate", "enet", at_least=1),
-    *(_share("rudp", case, 0.8) for case in DOWNLOADS),
-    *map(_added_delay, DOWNLOADS),
+    *(_share("rudp", case, 0.85) for case in DOWNLOADS),
+    *(
+        _delay("rudp", case, "state p99 over idle", "p99", 20, "download-idle")
+        for case in DOWNLOADS
+    ),
     Target("rudp", "fairness-self", "slower flow's part of both", _evenness, 0.4, style="{:.0%}"),
     Target(
         "rudp",
@@ -134,6 +162,7 @@ TARGETS = [
     _versus("quic", "bulk", "rate", "rate", "aioquic", at_least=1),
     _share("quic", "download-5", 0.6),
     _memory("quic", 200),
+    *(target for library in OURS for target in _home(library)),
 ]
 
 

@@ -101,11 +101,8 @@ class Trial:
     def _spawn(self, role: str, library: Library | None = None, **job: object) -> Worker:
         if library is not None:
             job["adapter"] = library.adapter
-            job["options"] = {
-                "workload": self.case.workload,
-                "clients": self.case.clients,
-                "transport": library.transport,
-            }
+            job["options"] = asdict(self.case.options(library))
+            job["game"] = self.case.game and asdict(self.case.game)
         job |= {"role": role, "seconds": self.case.seconds}
         worker = Worker(job, library is not None and library.from_source)
         self._workers.append(worker)

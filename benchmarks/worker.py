@@ -12,10 +12,12 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 
 from . import relay
 from .adapters import Endpoint, Options
 from .control import Control, Report, Timing
+from .home import FRAME, Game
 from .workloads import ROLES, Side
 
 HANDSHAKES_AT_ONCE = 8
@@ -36,7 +38,8 @@ def serve_until(endpoints: list[Endpoint], done: Callable[[], bool], pause: floa
 def run_endpoints(control: Control, job: Report) -> None:
     adapter = importlib.import_module(f"{__package__}.adapters.{job['adapter']}")
     options = Options(**job["options"])
-    server_role, client_role = ROLES[options.workload]
+    game = job["game"] and Game(**job["game"])
+    server_role, client_role = (game.server, game.clients) if game else ROLES[options.workload]
     endpoints: list[Endpoint] = []
 
     def connect(count: int) -> None:
@@ -58,7 +61,8 @@ def run_endpoints(control: Control, job: Report) -> None:
         connect(target["count"])
     control.send({"version": adapter.version()})
 
-    serve_until(endpoints, control.ready)
+    idle = partial(serve_until, pause=2 * FRAME) if game else serve_until  # dozens wait at once
+    idle(endpoints, control.ready)
     # No polling from here to the start, or it could swallow the first messages of the run.
     control.send(control.receive())
     timing = Timing(**control.receive())
@@ -68,7 +72,7 @@ def run_endpoints(control: Control, job: Report) -> None:
     else:
         control.send(client_role(Side(endpoints, timing, connect)))
     with contextlib.suppress(ConnectionError):  # the other end may be told to stop first
-        serve_until(endpoints, control.ready)
+        idle(endpoints, control.ready)
 
 
 def main() -> None:

@@ -27,6 +27,10 @@ class Options:
     workload: str
     clients: int = 1
     transport: str = ""
+    redundancy: bool = True
+    # Only for a library that has no other way to learn them:
+    pipe: float = 0.0  # each receiver's part of the bytes that fill the path, if it is to be full
+    overloaded: bool = False  # the state alone is more than the path carries
 
 
 class Endpoint(ABC):
@@ -41,6 +45,10 @@ class Endpoint(ABC):
     @abstractmethod
     def sender(self, peer: Any, reliable: bool) -> Send:
         """A function that queues messages for `peer`, each by its own call to the library."""
+
+    def state_sender(self, peer: Any) -> Send:
+        """The library's best way to send snapshots, of which only the newest matters."""
+        return self.sender(peer, reliable=False)
 
     @abstractmethod
     def flush(self) -> None:

@@ -55,6 +55,7 @@ class _Aioquic(Endpoint):
             alpn_protocols=["benchmark"],
             cipher_suites=[CipherSuite.AES_128_GCM_SHA256],
             congestion_control_algorithm="cubic",
+            idle_timeout=600,  # it sends no keep-alives while other trials get ready
             max_data=SOCKET_BUFFER,
             max_stream_data=SOCKET_BUFFER,
             max_datagram_frame_size=65535,

@@ -1,4 +1,7 @@
-"""ENet, with its throttle off and its events drained without a system call each."""
+"""ENet, with its events drained without a system call each.
+
+Its throttle is off, except on a home line, where nothing else makes it shed state.
+"""
 
 import importlib.metadata
 import socket
@@ -16,7 +19,8 @@ def version() -> str:
 
 
 class _ENet(Endpoint):
-    def __init__(self, max_peers: int) -> None:
+    def __init__(self, options: Options, max_peers: int) -> None:
+        self._throttled = options.workload == "home"
         self._host = enet.Host(enet.Address(HOST.encode(), 0), max_peers, CHANNELS, 0, 0)
         with socket.fromfd(self._host.socket.fileno(), socket.AF_INET, socket.SOCK_DGRAM) as sock:
             enlarge_buffers(sock)
@@ -45,7 +49,8 @@ class _ENet(Endpoint):
                 messages.append(event.packet.data)
             elif event.type == enet.EVENT_TYPE_CONNECT:
                 # By default a varying round trip makes ENet discard most unreliable messages.
-                event.peer.packetThrottleDeceleration = 0
+                if not self._throttled:
+                    event.peer.packetThrottleDeceleration = 0
                 self.peers.append(event.peer)
             elif event.type == enet.EVENT_TYPE_DISCONNECT:
                 raise ConnectionError("ENet dropped the connection")
@@ -55,10 +60,10 @@ class _ENet(Endpoint):
 
 class Server(_ENet):
     def __init__(self, options: Options) -> None:
-        super().__init__(options.clients)
+        super().__init__(options, options.clients)
 
 
 class Client(_ENet):
     def __init__(self, options: Options, port: int, pin: str) -> None:
-        super().__init__(1)
+        super().__init__(options, 1)
         self._host.connect(enet.Address(HOST.encode(), port), CHANNELS)

@@ -2,10 +2,12 @@
 
 KCP has no connections, so each end's first message is a greeting. It has no unreliable mode either.
 In the arena such messages go reliably, which lets them share a packet; beside a download they go
-as bare datagrams, so that they do not wait behind it.
+as bare datagrams, so that they do not wait behind it. Snapshots that overload the path go reliably,
+and are skipped while the window is full.
 """
 
 import importlib.metadata
+import math
 import time
 from collections.abc import Iterable
 
@@ -22,6 +24,7 @@ GREETING = b"hello"
 # The download does best at 128, which about fills its path; loopback gains nothing from a limit.
 DOWNLOAD_WINDOW = 128
 WINDOW = 2048
+PIPES_IN_FLIGHT = 1.5  # the same proportion on a home line
 
 
 def version() -> str:
@@ -31,6 +34,9 @@ def version() -> str:
 class _Kcp(Endpoint):
     def __init__(self, options: Options) -> None:
         self._options = options
+        self._window = DOWNLOAD_WINDOW if options.workload == "download" else WINDOW
+        if options.pipe:
+            self._window = math.ceil(PIPES_IN_FLIGHT * options.pipe / MTU) + 1
         self._socket = udp_socket()
         self._epoch = time.monotonic()
         self._connections: dict[Address, KCP] = {}
@@ -39,7 +45,6 @@ class _Kcp(Endpoint):
         self.peers = []
 
     def _open(self, address: Address) -> KCP:
-        window = DOWNLOAD_WINDOW if self._options.workload == "download" else WINDOW
         connection = KCP(
             CONVERSATION,
             max_transmission=MTU,
@@ -47,7 +52,7 @@ class _Kcp(Endpoint):
             update_interval=10,
             resend_count=2,
             no_congestion_control=True,
-            send_window_size=window,
+            send_window_size=self._window,
             receive_window_size=WINDOW,
         )
         sendto = self._socket.sendto
@@ -69,6 +74,16 @@ class _Kcp(Endpoint):
                 self._socket.sendto(BARE + message, peer)
 
         return send if reliable or self._options.workload == "arena" else send_bare
+
+    def state_sender(self, peer: Address) -> Send:
+        connection = self._connections[peer]
+
+        def send(messages: Iterable[bytes]) -> None:
+            for message in messages:
+                if connection.get_outbound_packets() < self._window:
+                    connection.enqueue(message)
+
+        return send if self._options.overloaded else super().state_sender(peer)
 
     def flush(self) -> None:
         now = int((time.monotonic() - self._epoch) * 1000)

@@ -37,6 +37,13 @@ class _Tickwire(Endpoint):
 
         return send
 
+    def state_sender(self, peer: tw.Peer) -> Send:
+        def send(messages: Iterable[bytes]) -> None:
+            for message in messages:
+                peer.send_unreliable_sequenced(message, key=0)
+
+        return send
+
     def flush(self) -> None:
         self._endpoint.flush()
 
@@ -58,7 +65,7 @@ class _Tickwire(Endpoint):
 
 class Server(_Tickwire):
     def __init__(self, options: Options) -> None:
-        server = tw.listen((HOST, 0))
+        server = tw.listen((HOST, 0), config=tw.Config(redundancy=options.redundancy))
         super().__init__(server)
         self.port = server.address[1]
         self.pin = server.fingerprint
@@ -66,7 +73,7 @@ class Server(_Tickwire):
 
 class Client(_Tickwire):
     def __init__(self, options: Options, port: int, pin: str) -> None:
-        # A crowd of clients in one process is only the load: it is polled, and is not measured.
+        # A crowd of clients in one process is polled all the time, and needs no threads.
         config = tw.Config(background=False) if options.clients > 1 else None
         super().__init__(
             tw.connect(

@@ -10,7 +10,7 @@ if sys.platform != "linux":
 
 
 from benchmarks import __main__ as command
-from benchmarks import figures, plan, relay, report, runner, targets, workloads
+from benchmarks import figures, home, plan, relay, report, runner, targets, workloads
 from benchmarks.control import Failure, Timing
 from benchmarks.results import Results
 
@@ -56,6 +56,18 @@ def test_the_bottleneck_keeps_its_rate_and_drops_what_overflows_its_queue():
     assert len(passed) == pytest.approx(100, abs=1)
     assert passed == pytest.approx([0.026 + 0.001 * n for n in range(len(passed))])
     assert direction.arrival(1.0, 1000) == pytest.approx(1.026)
+
+
+def test_a_policer_passes_its_bucket_and_then_its_rate_and_delays_nothing():
+    direction = relay.Direction(relay.Path(bits_per_second=8e6, bucket=10_500), "a")
+    assert [direction.arrival(0.0, 1000) for _ in range(12)] == [0.025] * 10 + [None] * 2
+    passed = [direction.arrival(n / 4000, 1000) is not None for n in range(4000)]
+    assert sum(passed) == pytest.approx(1000, abs=1)
+
+
+def test_the_way_back_has_its_own_rate_and_no_policer():
+    path = relay.Path(bits_per_second=8e6, bucket=10_000, back_bits_per_second=8e4)
+    assert relay.Direction(path.towards_server(), "a").arrival(0.0, 1000) == pytest.approx(0.125)
 
 
 class Recording:
@@ -106,6 +118,47 @@ def test_an_arena_that_loses_a_reliable_message_fails():
     reports = {"servers": [{"reliable_sent": 64}], "clients": [{"reliable_received": 63}]}
     with pytest.raises(Failure, match="63 of 64"):
         figures.of_run(CASES["arena-64"], reports)
+
+
+def home_figures(case, server_bytes=0, **client):
+    client = {"states": [], "overdue": [], "bytes": 0, "seconds": 2} | client
+    reports = {"servers": [{}], "clients": [client], "relay": {"server_bytes": [server_bytes]}}
+    return figures.of_run(replace(CASES[case], warm_up=1), reports)
+
+
+def test_ages_at_home_are_over_idle_and_leave_out_the_warm_up():
+    states = [(0.5, 0.9), (2.1, 0.141), (2.2, 0.041)]
+    result = home_figures("home-overload-115", states=states)
+    assert result["delays"] == pytest.approx([0.1, 0])
+    assert result["share"] == pytest.approx(0.016)
+    assert figures.summarize([result])["timeline"] == [0.9, None, 0.141]
+
+
+def test_a_policers_figures_count_all_that_was_sent_and_the_state_that_was_lost():
+    states = [(1.5, 0.025)] * 45
+    result = home_figures("home-policer", 600_000, states=states, bytes=400_000 - 45 * 64)
+    assert [result[name] for name in ("share", "cost", "lost")] == pytest.approx([0.8, 1.5, 0.25])
+    with pytest.raises(Failure, match="no state"):
+        home_figures("home-policer", bytes=400_000)
+
+
+def test_reliable_messages_that_never_reach_home_count_as_old():
+    now = workloads.clock()
+    side = workloads.Side([Recording([])], Timing(now - 2, now - 2, now))
+    overdue = home.Game(hz=1, reliable=True).clients(side)["overdue"]
+    assert len(overdue) == 2
+    assert overdue[0] >= 2
+
+
+def test_redundancy_is_judged_against_the_same_game_without_it():
+    results = results_of(
+        home_reliable={"rudp": {"p95": 0.09}, "quic": {"p95": 0.05}},
+        home_no_redundancy={"rudp": {"p95": 0.06}, "quic": {"p95": 0.06}},
+    )
+    assert verdicts(results) == {
+        ("rudp", "home-reliable"): ("30 ms", "missed"),
+        ("quic", "home-reliable"): ("-10 ms", "met"),
+    }
 
 
 def test_figures_are_medians_and_delays_are_pooled():
@@ -222,3 +275,13 @@ def test_tickwire_is_measured_through_the_relay_in_real_processes():
     assert result["samples"] > 0
     assert min(delay for _, delay in result["percentiles"]) >= case.path.latency
     assert result["wire_bytes"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.once
+def test_several_players_share_one_line_through_the_relay():
+    case = replace(CASES["home-joiners-4"], libraries=("rudp",), seconds=3, warm_up=0)
+    result = runner.measure([case])[case.name]["libraries"]["rudp"]
+    assert "error" not in result
+    assert 0 < result["share"] <= 1
+    assert min(delay for _, delay in result["percentiles"]) >= 0
