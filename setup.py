@@ -23,6 +23,7 @@ SDK = [
     *["_engine/event_factory", "_engine/inbox", "_engine/outbox", "_engine/remote"],
     *["_api/sending", "_engine/requests"],
     *["_schema/codec", "_schema/collisions", "_schema/dialect", "_schema/values"],
+    *["sync/_audience", "sync/_deltas", "sync/_feed", "sync/_frames", "sync/_rows", "sync/_store"],
 ]
 TRANSPORTS = [
     *["pacing/bottleneck", "pacing/pacer", "pacing/rate", "pacing/uplink"],

@@ -95,7 +95,8 @@ CLASSES = {
         receive_buffer total_buffer upload_limit check_sends""",
     "RetryPolicy": "min_interval max_interval max_count backoff",
     "Link": "latency jitter loss burst duplicate reorder bandwidth max_packets mtu seed police",
-    "Schema": "name version channels messages converters raw_bytes oldest fingerprint",
+    "Schema": """name version channels messages converters raw_bytes oldest entities input tick_rate
+        fingerprint""",
     "Converter": "cls wire encode decode",
     "Channel": """name delivery capacity overflow resend_interval packet_budget
         max_messages_per_packet priority pipeline max_age""",

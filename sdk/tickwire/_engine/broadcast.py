@@ -34,6 +34,12 @@ def broadcast(
     `recipients` is called with the lock held. If it gives None, the message is quietly dropped.
     """
     encoded = core.codec.encode(message, delivery, channel, key)
+    return broadcast_encoded(core, recipients, encoded, receipt)
+
+
+def broadcast_encoded(
+    core: Core, recipients: Callable[[], list[Remote] | None], encoded: Message, receipt: object
+) -> int:
     stages = core.codec.stages[encoded.channel]
     shared = SharedWork(stages, encoded.data) if stages else None
     with core.lock:

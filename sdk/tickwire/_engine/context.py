@@ -8,7 +8,13 @@ from tickwire._config import Config
 from tickwire._engine.event_factory import EventFactory, Handle
 from tickwire._runtime.interfaces import Driver, Runtime
 from tickwire._schema.codec import Codec
-from tickwire_transports import NEVER, TransportEndpoint
+from tickwire_transports import NEVER, Connection, Message, TransportEndpoint
+
+Reader = Callable[[Connection, Message, list[Handle]], None]
+"""Takes a private channel's message inside a poll, and may add events or raise `Invalid`.
+
+It must pass the message to `Connection.consumed`, then or later.
+"""
 
 
 class Context:
@@ -33,6 +39,7 @@ class Context:
         self.origin: float = runtime.clock() if beside is None else beside.origin
         self.driver = Driver()
         self.events: list[Handle] = []  # for the next poll to return
+        self.readers: dict[str, Reader] = {}  # by their private channel's name
         self.closing = False
         self.released = False  # it has closed, and has let go of its socket
         upload_limit = config.upload_limit or NEVER

@@ -11,7 +11,7 @@ from threading import RLock, get_ident
 from typing import Final, TypeVar, final
 
 from tickwire._config import Config
-from tickwire._engine.context import Context
+from tickwire._engine.context import Context, Reader
 from tickwire._engine.event_factory import EventFactory, Handle
 from tickwire._engine.remote import Remote
 from tickwire._engine.role import Role
@@ -66,6 +66,8 @@ class Core(Context):
         self.server: Remote | None = None  # a client's one peer
         self.smallest_size_limit = UNLIMITED  # the lowest `max_message_size` that any peer has had
         self.on_retire: list[Callable[[Remote], None]] = []
+        self.on_seat_freed: list[Callable[[Remote], None]] = []
+        self.held_seats: dict[int, Remote] = {}  # as the game has been told of them
         self._ready: list[Remote] = []  # those that may have events
         self._opening: deque[Connection] = deque()  # readable, and with no `Remote`
         self._role_has_events = False
@@ -112,6 +114,15 @@ class Core(Context):
         self.role.handle_retired(remote)
         for observe in self.on_retire:
             observe(remote)
+
+    def has_seat(self, peer_id: int) -> bool:
+        return peer_id in self.remotes or peer_id in self.held_seats
+
+    def claim(self, channel: str, reader: Reader) -> None:
+        """Give `reader` a private channel's messages, and the reliable ones that came early."""
+        self.readers[channel] = reader
+        for remote in self.remotes.values():
+            remote.offer_unclaimed()
 
     def require_server(self) -> Remote:
         remote = self.server

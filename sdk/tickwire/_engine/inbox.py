@@ -31,6 +31,7 @@ class Inbox:
         requests: Requests,
         peer: Handle,
     ) -> None:
+        self.has_new_reader = False
         self._codec = codec = inbound_codec(context.codec, connection)
         self._context = context
         self._connection = connection
@@ -41,12 +42,13 @@ class Inbox:
         self._ahead: ReadAhead | None = None
         self._interrupted: Message | None = None  # in a stage or its decoder
         self._staged: bytes | None = None  # its data, if it had passed the stages
+        self._unclaimed: list[Message] = []  # reliable, on a private channel that has no reader
         self._has_hole = False
         self._release_at = NEVER
         self._abandon_at = NEVER
         # Raw bytes up to this size break no limit on any channel, and so need no check.
         self._unchecked_size = min(MAX_UNRELIABLE, context.config.max_message_size)
-        if codec.has_pipelines or not codec.raw_bytes:
+        if codec.has_pipelines or not codec.raw_bytes or codec.first_private < len(codec.names):
             self._unchecked_size = -1
 
     def has_deferred(self) -> bool:
@@ -56,6 +58,7 @@ class Inbox:
     def discard(self) -> None:
         """Deliver none of the messages that have been taken from the connection."""
         self._rates = self._ahead = self._interrupted = self._staged = None
+        self._unclaimed = []
         self._has_hole = False
 
     def read_ahead(self) -> ReadAhead:
@@ -70,6 +73,10 @@ class Inbox:
         """
         if self._has_hole:
             raise Invalid("An interrupt, such as Ctrl-C, cost a message that was being read.")
+        if self.has_new_reader:
+            unclaimed, self._unclaimed, self.has_new_reader = self._unclaimed, [], False
+            for early in unclaimed:
+                self._deliver_private(early, events)
         if self._interrupted is not None or self._ahead is not None or self._rates is not None:
             return self._collect_in_steps(events, side, quota, now)
         connection = self._connection
@@ -165,6 +172,9 @@ class Inbox:
     def _deliver(self, message: Message, events: list[Handle], side: str) -> int:
         """Returns about how much memory the decoded message takes."""
         codec = self._codec
+        if message.channel >= codec.first_private:
+            self._deliver_private(message, events)
+            return len(message.data) * _DECODED_GROWTH
         data, self._staged = self._staged, None
         try:
             if data is None:
@@ -182,6 +192,15 @@ class Inbox:
         self._connection.consumed(message, data is not None)
         size = len(message.data if data is None else data)
         return size * _DECODED_GROWTH if is_encoded(message.tag) else size
+
+    def _deliver_private(self, message: Message, events: list[Handle]) -> None:
+        reader = self._context.readers.get(self._codec.names[message.channel])
+        if reader is not None:
+            reader(self._connection, message, events)
+        elif self._codec.deliveries[message.channel] == RELIABLE:
+            self._unclaimed.append(message)  # it still counts against the receive buffer
+        else:
+            self._connection.consumed(message, False)
 
     def _run_pipeline(self, message: Message) -> bytes | None:
         """None if a stage has dropped the message."""

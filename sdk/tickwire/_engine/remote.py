@@ -74,6 +74,11 @@ class Remote:
         self.rejoined = True
         self._predecessor = earlier.peer
 
+    def offer_unclaimed(self) -> None:
+        """A private channel has got its reader."""
+        self._inbox.has_new_reader = True
+        self.connection.mark_readable()
+
     # Ending it.
 
     def close(self, detail: str, linger: float) -> None:

@@ -53,7 +53,7 @@ class Seats:
         self._by_id: dict[int, Seat] = {}
         self._by_key: dict[bytes, Seat] = {}
         self._waiting: dict[int, _Waiting] = {}
-        self._absent: dict[int, Remote] = {}  # the game has been told that their seats are held
+        self._absent = core.held_seats
         self._freed: list[Remote] = []  # for the next poll to report
 
     # The table.
@@ -90,6 +90,8 @@ class Seats:
             self._by_key.pop(seat.key, None)
         if seat_id in self._absent:
             self._freed.append(self._absent.pop(seat_id))
+            for observe in self._core.on_seat_freed:
+                observe(self._freed[-1])
             self._core.request_report()
 
     def keep_only(self, seat_ids: Iterable[int]) -> None:

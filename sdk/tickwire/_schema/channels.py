@@ -116,6 +116,10 @@ class Channel:
             )
 
 
+class PrivateChannel(Channel):
+    """A channel of one of tickwire's own layers. A game cannot name it, or read from it."""
+
+
 def _stages(what: str, pipeline: object) -> tuple[Stage, ...]:
     stages = checks.instances(what, pipeline, Stage)
     for stage in stages:

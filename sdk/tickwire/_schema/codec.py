@@ -9,7 +9,7 @@ import operator
 from typing import Any, Final, final
 
 from tickwire._errors import InvalidMessage, MessageTooLarge, UnknownMessage, WrongChannel
-from tickwire._schema.channels import Overflow
+from tickwire._schema.channels import Overflow, PrivateChannel
 from tickwire._schema.collisions import KeyCheck
 from tickwire._schema.forms import Form
 from tickwire._schema.schema import Layout, MessageType
@@ -109,7 +109,12 @@ class Codec:
         self._plain_values: bool = layout.plain_values
         self._check_sends = check_sends
         self._max_size = max_message_size
-        self._numbers = {name: number for number, name in enumerate(self.names)}
+        self._numbers = {
+            channel.name: number
+            for number, channel in enumerate(layout.channels)
+            if not isinstance(channel, PrivateChannel)
+        }
+        self.first_private = len(self._numbers)  # private channels come last
         self.declared = [
             DeclaredType(_FIRST_TYPE + index, each, self._numbers.get(each.channel or "", -1), form)
             for index, (each, form) in enumerate(zip(layout.types, layout.forms, strict=True))
@@ -136,7 +141,7 @@ class Codec:
         if number < 0:
             raise WrongChannel(
                 f"No channel is called {name!r}. Declare it in the Schema, or use one of: "
-                f"{', '.join(self.names)}."
+                f"{', '.join(self._numbers)}."
             )
         return number
 

@@ -12,7 +12,7 @@ from tickwire._schema.channels import MAX_CAPACITY
 from tickwire._schema.outline import clip, compare_part
 from tickwire._schema.terms import Terms
 
-_MAY_BE_NEW = ("type ", "channel ")
+_MAY_BE_NEW = ("type ", "channel ", "entity ")
 _LIMITS = {"max_size": checks.MAX_MESSAGE_SIZE, "capacity": MAX_CAPACITY, "max_rate": float("inf")}
 _MESSAGE_RULES = ("sender", "channel", "key")
 

@@ -37,11 +37,15 @@ _decode = msgspec.msgpack.Decoder(_Outline).decode
 
 
 def describe_all(
-    channels: Iterable[Channel], types: Iterable[MessageType], hooks: Hooks, raw_bytes: bool
+    channels: Iterable[Channel],
+    types: Iterable[MessageType],
+    others: Iterable[type],
+    hooks: Hooks,
+    raw_bytes: bool,
 ) -> Description:
-    """All of a schema but its name and versions. `types` is sorted by class name."""
+    """All of a schema but its name and versions. `types` and `others` are sorted by name."""
     types = tuple(types)
-    description = describe((message.type for message in types), hooks)
+    description = describe([*(message.type for message in types), *others], hooks)
     parts = description.parts
     if not raw_bytes:
         parts["the setting raw_bytes=False"] = {}

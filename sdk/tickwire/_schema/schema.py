@@ -9,17 +9,20 @@ from typing import Any
 
 from tickwire import _checks as checks
 from tickwire._errors import ConfigError
+from tickwire._schema import entities as _entities
 from tickwire._schema import outline as _outline
 from tickwire._schema.channels import BUILT_IN, SEQUENCED, Channel, Delivery, Overflow
 from tickwire._schema.converter import Converter
 from tickwire._schema.forms import Form
 from tickwire._schema.hooks import Hooks
 from tickwire._schema.message_type import MessageType
+from tickwire._schema.shapes import Parts, is_message_class
 from tickwire._schema.terms import Terms, pack
 
 __all__ = ["Channel", "Delivery", "Layout", "MessageType", "Overflow", "Schema", "layout"]
 
 MAX_CHANNELS = 64
+MAX_TICK_RATE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,9 @@ class Schema:
             `Rect`, `FRect` and `Color`, and `numpy.ndarray`, need none.
         raw_bytes: Whether `bytes` may be sent as a message, to which no type's rules apply.
         oldest: The lowest `version` that this one plays with. None allows no other schema.
+        entities: The Structs or dataclasses that a `tickwire.sync.World` may hold.
+        input: The Struct or dataclass that a player gives `Replica.input`.
+        tick_rate: That world's ticks a second.
 
     Raises:
         ConfigError: Two channels or types share a name, a type names an unknown channel, a keyed
@@ -54,6 +60,9 @@ class Schema:
     converters: Sequence[Converter] = ()
     raw_bytes: bool = True
     oldest: int | None = None
+    entities: Sequence[type[Any]] = ()
+    input: type[Any] | None = None
+    tick_rate: float = _entities.DEFAULT_TICK_RATE
 
     def __post_init__(self) -> None:
         fields = checks.Fields(self, "Schema.")
@@ -64,6 +73,9 @@ class Schema:
         fields.check("converters", _converters)
         fields.check("raw_bytes", checks.flag)
         fields.optional("oldest", checks.integer, 0, self.version)
+        fields.check("entities", _classes)
+        fields.optional("input", _class)
+        fields.check("tick_rate", _tick_rate)
         layout(self)
 
     @property
@@ -71,8 +83,8 @@ class Schema:
         """A hash of all that the two ends must agree on.
 
         It covers the name, version, channels, capacities, types with their fields, limits and
-        wire-changing stages. Declaration order, module names, the Python version and `oldest` do
-        not count.
+        wire-changing stages, and the entities, input and tick rate. Declaration order, module
+        names, the Python version and `oldest` do not count.
         """
         return layout(self).fingerprint
 
@@ -93,6 +105,9 @@ class Layout:
     outline: bytes
     terms: Terms
     packed_terms: bytes  # empty unless it has an `oldest`
+    entities: tuple[type[Any], ...]
+    input: type[Any] | None
+    tick_rate: float
 
 
 _layouts: weakref.WeakKeyDictionary[Schema, Layout] = weakref.WeakKeyDictionary()
@@ -125,7 +140,13 @@ def _lay_out(schema: Schema, name: str, version: int) -> Layout:
     for message in types:
         _check_route(message, by_name)
     hooks = Hooks(schema.converters)
-    description = _outline.describe_all(declared, types, hooks, schema.raw_bytes)
+    entities = tuple(sorted(schema.entities, key=lambda cls: cls.__name__))
+    synced = [*entities, *filter(None, [schema.input])]
+    if synced:
+        _check_sync_names([*(message.type for message in types), *synced], by_name)
+        declared += _entities.CHANNELS
+    description = _outline.describe_all(declared, types, synced, hooks, schema.raw_bytes)
+    _describe_sync(description.parts, schema, hooks)
     fingerprint, outline = _outline.build(name, version, description.parts)
     terms = Terms(name, version, schema.oldest, *description)
     return Layout(
@@ -141,7 +162,31 @@ def _lay_out(schema: Schema, name: str, version: int) -> Layout:
         outline=outline,
         terms=terms,
         packed_terms=b"" if schema.oldest is None else pack(terms),
+        entities=entities,
+        input=schema.input,
+        tick_rate=schema.tick_rate,
     )
+
+
+def _describe_sync(parts: Parts, schema: Schema, hooks: Hooks) -> None:
+    for cls in schema.entities:
+        _entities.describe(parts, cls, hooks)
+    if schema.input is not None:
+        parts["the input"] = {"type": schema.input.__name__}
+    if schema.tick_rate != _entities.DEFAULT_TICK_RATE:
+        parts[f"the setting tick_rate={schema.tick_rate!r}"] = {}
+
+
+def _check_sync_names(classes: list[type], channels: dict[str, Channel]) -> None:
+    for name, count in Counter(cls.__name__ for cls in set(classes)).items():
+        if count > 1:
+            raise ConfigError(
+                f"The schema has two classes called {name}. Types are known by their class names "
+                "alone, so rename one."
+            )
+    for channel in _entities.CHANNELS:
+        if channel.name in channels:
+            raise ConfigError(f"State sync uses the channel name {channel.name!r}. Choose another.")
 
 
 def _check_route(message: MessageType, channels: dict[str, Channel]) -> None:
@@ -182,6 +227,23 @@ def _messages(what: str, value: object) -> tuple[MessageType, ...]:
                 "alone, so rename or remove one."
             )
     return messages
+
+
+def _class(what: str, value: object) -> object:
+    if not is_message_class(value):
+        raise checks.refusal(what, "a msgspec.Struct class or a dataclass", value)
+    return value
+
+
+def _classes(what: str, value: object) -> tuple[object, ...]:
+    return tuple(dict.fromkeys(_class(f"Each of {what}", cls) for cls in checks.items(what, value)))
+
+
+def _tick_rate(what: str, value: object) -> float:
+    rate = checks.positive(what, value)
+    if rate > MAX_TICK_RATE:
+        raise checks.refusal(what, f"at most {MAX_TICK_RATE:,}", value)
+    return rate
 
 
 def _converters(what: str, value: object) -> tuple[Converter, ...]:

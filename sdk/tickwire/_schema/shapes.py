@@ -20,7 +20,7 @@ from tickwire._schema.hooks import Hooks
 Parts = dict[str, dict[str, str]]
 """Each described thing, such as "type Chat", with its properties, such as "field text"."""
 
-_Record = kinds.StructType | kinds.DataclassType | kinds.TypedDictType | kinds.NamedTupleType
+Record = kinds.StructType | kinds.DataclassType | kinds.TypedDictType | kinds.NamedTupleType
 _CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern", "tz")
 
 
@@ -55,8 +55,8 @@ def types_within(cls: type, hooks: Hooks) -> list[kinds.Type]:
 def check_key(cls: type, key: str) -> None:
     """Raise ConfigError unless `key` names a field of `cls` that always holds an int."""
     record = _inspect(cls, cls.__name__)
-    assert isinstance(record, _Record)
-    fields = {field.name: _without_metadata(field.type) for field in record.fields}
+    assert isinstance(record, Record)
+    fields = {field.name: without_metadata(field.type) for field in record.fields}
     if key not in fields:
         raise ConfigError(
             f"{cls.__name__} has no field {key!r} to use as its key. "
@@ -84,7 +84,7 @@ def _inspect(cls: Any, title: str) -> kinds.Type:
         raise ConfigError(f"{title} cannot be encoded as a message: {error}") from error
 
 
-def _without_metadata(kind: kinds.Type) -> kinds.Type:
+def without_metadata(kind: kinds.Type) -> kinds.Type:
     """The type inside any `Annotated` title, description or examples."""
     while isinstance(kind, kinds.Metadata):
         kind = kind.type
@@ -100,14 +100,14 @@ def _literal(value: object) -> str:
     return ascii(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _class_of(kind: _Record) -> Any:
+def class_of(kind: Record) -> Any:
     """The class itself, for a generic one such as `Box[int]` too."""
     return get_origin(kind.cls) or kind.cls
 
 
 def _hashable(kind: kinds.Type, within: tuple[type, ...] = ()) -> bool:
     """Whether a decoded value may be a set's member or a dict's key."""
-    kind = _without_metadata(kind)
+    kind = without_metadata(kind)
     if isinstance(kind, kinds.UnionType):
         return all(_hashable(member, within) for member in kind.types)
     if isinstance(kind, kinds.TupleType):
@@ -116,8 +116,8 @@ def _hashable(kind: kinds.Type, within: tuple[type, ...] = ()) -> bool:
         return _hashable(kind.item_type, within)
     if isinstance(kind, kinds.CustomType):
         return kind.cls.__hash__ is not None
-    if isinstance(kind, _Record):
-        method = _class_of(kind).__hash__
+    if isinstance(kind, Record):
+        method = class_of(kind).__hash__
         if method is None:
             return False
         # A dataclass may leave fields out of its hash, and a hand-written method may do anything.
@@ -140,15 +140,15 @@ class _Describer:
 
     def text(self, kind: kinds.Type, where: str) -> str:
         """Describe a type that was met at `where`, a path such as "Chat.text"."""
-        kind = _without_metadata(kind)
+        kind = without_metadata(kind)
         self.visited.append(kind)
-        if isinstance(kind, _Record):
+        if isinstance(kind, Record):
             return self._record(kind, where)
         if isinstance(kind, kinds.CustomType):
             return self._custom(kind.cls, where)
         if isinstance(kind, kinds.UnionType):
             members = sorted(
-                map(_without_metadata, kind.types),
+                map(without_metadata, kind.types),
                 key=lambda one: (_kind_name(one), ascii(getattr(one, "tag", ""))),
             )
             return " | ".join(sorted(self.text(member, where) for member in members))
@@ -203,7 +203,7 @@ class _Describer:
             )
         return contents
 
-    def _record(self, kind: _Record, where: str) -> str:
+    def _record(self, kind: Record, where: str) -> str:
         name = self._name(kind.cls)
         if f"type {name}" in self.parts:
             return name
@@ -218,7 +218,7 @@ class _Describer:
         if optional := [f"field {field.encode_name}" for field in fields if not field.required]:
             self.optional[f"type {name}"] = optional
         omits_defaults = (
-            isinstance(kind, kinds.StructType) and _class_of(kind).__struct_config__.omit_defaults
+            isinstance(kind, kinds.StructType) and class_of(kind).__struct_config__.omit_defaults
         )
         for field in fields:
             first = len(self.visited)

@@ -49,6 +49,11 @@ class View:
         return self.started and self.host_id == self.id
 
     @property
+    def rank(self) -> int:
+        """This member's place in the succession, which is higher than any earlier host's."""
+        return self._member_id
+
+    @property
     def me(self) -> Remote | None:
         return None if self._me is None else self._me.remote
 
