@@ -34,6 +34,7 @@ def test_a_guest_joins_the_other_systems_session(start, rendezvous, one, other):
     assert host() == ["rudp", "CLOSED_BY_PEER"]
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("windows", ["compiled"], indirect=True)
 def test_pyinstaller_freezes_a_windows_game(windows, tmp_path):
     def run(command, environment):

@@ -24,9 +24,6 @@ from tickwire._checks import refusal
 from tickwire._errors import ConfigError
 from tickwire_transports import printable
 
-if sys.platform != "win32":
-    import fcntl
-
 KEY_SIZE = 32
 
 _VERSION = 1
@@ -202,6 +199,8 @@ def _publish(temporary: str, name: str) -> None:
     if sys.platform == "win32":
         os.rename(temporary, name)  # which never replaces a file there
         return
+    import fcntl
+
     try:
         os.link(temporary, name)
     except FileExistsError:
