@@ -13,8 +13,15 @@ from tickwire._engine.event_factory import Handle
 from tickwire._engine.remote import Remote
 from tickwire._engine.wiring import settings_for
 from tickwire.p2p.lan._local_network import LocalNetwork
-from tickwire.p2p.rendezvous._client import TICK, RendezvousClient
-from tickwire.p2p.rendezvous._punching import HolePuncher, RouteSelector, authenticate_probe
+from tickwire.p2p.rendezvous._client import RendezvousClient
+from tickwire.p2p.rendezvous._punching import (
+    HolePuncher,
+    RouteSelector,
+    authenticate_probe,
+    has_moved,
+    report_move,
+)
+from tickwire.p2p.rendezvous._ticks import TICK
 from tickwire.p2p.wire import _datagrams as datagrams
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._messages import RouteInfo
@@ -46,13 +53,6 @@ class _Route:
     @property
     def is_admitted(self) -> bool:
         return self.connection.owner is not None and self.connection.close_reason is None
-
-    def has_moved(self) -> bool:
-        """Whether the game has yet to be told of the route that it is on."""
-        remote, selector = self.remote, self.selector
-        if remote is None or selector is None or not remote.connected:
-            return False
-        return selector.relayed != (remote.route == "relay")
 
 
 class Routes:
@@ -101,10 +101,8 @@ class Routes:
 
     def report(self, events: list[Handle]) -> None:
         for route in self._routes.values():
-            remote = route.remote
-            if remote is not None and route.has_moved():
-                remote.route = "direct" if remote.route == "relay" else "relay"
-                events.append(self._core.factory.route_changed(remote.peer, remote.route))
+            if route.remote is not None:
+                report_move(self._core, route.remote, events)
 
     def close(self, now: float) -> None:
         """Stay registered until the last of these connections has gone: it may need the relay."""
@@ -123,7 +121,7 @@ class Routes:
                 self._forget(route)
             elif route.selector is not None:
                 route.selector.tick(now)
-                if route.has_moved():
+                if route.remote is not None and has_moved(route.remote):
                     self._core.request_report()
         self._on_tick(now)
 

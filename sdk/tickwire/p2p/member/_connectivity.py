@@ -3,9 +3,8 @@
 from tickwire.p2p.lan._local_network import LocalNetwork
 from tickwire.p2p.member._neighbour import Neighbour
 from tickwire.p2p.rendezvous._client import CONTACT_TIMEOUT, KEEP_ALIVE, RendezvousClient
+from tickwire.p2p.rendezvous._ticks import Uptime
 from tickwire_transports import NEVER
-
-_OWN_PAUSE = 1.0  # a longer gap between ticks shows that this process was not running
 
 
 class Connectivity:
@@ -14,11 +13,10 @@ class Connectivity:
     def __init__(
         self, rendezvous: RendezvousClient | None, network: LocalNetwork, now: float
     ) -> None:
-        self.running_since = now
+        self.uptime = Uptime(now)
         self.online_since: float | None = now  # on a LAN: this machine has a network
         self._rendezvous = rendezvous
         self._network = network
-        self._ticked_at = now
         self._lan_contact_since: float | None = None
 
     @property
@@ -31,11 +29,6 @@ class Connectivity:
     @property
     def is_offline(self) -> bool:
         return (self.online_since if self._rendezvous is None else self.contact_since) is None
-
-    def detect_pause(self, now: float) -> None:
-        if now - self._ticked_at > _OWN_PAUSE:
-            self.running_since = now
-        self._ticked_at = now
 
     def observe_lan(self, neighbours: list[Neighbour], now: float) -> None:
         heard = (each.connection.last_heard() for each in neighbours if each.established)

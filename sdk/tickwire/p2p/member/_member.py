@@ -1,8 +1,6 @@
-"""A member's role: it hands each input to the current state, and makes every change of state.
+"""A member's role: it hands the game's calls, and what others send, to the current state.
 
-`_states.py` has the diagram. The inputs are the game's calls, what arrives from the network, and a
-timer that ticks ten times a second whether or not the game is polling. Everything here needs the
-core's lock.
+`Lifecycle` holds that state, and changes it. Everything here needs the core's lock.
 """
 
 from tickwire._engine import versions
@@ -13,42 +11,26 @@ from tickwire._engine.remote import Remote
 from tickwire._engine.role import Role
 from tickwire._engine.seats import Seats
 from tickwire._engine.ticket_holder import TicketHolder
-from tickwire._identity.identity import Identity, signing_key
 from tickwire._identity.invites import Target
-from tickwire.p2p.lan._beacon import Game
-from tickwire.p2p.lan._host_finder import HostFinder
-from tickwire.p2p.lan._local_network import LocalNetwork
-from tickwire.p2p.member import _election as election
-from tickwire.p2p.member._connectivity import Connectivity
 from tickwire.p2p.member._following import Following
-from tickwire.p2p.member._host_claim import HostClaim
 from tickwire.p2p.member._hosting import Hosting
 from tickwire.p2p.member._joining import Application, Joining
-from tickwire.p2p.member._mesh import Mesh
+from tickwire.p2p.member._lifecycle import Lifecycle
 from tickwire.p2p.member._neighbour import Neighbour
-from tickwire.p2p.member._seating import Seating
 from tickwire.p2p.member._states import Creating, Ended, State
-from tickwire.p2p.member._view import View
-from tickwire.p2p.rendezvous._advertiser import Advertiser
-from tickwire.p2p.rendezvous._client import RendezvousClient
-from tickwire.p2p.rendezvous._punching import HolePuncher
 from tickwire.p2p.wire import _datagrams as datagrams
 from tickwire.p2p.wire import _messages as messages
-from tickwire.p2p.wire._codes import new_code
-from tickwire.p2p.wire._messages import CreateSession, EnterSession, SessionRecord
-from tickwire.p2p.wire._roster import Entry, Roster, digest_of, verify
+from tickwire.p2p.wire._roster import Roster, verify
 from tickwire_transports import (
     OPENING,
     Address,
     CloseReason,
     Connection,
-    Credentials,
     Malformed,
     Reason,
     RelayAddress,
 )
 
-_TICK = 0.1
 _MAX_UNREPORTED = 1024  # members who came and went while the game was not polling
 
 _NOT_HOSTING = CloseReason(Reason.TIMEOUT, "The game is changing hosts.")
@@ -69,63 +51,32 @@ class Member(Role, LoginHandler):
         authenticate: Authenticate | None,
         logins: type[Logins],
     ) -> None:
-        now = core.time()
-        credentials = Credentials(signing_key(Identity.generate()))
-        network = LocalNetwork(core)
         self.core = core
         self.holder = holder
-        self._seats = Seats(core)
-        self.view = View(core, self._seats)
-        self._code = request.code if isinstance(request, Application) else ""
-        self._start_by = now + core.config.connect_timeout
-        self._logins = logins(core, authenticate, self, self._seats)
-        self._claim = HostClaim(core.endpoint, self.view)
-        self._rendezvous: RendezvousClient | None = None
-        if target is not None:
-            first: messages.Request = (
-                CreateSession(request.size)
-                if isinstance(request, Creating)
-                else EnterSession(self._code, None)
-            )
-            self._rendezvous = RendezvousClient(
-                core, target, credentials, first, self._handle_record, self._handle_refusal
-            )
-        self.beacon = Advertiser(core, self._describe_game, self._rendezvous)
-        self._connectivity = Connectivity(self._rendezvous, network, now)
-        puncher = HolePuncher(core, self._rendezvous, network)
-        puncher.forwarded = isinstance(request, Creating) and request.forwarded
-        self._mesh = mesh = Mesh(
-            core,
-            credentials,
-            relay_only,
-            puncher,
-            self._connectivity,
-            Seating(self._seats),
-            self._handle_control,
+        self._seats = seats = Seats(core)
+        self._logins = logins(core, authenticate, self, seats)
+        self._life = life = Lifecycle(
+            core, request, holder, target, relay_only, seats, self._logins, self._handle_control
         )
-        self.state: State
-        if isinstance(request, Application):
-            directory = self._rendezvous or HostFinder(network, request.code)
-            self.state = Joining(mesh, directory, request, holder, core.codec.layout, now)
-        else:
-            self.state = request
+        self.view, self.beacon = life.view, life.beacon
+        self._mesh, self._rendezvous = life.mesh, life.rendezvous
+        settings, credentials = life.mesh.settings, life.mesh.credentials
         core.endpoint.listen(
-            ["rudp"], mesh.settings, credentials, send_resets=False, admits=self._answers_handshake
+            ["rudp"], settings, credentials, send_resets=False, admits=self._answers_handshake
         )
         core.endpoint.set_handler(datagrams.KIND, self._handle_datagram)
+
+    @property
+    def state(self) -> State:
+        return self._life.state
 
     # What the game asks.
 
     def start(self) -> None:
-        """Raises `ListenError` if a host on a LAN cannot listen for joiners."""
-        if isinstance(self.state, Creating) and self._rendezvous is None:
-            self.beacon.open()
-            self._become_first_host(new_code(self.core.runtime.seed()), self.state)
-        self._tick(self.core.time())
+        self._life.start()
 
     def settled(self) -> bool:
-        """True once the session has started, or has failed to."""
-        return not isinstance(self.state, Creating | Joining)
+        return self._life.settled()
 
     @property
     def accepting(self) -> bool:
@@ -160,165 +111,8 @@ class Member(Role, LoginHandler):
     def handle_retired(self, remote: Remote) -> None:
         self.view.handle_retired(remote)
 
-    # Changes of state.
-
-    def _become_first_host(self, code: str, creating: Creating) -> None:
-        mesh = self._mesh
-        ticket_key = self.holder.take_new_seat(code) if creating.rules.hold_seats else b""
-        own = Entry(0, mesh.own_key, digest_of(creating.user), None, ticket_key=ticket_key)
-        self._code = code
-        roster = Roster(code, 0, creating.size, 0, False, True, [own], [], creating.rules)
-        hosting = self._become_host(roster)
-        mesh.enter(0, creating.user)
-        mesh.follow(hosting.roster, self.core.time())
-        self.view.start(hosting.roster, 0, creating.user, False)
-
-    def _become_host(self, roster: Roster) -> Hosting:
-        checks_logins = self._logins.authenticate is not None
-        self.state = hosting = Hosting(self._mesh, self._rendezvous, roster, checks_logins)
-        return hosting
-
-    def _become_follower_if_joined(self) -> None:
-        mesh = self._mesh
-        if isinstance(self.state, Joining) and mesh.roster is not None and self.state.is_done():
-            self.state = Following(mesh, self._rendezvous)
-            self.view.start(mesh.roster, mesh.own_id, mesh.own_user, self.holder.rejoined)
-            for _, neighbour in sorted(mesh.neighbours.items()):
-                if neighbour.established:
-                    self.view.add(neighbour)
-
-    def _run_election(self, now: float) -> None:
-        state = self.state
-        if isinstance(state, Following | Hosting):
-            self._mesh.drop_false_claimants(now)
-        if isinstance(state, Hosting):
-            self._claim.send()
-            state.seek_appointment(now)
-        elif isinstance(state, Following):
-            match state.decide(now):
-                case election.ReportHostLost() if self._rendezvous is not None:
-                    self._rendezvous.report_host_lost(now)
-                case election.Follow(host_id):
-                    self._end_if(state.accept_claim(host_id, now), now)
-                    if self.state is state:
-                        self.view.change_host(self._mesh.neighbours[host_id])
-                case election.TakeOver():
-                    self._take_over(state.successor_roster(now), now)
-                case election.Leave(reason):
-                    self._end_if(reason, now)
-
-    def _take_over(self, roster: Roster, now: float) -> None:
-        self._claim.begin([self._mesh.neighbours[entry.id] for entry in roster.entries[1:]])
-        hosting = self._become_host(roster)
-        hosting.publish(hosting.roster, now)
-        self.view.change_host(None)
-
-    def _end_if(self, why: CloseReason | None, now: float) -> None:
-        """Given a reason, leave at once. This is for reasons other than the game's `close`."""
-        if why is not None and not isinstance(self.state, Ended):
-            # No seat should be held for a newcomer whose game never gets the ticket.
-            reason = Reason.CLOSED if self._is_taking_new_seat() else why.reason
-            self.state = Ended()
-            self.view.end(why)
-            self._mesh.close_all(CloseReason(reason, why.text, messages.LEAVING), now)
-            self.beacon.close()
-            if self._rendezvous is not None:
-                self._rendezvous.close(now)
-
-    def _is_taking_new_seat(self) -> bool:
-        return not self.view.started and self.holder.ticket is not None and not self.holder.rejoined
-
     def handle_close(self, detail: str, now: float) -> None:
-        returning = not self.view.started and self.holder.has_ticket_for(self._code)
-        if returning and not self._is_taking_new_seat():  # a goodbye would give up the seat
-            self._mesh.close_all(CloseReason(Reason.TIMEOUT, "", messages.LEAVING), now)
-        self.view.end(CloseReason(Reason.CLOSED, detail))
-        self.beacon.close()
-        state, self.state = self.state, Ended()
-        if isinstance(state, Ended):
-            return
-        if isinstance(state, Hosting):
-            state.send_rosters(now, everybody=True)
-        for neighbour in self._mesh.all():
-            if neighbour.remote is not None:
-                neighbour.send(messages.Leaving(), now)
-        if self._rendezvous is not None:
-            self._rendezvous.send(messages.Leaving(), now)
-        self._drain(now)
-
-    # Timers.
-
-    def _tick(self, now: float) -> None:
-        self._connectivity.detect_pause(now)
-        self.view.tick()
-        if isinstance(self.state, Ended):
-            self._drain(now)
-            return
-        self.core.endpoint.call_at(now + _TICK, self._tick)
-        if self._rendezvous is None:
-            self._connectivity.observe_lan(self._mesh.all(), now)
-        else:
-            self._rendezvous.tick(now)
-        self._mesh.tick(now)
-        self._tick_state(now)
-
-    def _tick_state(self, now: float) -> None:
-        state = self.state
-        if isinstance(state, Joining):
-            late = now >= self._start_by + state.extra_time
-            self._end_if(state.timeout_reason() if late else state.tick(now), now)
-        elif isinstance(state, Creating) and now >= self._start_by and self._rendezvous is not None:
-            self._end_if(self._rendezvous.failure, now)
-        else:
-            self._run_election(now)
-        if self._answers_on_lan(now):
-            self.beacon.keep_open(now)
-        if isinstance(self.state, Hosting):
-            self._end_if(self.state.tick(now), now)
-
-    def _answers_on_lan(self, now: float) -> bool:
-        """While the host is silent any member answers, to tell joiners to wait for a successor."""
-        state = self.state
-        stands_in = isinstance(state, Following) and state.misses_host(now)
-        return self._rendezvous is None and (stands_in or isinstance(state, Hosting))
-
-    def _drain(self, now: float) -> None:
-        """Stay registered until the last connection has closed, as it may need the relay."""
-        endpoint, rendezvous = self.core.endpoint, self._rendezvous
-        draining = any(each.owner is not rendezvous for each in endpoint.connections())
-        if draining and (rendezvous is None or rendezvous.registered):
-            self._claim.send()
-            endpoint.call_at(now + _TICK / 10, self._drain)
-        elif rendezvous is not None:
-            rendezvous.close(now)
-
-    # From the rendezvous, and the LAN.
-
-    def _handle_record(self, record: SessionRecord, moved: bool, now: float) -> None:
-        if isinstance(self.state, Creating):
-            self._become_first_host(record.code, self.state)
-        state = self.state
-        if isinstance(state, Following):
-            state.handle_record(record, now)
-        elif isinstance(state, Joining | Hosting):
-            self._end_if(state.handle_record(record, now), now)
-        if isinstance(state, Following | Hosting):
-            self._run_election(now)
-            if moved:
-                self._mesh.restart_punching(now)
-
-    def _handle_refusal(self, why: CloseReason, now: float) -> None:
-        if not self.settled():
-            self._end_if(why, now)
-
-    def _describe_game(self) -> Game | None:
-        roster, is_host = self._mesh.roster, isinstance(self.state, Hosting)
-        if roster is None or not (is_host or self._answers_on_lan(self.core.time())):
-            return None
-        invite = None if self._rendezvous is None else self._rendezvous.invite
-        return Game(
-            self._mesh.own_key, len(roster.seat_ids), roster.size, self._code, invite, is_host
-        )
+        self._life.close(detail, now)
 
     # New connections.
 
@@ -344,7 +138,7 @@ class Member(Role, LoginHandler):
         if neighbour.entry is not None:
             self._mesh.continue_handshake(neighbour, now)
         elif isinstance(self.state, Joining):
-            self._end_if(self.state.continue_handshake(neighbour, now), now)
+            self._life.end_if(self.state.continue_handshake(neighbour, now), now)
 
     def _handle_greeting(self, connection: Connection, data: bytes, now: float) -> None:
         greeting = messages.read_member_greeting(data)
@@ -356,7 +150,7 @@ class Member(Role, LoginHandler):
             raise Malformed("a member's key is not the one that the rendezvous knows")
         if isinstance(greeting, messages.MeshRequest):
             self._mesh.handle_request(connection, greeting, now)
-        elif greeting.code != self._code:
+        elif greeting.code != self._life.code:
             connection.abort(CloseReason(Reason.NOT_FOUND), now)
         else:
             if isinstance(self.state, Hosting):
@@ -387,7 +181,7 @@ class Member(Role, LoginHandler):
                 self._mesh.establish(neighbour, entry, message, now)
                 self._handle_established(neighbour, now)
             case messages.SignedRoster() if route is not None:
-                roster = verify(message, connection.fingerprint, self._code)
+                roster = verify(message, connection.fingerprint, self._life.code)
                 self._handle_roster(neighbour, roster, now)
             case messages.Punch() if route is not None:
                 route.handle_punch(message, now)
@@ -400,9 +194,9 @@ class Member(Role, LoginHandler):
 
     def _handle_established(self, neighbour: Neighbour, now: float) -> None:
         if isinstance(self.state, Joining):
-            self._become_follower_if_joined()
+            self._life.become_follower_if_joined()
         elif len(self.core.remotes) >= _MAX_UNREPORTED:
-            self._end_if(CloseReason(Reason.TOO_SLOW), now)
+            self._life.end_if(CloseReason(Reason.TOO_SLOW), now)
         elif self.view.is_taken(neighbour.seat_id) or isinstance(self.state, Ended):
             raise Malformed("a member's id is in use")
         else:
@@ -417,10 +211,10 @@ class Member(Role, LoginHandler):
         if sender.id != mesh.roster.host.id:
             self._handle_claim(sender, now)
             sender.claimed_roster = roster
-            self._run_election(now)
+            self._life.run_election(now)
         elif roster.find(mesh.own_id) is not None:
             mesh.follow(roster, now)
-            self._become_follower_if_joined()
+            self._life.become_follower_if_joined()
         elif isinstance(self.state, Following):
             self.state.handle_removal(now)
 
@@ -442,6 +236,6 @@ class Member(Role, LoginHandler):
                 self._handle_claim(sender, now)
                 route.send_probe(datagrams.HOST_CLAIM_ACK, 0, source)
             elif probe.kind == datagrams.HOST_CLAIM_ACK:
-                self._claim.release(sender)
+                self._life.claim.release(sender)
             else:
                 route.handle_probe(probe, source, now)

@@ -101,7 +101,7 @@ class Mesh:
 
     def silence(self, neighbour: Neighbour, now: float) -> float:
         """Seconds since it was heard, not counting any before a pause of this process."""
-        return now - max(neighbour.connection.last_heard(), self.connectivity.running_since)
+        return now - max(neighbour.connection.last_heard(), self.connectivity.uptime.since)
 
     def is_gone(self, neighbour: Neighbour, now: float) -> bool:
         if neighbour.left or neighbour.connection.close_reason is not None:

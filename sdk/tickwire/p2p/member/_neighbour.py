@@ -41,10 +41,6 @@ class Neighbour:
         return self.route is not None and self.connection.close_reason is None
 
     @property
-    def relayed(self) -> bool:
-        return self.route is not None and self.route.relayed
-
-    @property
     def left(self) -> bool:
         """True if it said that it was leaving the session, in a control message or in its close."""
         closed = self.connection.close_reason

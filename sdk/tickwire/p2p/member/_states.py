@@ -1,4 +1,4 @@
-"""The states of a member. Each keeps its own data, and only `Member` moves between them.
+"""The states of a member. Each keeps its own data, and only `Lifecycle` moves between them.
 
     Creating ------------------------> Hosting --.
                                           ^       >--> Ended

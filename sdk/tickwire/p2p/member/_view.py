@@ -18,6 +18,7 @@ from tickwire._engine.seats import Seats
 from tickwire._schema.values import decode_plain
 from tickwire.p2p.member._me import Me
 from tickwire.p2p.member._neighbour import Neighbour
+from tickwire.p2p.rendezvous._punching import has_moved, report_move
 from tickwire.p2p.wire._roster import Roster
 from tickwire_transports import CloseReason
 
@@ -80,7 +81,6 @@ class View:
     def _admit(self, neighbour: Neighbour) -> Remote:
         side = "server" if neighbour.id == self._host_member_id else "client"
         remote = self._core.admit(neighbour.connection, neighbour.seat_id, side, neighbour.user)
-        remote.route = "relay" if neighbour.relayed else "direct"
         remote.paused = not self.started or self._is_claimant(neighbour)
         # Its seat may have been held since before this member joined.
         remote.rejoined = neighbour.seat_id < self._member_id < neighbour.id
@@ -114,15 +114,12 @@ class View:
         self._core.request_report()
 
     def tick(self) -> None:
-        if any(self._route_changed(each) or self._claim_failed(each) for each in self._neighbours):
+        if any(has_moved(each) or self._claim_failed(each) for each in self._neighbours):
             self._core.request_report()
 
     def _is_claimant(self, neighbour: Neighbour) -> bool:
         """True if it claims to be the host, and the game has not been told that it is."""
         return neighbour.claimed_at is not None and neighbour.id != self._host_member_id
-
-    def _route_changed(self, remote: Remote) -> bool:
-        return remote.connected and self._neighbours[remote].relayed != (remote.route == "relay")
 
     def _claim_failed(self, remote: Remote) -> bool:
         """True if its messages are paused for a `HostChanged` that will never come."""
@@ -151,9 +148,8 @@ class View:
             if self._claim_failed(remote):
                 remote.side = "server"  # so that what it sent as the host is not a protocol error
                 _resume(remote)
-            elif self._route_changed(remote):
-                remote.route = "direct" if remote.route == "relay" else "relay"
-                events.append(self._core.factory.route_changed(remote.peer, remote.route))
+            else:
+                report_move(self._core, remote, events)
         if self.close_reason is not None and not self._core.remotes:
             self._report_end(self.close_reason, events)
 

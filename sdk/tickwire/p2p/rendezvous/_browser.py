@@ -7,7 +7,8 @@ from tickwire._engine.role import Role
 from tickwire._identity.invites import Target
 from tickwire.p2p.lan._browser import REMEMBER_FOR, to_listing
 from tickwire.p2p.lan._listing import Listing
-from tickwire.p2p.rendezvous._client import TICK, RendezvousClient, new_credentials
+from tickwire.p2p.rendezvous._client import RendezvousClient, new_credentials
+from tickwire.p2p.rendezvous._ticks import TICK
 from tickwire.p2p.wire._messages import Browse, Listed
 from tickwire_transports import CloseReason, Connection, Reason
 
@@ -50,7 +51,7 @@ class PublicBrowser(Role):
         self._core.endpoint.call_at(now + TICK, self._tick)
         rendezvous = self._rendezvous
         rendezvous.tick(now)
-        silence = now - max(rendezvous.heard_at, rendezvous.running_since)
+        silence = now - max(rendezvous.heard_at, rendezvous.uptime.since)
         if silence >= self._core.config.connect_timeout:
             self._warn(rendezvous.failure)
 

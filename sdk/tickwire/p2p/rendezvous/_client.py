@@ -16,6 +16,7 @@ from tickwire._engine.wiring import settings_for
 from tickwire._identity.identity import Identity, signing_key
 from tickwire._identity.invites import Target, format_invite
 from tickwire.p2p.rendezvous._relay_socket import RelaySocket
+from tickwire.p2p.rendezvous._ticks import Uptime
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._messages import Registered, SessionRecord, WireAddress
 from tickwire_transports import (
@@ -29,7 +30,6 @@ from tickwire_transports import (
     printable,
 )
 
-TICK = 0.1
 KEEP_ALIVE = 1.0
 CONTACT_TIMEOUT = 2.0  # after this much silence, the other end no longer counts as being heard
 
@@ -39,7 +39,6 @@ _HEAD_START = 1.0  # for the node that a `Redirect` has named
 _PAUSE = 0.5
 _PAUSE_AFTER_REFUSAL = 2.0
 _LOOK_UP_EVERY = 2.0
-_OWN_PAUSE = 1.0  # a longer gap between ticks shows that this process was not running
 _MAX_ATTEMPTS = 12
 _REPORT_EVERY = 0.3
 _TRANSIENT = (Reason.CLOSED_BY_PEER, Reason.RESET, Reason.TIMEOUT, Reason.MAX_RETRIES)
@@ -104,7 +103,7 @@ class RendezvousClient:
         self.public_address: WireAddress | None = None
         self.revision = 0  # the node's, once registered
         self.listings: list[messages.Listed] = []  # the latest answer to `Browse`
-        self.running_since = self._ticked_at = core.time()  # since this process last resumed
+        self.uptime = Uptime(core.time())
         self.heard_at = -NEVER
         self.contact_since: float | None = None  # None while the rendezvous is not being heard
         self.failure = CloseReason(Reason.UNREACHABLE, _UNREACHABLE)  # why it is not registered
@@ -121,9 +120,7 @@ class RendezvousClient:
         self._fallback_nodes: list[WireAddress] = []
         self._attempts: list[Connection] = []
         self._untried: list[Address] = []
-        self._search = (
-            0  # counts ended searches, so that a late answer from the resolver is ignored
-        )
+        self._search = 0  # counts ended searches, so that a late look-up is ignored
         self._search_at = 0.0
         self._dial_at = 0.0
 
@@ -153,15 +150,13 @@ class RendezvousClient:
             self.send(messages.HostLost(self.record.term), now)
 
     def tick(self, now: float) -> None:
-        if now - self._ticked_at > _OWN_PAUSE:
-            self.running_since = now
-        self._ticked_at = now
+        self.uptime.tick(now)
         connection = self._connection
         if connection is not None:
             heard_at = connection.last_heard()
             if self._is_registered:
                 self.heard_at = heard_at
-            if now - max(heard_at, self._requested_at, self.running_since) > _REDIAL_AFTER:
+            if now - max(heard_at, self._requested_at, self.uptime.since) > _REDIAL_AFTER:
                 self._disconnect(now, 0.0)
         if self._connection is None:
             if now >= self._search_at and not self._untried:

@@ -11,8 +11,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from msgspec.structs import replace
-
 from tickwire._config import Config
 from tickwire._engine import wiring
 from tickwire._engine.core import Core
@@ -24,6 +22,7 @@ from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
 from tickwire.p2p.rendezvous._directory import Directory
 from tickwire.p2p.rendezvous._limits import Limits, NodeStats, PrefixLimits, prefix_of
+from tickwire.p2p.rendezvous._open_rooms import OpenRooms
 from tickwire.p2p.rendezvous._registrations import Registrations
 from tickwire.p2p.rendezvous._registry import (
     UNAVAILABLE,
@@ -33,7 +32,7 @@ from tickwire.p2p.rendezvous._registry import (
     Unavailable,
 )
 from tickwire.p2p.rendezvous._relay import Relay
-from tickwire.p2p.rendezvous._rooms import Participant, Room
+from tickwire.p2p.rendezvous._rooms import CLOSE_GRACE, Participant, Room
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._codes import new_code
 from tickwire.p2p.wire._datagrams import KIND
@@ -44,10 +43,6 @@ T = TypeVar("T")
 
 _SWEEP_EVERY = 1.0
 _NODE_LEASE = 4.0
-_CODE_LEASE = 60.0
-_RENEW_AFTER = 20.0
-_CLOSE_GRACE = 2.0  # keep relaying: a member may close this connection just before its others
-_MAX_GUESTS = 64
 _CONTROL_IN_FLIGHT = 64 << 10
 
 _UNAVAILABLE = CloseReason(
@@ -112,13 +107,20 @@ class Rendezvous(Role):
         self.core = core = Core(runtime, socket, codec, config)
         self._registry = registry or MemoryRegistry(runtime.clock)
         self.nodes = [self.node]
-        self._rooms: dict[str, Room] = {}
         self._participants: dict[Connection, Participant] = {}
         self._prefixes = PrefixLimits(limits)
         self._relay = Relay(core.endpoint, limits, self.stats)
         secret, quota = key.private_bytes_raw(), self._relay.quota
         self._registrations = Registrations(secret, quota)
         self._directory = Directory(self.node, secret, self._registry, self._locked, quota)
+        self._rooms = OpenRooms(
+            self.node,
+            self._registry,
+            self._locked,
+            self._registrations,
+            self._directory,
+            self.stats,
+        )
         settings = wiring.settings_for(config, codec.layout, 1, config.retry)
         settings.channels = []
         with wiring.starting(core):
@@ -168,7 +170,7 @@ class Rendezvous(Role):
             self._prefixes.connections[who] += 1
             self.stats.connections = len(self._participants)
             connection.accept_control(
-                partial(self._handle_control, participant), _CONTROL_IN_FLIGHT
+                partial(self._rooms.handle_control, participant), _CONTROL_IN_FLIGHT
             )
             connection.greet(b"", now)
             connection.open()
@@ -195,13 +197,13 @@ class Rendezvous(Role):
         def claimed(holder: Node | Unavailable, now: float) -> None:
             if holder is UNAVAILABLE:
                 self._refuse(participant.connection, "unavailable", _UNAVAILABLE)
-            elif holder != self.node or record.code in self._rooms:
+            elif holder != self.node or record.code in self._rooms.by_code:
                 self._create(participant, kind, size)
             else:
                 room = Room(kind, record, self.limits, now, restored=False)
                 self.stats.sessions_created += self._open(participant, room, now)
 
-        self._claim(record.code, claimed)
+        self._rooms.claim(record.code, claimed)
 
     def _enter(
         self, participant: Participant, kind: Kind, request: messages.Enter, now: float
@@ -219,7 +221,7 @@ class Rendezvous(Role):
             return
 
         def found(holder: Node | Unavailable | None, now: float) -> None:
-            room = self._rooms.get(code)
+            room = self._rooms.by_code.get(code)
             if room is not None and room.kind != kind:
                 self._refuse(participant.connection, "not_found", _IS_OTHER_KIND[room.kind])
             elif room is not None:
@@ -232,103 +234,51 @@ class Rendezvous(Role):
                 self._prefixes.guessed_wrong(participant.prefix, now)
                 self._refuse(participant.connection, "not_found", CloseReason(Reason.NOT_FOUND))
             elif holder is not None and holder != self.node and holder in self.nodes:
-                self._redirect(participant, holder, now)
+                self._rooms.redirect(participant, holder, now)
             elif holder == self.node and record is not None:
                 room = Room(kind, record, self.limits, now, restored=True)
                 self.stats.sessions_restored += self._open(participant, room, now)
             else:
                 participant.connection.abort(_MOVING, now)
 
-        if code in self._rooms:
+        if code in self._rooms.by_code:
             found(self.node, now)
         elif record is None:
             self._registry.locate(code, self._locked(found))
         else:
-            self._claim(code, found)
+            self._rooms.claim(code, found)
 
     def _open(self, participant: Participant, room: Room, now: float) -> bool:
-        if len(self._rooms) >= self.limits.max_sessions:
+        if len(self._rooms.by_code) >= self.limits.max_sessions:
             self._refuse(participant.connection, "sessions", _FULL)
         if participant.connection.close_reason is not None:
             self._registry.release(room.record.code, self.node)
             return False
-        self._rooms[room.record.code] = room
-        self.stats.sessions = len(self._rooms)
+        self._rooms.add(room)
         self._register(participant, room, now)
         return True
 
     def _register(self, participant: Participant, room: Room, now: float) -> None:
-        if not room.has_member(participant):
-            if len(room.participants) >= room.record.size + _MAX_GUESTS:
-                self._refuse(participant.connection, "members", CloseReason(Reason.FULL))
-            self.stats.joins += participant.connection.close_reason is None
         if participant.connection.close_reason is not None:
             return
+        if not room.has_member(participant):
+            turned_away = room.make_place_for(participant)
+            if turned_away is not None:
+                self._refuse(turned_away.connection, "members", CloseReason(Reason.FULL))
+            if turned_away is participant:
+                return
+            self.stats.joins += 1
         earlier = room.participants.get(participant.relay_id)
         if earlier is not None:
             earlier.connection.abort(_MOVING, now, False)
         participant.room = room
         room.participants[participant.relay_id] = participant
         self._relay.by_token[participant.relay_token] = participant
-        self._set_record(room, room.record, now)
-
-    def _redirect(self, participant: Participant, node: Node, now: float) -> None:
-        self.stats.redirects += 1
-        messages.send(participant.connection, messages.Redirect(node), now)
-        participant.connection.close("", now + _CLOSE_GRACE)
+        self._rooms.set_record(room, room.record, now)
 
     def _refuse(self, connection: Connection, cause: str, close_reason: CloseReason) -> None:
         self.stats.refusals[cause] += 1
         connection.abort(close_reason, self.core.time())
-
-    # Keeping the session record.
-
-    def _handle_control(self, participant: Participant, data: bytes, now: float) -> None:
-        if not participant.control_quota.take(1, now):
-            raise Malformed("control messages came too fast")
-        message = messages.read_to_rendezvous(data)
-        room = participant.room
-        if room is None:
-            return
-        record, is_host = room.record, room.is_host(participant)
-        match message:
-            case messages.Leaving():
-                self._leave(participant, room, now)
-            case messages.HostLost(term) if term == record.term and participant.key in record.keys:
-                self._appoint(room, now)
-            case messages.Advertise() if participant.key in record.keys:
-                self._directory.advertise(participant, room, message, now)
-            case messages.MemberList(serial, keys) if is_host and room.kind == "session":
-                if serial <= record.serial:
-                    return
-                if keys[0] != participant.key or len(keys) > record.size:
-                    raise Malformed("a list of members does not fit its session")
-                self._set_record(room, replace(record, serial=serial, keys=keys), now)
-            case messages.PlayerList(relay_ids) if is_host and room.kind == "server":
-                if len(relay_ids) > record.size or participant.leaving:
-                    raise Malformed("a list of players does not fit its server")
-                room.players = frozenset(relay_ids)
-                room.set_record(record, now)
-
-    def _appoint(self, room: Room, now: float) -> None:
-        record = room.next_record(now)
-        if record is not None:
-            self.stats.migrations += 1
-            self._set_record(room, record, now)
-
-    def _set_record(self, room: Room, record: SessionRecord, now: float) -> None:
-        room.set_record(record, now)
-        self._registrations.update(room, now)
-
-    # Leaving.
-
-    def _leave(self, participant: Participant, room: Room, now: float) -> None:
-        participant.leaving = True
-        if room.is_host(participant) and room.kind == "server":
-            self._close(room, now)
-        elif room.is_host(participant):
-            self._appoint(room, now)
-        self._close_if_empty(room, now)
 
     def _handle_closed(self, connection: Connection, close_reason: CloseReason, now: float) -> None:
         participant = self._participants.pop(connection, None)
@@ -341,35 +291,15 @@ class Rendezvous(Role):
         if room is None:
             return
         if close_reason.reason is Reason.CLOSED_BY_PEER:
-            self._leave(participant, room, now)
-        self._close_if_empty(room, now)
+            self._rooms.leave(participant, room, now)
+        self._rooms.close_if_empty(room, now)
 
         def release_relay(now: float) -> None:
             self._relay.by_token.pop(participant.relay_token, None)
             if room.participants.get(participant.relay_id) is participant:
                 del room.participants[participant.relay_id]
 
-        self.core.endpoint.call_at(now + _CLOSE_GRACE, release_relay)
-
-    def _close_if_empty(self, room: Room, now: float) -> None:
-        if not room.members():
-            self._close(room, now)
-
-    def _close(self, room: Room, now: float) -> None:
-        """Those who are leaving, and a server's players, may still have messages on their way."""
-        if self._forget(room):
-            self._registry.release(room.record.code, self.node)
-            room.wind_down(now)
-            for participant in room.participants.values():
-                if not participant.leaving and participant.relay_id not in room.players:
-                    participant.connection.abort(messages.GAME_ENDED, now)
-
-    def _forget(self, room: Room) -> bool:
-        known = self._rooms.get(room.record.code) is room
-        if known:
-            del self._rooms[room.record.code]
-            self.stats.sessions = len(self._rooms)
-        return known
+        self.core.endpoint.call_at(now + CLOSE_GRACE, release_relay)
 
     # Upkeep.
 
@@ -383,11 +313,7 @@ class Rendezvous(Role):
                 participant.connection.abort(
                     CloseReason(Reason.TIMEOUT, "The host did not answer."), now
                 )
-        for room in list(self._rooms.values()):
-            self._registrations.update(room, now)
-            if now - room.claimed_at >= _RENEW_AFTER:
-                room.claimed_at = now
-                self._claim(room.record.code, partial(self._handle_renewal, room))
+        self._rooms.sweep(now)
         self._directory.sweep(self._registrations.fallback_nodes, now)
 
     def _handle_nodes(self, nodes: list[Node] | Unavailable, now: float) -> None:
@@ -399,16 +325,7 @@ class Rendezvous(Role):
             others = self.nodes[: messages.MAX_NODES] if len(nodes) > 1 else []
             self._registrations.fallback_nodes = others
         if returned:  # it may have lost its leases, so renew them now
-            for room in self._rooms.values():
-                room.claimed_at = now - _RENEW_AFTER
-
-    def _handle_renewal(self, room: Room, holder: Node | Unavailable, now: float) -> None:
-        if holder is not UNAVAILABLE and holder != self.node and self._forget(room):
-            for participant in room.participants.values():
-                self._redirect(participant, holder, now)
-
-    def _claim(self, code: str, then: Callable[[Node | Unavailable, float], None]) -> None:
-        self._registry.claim(code, self.node, _CODE_LEASE, self._locked(then))
+            self._rooms.renew_at_next_sweep(now)
 
     def _locked(self, then: Callable[[T, float], None]) -> Callable[[T], None]:
         """A callback for the registry, which may call it on any thread."""

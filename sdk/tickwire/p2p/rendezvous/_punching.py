@@ -10,6 +10,8 @@ from collections.abc import Callable
 from ipaddress import ip_address
 
 from tickwire._engine.core import Core
+from tickwire._engine.event_factory import Handle
+from tickwire._engine.remote import Remote
 from tickwire.p2p.lan._local_network import LocalNetwork
 from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.rendezvous._token_bucket import TokenBucket
@@ -50,6 +52,18 @@ def candidate(offered: WireAddress, loopback: bool) -> Address | None:
     if special or parsed.is_loopback != loopback or (parsed.is_reserved and not loopback):
         return None
     return ip, offered[1]
+
+
+def has_moved(remote: Remote) -> bool:
+    """Whether the game has yet to be told of the route that this peer is on."""
+    relayed = isinstance(remote.connection.address, RelayAddress)
+    return remote.connected and relayed != (remote.route == "relay")
+
+
+def report_move(core: Core, remote: Remote, events: list[Handle]) -> None:
+    if has_moved(remote):
+        remote.route = "direct" if remote.route == "relay" else "relay"
+        events.append(core.factory.route_changed(remote.peer, remote.route))
 
 
 class HolePuncher:

@@ -6,6 +6,7 @@ under a small quota, and for 30 s. A server's players too can reach only the ser
 """
 
 import os
+from collections import Counter
 
 from msgspec.structs import replace
 
@@ -15,6 +16,9 @@ from tickwire.p2p.wire._datagrams import RELAY_TOKEN_SIZE, relay_id_of
 from tickwire.p2p.wire._messages import Kind, Registered, SessionRecord
 from tickwire_transports import NEVER, Connection
 
+CLOSE_GRACE = 2.0  # keep relaying: a member may close this connection just before its others
+
+_MAX_GUESTS = 64  # beyond a full game
 _GUEST_TIME = 30.0  # for a guest to be admitted, and for a former member to finish sending
 
 _ABSENT_AFTER = 2.5  # members send a keep-alive every second
@@ -68,6 +72,22 @@ class Room:
 
     def is_host(self, participant: Participant) -> bool:
         return participant.key == self.record.host_key
+
+    def make_place_for(self, guest: Participant) -> Participant | None:
+        """Who must be turned away, if the room is full.
+
+        That is `guest`, unless another address has clearly more guests here than its own has. Then
+        it is the oldest of those, so that no one address can keep everybody else out.
+        """
+        is_back = guest.relay_id in self.participants
+        if is_back or len(self.participants) < self.record.size + _MAX_GUESTS:
+            return None
+        guests = [each for each in self.participants.values() if not self.has_member(each)]
+        counts = Counter(each.prefix for each in guests)
+        greediest = max(guests, key=lambda each: counts[each.prefix], default=guest)
+        if counts[greediest.prefix] <= counts[guest.prefix] + 1:
+            return guest
+        return self.participants.pop(greediest.relay_id)
 
     def set_record(self, record: SessionRecord, now: float) -> None:
         self.record = record
