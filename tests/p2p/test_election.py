@@ -124,6 +124,9 @@ def test_a_member_leaves_if_no_successor_appears():
 def test_a_removed_member_waits_for_the_hosts_reason_and_never_takes_over():
     assert decide([HERE, "me"], ON_LAN, removed_for=30.0) == Wait()
     assert decide([HERE, "me"], ON_LAN, removed_for=30.1) == Leave(DROPPED)
+    silent = Observed(silence=6.0, gone=True)
+    assert decide([silent, "me"], ON_LAN, removed_for=1.4) == Wait()
+    assert decide([silent, "me"], ON_LAN, removed_for=1.5) == Leave(DROPPED)
     assert decide([LEFT, "me"], ON_LAN, removed_for=0.0) == Leave(DROPPED)
     kicked = closed(Reason.KICKED)
     assert decide([kicked, "me"], ON_LAN, removed_for=0.0) == Leave(kicked.close_reason)

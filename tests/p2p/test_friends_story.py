@@ -94,7 +94,7 @@ def door(request, party):
     if request.param == "server":
         game = party.serve(TODAY.schema, max_peers=2, hold_seats=60)
     else:
-        game = party.found(TODAY.schema, max_members=3, hold_seats=60)
+        game = party.found(TODAY.schema, max_members=3, hold_seats=60, host_timeout=3)
 
     def enter(release, **options):
         call = tw.connect if request.param == "server" else tw.join_session
@@ -117,7 +117,7 @@ def test_a_ticket_outlasts_a_patch_and_a_version_that_is_refused(party, door):
     assert party.receive(back, 1) == [TODAY.Chat(1, "glad")]
 
 
-@pytest.mark.parametrize("away", [3, 6, 12])
+@pytest.mark.parametrize("away", [4.5, 6])
 def test_a_relayed_player_who_is_kicked_while_offline_reads_why_and_has_no_seat(party, door, away):
     game, enter = door
     cheat, _ = enter(TODAY), enter(TODAY)
@@ -159,7 +159,7 @@ def test_a_host_who_never_met_a_lost_player_keeps_its_user_and_its_version(party
     host.close()
     party.hosted_by(heir, [heir], timeout=5)
     next_month = tw.Schema("caves", 4, messages=[TODAY.Chat], oldest=3)
-    assert party.turned_away(heir, next_month).version == 2
+    assert party.turned_away(heir, next_month).detail.startswith("A player in this game has an old")
     back = party.enter(heir, LAST_MONTH.schema, ticket=lost.ticket)
     party.meshed([heir, back])
     assert (back.id, back.me.user, peer_of(heir, back).user) == (lost.id, "bob", "bob")

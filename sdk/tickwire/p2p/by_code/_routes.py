@@ -83,13 +83,9 @@ class Routes:
         connection.pin_address()
         connection.accept_control(partial(self._handle_control, route), _CONTROL_IN_FLIGHT)
 
-    def admitted(self, but: Connection | None = None) -> list[bytes]:
+    def admitted(self) -> list[bytes]:
         """The relay id of each connection that has been admitted, and has not ended."""
-        return [
-            route.relay_id
-            for route in self._routes.values()
-            if route.is_admitted and route.connection is not but
-        ]
+        return [route.relay_id for route in self._routes.values() if route.is_admitted]
 
     def send_info(self, connection: Connection, now: float) -> None:
         messages.send(connection, RouteInfo(self._routes[connection].secret, self._relay_only), now)

@@ -39,6 +39,7 @@ class CodeServerRole(ServerRole):
         self._routes = Routes(core, self.rendezvous, relay_only, self._tick)
         self._start_by = core.time() + core.config.connect_timeout
         self._outcome_reported = False
+        self._came_by_code: list[Connection] = []
         self._listed: tuple[bytes, list[bytes]] | None = None  # under which relay token, and who
 
     def settled(self) -> bool:
@@ -56,12 +57,24 @@ class CodeServerRole(ServerRole):
         super().handle_opening(connection, now)
 
     def accept(self, login: Login, user: object, now: float) -> None:
-        connection, replaced = login.connection, login.seat.connection if login.seat else None
-        if connection in self._routes and len(self._routes.admitted(but=replaced)) >= self._limit():
+        connection = login.connection
+        by_code = connection in self._routes
+        if by_code and self._places_taken(login) >= self._limit():
             text = f"The rendezvous lets at most {self._limit()} players join a game by its code."
             connection.abort(CloseReason(Reason.FULL, text), now)
-        else:
-            super().accept(login, user, now)
+            return
+        super().accept(login, user, now)
+        if by_code:
+            self._came_by_code.append(connection)
+
+    def _places_taken(self, login: Login) -> int:
+        """By the other players who came by the code. One whose seat is held keeps its place."""
+        seated = {seat.connection for seat in self.seats.all() if not seat.given_up}
+        self._came_by_code = [
+            each for each in self._came_by_code if each.close_reason is None or each in seated
+        ]
+        replaced = None if login.seat is None else login.seat.connection
+        return sum(each is not replaced for each in self._came_by_code)
 
     def report(self, events: list[Handle]) -> None:
         super().report(events)

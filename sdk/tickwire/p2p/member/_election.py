@@ -125,8 +125,10 @@ def _check_membership(snapshot: Snapshot) -> Leave | Wait | None:
     if snapshot.removed_for is not None:
         if closed is not None:
             return Leave(closed)
-        # The host's close says why, and its last messages come before that.
-        return Leave(DROPPED) if host.gone or snapshot.removed_for > MAX_DRAIN else Wait()
+        # The host's close says why, and its last messages come before that. After an outage
+        # at this end, the rendezvous may well be heard again first.
+        gone = host.left or (host.gone and snapshot.removed_for >= RECOVERY_TIME)
+        return Leave(DROPPED) if gone or snapshot.removed_for > MAX_DRAIN else Wait()
     if closed is None:
         return None
     # A timeout from a host that was heard just now is the host's verdict on this member.

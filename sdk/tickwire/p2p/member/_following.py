@@ -106,7 +106,7 @@ class Following:
             other = mesh.neighbours.get(entry.id)
             stays = entry.id > mesh.own_id and other is not None and other.established
             if stays or entry.id == mesh.own_id:
-                entries.append(replace(entry, absent=False))
+                entries.append(mesh.seating.marked(entry, False))
             else:
                 # One who is still heard may be leaving, with its close on the way.
                 left = other is not None and (other.left or not mesh.is_gone(other, now))

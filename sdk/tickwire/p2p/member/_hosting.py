@@ -57,7 +57,7 @@ class Hosting:
         absent = {each.id for each in members if mesh.silence(each, now) >= GONE_AFTER}
         entries = self.roster.entries
         if any(entry.absent != (entry.id in absent) for entry in entries):
-            entries = [replace(entry, absent=entry.id in absent) for entry in entries]
+            entries = [mesh.seating.marked(entry, entry.id in absent) for entry in entries]
             self.publish(replace(self.roster, entries=entries), now)
         self._report_members(now)
         self.send_rosters(now, everybody=False)
@@ -166,7 +166,8 @@ class Hosting:
         signed = self.publish(roster, now)
         neighbour = mesh.accept(connection, entry, login.welcome(entry.id), now)
         neighbour.send(messages.Admitted(encoded, signed), now)
-        mesh.schemas.send_held(neighbour, roster, now)
+        if mesh.seating.seats.hold_for:
+            mesh.schemas.send_seats(neighbour, now)
         mesh.send_info(neighbour, now)
 
     def remove_earlier_join(self, key: str, now: float) -> None:

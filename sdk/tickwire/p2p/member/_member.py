@@ -186,7 +186,7 @@ class Member(Role, LoginHandler):
             case messages.Punch() if route is not None:
                 route.handle_punch(message, now)
             case messages.SeatTerms() if isinstance(self.state, Joining) and self._mesh.roster:
-                self._mesh.schemas.handle_held(message, self._mesh.roster)
+                self._mesh.schemas.handle_seats(message, self._mesh.roster)
             case messages.Leaving():
                 neighbour.said_leaving = True
             case _:

@@ -1,7 +1,8 @@
 """Each seat's version of the schema, so that any member who comes to host can screen a joiner.
 
-A member learns them from its own connections. A player whose seat is being held has none, so the
-host passes its terms on to whoever joins meanwhile. None of this happens without `Schema.oldest`.
+A member learns them from its own connections. A joiner gets none to a player who is lost, or is
+just being lost, so a host that holds seats passes on everybody's terms. None of this happens
+without `Schema.oldest`.
 """
 
 from tickwire._engine import versions
@@ -34,15 +35,15 @@ class Schemas:
         others = dict.fromkeys(each for key, each in self._by_seat.items() if key != own_seat)
         return self.screen.refusal_among(login.connection, filter(None, map(unpack, others)), now)
 
-    def send_held(self, joiner: Neighbour, roster: Roster, now: float) -> None:
-        held = [each.id for each in roster.held if each.id in self._by_seat]
-        for terms in dict.fromkeys(self._by_seat[seat_id] for seat_id in held):
-            joiner.send(SeatTerms([key for key in held if self._by_seat[key] == terms], terms), now)
+    def send_seats(self, joiner: Neighbour, now: float) -> None:
+        others = {key: each for key, each in self._by_seat.items() if key != joiner.seat_id}
+        for terms in dict.fromkeys(others.values()):
+            joiner.send(SeatTerms([key for key in others if others[key] == terms], terms), now)
 
-    def handle_held(self, message: SeatTerms, roster: Roster) -> None:
-        """Take the host's word for held seats. Raises `Malformed`."""
+    def handle_seats(self, message: SeatTerms, roster: Roster) -> None:
+        """Take the host's word, until a seat's player gives its own. Raises `Malformed`."""
         if unpack(message.terms) is None:
-            raise Malformed("a held seat's schema cannot be read")
-        for held in roster.held:
-            if held.id in message.seat_ids:
-                self._by_seat[held.id] = message.terms
+            raise Malformed("a seat's schema cannot be read")
+        for seat_id in roster.seat_ids:
+            if seat_id in message.seat_ids:
+                self._by_seat.setdefault(seat_id, message.terms)

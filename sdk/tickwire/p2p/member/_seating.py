@@ -19,7 +19,7 @@ class Seating:
         self._users: dict[int, bytes] = {}  # encoded, by seat: an entry has only a digest
 
     def user_of(self, seat_id: int) -> bytes:
-        """None's encoding if this member has never had a connection to the seat's player."""
+        """None's encoding if neither the seat's player nor a roster has told this member."""
         return self._users.get(seat_id) or encode_plain(None)
 
     def remember_user(self, seat_id: int, user: bytes) -> None:
@@ -36,9 +36,16 @@ class Seating:
         for entry in roster.entries:
             if entry.id != own_id:
                 seats.put(entry.seat_id, entry.ticket_key)
+            if entry.absent_user:
+                self._users[entry.seat_id] = entry.absent_user
         for held in roster.held:
             seats.put(held.id, held.ticket_key, now + held.remaining)
             self._users[held.id] = held.user
+
+    def marked(self, entry: Entry, absent: bool) -> Entry:
+        """An absent member's entry has its user, for a joiner who may never connect to it."""
+        user = self.user_of(entry.seat_id) if absent and self.seats.hold_for else b""
+        return replace(entry, absent=absent, absent_user=user)
 
     def holding(self, roster: Roster, lost: Collection[Entry]) -> Roster:
         """`roster`, with seats held for these members, if the session holds any."""

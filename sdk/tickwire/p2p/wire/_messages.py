@@ -223,7 +223,7 @@ class Punch(WireStruct, tag=21, frozen=True):
 
 
 class SeatTerms(WireStruct, tag=22, frozen=True):
-    """The packed terms of the players for whom these seats are held."""
+    """The packed terms of the players who have these seats."""
 
     seat_ids: Annotated[list[Number], Meta(max_length=MAX_MEMBERS)]
     terms: Annotated[bytes, Meta(max_length=MAX_PACKED)]

@@ -52,6 +52,7 @@ class Entry(WireStruct, frozen=True):
     absent: bool = False  # the host has not heard it lately, so no joiner waits for it
     seat: Number | None = None  # the earlier id that it has taken back
     ticket_key: TicketKey = b""
+    absent_user: User = b""  # while it is absent and its seat may come to be held
 
     @property
     def seat_id(self) -> int:
