@@ -4,7 +4,7 @@ import pytest
 
 from tickwire.p2p.rendezvous._relay_socket import RelaySocket
 from tickwire.p2p.wire._datagrams import relay_id_of, write_relayed
-from tickwire_transports import TransportEndpoint
+from tickwire_transports import NEVER, TransportEndpoint
 
 NODE, DIRECT = ("192.0.2.1", 7700), ("192.0.2.2", 9)
 TOKEN, KEY, PAYLOAD = b"token!", "a" * 52, bytes(20)
@@ -26,7 +26,7 @@ class Wire:
 
 @pytest.fixture
 def endpoint():
-    return TransportEndpoint(1 << 20, lambda: None)
+    return TransportEndpoint(1 << 20, lambda: None, 0, NEVER)
 
 
 @pytest.fixture
