@@ -12,9 +12,9 @@ import tickwire as tw
 
 MIXES = ("fits", "overload", "download", "reliable")
 
-_PACKETS_PER_CASE = 12_000  # a fast line is run for less time, down to a least number of rounds
+_PACKETS_PER_CASE = 2500  # a fast line is run for less time, down to a least number of rounds
 _LEAST_ROUNDS = 60
-_LONGEST = 60.0
+_LONGEST = 24.0
 
 
 def draw(seed: int, fastest: float = 100 * MBIT) -> tuple[str, Scenario]:
