@@ -26,7 +26,7 @@ SDK = [
     *["sync/_audience", "sync/_deltas", "sync/_feed", "sync/_frames", "sync/_rows", "sync/_store"],
 ]
 TRANSPORTS = [
-    *["pacing/bottleneck", "pacing/pacer", "pacing/rate", "pacing/uplink"],
+    *["pacing/bottleneck", "pacing/pacer", "pacing/policing", "pacing/rate", "pacing/uplink"],
     *["base_connection", "connection", "counters", "endpoint", "frames", "local", "router"],
     *["packet_kinds", "settings", "wire"],
     *["channels/flow_control", "channels/lane", "channels/message", "channels/receipts"],

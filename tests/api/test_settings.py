@@ -23,7 +23,7 @@ def test_defaults_are_the_documented_ones():
     retry = (None, 1.0, 30, "exponential")
     assert dataclasses.astuple(tw.Config()) == (
         *(retry, None, 20.0, 10.0, 2.0, True, True, None),
-        *(1200, 64, 32 << 20, 64 << 20, 64 << 20, 1 << 30),
+        *(1200, 64, 32 << 20, 64 << 20, 64 << 20, 1 << 30, None, None),
     )
     assert dataclasses.astuple(tw.Link()) == (0, 0, 0, 1, 0, 0, None, None, None, None, None)
 

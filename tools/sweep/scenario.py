@@ -21,13 +21,16 @@ class Line:
     burst: float = 1.0
     jitter: float = 0.0
     reorder: float = 0.0
+    least_packets: int = 4  # that the queue holds, however short it is in seconds
     back: float | None = None  # the rate towards the host
     bucket: int | None = None  # if set, a policer with this bucket takes the place of the queue
 
     def uplink(self) -> tw.Link:
         if self.bucket is not None:
             return replace(self._noise(), police=(self.rate, self.bucket))
-        packets = None if self.queue is None else max(4, round(self.queue * self.rate / PACKET))
+        packets = None
+        if self.queue is not None:
+            packets = max(self.least_packets, round(self.queue * self.rate / PACKET))
         return replace(self._noise(), bandwidth=self.rate, max_packets=packets)
 
     def downlink(self) -> tw.Link:

@@ -213,7 +213,7 @@ class Sender:
                     self.stall.handle_sent(now)
         for lane in self._reliable:
             if lane.ready():
-                lane.bulk = lane.has_backlog()
+                lane.bulk = lane.number < FEEDBACK_LANE and lane.has_backlog()
                 if not lane.scheduled:
                     self._scheduler_for(lane).add(lane)
         for unreliable in self._unreliable:

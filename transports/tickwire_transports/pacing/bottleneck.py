@@ -18,24 +18,26 @@ _REVIEW_EVERY: Final = 0.25
 
 
 @final
-class PathDelay:
-    """One connection's latest queueing delay."""
+class PathSignals:
+    """What one connection's path has shown lately."""
 
     def __init__(self) -> None:
         self.queue = 0.0
         self.sampled_at = -NEVER
+        self.loss = 0.0  # of about the last 16 packets
+        self.overflow = 0.0  # the part of that which the path would not have lost anyway
         self.outside = False
 
 
 @final
 class BottleneckDetector:
     def __init__(self) -> None:
-        self.paths: dict[PathDelay, None] = {}
-        self._latest = PathDelay()  # the last two different paths that gave a sample
-        self._other = PathDelay()
+        self.paths: dict[PathSignals, None] = {}
+        self._latest = PathSignals()  # the last two different paths that gave a sample
+        self._other = PathSignals()
         self._review_at = 0.0
 
-    def shared_delay(self, path: PathDelay, queue: float, now: float) -> float:
+    def shared_delay(self, path: PathSignals, queue: float, now: float) -> float:
         """Take a sample of one path. Returns as much of it as a second path confirms."""
         path.queue = queue
         path.sampled_at = now
@@ -49,6 +51,12 @@ class BottleneckDetector:
             self._latest, self._other = path, self._latest
         other = self._other
         return min(queue, other.queue) if now - other.sampled_at < _FRESH else 0.0
+
+    def shares_loss(self, loss: float, now: float) -> bool:
+        """Whether most paths, and at least two, have much of the `loss` that they have together."""
+        fresh = [path for path in self.paths if now - path.sampled_at < _FRESH and not path.outside]
+        lossy = [path for path in fresh if path.loss > loss / 3]
+        return len(lossy) >= 2 and 2 * len(lossy) > len(fresh)
 
     def _review(self, now: float) -> None:
         self._review_at = now + _REVIEW_EVERY

@@ -39,6 +39,9 @@ _CALM: Final = 5.0  # after this long without a queue, start-up begins again
 _DRAIN_EVERY: Final = 3.0
 _DRAIN_ROUNDS_APART: Final = 30.0
 _DRAIN_GAIN: Final = 0.5
+_OVERFLOWING: Final = 0.15
+_MAX_OVERFLOW: Final = 0.75
+_CLIMB: Final = 0.25  # seconds of delay a second
 _OWN_SHARE: Final = 0.3  # a test must lower the delay by this share of what it would if alone
 
 
@@ -50,8 +53,9 @@ class RateController:
         rate: In bytes a second.
         in_startup: No queue has been seen lately, so the rate doubles each round trip in use.
         standing: The least delay of the latest interval.
-        delivery_rate: What the bottleneck passed in the latest intervals, lost packets included.
+        delivery_rate: What the bottleneck passed in the latest intervals.
         tolerance: Delay that the owner knows not to be this sender's own queue, such as jitter.
+        overflow: The share of packets lost lately, beyond what the path loses anyway.
     """
 
     def __init__(self, packet_size: int, rate: float, min_delay: float) -> None:
@@ -62,6 +66,7 @@ class RateController:
         self.standing = 0.0
         self.delivery_rate = 0.0
         self.tolerance = 0.0
+        self.overflow = 0.0
         self._rtt = 0.1
         self._limited_at = -NEVER
         self._bulk_at = -NEVER
@@ -99,9 +104,12 @@ class RateController:
             return min(self.rate, self._drain_rate)
         return self.rate
 
-    def sees_queue(self, now: float) -> bool:
-        """Whether a queue stands on the path, of this sender's making or lately of another's."""
-        return self._over_since != NEVER or now - self._raised_at < _CALM
+    def is_over_target(self) -> bool:
+        return self._over_since != NEVER
+
+    def has_foreign_queue(self, now: float) -> bool:
+        """Whether `min_delay` has just been raised, perhaps to another flow's queue."""
+        return now - self._raised_at < _CALM
 
     def on_limited(self, now: float) -> None:
         """The sender could use a higher rate."""
@@ -167,11 +175,15 @@ class RateController:
         self._least = NEVER
 
     def _end_interval(self, size: int, span: float, limited: bool, now: float) -> None:
-        falling = self._least < self.standing
+        # While the delay climbs, the delivery rate is still catching up with a narrower path.
+        climbing = self._least > self.standing + _CLIMB * span
+        steady = self._least > self.standing - _CLIMB / 4 * span and not climbing
         self.standing = self._least
         self.delivery_rate = (size + self._previous_bytes) / (span + self._previous_span)
         queue = self.standing - self.min_delay
         target = self._target(self.delivery_rate, now)
+        if queue > target:  # a queue that is full drops the excess, and so stops growing
+            self.delivery_rate *= 1 - min(self.overflow, _MAX_OVERFLOW)
         busy = queue > target or (limited and not self.in_startup)
         self._previous_bytes = size if busy else 0
         self._previous_span = span if busy else 0.0
@@ -180,13 +192,15 @@ class RateController:
             self._capacity = self.delivery_rate
         if queue < _BULK_QUEUE / 4:
             self._min_delay_seen_at = now
-        if self._test_from != NEVER:
+        if climbing:
+            self._test_from = NEVER
+        elif self._test_from != NEVER:
             return
 
         # Closing the gap over two feedback delays keeps the loop from overshooting.
         gain = 1 + (target - queue) / (2 * (self._rtt + span))
         if queue > target:
-            self._decrease(gain, falling, now)
+            self._decrease(gain, steady, now)
         else:
             self._over_since = NEVER
             if not self.in_startup:
@@ -195,7 +209,7 @@ class RateController:
         if limited and not self.in_startup and self._test_from == NEVER:
             self._consider_draining(now)
 
-    def _decrease(self, gain: float, falling: bool, now: float) -> None:
+    def _decrease(self, gain: float, steady: bool, now: float) -> None:
         if self._over_since == NEVER:
             self._over_since = now
             self._rate_before = self.rate
@@ -205,7 +219,7 @@ class RateController:
         self._set_rate(self.delivery_rate * max(gain, _MIN_GAIN))
         # A small decrease needs longer to show than a large one.
         rounds = 1 if gain < _STEEP_GAIN else 3
-        if not falling and now - self._over_since > rounds * (self._rtt + 2 * self._interval()):
+        if steady and now - self._over_since > rounds * (self._rtt + 2 * self._interval()):
             self._begin_test(now)
 
     def _increase(self, gain: float, no_queue: bool, span: float, now: float) -> None:
@@ -264,7 +278,7 @@ class RateController:
         fall_if_alone = (self._drain_until - self._test_from) * (1 - _DRAIN_GAIN)
         still_over = self._delay_after_test - self.min_delay > self._target(self._rate_before, now)
         self._test_from = self._over_since = NEVER
-        if still_over and fall < _OWN_SHARE * fall_if_alone:
+        if still_over and self.overflow < _OVERFLOWING and fall < _OWN_SHARE * fall_if_alone:
             self.min_delay = self._min_delay_at_drain = self._delay_after_test
             self.rate = self._rate_before
             self.in_startup = self._startup_before

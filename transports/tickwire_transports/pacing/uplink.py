@@ -1,10 +1,10 @@
 """One budget for all of an endpoint's connections, in the manner of RFC 8699.
 
 The budget is the lower of the game's `upload_limit` and the rate that a `RateController` finds from
-the delay that the connections share. It is enforced on:
+the delay that the connections share, or a policer's cap if they share its loss. It is enforced on:
 
 - everything, under an `upload_limit`;
-- all but the peers outside the bottleneck, while a shared queue has been seen (`coupled`);
+- all but the peers outside the bottleneck, while a shared limit has been seen (`coupled`);
 - otherwise only on bulk, and only if several connections have some. The budget is then in start-up,
   so it soon doubles out of the way, but a crowd of downloads cannot all burst at once.
 
@@ -18,9 +18,10 @@ from collections.abc import Callable
 from typing import Final, final
 
 from tickwire_transports.counters import Counters
-from tickwire_transports.pacing.bottleneck import BottleneckDetector, PathDelay
+from tickwire_transports.pacing.bottleneck import BottleneckDetector, PathSignals
 from tickwire_transports.pacing.pacer import Pacer
-from tickwire_transports.pacing.rate import RateController
+from tickwire_transports.pacing.policing import PolicerDetector
+from tickwire_transports.pacing.rate import ACK_SPACING, RateController
 from tickwire_transports.settings import UNLIMITED
 from tickwire_transports.wire import NEVER
 
@@ -32,6 +33,8 @@ _TURN_TIME: Final = 0.001  # a turn is this much of the budget, or one packet if
 _BULK_EVERY: Final = 8  # of the turns, when both kinds wait, so that bulk never starves
 _CROWD_MEMORY: Final = 1.0
 _EMPTY_QUEUE: Final = 0.012
+_LOSSY: Final = 0.25
+_FASTEST_DOUBLING: Final = 0.08  # many connections take longer than one to report a loss
 
 Schedule = Callable[[float, Callable[[float], None]], None]
 
@@ -54,7 +57,7 @@ class UplinkShare:
     def __init__(self, wake: Callable[[], None]) -> None:
         self.interactive = Turn(wake)
         self.bulk = Turn(wake)
-        self.delay = PathDelay()
+        self.path = PathSignals()
 
 
 @final
@@ -63,10 +66,12 @@ class Uplink:
 
     def __init__(self, limit: float, totals: Counters, schedule: Schedule) -> None:
         self._limit = limit
+        self._ceiling = limit  # or a policer's cap, if that is lower
         self._totals = totals
         self._schedule = schedule
         self._detector = BottleneckDetector()
         self._controller = RateController(_PACKET_SIZE, _INITIAL_RATE, 0.0)
+        self.policer = PolicerDetector(self._detector.shares_loss)
         self._pacer = Pacer(min(limit, _INITIAL_RATE), _PACKET_SIZE)
         self._rtt = 0.1
         self._paid = 0  # of the endpoint's bytes, those taken from the pacer or a turn, or exempt
@@ -80,23 +85,23 @@ class Uplink:
         self._crowded_until = -NEVER
 
     def join(self, share: UplinkShare) -> None:
-        self._detector.paths[share.delay] = None
+        self._detector.paths[share.path] = None
 
     def leave(self, share: UplinkShare) -> None:
-        self._detector.paths.pop(share.delay, None)
-        share.delay.sampled_at = -NEVER
+        self._detector.paths.pop(share.path, None)
+        share.path.sampled_at = -NEVER
         self.end_turns(share)
 
     def is_coupled(self) -> bool:
-        return not self._controller.in_startup
+        return not self._controller.in_startup or self.policer.has_cap()
 
     def restricts(self, share: UplinkShare) -> bool:
         """Whether the budget applies to the connection's interactive traffic too."""
-        return self._limit != NEVER or (self.is_coupled() and not share.delay.outside)
+        return self._limit != NEVER or (self.is_coupled() and not share.path.outside)
 
     def shared_queue(self, share: UplinkShare) -> float:
         """The part of the connection's queueing delay that the budget answers for."""
-        return self._controller.standing if self.is_coupled() and not share.delay.outside else 0.0
+        return self._controller.standing if self.is_coupled() and not share.path.outside else 0.0
 
     # Measuring.
 
@@ -106,10 +111,14 @@ class Uplink:
         if turn.granted:
             turn.credit -= size
             self._paid += size
-        elif share.delay.outside and self._limit == NEVER:
+        elif share.path.outside and self._limit == NEVER:
             self._paid += size
             self._exempt += size
         return self._totals.bytes_sent - self._exempt
+
+    def on_missing(self, share: UplinkShare, sent_at: float, size: int) -> None:
+        if len(self._detector.paths) > 1 and not share.path.outside:
+            self.policer.on_missing(sent_at, size)
 
     def on_ack(
         self,
@@ -123,12 +132,18 @@ class Uplink:
     ) -> None:
         if len(self._detector.paths) < 2 and not self.is_coupled():
             return
-        shared = self._detector.shared_delay(share.delay, queue, now)
-        if not share.delay.outside:
+        shared = self._detector.shared_delay(share.path, queue, now)
+        if not share.path.outside:
             self._rtt += (rtt - queue + shared - self._rtt) / 8
-            # One delayed peer cannot lower the budget, but neither does it earn a higher one.
-            earned = acked if queue < _EMPTY_QUEUE else 0
+            # One troubled peer cannot lower the budget, but neither does it earn a higher one.
+            earns = queue < _EMPTY_QUEUE and share.path.loss < _LOSSY
+            earned = int(acked * min(1.0, (rtt + ACK_SPACING) / _FASTEST_DOUBLING)) if earns else 0
+            self._controller.overflow += (share.path.overflow - self._controller.overflow) / 8
             self._controller.on_ack(sent_at, sent_total, earned, shared, self._rtt, now)
+            if self.policer.sampling and self._controller.is_over_target():
+                self.policer.ignore_before(sent_at)
+            elif self.policer.sampling:
+                self.policer.judge(self._rtt, 1.0, self._controller.has_foreign_queue(now), now)
 
     # Sharing.
 
@@ -136,7 +151,7 @@ class Uplink:
         """How many bytes the connection may send. If none, it is woken when its turn comes."""
         if bulk:
             self._note_bulk(share, now)
-        crowded = bulk and now < self._crowded_until and not share.delay.outside
+        crowded = bulk and now < self._crowded_until and not share.path.outside
         if not crowded and not self.restricts(share):
             return UNLIMITED
         turn = share.bulk if bulk else share.interactive
@@ -171,7 +186,7 @@ class Uplink:
             self._crowded_until = now + _CROWD_MEMORY
         self._bulk_sender = share
         self._bulk_at = now
-        if not share.delay.outside:
+        if not share.path.outside:
             self._controller.on_bulk(now)
 
     def _overdraft(self) -> float:
@@ -180,13 +195,14 @@ class Uplink:
     def _refill(self, now: float) -> None:
         pacer = self._pacer
         controller = self._controller
-        pacer.rate = self._limit
+        self._ceiling = min(self._limit, self.policer.cap(now))
+        controller.rate = min(controller.rate, 2 * self._ceiling)
         # Under a limit, a start-up that no crowd of downloads is driving must hold nobody back.
-        if self.is_coupled() or now < self._crowded_until:
-            pacer.rate = min(self._limit, controller.pacing_rate(now))
-        elif self._limit == NEVER:
-            pacer.rate = controller.rate
-        unproven = controller.in_startup and self._limit == NEVER
+        controlled = (
+            not controller.in_startup or now < self._crowded_until or self._ceiling == NEVER
+        )
+        pacer.rate = min(self._ceiling, controller.pacing_rate(now) if controlled else NEVER)
+        unproven = controller.in_startup and self._ceiling == NEVER
         pacer.burst = _INITIAL_BURST if unproven else _PACKET_SIZE
         pacer.refill(now)
         unpaid = self._totals.bytes_sent - self._paid
@@ -206,7 +222,7 @@ class Uplink:
         self._serve_at = NEVER
         self._refill(now)
         pacer = self._pacer
-        if pacer.rate < self._limit:
+        if pacer.rate < self._ceiling and not self.policer.is_losing():
             self._controller.on_limited(now)
         quantum = max(_PACKET_SIZE, int(pacer.rate * _TURN_TIME))
         while self._interactive and pacer.tokens > -self._overdraft():

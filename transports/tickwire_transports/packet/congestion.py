@@ -18,9 +18,9 @@ from mypy_extensions import mypyc_attr
 from tickwire_transports.channels.scheduler import WANTS_BULK
 from tickwire_transports.channels.sent_frames import SentFrame
 from tickwire_transports.pacing.pacer import Pacer
+from tickwire_transports.pacing.policing import PolicerDetector
 from tickwire_transports.pacing.rate import ACK_SPACING, RateController
 from tickwire_transports.pacing.uplink import Uplink, UplinkShare
-from tickwire_transports.packet.policing import PolicerDetector
 from tickwire_transports.wire import NEVER
 
 _INITIAL_PACKETS: Final = 16
@@ -29,6 +29,7 @@ _INITIAL_RTT: Final = 0.1
 _STARTUP_PACING_GAIN: Final = 2.0
 _WINDOW_GAIN: Final = 1.25
 _MAX_ACK_GAP: Final = 0.1
+_CHANCE_LOSS: Final = 0.1  # about two packets of the last 16
 _OUTAGE: Final = 0.15
 _MAX_JITTER: Final = 0.03
 _OVERDRAFT_TIME: Final = 0.02
@@ -151,7 +152,8 @@ class CongestionController:
             rate.on_bulk(now)
         window = self.cwnd + window_overdraft - self.bytes_in_flight
         tokens = int(pacer.tokens) + overdraft
-        if wanted <= cap and (window <= 0 or tokens <= 0 or (unproven and self.is_pressed())):
+        wants_more = window <= 0 or tokens <= 0 or (unproven and self.is_pressed())
+        if wants_more and wanted <= cap and not self._policer.is_losing():
             rate.on_limited(now)
         if window <= 0 or tokens <= 0:
             self._block(overdraft, window_overdraft)
@@ -168,6 +170,10 @@ class CongestionController:
         self._sending_bulk = False
         self._uplink.end_turns(self._share)
 
+    def shares_budget(self) -> bool:
+        """If so, even a resend after a timeout waits its turn, or many would flood the uplink."""
+        return self._uplink.restricts(self._share)
+
     def is_pressed(self) -> bool:
         """Whether so much of the window is in flight that a delayed ack could stall the sender."""
         return self.bytes_in_flight * 2 > self.cwnd
@@ -178,15 +184,15 @@ class CongestionController:
 
     def is_saturated(self, now: float) -> bool:
         """Whether the path has just shown that it has no room for more interactive traffic."""
-        return now - self._held_back_at < self._latest_rtt or self._policer.cap(now) != NEVER
+        return now - self._held_back_at < self._latest_rtt or self._policer.has_cap()
 
     def patience(self, now: float) -> float:
         """How long a message may be held back before that shows that the path has no room.
 
         In start-up the rate is still doubling, so a backlog is about to clear.
         """
-        congested = not self._rate.in_startup or self._policer.cap(now) != NEVER
-        if congested or self._uplink.restricts(self._share):
+        congested = not self._rate.in_startup or self._policer.has_cap()
+        if congested or self.shares_budget():
             return _CONGESTED_PATIENCE
         return _INITIAL_RTT + 3 * self._latest_rtt
 
@@ -209,10 +215,16 @@ class CongestionController:
         self._newly_acked += sent_packet.size
         if self._policer.sampling:
             self._policer.on_delivered(sent_packet.sent_at, sent_packet.size)
+        path = self._share.path
+        path.loss -= path.loss / 16
+        if self._uplink.policer.sampling and not path.outside:
+            self._uplink.policer.on_delivered(sent_packet.sent_at, sent_packet.size)
 
     def handle_missing(self, sent_packet: SentPacket) -> None:
         self.bytes_in_flight -= sent_packet.size
         self._policer.on_missing(sent_packet.sent_at, sent_packet.size)
+        self._share.path.loss += (1 - self._share.path.loss) / 16
+        self._uplink.on_missing(self._share, sent_packet.sent_at, sent_packet.size)
 
     def handle_abandoned(self, sent_packet: SentPacket) -> None:
         """The packet is no longer in flight, and its fate says nothing about congestion."""
@@ -242,15 +254,19 @@ class CongestionController:
         self._acked_at = self._waiting_since = now
 
         rate.tolerance = self.jitter + self._uplink.shared_queue(self._share)
+        path = self._share.path
+        rate.overflow = path.overflow = max(
+            0.0, path.loss - self._policer.background - _CHANCE_LOSS
+        )
         rate.on_ack(newest.sent_at, newest.sent_total, acked, rtt, rtt, now)
         queue = max(0.0, rtt - rate.min_delay - self.jitter)
         self._uplink.on_ack(
             self._share, newest.sent_at, newest.uplink_total, acked, queue, rtt, now
         )
-        if self._policer.sampling and rate.sees_queue(now):
+        if self._policer.sampling and rate.is_over_target():
             self._policer.ignore_before(newest.sent_at)
         elif self._policer.sampling:
-            self._policer.judge(rtt, self.loss, now)
+            self._policer.judge(rtt, self.loss, rate.has_foreign_queue(now), now)
         self._update_window()
         self._update_bandwidth(acked / max(rtt, ACK_SPACING), now)
 

@@ -6,7 +6,7 @@ burst of loss takes those copies too. So while an ack is overdue, every packet c
 that is still unacknowledged.
 
 Copies must never cause the delay that they are meant to save. A token bucket bounds their bytes,
-and `RedundancyGate` stops them when the path has no room to spare.
+and `RedundancyGate` cuts them back when the path has no room to spare.
 """
 
 from typing import Final, final
@@ -23,20 +23,26 @@ LOSSY_PERIOD: Final = 20.0  # how long a path counts as lossy after its last los
 _MAX_FRAME_SIZE: Final = 512
 _MAX_TRACKED: Final = 32
 _MAX_COPIES: Final = 6
-_TOKENS_PER_BYTE: Final = 1.6
-_MAX_TOKENS: Final = 4096.0
+_MAX_TOKENS: Final = 2048.0
 _REPEAT_AFTER: Final = 0.02
 _SPACING: Final = 0.004  # between copies, as packets that leave together are lost together
 
 _TOLERATED_QUEUE: Final = 0.01
+_FIRST_SHARE: Final = 0.2
+_SHARE_STEP: Final = 0.2
+_FULL_SHARE: Final = 1.6
+_STEP_TIME: Final = 0.1
 _BASELINE_PERIOD: Final = 1.0
-_FIRST_PAUSE: Final = 1.0
-_LONGEST_PAUSE: Final = 64.0
+_FIRST_WAIT: Final = 1.0
+_LONGEST_WAIT: Final = 64.0
 
 
 @final
 class RedundancyGate:
-    """Pauses copies when the round trip swells, for longer each time that it happens again."""
+    """Raises the share of copies step by step, and cuts it when the round trip swells.
+
+    After a cut it waits before it rises again, for longer each time.
+    """
 
     def __init__(self, rtt: RttEstimator, congestion: CongestionController) -> None:
         self._rtt = rtt
@@ -44,21 +50,30 @@ class RedundancyGate:
         self._baseline = NEVER  # the round trip with no queue
         self._recent_least = NEVER
         self._period_ends = -NEVER
-        self._paused_until = -NEVER
-        self._pause = _FIRST_PAUSE
+        self._share = _FIRST_SHARE
+        self._raise_at = -NEVER
+        self._cut_at = -NEVER
+        self._wait = _FIRST_WAIT
         self._copying = False
 
-    def is_open(self, now: float) -> bool:
+    def share(self, now: float) -> float:
+        """How many bytes of copies each byte of new data earns now."""
         self._update_baseline(now)
+        rtt = self._rtt
         tolerated = _TOLERATED_QUEUE + 2 * self._congestion.jitter
-        crowded = self._rtt.smoothed - self._baseline > tolerated
+        crowded = min(rtt.latest, rtt.smoothed + tolerated / 2) - self._baseline > tolerated
         crowded = crowded or self._congestion.is_saturated(now)
-        if crowded and self._copying:
-            again = now - self._paused_until < _LONGEST_PAUSE / 4
-            self._pause = min(4 * self._pause, _LONGEST_PAUSE) if again else _FIRST_PAUSE
-            self._paused_until = now + self._pause
-        self._copying = not crowded and now >= self._paused_until
-        return self._copying
+        if crowded and self._copying and now - self._cut_at > 2 * rtt.smoothed:
+            again = now - self._cut_at < self._wait + _LONGEST_WAIT / 4
+            self._wait = min(4 * self._wait, _LONGEST_WAIT) if again else _FIRST_WAIT
+            self._share = max(0.0, self._share / 2 - _SHARE_STEP)
+            self._cut_at = now
+            self._raise_at = now + self._wait
+        elif not crowded and now >= self._raise_at:
+            self._share = min(self._share + _SHARE_STEP, _FULL_SHARE)
+            self._raise_at = now + _STEP_TIME + 2 * rtt.smoothed
+        self._copying = not crowded and self._share > 0
+        return self._share if self._copying else 0.0
 
     def _update_baseline(self, now: float) -> None:
         """It may rise, as for a longer route, only after a whole period without copies."""
@@ -111,7 +126,8 @@ class Redundancy:
 
     def add_copies(self, builder: PacketBuilder) -> None:
         """Add the copies that fit to a filled packet, and track its frames for later copies."""
-        if not self._gate.is_open(builder.now):
+        share = self._gate.share(builder.now)
+        if not share:
             self.stop()
             return
         fresh = builder.frames
@@ -125,7 +141,7 @@ class Redundancy:
                 self._track(frame, builder.now)
         if earned:
             earned += PACKET_OVERHEAD
-            self._tokens = min(_MAX_TOKENS, self._tokens + earned * _TOKENS_PER_BYTE)
+            self._tokens = min(_MAX_TOKENS, self._tokens + earned * share)
 
     def _track(self, frame: SentFrame, now: float) -> None:
         needs_copy = False

@@ -78,7 +78,7 @@ class Transmitter:
             resume_at = repeat_at
             allowed = with_bulk = False
             if scheduler.lanes or repeat_at <= now:
-                if self.probe_packets > 0:
+                if self.probe_packets > 0 and not congestion.shares_budget():
                     allowed = with_bulk = True
                 elif burst <= 0:
                     resume_at = max(self._next_burst, now + _BURST_GAP)

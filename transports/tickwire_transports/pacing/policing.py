@@ -7,6 +7,7 @@ and rises slowly. If not, it was the path's own: it becomes the background, and 
 """
 
 import math
+from collections.abc import Callable
 from typing import Final, final
 
 from tickwire_transports.wire import NEVER
@@ -17,7 +18,8 @@ _DEVIATIONS: Final = 3.5  # how far from the background a sample must be, to rul
 _MIN_PACKETS: Final = 16
 _VERDICT_PACKETS: Final = 40
 _MAX_PACKETS: Final = 200
-_MIN_SPAN: Final = 0.04
+_MIN_SPAN: Final = 0.06
+_WARNING_ROUNDS: Final = 4.0
 _MAX_GAP: Final = 0.5  # between the packets of one sample
 _THIN_RATE: Final = 10_000.0  # bytes a second; so thin a flow is never capped
 _MAX_BACKGROUND: Final = 0.6
@@ -29,14 +31,19 @@ _LAST_STEP: Final = 50.0  # by then the cap is six times what it was, and it is 
 
 @final
 class PolicerDetector:
-    """Costs nothing while `sampling` is False. A loss begins a sample."""
+    """Costs nothing while `sampling` is False. A loss begins a sample.
 
-    def __init__(self) -> None:
+    `confirm` is asked before a cap is set, with the sample's loss and the time.
+    """
+
+    def __init__(self, confirm: Callable[[float, float], bool] | None = None) -> None:
+        self._confirm = confirm
         self.sampling = False
         self.background = 0.0
         self._cap = NEVER
         self._capped_at = 0.0
         self._ignored_until = -NEVER
+        self._warned_at = -NEVER
         self._step = _MIN_STEP
         self._loss_before_cap = 0.0  # while the verdict on a cap is awaited
         self._begin_sample(0.0)
@@ -48,12 +55,22 @@ class PolicerDetector:
         self._packets = self._lost = self._runs = 0
         self._sent_bytes = self._delivered_bytes = 0
         self._lost_when_judged = 0
+        self._first_ack_at = NEVER
 
     def ignore_before(self, sent_at: float) -> None:
         """Earlier losses have another cause: an outage, or a queue that the delay has shown."""
         self._ignored_until = sent_at
         self.sampling = False
         self._loss_before_cap = 0.0
+
+    def is_losing(self) -> bool:
+        """Whether the sample so far looks lossy, so that the rate should not rise meanwhile."""
+        excess = self._lost - (self.background + 2 * _MIN_EXCESS) * self._packets
+        return self.sampling and self._runs > 1 and excess > 2
+
+    def has_cap(self) -> bool:
+        """As of the last call of `cap`, which is what lifts an old one."""
+        return self._cap != NEVER
 
     def cap(self, now: float) -> float:
         """The most that may be sent, in bytes a second."""
@@ -65,8 +82,8 @@ class PolicerDetector:
         return self._cap * (1 + 0.005 * steps + 0.002 * steps * steps)
 
     def on_delivered(self, sent_at: float, size: int) -> None:
-        if self._count(sent_at, size):
-            self._delivered_bytes += size
+        self._count(sent_at, size)
+        self._delivered_bytes += size
 
     def on_missing(self, sent_at: float, size: int) -> None:
         if self._count(sent_at, size):
@@ -84,19 +101,34 @@ class PolicerDetector:
         self._sent_bytes += size
         return True
 
-    def judge(self, rtt: float, overall_loss: float, now: float) -> None:
-        """Look at the sample, after an ack's deliveries and losses have been counted."""
+    def judge(self, rtt: float, overall_loss: float, contested: bool, now: float) -> None:
+        """Look at the sample, after an ack's deliveries and losses have been counted.
+
+        On a `contested` path another flow overflows the queue for a round trip now and then, so it
+        takes two lossy samples in a row to set a cap.
+        """
+        if self._first_ack_at == NEVER:  # the rate is that of the acks after this one
+            self._first_ack_at = now
+            self._delivered_bytes = 0
         self._runs += self._lost > self._lost_when_judged
         self._lost_when_judged = self._lost
         span = self._newest - self._since
-        if self._packets < _MIN_PACKETS or span < max(_MIN_SPAN, rtt / 2):
+        if self._packets < _MIN_PACKETS or min(span, now - self._first_ack_at) < max(
+            _MIN_SPAN, rtt / 2
+        ):
             return
         loss = self._lost / self._packets
         if self._loss_before_cap:
             if self._packets >= _VERDICT_PACKETS:
-                self._give_verdict(loss, span, rtt, now)
+                self._give_verdict(loss, rtt, now)
         elif self._stands_out(loss) and self._sent_bytes > _THIN_RATE * span:
-            self._set_cap(loss, span, rtt, now)
+            if contested and now - self._warned_at > _WARNING_ROUNDS * rtt + _MAX_GAP:
+                self._warned_at = now
+                self._begin_sample(now + rtt / 2)
+            elif self._confirm is None or self._confirm(loss, now):
+                self._set_cap(loss, rtt, now)
+            else:
+                self.sampling = False
         elif self._packets >= _MAX_PACKETS:
             self.sampling = False
             if self._cap == NEVER:
@@ -110,8 +142,8 @@ class PolicerDetector:
         variance = max(self.background, 0.02) * min(self._lost / self._runs, 4.0) / self._packets
         return loss > self.background + max(_MIN_EXCESS, _DEVIATIONS * math.sqrt(variance))
 
-    def _set_cap(self, loss: float, span: float, rtt: float, now: float) -> None:
-        cap = max(_MARGIN * self._delivered_bytes / span, _THIN_RATE / 2)
+    def _set_cap(self, loss: float, rtt: float, now: float) -> None:
+        cap = max(_MARGIN * self._delivered_bytes / (now - self._first_ack_at), _THIN_RATE / 2)
         # A first cap may be far too low, so it rises quickly. One that repeats is the real limit.
         repeats = _REPEAT_WITHIN < cap / self._cap < 1 / _REPEAT_WITHIN
         self._cap = cap
@@ -120,10 +152,10 @@ class PolicerDetector:
         self._loss_before_cap = loss
         self._begin_sample(now)
 
-    def _give_verdict(self, loss: float, span: float, rtt: float, now: float) -> None:
+    def _give_verdict(self, loss: float, rtt: float, now: float) -> None:
         before, self._loss_before_cap = self._loss_before_cap, 0.0
         if loss > min(2 * before, _MAX_BACKGROUND):  # the cap came from a mix of good and bad
-            self._set_cap(loss, span, rtt, now)
+            self._set_cap(loss, rtt, now)
             return
         self.sampling = False
         self.background = loss
