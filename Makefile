@@ -16,7 +16,7 @@ WINDOWS_TOOLS := TICKWIRE_PYTHON=$(abspath $(BIN))/python tools/windows
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-interpreted test-lowest test-system test-setup wheel
-.PHONY: test-windows windows-setup lint docs bench soak fuzz clean
+.PHONY: test-windows windows-setup lint docs bench soak sweep fuzz clean
 .PRECIOUS: $(VENV)/extra-%
 
 demo: $(VENV)/installed
@@ -77,6 +77,9 @@ bench:
 soak: $(VENV)/installed
 	$(BIN)/python -m tools.soak $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m tools.soak --real 10)
+
+sweep: $(VENV)/installed
+	$(BIN)/python -m tools.sweep $(ARGS)
 
 # The fuzzer follows Python's bytecode, so it runs the interpreted source.
 fuzz: $(VENV)/extra-fuzz

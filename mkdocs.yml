@@ -60,6 +60,7 @@ nav:
   - How-to:
       - how-to/typed-messages.md
       - how-to/channels.md
+      - how-to/state.md
       - how-to/groups.md
       - how-to/requests.md
       - how-to/receipts.md

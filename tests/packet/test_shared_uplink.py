@@ -3,7 +3,7 @@
 import pytest
 
 import tickwire as tw
-from support import KIB, UNRELIABLE_SEQUENCED, World, numbered
+from support import KIB
 from tickwire._api.setup import runtime_of
 from tickwire.p2p.rendezvous._limits import Limits
 from tickwire.p2p.rendezvous._node import Rendezvous
