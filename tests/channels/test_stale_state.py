@@ -49,7 +49,9 @@ def test_keys_take_turns_beside_unkeyed_state(world):
         for key in range(20):
             peer.send_unreliable_sequenced(numbered(key, 300), key)
 
-    world.run(6, flush)
+    world.run(5, flush)  # the first burst overflows so slow a line
+    world.forget(client)
+    world.run(4, flush)
     arrived = Counter(map(number_of, world.messages(client)))
     assert arrived.pop(999) > 5
     assert len(arrived) == 20
