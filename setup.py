@@ -36,14 +36,7 @@ TRANSPORTS = [
     *["packet/acks", "packet/congestion", "packet/connection", "packet/liveness"],
     *["packet/goodbye", "packet/mtu", "packet/pieces", "packet/probing"],
     *["packet/protection", "packet/recovery", "packet/redundancy", "packet/timing"],
-    *[
-        "packet/transmitter",
-        "packet/policing",
-        "quic/carrier",
-        "quic/handshake",
-        "quic/pings",
-        "quic/streams",
-    ],
+    *["packet/transmitter", "quic/carrier", "quic/handshake", "quic/pings", "quic/streams"],
 ]
 CHOICE = os.environ.get("TICKWIRE_COMPILE", "")
 
