@@ -53,9 +53,9 @@ def test_keys_take_turns_beside_unkeyed_state(world):
     world.forget(client)
     world.run(4, flush)
     arrived = Counter(map(number_of, world.messages(client)))
-    assert arrived.pop(999) > 5
+    assert arrived.pop(999) >= 0.7 * arrived[10]
     assert len(arrived) == 20
-    assert max(arrived.values()) - min(arrived.values()) <= 2
+    assert min(arrived.values()) > 0.7 * max(arrived.values())
 
 
 def test_nothing_gives_way_on_a_path_with_room(world):

@@ -148,27 +148,33 @@ class UnreliableLane(Lane):
         self._forget_sent()
         self._oldest = self._stamps.get(self.trimmed + self.head, NEVER)
 
-    def _drop_stamped(self, now: float, unkeyed_too: bool) -> None:
-        """Drop what has expired, and if asked, each unkeyed message that has been held back."""
-        head = self.trimmed + self.head
+    def _drop_stamped(self, now: float, superseded: bool) -> None:
+        """Drop what has expired and, if `superseded`, each unkeyed message that was held back.
+
+        The new flush's unkeyed messages take the place of the first of those. At the back of the
+        queue they would starve, as keyed messages keep their places.
+        """
+        first_new = self._stamped_to - self.trimmed
+        new = self.queue[first_new:]
         kept: list[Message] = []
-        stamps: dict[int, float] = {}
-        stamped_to = head
-        for index in range(self.head, len(self.queue)):
+        stamps: list[float] = []
+        for index in range(self.head, first_new):
             message = self.queue[index]
-            position = self.trimmed + index
-            stamp = self._stamps.get(position, now)
-            held_back = position < self._stamped_to
-            gives_way = unkeyed_too and message.key == NO_KEY and stamp != self._leaving
-            if held_back and (gives_way or stamp + self.spec.max_age <= now):
+            stamp = self._stamps.get(self.trimmed + index, now)
+            if superseded and message.key == NO_KEY and stamp != self._leaving:
                 self.drop(message)
-                continue
-            if held_back:
-                stamps[stamped_to] = stamp
-                stamped_to += 1
-            kept.append(message)
-        self.replace_queue(kept)
-        self._stamps = stamps
-        self._stamped_to = stamped_to
+                if self._newest != now:
+                    self._newest = now
+                    kept += [each for each in new if each.key == NO_KEY]
+                    stamps += [now] * (len(kept) - len(stamps))
+                    new = [each for each in new if each.key != NO_KEY]
+            elif stamp + self.spec.max_age <= now:
+                self.drop(message)
+            else:
+                kept.append(message)
+                stamps.append(stamp)
+        self.replace_queue(kept + new)
+        self._stamps = dict(enumerate(stamps, self.trimmed))
+        self._stamped_to = self.trimmed + len(kept)
         self._replaced = []
-        self._oldest = min(stamps.values(), default=NEVER)
+        self._oldest = min(stamps, default=NEVER)
