@@ -16,6 +16,7 @@ import namespaces
 pytestmark = [pytest.mark.system, pytest.mark.once]
 
 PLAYER = Path(__file__).with_name("lab_player.py")
+FRIEND = Path(__file__).with_name("lab_friend.py")
 RENDEZVOUS_IP = "203.0.113.1"
 FIREWALL = 'chain input { type filter hook input priority 0; iifname "wan" ct state new drop; }'
 RULES = """
@@ -92,7 +93,7 @@ class Lab(namespaces.Namespaces):
             self.run(namespace, f"ip route add 198.18.{self._made}.0/24 via 198.18.{number}.2")
         return nat
 
-    def player(self, router):
+    def machine(self, router):
         machine = self.namespace()
         port = f"to{self._made}"
         self.run(
@@ -105,7 +106,14 @@ class Lab(namespaces.Namespaces):
             f"ip address add 192.168.1.{self._made}/24 dev eth0; ip link set eth0 up;"
             "ip route add default via 192.168.1.1",
         )
+        return machine
+
+    def player(self, router):
+        machine = self.machine(router)
         return Player(self.spawn(machine, PLAYER, self.kind), machine)
+
+    def friend(self, machine, release):
+        return Player(self.spawn(machine, FRIEND, release), machine)
 
     def pair(self, one, other):
         """Two members, behind routers of these kinds, or behind the same one if `other` is None."""
@@ -202,6 +210,47 @@ def test_a_direct_path_that_is_cut_falls_back_and_loses_nothing(lab):
     host.until("messages", list(range(200)))
     for member in (host, guest):
         member.until("moves", ["direct", "relay"])
+
+
+def test_friends_stay_in_one_game(lab):
+    """The story of `test_friends_story.py`, with real processes."""
+    host = lab.friend(lab.machine(lab.router("home")), "TODAY")
+    ann = lab.friend(lab.machine(lab.router("home")), "TODAY")
+    bob = lab.friend(lab.machine(lab.router("symmetric")), "LAST_MONTH")
+    carl = lab.friend(lab.machine(lab.router("home")), "LAST_YEAR")
+    invite = lab.rendezvous()
+    code = host.host(invite)
+    host.until("peers", [[1, "host", 3, False]])
+    ann.join(code, rendezvous=invite, login="ann")
+    ticket = bob.join(code, rendezvous=invite, login="bob")["ticket"]
+    others = [[1, "host", 3, False], [2, "ann", 3, False]]
+    host.until("peers", [*others, [3, "bob", 2, False]])
+    host.until("routes", ["direct", "direct", "relay"])
+
+    players = [host, ann, bob]
+    for player in players:
+        player.talk(True)
+    lab.run(host.namespace, "ip link set eth0 down")
+    time.sleep(8)
+    lab.run(host.namespace, "ip link set eth0 up; ip route add default via 192.168.1.1")
+    sent = [list(range(player.talk(False))) for player in players]
+    assert all(len(numbers) > 20 for numbers in sent)
+    for number, player in enumerate(players):
+        player.until("heard from 0", sent[0])
+        host.until(f"heard from {number + 1}", sent[number])
+        assert player.state()["endings"] == []
+
+    bob.process.kill()
+    bob = lab.friend(bob.namespace, "LAST_MONTH")
+    assert bob.join(code, rendezvous=invite, login="eve")["reason"] == "FULL"
+    back = bob.join(code, rendezvous=invite, ticket=ticket)
+    assert (back["id"], back["rejoined"]) == (3, True)
+    assert back["took"] < 2  # without Python's own start, which a busy machine can stretch
+    host.until("peers", [*others, [3, "bob", 2, True]])
+    assert host.state()["endings"] == [[3, "REPLACED", True]]
+
+    refusal = carl.join(code, rendezvous=invite, login="carl")
+    assert refusal["detail"].startswith("You must update the game")
 
 
 def test_a_lan_needs_no_server_and_is_not_seen_from_outside(lab):

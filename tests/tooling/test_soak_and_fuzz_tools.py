@@ -1,11 +1,15 @@
 """The soak and the fuzzers still run, and the soak's checks can fail."""
 
+from types import SimpleNamespace
+
 import pytest
 from tools.fuzz.catalogue import TARGETS
 from tools.soak import real, virtual
 from tools.soak.profiles import PROFILES
 from tools.soak.promises import LANES, Broken, Flow
+from tools.soak.seats import HeldSeats
 
+import tickwire as tw
 from support import numbered
 
 pytestmark = pytest.mark.once
@@ -69,6 +73,18 @@ def test_the_soak_notices_what_never_came():
         two_sent("reliable").settled(1, True)
     with pytest.raises(Broken, match="had not come"):
         two_sent("reliable").check_receipts()
+
+
+def test_the_soak_notices_a_seat_with_no_outcome_or_with_two():
+    seats, peer = HeldSeats(), SimpleNamespace(id=1, rejoined=True)
+    with pytest.raises(Broken, match="seat_held"):
+        seats.handle(tw.Disconnected(peer, tw.Reason.KICKED, "", True))
+    seats.handle(tw.Disconnected(peer, tw.Reason.TIMEOUT, "", True))
+    with pytest.raises(Broken, match="neither"):
+        seats.check_none_held()
+    seats.handle(tw.Connected(peer))
+    with pytest.raises(Broken, match="held seats"):
+        seats.handle(tw.SeatFreed(peer))
 
 
 def test_the_soak_tells_a_leak_from_warming_up():

@@ -7,7 +7,7 @@ import tickwire as tw
 from tickwire import Reason
 from tickwire.testing import Host
 
-_SILENCE = {Reason.TIMEOUT, Reason.MAX_RETRIES}
+SILENCE = {Reason.TIMEOUT, Reason.MAX_RETRIES}
 
 # For each way of leaving, the reason that the client sees, and the one that the server sees.
 EXITS = {
@@ -16,20 +16,24 @@ EXITS = {
     "disconnect": (Reason.CLOSED_BY_PEER, Reason.CLOSED),
     "kick": (Reason.KICKED, Reason.KICKED),
     "crash": (Reason.CLOSED, Reason.TIMEOUT),
+    "restart": (Reason.CLOSED, Reason.TIMEOUT),  # a crash, after which its ticket is used
 }
+CRASHES = ("crash", "restart")
 
 
 class End:
-    """Checks the events that one endpoint gives about one peer."""
+    """Checks the events that one endpoint gives about one peer, whose schema has `version`."""
 
-    def __init__(self, name: str, outgoing: Flow, incoming: Flow) -> None:
+    def __init__(self, name: str, outgoing: Flow, incoming: Flow, version: int) -> None:
         self.peer: tw.Peer | None = None
         self.reason: Reason | None = None
         self.expected: set[Reason] = set()
         self.outgoing = outgoing
         self.incoming = incoming
         self.calls = Calls()
+        self.moves = 0  # between the relay and a direct path
         self._name = name
+        self._version = version
         self._interrupted = False
 
     @property
@@ -39,6 +43,8 @@ class End:
     def handle(self, event: tw.Event) -> None:
         if isinstance(event, tw.Connected) and self.peer is None:
             self.peer = event.peer
+            if event.peer.version != self._version:
+                raise Broken(f"{self._name} took version {self._version} for {event.peer.version}")
         elif not self.live:
             raise Broken(f"{self._name} had {event!r:.200} outside its connection")
         elif isinstance(event, tw.Received):
@@ -49,6 +55,8 @@ class End:
             self.calls.requested(event)
         elif isinstance(event, tw.RequestFinished):
             self.calls.finished(event.call, bool(self.expected))
+        elif isinstance(event, tw.RouteChanged):
+            self.moves += 1
         elif isinstance(event, tw.Resumed if self._interrupted else tw.Interrupted):
             self._interrupted = not self._interrupted
         elif isinstance(event, tw.Disconnected) and event.reason in self.expected:
@@ -60,15 +68,25 @@ class End:
 
 
 class Player:
-    def __init__(self, number: int, client: tw.Client, host: Host | None, exit_kind: str) -> None:
+    """`versions` are its own schema's, and the server's."""
+
+    def __init__(
+        self,
+        number: int,
+        client: tw.Client,
+        host: Host | None,
+        exit_kind: str,
+        versions: tuple[int, int],
+    ) -> None:
         self.number = number
         self.client = client
         self.host = host
         self.exit_kind = exit_kind
         self.up, self.down = Flow(), Flow()
-        self.client_end = End(f"client {number}", self.up, self.down)
-        self.server_end = End(f"the server, for client {number},", self.down, self.up)
+        self.client_end = End(f"client {number}", self.up, self.down, versions[1])
+        self.server_end = End(f"the server, for client {number},", self.down, self.up, versions[0])
         self.failed = False  # to connect
+        self.seat: int | None = None  # the id that it must get back
         self.leaves_at: float | None = None
         self.left = False
         self.offline_until = 0.0
@@ -81,18 +99,25 @@ class Player:
             (self.client_end, self.server_end), EXITS[self.exit_kind], strict=True
         ):
             close_may_be_lost = reason is Reason.TIMEOUT or not (healthy or reason is Reason.CLOSED)
-            end.expected = {reason} | (_SILENCE if close_may_be_lost else set())
+            end.expected = {reason} | (SILENCE if close_may_be_lost else set())
+        if self.exit_kind == "restart":
+            self.server_end.expected.add(Reason.REPLACED)
         if self.exit_kind == "kick":
             server.kick(self.server_end.peer)
         elif self.exit_kind == "disconnect":
             self.server_end.peer.disconnect()
-        elif self.exit_kind == "crash":
+        elif self.exit_kind in CRASHES:
             self.offline_until = float("inf")
             if self.host is not None:
                 self.host.online = False
             self.client.close(linger=0, wait=False)
         else:
             self.client.close(linger=120, wait=False)
+
+    def check_seat(self) -> None:
+        back = self.client.id if self.client.rejoined else None
+        if back != self.seat:
+            raise Broken(f"client {self.number} took back seat {back}, and not {self.seat}")
 
     def check_graceful_close(self) -> None:
         """A graceful close must have delivered all that was reliable."""

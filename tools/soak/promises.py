@@ -27,14 +27,19 @@ class Numbering(tw.Stage):
         return data[:-4]
 
 
-SCHEMA = tw.Schema(
-    "soak",
-    channels=[
-        tw.Channel("narrow", Delivery.RELIABLE, capacity=16, priority=1),
+def _schema(version: int, capacity: int, *added: tw.Channel) -> tw.Schema:
+    channels = [
+        *added,
+        tw.Channel("narrow", Delivery.RELIABLE, capacity=capacity, priority=1),
         tw.Channel("packed", Delivery.RELIABLE_UNORDERED, pipeline=[tw.Compress()]),
         tw.Channel("staged", Delivery.RELIABLE, pipeline=[tw.Compress(), Numbering()]),
-    ],
-)
+    ]
+    return tw.Schema("soak", version, channels=channels, oldest=1)
+
+
+SCHEMA = _schema(1, 16)
+# The later version's new channel sorts first, so the two number the shared ones differently.
+VERSIONS = [SCHEMA, _schema(2, 24, tw.Channel("added", Delivery.UNRELIABLE))]
 
 
 class Broken(Exception):

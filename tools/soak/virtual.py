@@ -70,10 +70,11 @@ def play(run: Run) -> Outcome:
 
 
 def _play_game(game: Game, network: Network, seconds: float) -> None:
-    while game.open or game.players:
+    while not game.over:
         game.frame()
         network.advance(FRAME)
         game.open = network.time() < seconds
+    game.check_seats_at_close()
     game.close()
 
 
