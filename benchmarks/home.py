@@ -3,6 +3,7 @@
 A rival may end with minutes of backlog, so these roles stop by the clock and send no end marker.
 """
 
+import copy
 import math
 import struct
 import time
@@ -17,6 +18,8 @@ BLOCK = 20_000
 MAP = 50  # blocks in a map of 1 MB, and the most that a download leaves undelivered
 CREDIT = 10  # blocks that each reply confirms
 FRAME = 0.005  # between the polls of several clients in one process
+# Made on import, because making it at the start would delay the first state.
+_DOWNLOAD = Script(BLOCK, MAP)
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Game:
         ]
         downloaders = endpoint.peers[len(endpoint.peers) - self.downloaders :]
         downloads = [endpoint.sender(peer, reliable=True) for peer in downloaders]
-        script, delivered, ticks = Script(BLOCK, MAP), 0, 0
+        script, delivered, ticks = copy.copy(_DOWNLOAD), 0, 0
         while (now := clock()) < timing.end and not self.finished(delivered):
             if now >= timing.start + ticks / self.hz:
                 for send in players:
@@ -100,7 +103,7 @@ class _Client:
         self._endpoint = endpoint
         self._reliable = reliable
         self._reply = endpoint.sender(endpoint.peers[0], reliable=True)
-        self.script = Script(BLOCK, MAP)
+        self.script = copy.copy(_DOWNLOAD)
         self.states: list[tuple[float, float]] = []
 
     def receive(self, timeout: float) -> None:
