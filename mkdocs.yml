@@ -66,6 +66,7 @@ nav:
       - how-to/receipts.md
       - how-to/large-transfers.md
       - how-to/pipelines.md
+      - how-to/state-sync.md
       - how-to/asyncio-tick-loop.md
       - how-to/clocks.md
       - how-to/bad-links.md
@@ -95,9 +96,11 @@ nav:
       - reference/settings.md
       - reference/errors.md
       - reference/p2p.md
+      - reference/sync.md
       - reference/aio.md
       - reference/testing.md
       - reference/fleet.md
       - command-line.md
       - protocol.md
       - p2p-protocol.md
+      - sync-protocol.md

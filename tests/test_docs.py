@@ -23,6 +23,7 @@ ROOT = Path(__file__).parent.parent
 README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
 FRIENDS = ROOT / "docs" / "how-to" / "friends.md"
 SEATS = ROOT / "docs" / "how-to" / "getting-back-in.md"
+SYNC = ROOT / "docs" / "how-to" / "state-sync.md"
 PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 
 FENCE = re.compile(
@@ -47,7 +48,7 @@ SAMPLES = [
     pytest.param(source, id=f"{page.relative_to(ROOT).as_posix()}:{line}")
     for page in PAGES
     for line, source in samples(page.read_text(encoding="utf-8"))
-    if page not in (README, TUTORIAL, FRIENDS, SEATS) or not FILE.match(source)
+    if page not in (README, TUTORIAL, FRIENDS, SEATS, SYNC) or not FILE.match(source)
 ]
 
 # Plays the tutorial's client with no screen: it points the mouse at the coin until it has scored.
@@ -143,6 +144,14 @@ def test_a_killed_client_gets_back_in_with_its_gold(tmp_path):
         assert [read_line(), read_line()] == ["Waiting for player 1.", "Player 1 has left."]
 
 
+def test_a_client_steers_its_ship_in_a_synced_world(tmp_path):
+    with serving(SYNC, tmp_path, ["game.py", "server.py", "client.py"]) as read_line:
+        invite = read_line()
+        for ship in (1, 2):
+            last = run(tmp_path, "client.py", invite).splitlines()[-1]
+            assert int(re.fullmatch(rf"Ship {ship} is drawn at (\d+)\.", last)[1]) >= 45
+
+
 @pytest.mark.slow
 def test_the_tutorials_game_can_be_played(tmp_path):
     with serving(TUTORIAL, tmp_path, ["messages.py", "server.py", "client.py"]) as read_line:
@@ -151,7 +160,7 @@ def test_the_tutorials_game_can_be_played(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "package", ["tickwire", "tickwire.aio", "tickwire.testing", "tickwire.fleet"]
+    "package", ["tickwire", "tickwire.aio", "tickwire.sync", "tickwire.testing", "tickwire.fleet"]
 )
 def test_the_reference_has_every_public_name(package):
     text = "".join(page.read_text("utf-8") for page in (ROOT / "docs" / "reference").glob("*.md"))

@@ -8,7 +8,7 @@ import pytest
 
 import tickwire as tw
 from support import World
-from tickwire import aio, testing
+from tickwire import aio, sync, testing
 
 
 def names(text):
@@ -116,11 +116,21 @@ TESTING_CLASSES = {
     "Network": "time advance run_until link host set_link rendezvous",
     "Host": "link uplink downlink online ip",
 }
+SYNC_CLASSES = {
+    "World": """spawn despawn of place give teleport show hide tick ticks until_tick commit inputs
+        seen_by send complete""",
+    "Replica": "get of tick mine smooth input",
+    "Smooth": "step wrap",
+    "Spawned": "id entity",
+    "Despawned": "id entity",
+    "Synced": "tick",
+}
 
 CALLS = names("listen connect host_session join_session discover")
 EXPORTS = {
     tw: {*CALLS, "Event", *EVENTS, *ENUMS, *ERRORS, *CLASSES},
     aio: {*CALLS, *AIO_CLASSES},
+    sync: {*SYNC_CLASSES, "OwnerOnly"},
     testing: set(TESTING_CLASSES),
 }
 
@@ -217,6 +227,14 @@ async def test_the_asyncio_classes_have_exactly_their_members():
         discovery = object.__new__(aio.Discovery)  # a real one would broadcast
         check_members(aio, AIO_CLASSES, [server, client, tick, session, discovery])
         assert type(client.server) is tw.Peer
+
+
+def test_the_sync_classes_have_exactly_their_members():
+    with World() as world:
+        server, client, _ = world.pair(tw.Schema("s", input=dataclasses.make_dataclass("Go", [])))
+        events = [sync.Spawned(1, None), sync.Despawned(1, None), sync.Synced(1)]
+        live = [sync.World(server), sync.Replica(client), sync.Smooth()]
+        check_members(sync, SYNC_CLASSES, [*live, *events])
 
 
 def test_the_testing_classes_have_exactly_their_members():

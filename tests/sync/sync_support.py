@@ -78,3 +78,31 @@ class Table:
 
 def contents(holder, classes=(Ship, Chest)):
     return {key: entity for cls in classes for key, entity in holder.of(cls).items()}
+
+
+def tap(endpoint):
+    """The decrypted messages that reach the endpoint's replica, as `(channel, bytes)`."""
+    heard = []
+
+    def listen(name, reader):
+        def read(source, message, events):
+            heard.append((name, message.data))
+            reader(source, message, events)
+
+        return read
+
+    readers = endpoint._core.readers
+    readers.update({name: listen(name, reader) for name, reader in readers.items()})
+    return heard
+
+
+def open_member(loop, host=None, schema=GAME, **options):
+    """Host a session, or join `host`'s."""
+    machine = loop.net.host()
+    options |= {"rendezvous": loop.net.rendezvous(), "network": machine}
+    if host is None:
+        session = tw.host_session(schema, **options)
+    else:
+        session = tw.join_session(host.code, schema, **options)
+    loop.hosts[session] = machine
+    return loop.add(session)

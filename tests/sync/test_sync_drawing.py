@@ -2,8 +2,10 @@
 
 import itertools
 import math
+from typing import Annotated
 
 import pytest
+from msgspec import Struct
 from sync_support import Move, Ship, Table, steer
 
 import tickwire as tw
@@ -114,10 +116,6 @@ def test_spawns_and_despawns_are_drawn_at_the_drawn_time(world):
 
 
 def test_vectors_and_ints_are_blended(world):
-    from typing import Annotated
-
-    from msgspec import Struct
-
     class Dot(Struct):
         at: Annotated[tuple[float, float], sync.Smooth()] = (0.0, 0.0)
         size: Annotated[int, sync.Smooth()] = 0

@@ -1,5 +1,5 @@
 """Every target, by name."""
 
-from tools.fuzz import connections, seats, sessions, values
+from tools.fuzz import connections, seats, sessions, sync, values
 
-TARGETS = connections.TARGETS | values.TARGETS | sessions.TARGETS | seats.TARGETS
+TARGETS = connections.TARGETS | values.TARGETS | sessions.TARGETS | seats.TARGETS | sync.TARGETS

@@ -30,17 +30,20 @@ class Viewer:
         self.zones: list[object] = []  # with None first, or empty while it is hidden
         self.view = NOTHING  # of the last commit
         self.recent: deque[View] = deque()  # for rewinding
-        self.needed: deque[int] = deque()  # the ticks that its latest messages wait for
+        self._needed = 0  # the tick that its latest message waits for
+        self._needed_before = 0
         self.remote: Remote | None = None
         self.feed: Feed | None = None
         self.inputs: InputQueue | None = None
 
+    def need(self, tick: int) -> None:
+        """A message waits for the next commit, which will have this number."""
+        if tick != self._needed:
+            self._needed_before, self._needed = self._needed, tick
+
     def needed_by(self, tick: int) -> int:
         """The latest tick, up to `tick`, that a message waits for."""
-        needed = self.needed
-        while len(needed) > 1 and needed[1] <= tick:
-            needed.popleft()
-        return needed[0] if needed else 0
+        return self._needed if self._needed <= tick else self._needed_before
 
 
 @final

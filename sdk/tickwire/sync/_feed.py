@@ -24,7 +24,8 @@ from tickwire_transports import NEVER, NO_KEY, OPEN, Connection, Message
 _LOSSY_PERIOD: Final = 20.0  # for how long a path counts as lossy after its last loss
 _PATIENCE: Final = 2.0  # a replica that answers nothing for this long gets only probes
 _ACK_MARGIN: Final = 0.06  # for the other end's next poll
-_MAX_BACKOFF: Final = 8
+_BACKOFF_STEP: Final = 0.1
+_MAX_BACKOFF: Final = 0.5
 _REMEMBERED: Final = 128  # for how many commits an unconfirmed view is kept
 _PACKET: Final = 1100
 _PACKET_OVERHEAD: Final = 40
@@ -57,7 +58,7 @@ class Feed:
         self._parts: deque[bytes] = deque()  # of that frame, not yet queued
         self._sent_at = -NEVER
         self._owed_since = NEVER  # the first send since the last ack
-        self._backoff = 1
+        self._backoff = 0.0
         self._packets_lost = connection.counters.packets_lost
         self._lossy_until = -NEVER
 
@@ -75,7 +76,7 @@ class Feed:
         due = view is not last
         if due and last is not NOTHING and view.shows_same(last):
             self.quiet = view.time
-            due = last.tick < needed <= view.tick
+            due = last.tick < needed
         if not due and self._confirmed is last:
             return view is not last
         if self._parts:
@@ -106,7 +107,7 @@ class Feed:
                 break
             unconfirmed.popleft()
             if oldest.tick == applied:
-                self._confirmed, self._backoff = oldest, 1
+                self._confirmed, self._backoff = oldest, 0.0
         if seen > applied:  # it lacked that frame's base
             self._lossy_until = now + _LOSSY_PERIOD
             if applied > self._confirmed.tick and not self._awaited:  # and this end lacks its view
@@ -116,9 +117,9 @@ class Feed:
         path = self._connection.path_stats()
         prompt = now < self._lossy_until or self._awaited > 0
         wait = path.rtt + 4.0 * path.jitter + _ACK_MARGIN + (0.0 if prompt else ACK_DELAY)
-        if now < self._sent_at + wait * self._backoff:
+        if now < self._sent_at + wait + self._backoff:
             return False
-        self._backoff = min(self._backoff + 1, _MAX_BACKOFF)
+        self._backoff = min(self._backoff + _BACKOFF_STEP, _MAX_BACKOFF)
         return True
 
     def _send_view(self, view: View, base: View, ack_now: bool, now: float) -> None:

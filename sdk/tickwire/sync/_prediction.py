@@ -58,6 +58,10 @@ class Prediction:
         for name, correction in corrections.items():
             self._error[name] = _add(correction, self._error.get(name), 1.0)
 
+    def release(self) -> None:
+        """The player owns nothing, so whatever it is given next is not eased from an old place."""
+        self._id = None
+
     def restart(self) -> None:
         """Inputs are numbered afresh, for a new host."""
         self._applied, self._confirmed = 0, -1

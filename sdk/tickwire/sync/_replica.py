@@ -116,7 +116,8 @@ class Replica:
         if stretch is None or stretch.ends != (start, end):
             stretch = self._stretches[cls] = Stretch(cls, start, end)
         drawn = stretch.draw(fraction)
-        if type(self.get(mirror.mine)) is cls and (prediction := self._predicted(now)):
+        prediction = self._predicted(now)
+        if prediction is not None and type(self.get(mirror.mine)) is cls:
             assert downlink is not None
             assert mirror.mine is not None
             drawn[mirror.mine] = prediction.draw(downlink.uplink.fraction(now))
@@ -149,7 +150,10 @@ class Replica:
     def _predicted(self, now: float) -> Prediction | None:
         """The prediction, brought up to date, if there is one."""
         mine, newest, downlink = self._mirror.mine, self._mirror.newest, self._downlink
-        if self._prediction is None or mine is None or downlink is None:
+        if self._prediction is None or downlink is None:
+            return None
+        if mine is None:
+            self._prediction.release()
             return None
         pending = downlink.uplink.pending
         self._prediction.update(mine, newest.owned[mine], newest.last_input, pending, now)

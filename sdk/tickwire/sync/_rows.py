@@ -139,17 +139,21 @@ class Kind:
         self.declared = declared
         self.cls: Any = None if declared is None else declared.cls
         self.packed = [column.code == PACKED for column in columns] + [False] * EXTRA_CELLS
+        self._secrets = [index for index, column in enumerate(columns) if column.private]
         self.blank: list[Cell] = [b"" if packed else 0 for packed in self.packed]
 
     def write(self, values: tuple[object, ...], exact: bool, before: list[Cell]) -> list[Cell]:
         """The cells for an entity's values, with the extra ones at 0. Raises anything."""
         cells = self.blank.copy()
-        index = 0
-        for column in self.columns:
+        for index, column in enumerate(self.columns):
             if exact or not column.private:
                 cells[index] = column.write(values[index], exact, before[index])
-            index += 1  # noqa: SIM113 (faster when compiled)
         return cells
+
+    def check_secrets(self, values: tuple[object, ...]) -> None:
+        """Raise as `write` would for an owner."""
+        for index in self._secrets:
+            self.columns[index].write(values[index], True, b"")
 
 
 @final

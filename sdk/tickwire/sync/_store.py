@@ -80,8 +80,8 @@ class Store:
         self._serial = 0
         self._sealed = 0  # tables up to this serial belong to earlier commits
 
-    def remove(self, entity_id: int) -> None:
-        tracked = self.live.pop(entity_id)
+    def remove(self, tracked: Tracked) -> None:
+        del self.live[tracked.id]
         if tracked.public is not None:
             tracked.next_public = tracked.next_exact = None
             self._removed.append(tracked)
@@ -105,7 +105,9 @@ class Store:
             values = tracked.values(tracked.entity)
             tracked.next_public = self._make_row(tracked, values, False, tracked.public)
             tracked.next_exact = None
-            if tracked.owner != NOBODY:
+            if tracked.owner == NOBODY:
+                tracked.kind.check_secrets(values)
+            else:
                 tracked.next_exact = self._make_row(tracked, values, True, tracked.exact)
         except Exception as error:
             raise InvalidMessage(

@@ -40,12 +40,13 @@ class Clock:
         needed = lag if before is None else now - max(before.time, snapshot.quiet) / 1000
         if arrivals and now - arrivals[-1].at < _SAME_POLL:  # a backlog counts as one late frame
             needed = arrivals.pop().needed
-        arrivals.append(_Arrival(now, lag, needed))
+        outage = needed - lag > _LONGEST_DELAY  # which no delay could have hidden
+        arrivals.append(_Arrival(now, lag, lag if outage else needed))
         while arrivals[0].at < now - _WINDOW:
             arrivals.popleft()
         quickest = min(arrival.lag for arrival in arrivals)
         delay = self._delay
-        if delay is None:  # enough for all but the latest frame of all, which may be an outage
+        if delay is None:  # enough for all but the latest frame, which may be a hitch
             enough = sorted(arrival.needed for arrival in arrivals)[-2:][0] - quickest + _MARGIN
             delay = max(1.5 * self._period, min(enough, _LONGEST_DELAY))
         if self._lag is not None:

@@ -121,8 +121,9 @@ class World:
 
     def despawn(self, id: int) -> None:
         """Remove an entity."""
-        del self._by_class[self._tracked(id).kind.cls][id]
-        self._store.remove(id)
+        tracked = self._tracked(id)
+        del self._by_class[tracked.kind.cls][id]
+        self._store.remove(tracked)
 
     def __getitem__(self, id: int) -> Any:
         return self._tracked(id).entity
@@ -203,8 +204,7 @@ class World:
                 viewer, remote = viewers.get(seat), self._core.remotes.get(seat)
                 if viewer is not None and viewer.zones and remote is not None and remote.connected:
                     found.append(remote)
-                    if viewer.needed_by(self._tick) != tick and tick not in viewer.needed:
-                        viewer.needed.append(tick)
+                    viewer.need(tick)
             return found
 
         encoded = Message(codec.names.index(MESSAGES), plain.data, plain.tag, tick, 0)
