@@ -16,7 +16,7 @@ WINDOWS_TOOLS := TICKWIRE_PYTHON=$(abspath $(BIN))/python tools/windows
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-interpreted test-lowest test-system test-setup wheel
-.PHONY: test-windows windows-setup lint docs bench soak sweep fuzz clean
+.PHONY: test-windows windows-setup lint docs bench bench-sync bench-setup soak sweep fuzz clean
 .PRECIOUS: $(VENV)/extra-%
 
 demo: $(VENV)/installed
@@ -69,10 +69,20 @@ docs: $(VENV)/extra-docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # The rivals get an environment of their own. ARGS=--write rewrites docs/performance.md.
-bench:
+bench: bench-setup
+	.venv-bench/bin/python -m benchmarks $(ARGS)
+	$(if $(filter-out --quick --write,$(ARGS)),,@$(MAKE) --no-print-directory bench-sync)
+
+# The last part of `make bench`. Without node, the benchmark says that it is skipped.
+bench-sync: bench-setup
+	if command -v node > /dev/null && command -v npm > /dev/null; then \
+		npm install --prefix .venv-bench/node --no-package-lock --no-save --no-audit --no-fund \
+			--ignore-scripts @colyseus/schema@5; fi
+	.venv-bench/bin/python -m benchmarks.sync $(ARGS)
+
+bench-setup:
 	@$(MAKE) --no-print-directory VENV=.venv-bench .venv-bench/installed
 	.venv-bench/bin/python -m pip --quiet install -r benchmarks/requirements.txt
-	.venv-bench/bin/python -m benchmarks $(ARGS)
 
 soak: $(VENV)/installed
 	$(BIN)/python -m tools.soak $(ARGS)

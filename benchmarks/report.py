@@ -9,8 +9,6 @@ from .plan import JOINERS, LIBRARIES, OVERLOADS
 from .results import Results
 from .targets import judged
 
-START, END = "<!-- results:start -->", "<!-- results:end -->"
-
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 or value == 0 else f"{value:.1f}"
@@ -84,7 +82,7 @@ def _rows() -> Iterator[Row]:
 ROWS = list(_rows())
 
 
-def _table(header: list[str], rows: list[list[str]], text_columns: int) -> str:
+def table(header: list[str], rows: list[list[str]], text_columns: int) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     rule = ["-" * (w - 1) + ("-" if i < text_columns else ":") for i, w in enumerate(widths)]
 
@@ -105,7 +103,7 @@ def _figures(results: Results) -> str:
         cells = [row.cell(results.libraries(row.case).get(name)) for name in names]
         if set(cells) - {"-"}:
             rows.append([row.case, row.label, *cells])
-    return _table(["Case", "Figure", *(LIBRARIES[name].title for name in names)], rows, 2)
+    return table(["Case", "Figure", *(LIBRARIES[name].title for name in names)], rows, 2)
 
 
 def _targets(results: Results) -> str:
@@ -114,7 +112,7 @@ def _targets(results: Results) -> str:
         for target, figure, verdict in judged(results)
     ]
     header = ["Library", "Case", "Figure", "Target", "Measured", "Verdict"]
-    return _table(header, rows, 4) if rows else ""
+    return table(header, rows, 4) if rows else ""
 
 
 def _rival_wins(results: Results) -> str:
@@ -173,10 +171,11 @@ def markdown(results: Results, images: str = "") -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def replace_block(page: str, block: str) -> str:
-    """`page` with `block` between the markers. Raises ValueError if they are missing."""
-    before, start, rest = page.partition(START)
-    _, end, after = rest.partition(END)
+def replace_block(page: str, block: str, name: str = "results") -> str:
+    """`page` with `block` between the markers of that name. Raises ValueError if it lacks them."""
+    opening, closing = f"<!-- {name}:start -->", f"<!-- {name}:end -->"
+    before, start, rest = page.partition(opening)
+    _, end, after = rest.partition(closing)
     if not (start and end):
-        raise ValueError(f"it needs {START} and then {END}")
-    return f"{before}{START}\n\n{block}\n\n{END}{after}"
+        raise ValueError(f"it needs {opening} and then {closing}")
+    return f"{before}{opening}\n\n{block}\n\n{closing}{after}"

@@ -221,8 +221,9 @@ def test_only_the_block_of_the_page_is_rewritten():
     page = command.PAGE.read_text(encoding="utf-8")
     rewritten = report.replace_block(report.replace_block(page, "OLD FIGURES"), "NEW FIGURES")
     assert "OLD FIGURES" not in rewritten
-    assert rewritten.split(report.START)[0] == page.split(report.START)[0]
-    assert rewritten.endswith(f"NEW FIGURES\n\n{report.END}{page.split(report.END)[1]}")
+    start, end = "<!-- results:start -->", "<!-- results:end -->"
+    assert rewritten.split(start)[0] == page.split(start)[0]
+    assert rewritten.endswith(f"NEW FIGURES\n\n{end}{page.split(end)[1]}")
     with pytest.raises(ValueError, match="results:start"):
         report.replace_block("no markers", "")
 

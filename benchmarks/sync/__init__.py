@@ -1,0 +1,1 @@
+"""State sync beside Colyseus and whole snapshots. docs/performance.md has the method."""
