@@ -32,7 +32,7 @@ def test_defaults_are_the_documented_ones():
 def test_every_field_refuses_nonsense_by_name(make):
     for field in dataclasses.fields(make()):
         wrong = [object(), math.nan, math.inf, "", b"1", {1: 2}]
-        wrong += [1] if field.type is bool else [True]
+        wrong += [1] if field.type in (bool, bool | None) else [True]
         wrong += [] if field.name in ("seed", "priority") else [-1, 10**5000]
         for value in wrong:
             with pytest.raises(tw.ConfigError, match=field.name):

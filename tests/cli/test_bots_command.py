@@ -92,7 +92,7 @@ def test_a_bot_that_raises_ends_the_run_with_its_line(write):
     with game() as (server, _):
         result = tickwire("bots", server.invite(), "bots.py:play", *UNTIL_DONE)
     assert result.code == 1
-    assert re.fullmatch(r"Error: A bot raised UnknownMessage: .* \(bots.py, line 2\)\n", result.err)
+    assert re.fullmatch(r"Error: A bot raised InvalidMessage: .* \(bots.py, line 2\)\n", result.err)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_an_invalid_request_never_reaches_the_game(world):
 
 
 def test_an_invalid_reply_fails_the_call(world):
-    server, client, _ = world.pair(SHOP)
+    server, client, _ = world.pair(SHOP, server_config=tw.Config(check_sends=False))
     call = client.request(Quote("rope"))
     world.expect(server, tw.Requested).call.reply(Price("plenty"))
     only_finish(world, client, call)

@@ -142,7 +142,8 @@ def _invite(data: bytes) -> None:
         check_text(str(error))
         return
     again = parse_target(format_invite(target.host, target.port, _PIN), None)
-    assert (again.host, again.port) == (target.host, target.port)
+    without_zone = target.host.partition("%")[0]  # which means nothing on another machine
+    assert (again.host, again.port) == (without_zone, target.port)
 
 
 def _invite_seeds() -> list[bytes]:
