@@ -19,6 +19,7 @@ MAX_REPEATED: Final = 128  # inputs in one message
 
 _SAVED_TIME: Final = 0.25  # for how many seconds of ticks a late player may catch up
 _MOST_IN_A_TICK: Final = 2
+_CUSHION: Final = 0.05  # seconds of inputs that may wait, so that the next late one leaves no gap
 
 
 class Input(NamedTuple):
@@ -102,6 +103,9 @@ def write_inputs(inputs: list[Input]) -> bytes:
 class InputQueue:
     """One connection's inputs. It earns one a tick, and may save a few up for when it is late.
 
+    It is a jitter buffer. An input that is late delays those after it, so that ticks go on getting
+    one each and others see even motion. That delay is given back once it has gone unused.
+
     Attributes:
         done: The number of the latest input that was taken or dropped.
         drawn: That of the latest that was taken, or None.
@@ -112,6 +116,7 @@ class InputQueue:
         self.drawn: int | None = None
         self._form = form
         self._most_credit = max(_MOST_IN_A_TICK, math.ceil(_SAVED_TIME * tick_rate))
+        self._cushion = math.ceil(_CUSHION * tick_rate)
         self._window = math.ceil(tick_rate)
         self._waiting: deque[Input] = deque()
         self._newest = 0
@@ -119,6 +124,7 @@ class InputQueue:
         self._credit = 0
         self._taken = 0  # in this tick
         self._backed_up_since = tick
+        self._spare_since = tick  # every tick since then has left an input waiting
 
     def read(self, reader: Reader) -> None:
         """Queue the new inputs in the rest of a message. Raises `Invalid`."""
@@ -147,11 +153,15 @@ class InputQueue:
             self._begin_tick(tick)
         if not self._waiting or self._credit == 0 or self._taken == _MOST_IN_A_TICK:
             return None
+        if self._taken:
+            if len(self._waiting) <= self._cushion and tick - self._spare_since <= self._window:
+                return None
+            self._spare_since = tick
         self._credit -= 1
         self._taken += 1
         taken: Input = self._waiting.popleft()
         self.done, self.drawn = taken.number, taken.drawn
-        if len(self._waiting) <= 1:
+        if len(self._waiting) <= self._cushion:
             self._backed_up_since = tick
         return taken
 
@@ -159,7 +169,7 @@ class InputQueue:
         self._credit = min(self._most_credit, self._credit + tick - self._tick)
         self._tick, self._taken = tick, 0
         if len(self._waiting) <= 1:
-            self._backed_up_since = tick
+            self._backed_up_since = self._spare_since = tick
         elif tick - self._backed_up_since > self._window:  # or the delay would stay for ever
             self._keep_newest(1)
 

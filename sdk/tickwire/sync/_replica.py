@@ -123,8 +123,13 @@ class Replica:
             drawn[mirror.mine] = prediction.draw(downlink.uplink.fraction(now))
         return drawn
 
-    def input(self, command: object) -> bool:
+    def input(self, command: object, *, catch_up: bool = False) -> bool:
         """Offer the player's input. Call it every frame: a tick with no call has no input.
+
+        Args:
+            command: An instance of the schema's `input`.
+            catch_up: For a game whose frames may be slower than its ticks. Ticks that were missed,
+                up to a quarter of a second's, also take one each, so call it until it is False.
 
         Returns:
             True if a tick took it, so hold a button press until then. None does before `Synced`,
@@ -142,7 +147,7 @@ class Replica:
             return False
         drawn = min(round(downlink.clock.read(now)), mirror.newest.time)
         with self._core.lock:
-            taken = downlink.uplink.offer(data, command, drawn, now)
+            taken = downlink.uplink.offer(data, command, drawn, now, catch_up)
         if taken:
             self._predicted(now)
         return taken

@@ -15,6 +15,7 @@ from tickwire.sync._mirror import Mirror
 from tickwire_transports import NEVER, NO_KEY, OPEN, Connection, Message, Timer
 
 _MAX_UNCONFIRMED = 2.0  # seconds of inputs
+_CATCH_UP = 0.25  # seconds of missed ticks that may still take an input
 _MAX_MESSAGE = 4096
 _SLOWEST_REPEAT = 0.5
 _EARLY = 1e-6  # so that rounding never costs a tick
@@ -41,11 +42,11 @@ class Uplink:
         """How much of the last input's tick has passed."""
         return max(0.0, min(1.0, 1 - (self._next_tick - now) / self._period))
 
-    def offer(self, data: bytes, command: Any, drawn: int, now: float) -> bool:
+    def offer(self, data: bytes, command: Any, drawn: int, now: float, catch_up: bool) -> bool:
         """Send the input if a tick is due."""
         if now + _EARLY < self._next_tick or len(self.pending) >= self._most_pending:
             return False
-        if now - self._next_tick < self._period:
+        if now - self._next_tick < max(self._period, _CATCH_UP if catch_up else 0.0):
             self._next_tick += self._period
         else:  # half a tick out of step, so that a caller at the tick rate may be early or late
             self._next_tick = now + self._period / 2
