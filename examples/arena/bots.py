@@ -1,28 +1,29 @@
-"""Opponents for a player who is alone. They run on the server and press the same controls."""
+"""Opponents that press the same controls as a player: on the server, or under `tickwire bots`."""
 
 import math
 import random
 
+import tickwire as tw
+from tickwire import sync
+
 from .level import CENTRE
-from .protocol import Command, Ship
+from .protocol import Command, Level, Prize, Ship
 from .rules import TICK, solid
-from .world import Player, World
 
 NAMES = ["Jitter", "Packet", "Nagle", "Socket", "Cookie", "Nonce", "Ping"]
 TURN = 4.5 * TICK  # radians a tick: slow enough to be outflanked
 
 
 class Bot:
-    def __init__(self, player: Player, rng: random.Random) -> None:
-        self.player = player
+    def __init__(self, level: Level, rng: random.Random) -> None:
+        self._level = level
         self._rng = rng
         self._patience = 0
         self._inward = False
         self._orbit = self._error = 0.0
 
-    def decide(self, world: World) -> Command:
-        me = self.player.ship
-        rivals = [p.ship for p in world.players.values() if p is not self.player and p.ship.health]
+    def decide(self, me: Ship, world: sync.World | sync.Replica) -> Command:
+        rivals = [s for s in world.of(Ship).values() if s.player != me.player and s.health]
         if not rivals:
             return Command(aim=me.aim)
         rival = min(rivals, key=lambda ship: math.hypot(ship.x - me.x, ship.y - me.y))
@@ -39,10 +40,10 @@ class Bot:
         dx, dy = CENTRE[0] - me.x, CENTRE[1] - me.y
         cornered = abs(dx) > 0.8 * CENTRE[0] or abs(dy) > 0.7 * CENTRE[1]
         if self._patience % 12 == 0:
-            self._inward = cornered or (world.prize is not None and math.hypot(dx, dy) < 220)
+            self._inward = cornered or (bool(world.of(Prize)) and math.hypot(dx, dy) < 220)
         if self._inward:
             heading = math.atan2(dy, dx)
-        if _blocked(world, me, heading, 50):
+        if self._blocked(me, heading, 50):
             heading += self._orbit * math.pi / 2
 
         off = math.remainder(bearing + self._error - me.aim, math.tau)
@@ -50,12 +51,27 @@ class Bot:
             x=round(math.cos(heading)),
             y=round(math.sin(heading)),
             aim=math.remainder(me.aim + min(max(off, -TURN), TURN), math.tau),
-            fire=abs(off) < 0.2 and distance < 520 and not _blocked(world, me, bearing, distance),
+            fire=abs(off) < 0.2 and distance < 520 and not self._blocked(me, bearing, distance),
             dash=self._rng.random() < 0.004,
         )
 
+    def _blocked(self, ship: Ship, angle: float, distance: float) -> bool:
+        dx, dy, walls = math.cos(angle), math.sin(angle), self._level.walls
+        steps = range(20, int(distance), 25)
+        return any(solid(ship.x + dx * step, ship.y + dy * step, walls) for step in steps)
 
-def _blocked(world: World, ship: Ship, angle: float, distance: float) -> bool:
-    dx, dy = math.cos(angle), math.sin(angle)
-    steps = range(20, int(distance), 25)
-    return any(solid(ship.x + dx * step, ship.y + dy * step, world.level.walls) for step in steps)
+
+def login(number: int) -> str:
+    return f"{NAMES[number % len(NAMES)]} {number}"
+
+
+def play(client: tw.Client, events: list[tw.Event]) -> None:
+    """One tick of a bot that has a connection of its own."""
+    for event in events:
+        if isinstance(event, tw.Received) and isinstance(event.message, Level):
+            client.server.user = Bot(event.message, random.Random(client.id)), sync.Replica(client)
+    if client.server.user:
+        bot, replica = client.server.user
+        if me := replica.get(replica.mine):
+            while replica.input(bot.decide(me, replica), catch_up=True):
+                pass

@@ -4,13 +4,11 @@ from collections import deque
 from contextlib import suppress
 
 import tickwire as tw
+from tickwire import sync
 
-from .interpolation import Timeline
 from .options import Options
-from .prediction import Predictor
-from .protocol import ARENA, Chat, Command, Hit, Level, Pose, Say, Score, Scoreboard, Snapshot
-from .rules import Bullet, Ticker
-from .world import pose
+from .protocol import ARENA, Bullet, Chat, Command, Hit, Level, Prize, Say, Score, Scoreboard, Ship
+from .rules import fired, fly, steer, touches
 
 
 def dial(invite: str, options: Options) -> tw.Client:
@@ -27,24 +25,23 @@ def dial(invite: str, options: Options) -> tw.Client:
 
 
 class ArenaClient:
-    """It connects, then downloads the `level`, then has a `predictor`, and at last has `ended`."""
+    """It connects, then downloads the `level`, then has a ship, `me`, and at last has `ended`."""
 
     def __init__(self, endpoint: tw.Client) -> None:
         self.endpoint = endpoint
+        self.replica = sync.Replica(endpoint, predict=self._predict)
         self.level: Level | None = None
-        self.predictor: Predictor | None = None
         self.ended: str | None = None  # why, in words for the player; "" if by choice
         self.interrupted = False
 
         self.board = Scoreboard((), True, 0.0)
         self.chat: deque[tuple[float, Chat]] = deque(maxlen=6)  # each with its time of arrival
         self.hits: list[Hit] = []  # those of the last update
-        self.ships: list[Pose] = []  # this and the next two are ready to draw
-        self.bullets: list[Pose] = []
-        self.prize: tuple[int, int] | None = None
+        self.me: Ship | None = None  # this and the next three are ready to draw
+        self.ships: list[Ship] = []  # with `me` last
+        self.bullets: list[Bullet] = []
+        self.prizes: list[Prize] = []
 
-        self._timeline: Timeline | None = None
-        self._ticker = Ticker(endpoint.time())
         self._own_bullets: list[Bullet] = []
 
     def score(self, id: int) -> Score | None:
@@ -63,45 +60,38 @@ class ArenaClient:
         self.hits = []
         for event in self.endpoint.poll():
             self._handle(event)
-        ticks = len(self._ticker.due(self.endpoint.time()))
-        if self.ended is not None or not (self.level and self.predictor and self._timeline):
+        mine = self.replica.mine
+        if self.ended is not None or self.level is None or mine is None:
             return
 
-        ships, bullets = self._timeline.sample()
-        others = [ship for ship in ships if ship.id != self.endpoint.id]
-        for _ in range(ticks):
-            angles = self.predictor.press(command)
-            # Only for show: the server fires its own, and decides what they hit.
-            self._own_bullets += [Bullet(*self.predictor.position, angle) for angle in angles]
-            self._own_bullets = [
-                bullet
-                for bullet in self._own_bullets
-                if bullet.fly(self.level.walls) and not any(map(bullet.touches, others))
-            ]
-        if ticks:
-            self.endpoint.send(self.predictor.inputs(self._timeline.moment()))
-            self.endpoint.flush()
+        while self.replica.input(command, catch_up=True):  # once for each tick since the last frame
+            self._tick_own_bullets(self.replica.smooth(Ship)[mine], command, self.level)
+        self.endpoint.flush()
 
-        self.ships, self.bullets = others, bullets
-        if me := self.score(self.endpoint.id):
-            ship = self.predictor.ship
-            self.ships.append(
-                pose(me.id, me.colour, *self.predictor.position, ship.aim, ship.health)
-            )
-            self.bullets = [bullet for bullet in bullets if bullet.colour != me.colour]
-            self.bullets += [pose(0, me.colour, b.x, b.y, b.angle) for b in self._own_bullets]
+        ships = self.replica.smooth(Ship)
+        self.me = me = ships[mine]
+        self.ships = [*(ship for id, ship in ships.items() if id != mine), me]
+        bullets = self.replica.smooth(Bullet).values()
+        self.bullets = [each for each in bullets if each.colour != me.colour] + self._own_bullets
+        self.prizes = list(self.replica.of(Prize).values())
+
+    def _predict(self, ship: Ship, command: Command) -> None:
+        if self.level:
+            steer(ship, command, self.level.walls)
+
+    def _tick_own_bullets(self, me: Ship, command: Command, level: Level) -> None:
+        """These are only for show: the server fires its own, and decides what they hit."""
+        others = self.ships[:-1]
+        self._own_bullets = [
+            bullet
+            for bullet in self._own_bullets + fired(me, command)
+            if fly(bullet, level.walls) and not any(touches(bullet, ship) for ship in others)
+        ]
 
     def _handle(self, event: tw.Event) -> None:
         match event:
-            case tw.Connected(server):
-                self._timeline = Timeline(server)
             case tw.Received(_, Level() as level):
                 self.level = level
-            case tw.Received(_, Snapshot() as snapshot) if self.level and self._timeline:
-                self._timeline.add(snapshot)
-                self.prize = snapshot.prize
-                self.predictor = self.predictor or Predictor(snapshot.you, self.level.walls)
-                self.predictor.reconcile(snapshot.you, snapshot.confirmed)
             case tw.Received(_, Hit() as hit):
                 self.hits.append(hit)
             case tw.Received(_, Scoreboard() as board):

@@ -69,7 +69,7 @@ class Play:
         if self.server:
             self.server.update()
         self.client.update(self._command())
-        if self.client.level and self.client.predictor:
+        if self.client.level and self.client.me:
             self._scene = self._scene or Scene(self.client.level)
             self._scene.update(self.client, dt)
             self.overlay.update(self.client.endpoint)
@@ -98,9 +98,9 @@ class Play:
                 pygame.scrap.put_text(self.server.endpoint.invite())
 
     def _command(self) -> Command:
-        if self.client.predictor is None:
+        if self.client.me is None:
             return Command()
-        x, y = self.client.predictor.position
+        x, y = self.client.me.x, self.client.me.y
         held = self._held
         return Command(
             x=(pygame.KSCAN_D in held) - (pygame.KSCAN_A in held),

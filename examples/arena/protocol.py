@@ -10,6 +10,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 import tickwire as tw
+from tickwire import sync
 
 WIDTH, HEIGHT = 1280, 664
 STARS_SIZE = (WIDTH // 2, HEIGHT // 2)
@@ -17,12 +18,13 @@ CLOUDS_SIZE = (10, 6)
 MAX_PLAYERS = 8
 MAX_NAME = 12
 MAX_CHAT = 60
-MAX_COMMANDS = 16
+TICK_RATE = 60
 
 Axis = Annotated[int, Meta(ge=-1, le=1)]
-Angle = Annotated[float, Meta(ge=-math.pi, le=math.pi)]  # a bare float would let NaN through
+Angle = Annotated[float, Meta(ge=-math.pi, le=math.pi)]
 Moment = Annotated[float, Meta(ge=-1e9, le=1e9)]  # on the server's clock
 Colour = Annotated[int, Meta(ge=0, lt=MAX_PLAYERS)]
+Pixels = Annotated[float, sync.Smooth(step=0.5)]
 Line = Annotated[str, Meta(max_length=MAX_CHAT)]
 
 
@@ -46,14 +48,6 @@ class Command(Record, frozen=True):
     aim: Angle = 0.0
     fire: bool = False
     dash: bool = False
-
-
-class Inputs(Record, frozen=True):
-    """The commands that the server has not confirmed, so that a lost packet costs nothing."""
-
-    first: Annotated[int, Meta(ge=1, le=2**31)]  # the number of commands[0]
-    commands: Annotated[tuple[Command, ...], Meta(max_length=MAX_COMMANDS)]
-    seeing: Moment  # the moment at which the client is drawing the other ships
 
 
 class Say(Record, frozen=True):
@@ -83,42 +77,6 @@ class Level(Record, frozen=True):
             raise ValueError("the sky has the wrong size")
 
 
-class Ship(Record, frozen=True):
-    """All that prediction needs, at full precision. Only its owner is sent it."""
-
-    x: float
-    y: float
-    health: int
-    vx: float = 0.0
-    vy: float = 0.0
-    aim: float = 0.0
-    reload: int = 0  # ticks until it can fire
-    recharge: int = 0  # ticks until it can dash
-    power: int = 0  # ticks of triple shot that are left
-
-
-class Pose(Record, frozen=True):
-    """Enough to draw a ship or a bullet, in whole pixels and degrees."""
-
-    id: int
-    colour: Colour
-    x: int
-    y: int
-    degrees: int
-    health: int = 0
-
-
-class Snapshot(Record, frozen=True):
-    """The world at one tick. It stands alone, so a lost one is never worth sending again."""
-
-    time: Moment
-    confirmed: int  # the number of this client's last command that `you` includes
-    you: Ship
-    ships: tuple[Pose, ...]
-    bullets: tuple[Pose, ...]
-    prize: tuple[int, int] | None
-
-
 class Hit(Record, frozen=True):
     shooter: int
     victim: int
@@ -146,22 +104,53 @@ class Chat(Record, frozen=True):
     text: Line
 
 
+# Entities. The server changes them in place, and `tickwire.sync` sends what has changed.
+
+
+class Ship(Struct):
+    """Others get what it takes to draw it. Its owner gets all that prediction needs, exactly."""
+
+    player: int
+    colour: Colour
+    x: Pixels = 0.0
+    y: Pixels = 0.0
+    aim: Annotated[float, sync.Smooth(step=math.tau / 360, wrap=math.tau)] = 0.0
+    health: int = 0
+    vx: Annotated[float, sync.OwnerOnly] = 0.0
+    vy: Annotated[float, sync.OwnerOnly] = 0.0
+    reload: Annotated[int, sync.OwnerOnly] = 0  # ticks until it can fire
+    recharge: Annotated[int, sync.OwnerOnly] = 0  # ticks until it can dash
+    power: Annotated[int, sync.OwnerOnly] = 0  # ticks of triple shot that are left
+
+
+class Bullet(Struct):
+    colour: Colour
+    x: Pixels
+    y: Pixels
+    angle: float  # not Smooth, because a bounce is sudden
+    bounces: int = 1
+
+
+class Prize(Struct):
+    x: int
+    y: int
+
+
 ARENA = tw.Schema(
     "arena",
-    version=1,
+    version=2,
+    entities=[Ship, Bullet, Prize],
+    input=Command,
+    tick_rate=TICK_RATE,
     channels=[
-        tw.Channel("inputs", tw.Delivery.UNRELIABLE_SEQUENCED, priority=1),
-        tw.Channel("state", tw.Delivery.UNRELIABLE_SEQUENCED, priority=1),
         tw.Channel("hits", tw.Delivery.RELIABLE_UNORDERED),
         tw.Channel("scores", tw.Delivery.RELIABLE_SEQUENCED),
         tw.Channel("chat", tw.Delivery.RELIABLE, capacity=64),
         tw.Channel("map", tw.Delivery.RELIABLE, priority=-1),
     ],
     messages=[
-        tw.MessageType(Inputs, channel="inputs", sender="client", max_size=512, max_rate=90),
         tw.MessageType(Say, channel="chat", sender="client", max_size=256, max_rate=2),
         tw.MessageType(Level, channel="map", sender="server"),
-        tw.MessageType(Snapshot, channel="state", sender="server"),
         tw.MessageType(Hit, channel="hits", sender="server"),
         tw.MessageType(Scoreboard, channel="scores", sender="server"),
         tw.MessageType(Chat, channel="chat", sender="server"),

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from .protocol import HEIGHT, WIDTH, Command, Pose, Ship, Wall
+from .protocol import HEIGHT, TICK_RATE, WIDTH, Bullet, Command, Ship, Wall
 
-TICK = 1 / 60
-RADIUS = 17
+TICK = 1 / TICK_RATE
+RADIUS = 17.0
 HIT_RADIUS = RADIUS + 5
 HEALTH = 3
 SPEED = 270.0  # pixels a second
@@ -19,41 +18,32 @@ RECHARGE = 70
 POWER = 420
 
 
-class Ticker:
-    """Turns a clock into fixed ticks. After a long stall it skips ahead instead of racing."""
-
-    def __init__(self, now: float) -> None:
-        self.next = now
-
-    def due(self, now: float) -> list[float]:
-        """The time of each tick that has come since the last call."""
-        self.next = max(self.next, now - 0.2)
-        times = []
-        while self.next <= now:
-            times.append(self.next)
-            self.next += TICK
-        return times
-
-
-def steer(ship: Ship, command: Command, walls: Sequence[Wall]) -> tuple[Ship, list[float]]:
-    """The ship one tick later, and the angle of each bullet that it has fired."""
+def steer(ship: Ship, command: Command, walls: Sequence[Wall]) -> None:
+    """Run one tick of `ship`. It changes nothing else, so a client may replay it freely."""
     if not ship.health:
-        return ship, []
+        return
 
     push = math.hypot(command.x, command.y)
     dx, dy = (command.x / push, command.y / push) if push else (0.0, 0.0)
-    vx = ship.vx + (dx * SPEED - ship.vx) * GRIP
-    vy = ship.vy + (dy * SPEED - ship.vy) * GRIP
-    reload, recharge, power = (max(0, n - 1) for n in (ship.reload, ship.recharge, ship.power))
-    if command.dash and push and not recharge:
-        vx, vy, recharge = dx * DASH_SPEED, dy * DASH_SPEED, RECHARGE
-    x, y = slide(ship.x + vx * TICK, ship.y + vy * TICK, walls)
+    ship.vx += (dx * SPEED - ship.vx) * GRIP
+    ship.vy += (dy * SPEED - ship.vy) * GRIP
+    ship.reload = max(0, ship.reload - 1)
+    ship.recharge = max(0, ship.recharge - 1)
+    ship.power = max(0, ship.power - 1)
+    if command.dash and push and not ship.recharge:
+        ship.vx, ship.vy, ship.recharge = dx * DASH_SPEED, dy * DASH_SPEED, RECHARGE
+    ship.x, ship.y = slide(ship.x + ship.vx * TICK, ship.y + ship.vy * TICK, walls)
+    ship.aim = command.aim
+    if command.fire and not ship.reload:
+        ship.reload = RELOAD
 
-    shots = []
-    if command.fire and not reload:
-        shots = [command.aim + spread for spread in ((-0.17, 0.0, 0.17) if power else (0.0,))]
-        reload = RELOAD
-    return Ship(x, y, ship.health, vx, vy, command.aim, reload, recharge, power), shots
+
+def fired(ship: Ship, command: Command) -> list[Bullet]:
+    """The bullets of the tick in which `ship` has just obeyed `command`."""
+    if not ship.health or ship.reload != RELOAD:
+        return []
+    spreads = (-0.17, 0.0, 0.17) if ship.power else (0.0,)
+    return [Bullet(ship.colour, ship.x, ship.y, command.aim + spread) for spread in spreads]
 
 
 def slide(x: float, y: float, walls: Sequence[Wall]) -> tuple[float, float]:
@@ -72,23 +62,17 @@ def solid(x: float, y: float, walls: Sequence[Wall]) -> bool:
     return not inside or any(w.left <= x <= w.right and w.top <= y <= w.bottom for w in walls)
 
 
-@dataclass
-class Bullet:
-    x: float
-    y: float
-    angle: float
-    bounces: int = 1
+def fly(bullet: Bullet, walls: Sequence[Wall]) -> bool:
+    """Move it for one tick, and return whether it is still in the air."""
+    x = bullet.x + math.cos(bullet.angle) * BULLET_SPEED * TICK
+    y = bullet.y + math.sin(bullet.angle) * BULLET_SPEED * TICK
+    if solid(x, y, walls):
+        bullet.angle = math.pi - bullet.angle if solid(x, bullet.y, walls) else -bullet.angle
+        bullet.bounces -= 1
+    else:
+        bullet.x, bullet.y = x, y
+    return bullet.bounces >= 0
 
-    def fly(self, walls: Sequence[Wall]) -> bool:
-        """Move for one tick, and return whether it is still in the air."""
-        x = self.x + math.cos(self.angle) * BULLET_SPEED * TICK
-        y = self.y + math.sin(self.angle) * BULLET_SPEED * TICK
-        if solid(x, y, walls):
-            self.angle = math.pi - self.angle if solid(x, self.y, walls) else -self.angle
-            self.bounces -= 1
-        else:
-            self.x, self.y = x, y
-        return self.bounces >= 0
 
-    def touches(self, ship: Ship | Pose) -> bool:
-        return ship.health > 0 and math.hypot(ship.x - self.x, ship.y - self.y) < HIT_RADIUS
+def touches(bullet: Bullet, ship: Ship) -> bool:
+    return ship.health > 0 and math.hypot(ship.x - bullet.x, ship.y - bullet.y) < HIT_RADIUS

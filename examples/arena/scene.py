@@ -1,5 +1,6 @@
 """Draws the arena: the map, the ships, the bullets and the sparks."""
 
+import math
 import random
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from pygame import Vector2
 from . import paint
 from .client import ArenaClient
 from .paint import BLACK, GOLD, NIGHT, TEAMS, WHITE, Rgb, mix
-from .protocol import CLOUDS_SIZE, HEIGHT, STARS_SIZE, WIDTH, Level, Pose
+from .protocol import CLOUDS_SIZE, HEIGHT, STARS_SIZE, WIDTH, Bullet, Level, Ship
 from .rules import HEALTH, RECHARGE
 
 WALL = (126, 118, 255)
@@ -67,7 +68,7 @@ class Scene:
 
     def update(self, client: ArenaClient, dt: float) -> None:
         self._shake *= 0.001**dt
-        drawn = {ship.id: ship for ship in client.ships}
+        drawn = {ship.player: ship for ship in client.ships}
         for hit in client.hits:
             if victim := drawn.get(hit.victim):
                 self._burst(Vector2(victim.x, victim.y), TEAMS[victim.colour], hit.fatal)
@@ -80,15 +81,15 @@ class Scene:
         self._sparks = [spark for spark in self._sparks if spark.life > 0]
         self._blasts = [blast for blast in self._blasts if blast.life > 0]
         self._trails = {
-            ship.id: [*self._trails.get(ship.id, [])[-22:], Vector2(ship.x, ship.y)]
+            ship.player: [*self._trails.get(ship.player, [])[-22:], Vector2(ship.x, ship.y)]
             for ship in client.ships
             if ship.health
         }
 
     def draw(self, surface: pygame.Surface, client: ArenaClient) -> None:
         surface.blit(self._floor, (0, 0))
-        if client.prize:
-            _prize(surface, Vector2(client.prize), client.endpoint.time())
+        for prize in client.prizes:
+            _prize(surface, Vector2(prize.x, prize.y), client.endpoint.time())
         for bullet in client.bullets:
             _bullet(surface, bullet)
         for ship in client.ships:
@@ -112,26 +113,26 @@ class Scene:
             shade = mix(colour, WHITE, random.random() ** 3)
             self._sparks.append(Spark(at.copy(), velocity, shade, random.uniform(0.25, 0.7)))
 
-    def _ship(self, surface: pygame.Surface, ship: Pose, client: ArenaClient) -> None:
-        colour, trail = TEAMS[ship.colour], self._trails.get(ship.id, [])
+    def _ship(self, surface: pygame.Surface, ship: Ship, client: ArenaClient) -> None:
+        colour, trail = TEAMS[ship.colour], self._trails.get(ship.player, [])
         for index, point in enumerate(reversed(trail)):
             paint.glow(surface, mix(BLACK, colour, 0.36), (point.x, point.y), 19 - index // 2)
-        paint.ship(surface, colour, (ship.x, ship.y), ship.degrees)
-        if score := client.score(ship.id):
+        paint.ship(surface, colour, (ship.x, ship.y), math.degrees(ship.aim))
+        if score := client.score(ship.player):
             paint.text(surface, score.name, 20, colour, midbottom=(ship.x, ship.y - 37))
         for pip in range(HEALTH):
             shade = colour if pip < ship.health else paint.EDGE
             pygame.draw.rect(surface, shade, (ship.x - 19 + 13 * pip, ship.y - 35, 11, 4), 0, 2)
-        if ship.id == client.endpoint.id and client.predictor:
-            ready = 1 - client.predictor.ship.recharge / RECHARGE  # the ring fills for a dash
+        if ship is client.me:
+            ready = 1 - ship.recharge / RECHARGE  # the ring fills for a dash
             ring = [Vector2(0, -28).rotate(9 * step * ready) for step in range(41)]
             centre = Vector2(ship.x, ship.y)
             pygame.draw.aalines(surface, colour, False, [centre + point for point in ring])
 
 
-def _bullet(surface: pygame.Surface, bullet: Pose) -> None:
+def _bullet(surface: pygame.Surface, bullet: Bullet) -> None:
     colour, head = TEAMS[bullet.colour], Vector2(bullet.x, bullet.y)
-    back = Vector2(-1, 0).rotate(bullet.degrees)
+    back = Vector2(-1, 0).rotate_rad(bullet.angle)
     paint.glow(surface, colour, (bullet.x, bullet.y), 22)
     pygame.draw.aaline(surface, mix(colour, NIGHT, 0.5), head, head + back * 30, 2)
     pygame.draw.aaline(surface, colour, head, head + back * 16, 4)

@@ -2,67 +2,24 @@
 
 It trusts nothing that a client sends:
 - Types, ranges, sizes and rates are in the schema, and tickwire enforces them.
-- A command is worth one tick, and a player earns one a tick, so sending more gains no speed.
-- All that is kept for a client has a bound.
+- A command is worth one tick, and the world takes one a tick, so sending more gains no speed.
 """
 
 import logging
 import random
-from collections import deque
-from dataclasses import dataclass, field
 
 import tickwire as tw
+from tickwire import sync
 
 from . import bots, level
+from .game import Game
 from .options import Options
-from .protocol import (
-    ARENA,
-    MAX_COMMANDS,
-    MAX_NAME,
-    MAX_PLAYERS,
-    Chat,
-    Command,
-    Inputs,
-    Say,
-    Scoreboard,
-    Snapshot,
-    printable,
-)
-from .rules import Ticker
-from .world import Player, World
+from .protocol import ARENA, MAX_NAME, MAX_PLAYERS, Chat, Say, Scoreboard, printable
 
 ROUND, PAUSE = 120.0, 6.0  # seconds
-TICKS_PER_SNAPSHOT = 2
-CREDIT_PER_TICK = 1.01  # a little over one, for a client whose clock runs fast
 MIB = 1 << 20
 
 log = logging.getLogger("arena")
-
-
-@dataclass
-class Seat:
-    """A connected player, and the commands that wait for their tick."""
-
-    player: Player
-    waiting: deque[tuple[int, Command]] = field(default_factory=lambda: deque(maxlen=MAX_COMMANDS))
-    received: int = 0  # the number of the newest command
-    confirmed: int = 0  # and of the last that was obeyed
-    credit: float = MAX_COMMANDS  # saved up, so that commands which come in a clump can catch up
-    lag: float = 0.0
-
-    def accept(self, inputs: Inputs, now: float) -> None:
-        self.lag = now - inputs.seeing
-        for number, command in enumerate(inputs.commands, inputs.first):
-            if number > self.received:
-                self.received = number
-                self.waiting.append((number, command))
-
-    def play(self, world: World) -> None:
-        self.credit = min(self.credit + CREDIT_PER_TICK, MAX_COMMANDS)
-        while self.waiting and self.credit >= 1:
-            self.credit -= 1
-            self.confirmed, command = self.waiting.popleft()
-            world.obey(self.player, command, self.lag)
 
 
 def authenticate(attempt: tw.Attempt) -> str:
@@ -88,14 +45,12 @@ class ArenaServer:
             network=options.network,
         )
         rng = random.Random(options.seed)
-        self.world = World(level.generate(rng))
-        self.seats: dict[tw.Peer, Seat] = {}
+        self.world = sync.World(self.endpoint)
+        self.game = Game(self.world, level.generate(rng))
         self._bots = [
-            bots.Bot(self.world.join(-number, name), rng)
+            (self.game.join(-number, name), bots.Bot(self.game.level, rng))
             for number, name in enumerate(bots.NAMES[: options.bots], 1)
         ]
-        self._ticker = Ticker(self.endpoint.time())
-        self._ticks = 0
         self._playing = True
         self._until = self.endpoint.time() + ROUND
         if options.lan:
@@ -106,57 +61,48 @@ class ArenaServer:
 
     def update(self, wait: bool = False) -> None:
         """Read the network and run the ticks that are due. With `wait`, sleep until one is."""
-        timeout = max(0.0, self._ticker.next - self.endpoint.time()) if wait else 0.0
-        for event in self.endpoint.poll(timeout):
+        for event in self.endpoint.poll(self.world.until_tick() if wait else 0.0):
             self._handle(event)
-        for now in self._ticker.due(self.endpoint.time()):
-            self._tick(now)
-        self.endpoint.flush()  # or the snapshots would wait for the next poll
+        for _ in self.world.ticks():  # each pass ends in a commit
+            self._tick()
+        self.endpoint.flush()  # or the commit would wait for the next poll
 
     def _handle(self, event: tw.Event) -> None:
         match event:
             case tw.Connected(peer):
-                peer.send(self.world.level, receipt="map")
+                peer.send(self.game.level, receipt="map")
             case tw.Delivered(peer, "map"):  # nobody is shot at while still downloading
-                self.seats[peer] = Seat(self.world.join(peer.id, peer.user))
+                self.game.join(peer.id, peer.user, peer)
+                self.world.show(peer)
                 self._announce(f"{peer.user} joined")
-            case tw.Received(peer, Inputs() as inputs):
-                if seat := self.seats.get(peer):
-                    seat.accept(inputs, self.endpoint.time())
             case tw.Received(peer, Say(text)):
-                if (seat := self.seats.get(peer)) and (text := printable(text).strip()):
-                    self.endpoint.send(Chat(peer.user, seat.player.colour, text))
+                if (player := self.game.players.get(peer.id)) and (text := printable(text).strip()):
+                    self.endpoint.send(Chat(peer.user, player.ship.colour, text))
             case tw.Received(peer) | tw.Requested(peer):  # raw bytes pass any schema
                 self.endpoint.kick(peer, "That message is not part of this game.")
-            case tw.Disconnected(peer):
-                if seat := self.seats.pop(peer, None):
-                    self.world.leave(seat.player)
-                    self._announce(f"{peer.user} left")
+            case tw.Disconnected(peer) if peer.id in self.game.players:
+                self.game.leave(peer.id)
+                self._announce(f"{peer.user} left")
 
-    def _tick(self, now: float) -> None:
+    def _tick(self) -> None:
+        game, now = self.game, self.endpoint.time()
         if now >= self._until:
             self._playing = not self._playing
             self._until = now + (ROUND if self._playing else PAUSE)
             if self._playing:
-                self.world.restart()
+                game.restart()
             self._send_scores()
-        if not self.seats:
+        if len(game.players) == len(self._bots):  # nobody is watching
             return
 
-        for seat in self.seats.values():
-            seat.play(self.world)
-        for bot in self._bots:
-            self.world.obey(bot.player, bot.decide(self.world))
-        if hits := self.world.tick(self._playing):
+        for peer, command in self.world.inputs():
+            game.obey(game.players[peer.id], command)
+        for player, bot in self._bots:
+            game.obey(player, bot.decide(player.ship, self.world))
+        if hits := game.tick(self._playing):
             for hit in hits:
                 self.endpoint.send(hit)
             self._send_scores()
-
-        self._ticks += 1
-        if self._ticks % TICKS_PER_SNAPSHOT == 0:
-            shared = self.world.ships(), self.world.bullets(), self.world.prize
-            for peer, seat in self.seats.items():
-                peer.send(Snapshot(now, seat.confirmed, seat.player.ship, *shared))
 
     def _announce(self, text: str) -> None:
         log.info("%s", text)
@@ -164,4 +110,4 @@ class ArenaServer:
         self._send_scores()
 
     def _send_scores(self) -> None:
-        self.endpoint.send(Scoreboard(self.world.scores(), self._playing, self._until))
+        self.endpoint.send(Scoreboard(self.game.scores(), self._playing, self._until))

@@ -79,9 +79,9 @@ def test_a_guest_finds_the_host_on_the_lan_downloads_plays_and_sees_it_leave(des
 
     desk.until(lambda: playing(guest))
     assert host.showing.client.endpoint.server.transport == "local"
-    start = client.predictor.ship.y
+    start = client.me.y
     press(guest, pygame.K_w, pygame.KSCAN_W if start > 300 else pygame.KSCAN_S)
-    truth = host.showing.server.world.players[client.endpoint.id]
+    truth = host.showing.server.game.players[client.endpoint.id]
     desk.until(lambda: abs(truth.ship.y - start) > 30)
     press(guest, pygame.K_RETURN)
     enter(guest, "hello")
