@@ -130,7 +130,8 @@ class Uplink:
         rtt: float,
         now: float,
     ) -> None:
-        if len(self._detector.paths) < 2 and not self.is_coupled():
+        coupled = self.is_coupled()
+        if len(self._detector.paths) < 2 and not coupled:
             return
         shared = self._detector.shared_delay(share.path, queue, now)
         if not share.path.outside:
@@ -144,6 +145,9 @@ class Uplink:
                 self.policer.ignore_before(sent_at)
             elif self.policer.sampling:
                 self.policer.judge(self._rtt, 1.0, self._controller.has_foreign_queue(now), now)
+        if not coupled and self.is_coupled() and self._limit == NEVER:
+            # What went before the budget applied is no debt, or a slow line would stall.
+            self._paid = self._totals.bytes_sent
 
     # Sharing.
 
