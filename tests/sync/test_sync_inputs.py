@@ -8,6 +8,7 @@ from sync_support import Move, Table
 
 import tickwire as tw
 from support import World
+from tickwire import sync
 
 
 def recorded(table):
@@ -57,6 +58,16 @@ def test_a_lone_input_is_repeated_until_it_arrives(world):
         table.run(0.5)
     table.run(1)
     assert list(itertools.chain(*ticks)) == [Move(1)]
+
+
+def test_a_game_that_commits_by_hand_gets_the_first_input(world):
+    table = Table(world)
+    player = table.join()
+    table.world.commit()
+    world.expect(player.client, sync.Synced)
+    assert player.replica.input(Move(1))
+    world.run(0.1)
+    assert list(table.world.inputs()) == [(player.peer, Move(1))]
 
 
 def test_an_outage_leaves_no_lasting_delay(world):

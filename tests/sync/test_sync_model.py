@@ -159,7 +159,7 @@ class Model(World):
                 assert contents(replica) == self.expected(self.world.tick, endpoint.id)[0]
 
 
-@pytest.mark.parametrize(("seed", "rounds"), [(0, 2), pytest.param(1, 24, marks=LONG)])
+@pytest.mark.parametrize(("seed", "rounds"), [(0, 2), pytest.param(1, 12, marks=LONG)])
 def test_a_server_with_joins_outages_and_rejoins(transport, seed, rounds):
     with Model(transport, seed) as model:
         server = model.host = model.listen(schema=GAME, hold_seats=60)

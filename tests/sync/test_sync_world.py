@@ -1,12 +1,15 @@
 """Joining, visibility, messages, budgets and mistakes."""
 
 import asyncio
+import dataclasses
 import enum
 import subprocess
 import sys
 from typing import Annotated
 
 import msgspec
+import numpy as np
+import pygame
 import pytest
 from msgspec import Meta, Struct
 from sync_support import GAME, Boom, Chest, Move, Ship, Table, contents, open_member, steer, tap
@@ -214,6 +217,23 @@ def test_a_client_that_falls_a_minute_behind_catches_up_at_once(world):
     assert ship.x - player.replica.smooth(Ship)[key].x < 10
 
 
+@pytest.mark.slow
+def test_a_replica_recovers_when_both_ends_have_forgotten_the_base(world):
+    table = Table(world, tw.Schema("fast", entities=[Ship], tick_rate=500))
+    world.frame = 0.002
+    player, ship = table.join(), Ship()
+    key = table.world.spawn(ship)
+    table.on_tick = lambda: setattr(ship, "hp", table.world.tick + 1)
+    table.run(0.3)
+    heard = tap(player.client)
+    world.net.link = tw.Link(latency=0.2, loss=0.05)  # more commits in flight than either keeps
+    table.run(4)
+    world.run(3)
+    assert player.replica[key].hp == player.replica.tick == table.world.tick
+    assert "sync.views" in dict(heard)
+    assert len(world.events(player.client, sync.Synced)) == 1
+
+
 def test_a_rejoin_keeps_its_ship_and_zones_and_steers_again(world):
     table = Table(world, listen={"hold_seats": 30})
     player = table.join(["cave"])
@@ -353,6 +373,35 @@ def test_any_field_of_a_message_replicates(world):
     thing.target = 13
     with pytest.raises(tw.InvalidMessage, match="unlucky"):
         table.world.commit()
+
+
+def test_vectors_arrays_and_numpy_scalars_replicate():
+    @dataclasses.dataclass(slots=True)
+    class Body:
+        at: Annotated[pygame.Vector2, sync.Smooth()]
+        grid: np.ndarray
+        mass: float = 1.0
+        count: int = 0
+
+    def push(body, move):
+        body.at += (move.dx, move.dx)
+
+    with World() as loop:
+        table = Table(loop, tw.Schema("bodies", entities=[Body], input=Move))
+        owner, other = table.join(predict=push), table.join()
+        body = Body(pygame.Vector2(), np.zeros((2, 2)))
+        key = table.world.spawn(body, owner=owner.peer)
+        table.on_tick = lambda: [push(body, move) for _, move in table.world.inputs()]
+        table.run(0.2)
+        body.grid[1, 0], body.mass, body.count = 7, np.float32(0.5), np.int64(3)
+        assert owner.replica.input(Move(1))
+        assert 0 < owner.replica.smooth(Body)[key].at.x < 1
+        drawn = []
+        table.run(0.3, lambda: drawn.append(other.replica.smooth(Body)[key].at))
+        assert any(0 < at.x == at.y < 1 for at in drawn)
+        seen = other.replica[key]
+        assert (seen.at, seen.mass, seen.count) == (pygame.Vector2(1, 1), 0.5, 3)
+        assert seen.grid.tolist() == [[0, 0], [7, 0]]
 
 
 @pytest.mark.parametrize(

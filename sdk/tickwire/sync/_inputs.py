@@ -121,7 +121,7 @@ class InputQueue:
         self._waiting: deque[Input] = deque()
         self._newest = 0
         self._tick = tick
-        self._credit = 0
+        self._credit = 1
         self._taken = 0  # in this tick
         self._backed_up_since = tick
         self._spare_since = tick  # every tick since then has left an input waiting
