@@ -78,6 +78,7 @@ bench-sync: bench-setup
 	if command -v node > /dev/null && command -v npm > /dev/null; then \
 		npm install --prefix .venv-bench/node --no-package-lock --no-save --no-audit --no-fund \
 			--ignore-scripts @colyseus/schema@5; fi
+	rm -f .venv-bench/node/node_modules/.package-lock.json
 	.venv-bench/bin/python -m benchmarks.sync $(ARGS)
 
 bench-setup:

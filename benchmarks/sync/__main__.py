@@ -28,7 +28,7 @@ class Plan:
     lossy_clients: int
 
 
-FULL = Plan(warm_up=15, ticks=90, lossy_ticks=20 * TICK_RATE, lossy_clients=4)
+FULL = Plan(warm_up=15, ticks=60, lossy_ticks=20 * TICK_RATE, lossy_clients=4)
 QUICK = Plan(warm_up=5, ticks=12, lossy_ticks=3 * TICK_RATE, lossy_clients=2)
 LOSSY_WARM_UP = 2 * TICK_RATE
 
@@ -40,9 +40,9 @@ def run(scene: str, plan: Plan) -> report.Runs:
         "clean": measure.clean(trace, scene, CLIENTS),
     }
     rigs = {
-        "snapshots": partial(Snapshots, trace, scene, CLIENTS),
         "ten bytes": partial(TenBytes, CLIENTS),
         "world": partial(Synced, trace, scene, CLIENTS),
+        "snapshots": partial(Snapshots, trace, scene, CLIENTS),
     }
     runs |= measure.loopback(trace, CLIENTS, rigs)
     trace = record(LOSSY_WARM_UP, plan.lossy_ticks)

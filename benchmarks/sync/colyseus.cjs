@@ -19,10 +19,11 @@ function cpuSeconds() {
   return (user + system) / 1e6;
 }
 
-function replay() {
+// Only the first `decoding` clients decode their patches.
+function replay(decoding) {
   const state = new State();
   const encoder = new Encoder(state);
-  const decoders = job.views.map(() => new Decoder(new State()));
+  const decoders = job.views.slice(0, decoding).map(() => new Decoder(new State()));
   const monsters = [];
   const watchers = Array.from({ length: job.cells }, () => new Set()); // the views of each cell
   const views = (zoned ? job.views : []).map((cells) => {
@@ -57,7 +58,7 @@ function replay() {
     const sharedEnd = cursor.offset;
     const patches = zoned
       ? views.map((view) => encoder.encodeView(view, sharedEnd, cursor))
-      : decoders.map(() => shared);
+      : job.views.map(() => shared);
     encoder.discardChanges();
     return patches;
   }
@@ -70,7 +71,7 @@ function replay() {
     const patches = encode();
     seconds.push(cpuSeconds() - start);
     bytes.push(patches.reduce((sum, patch) => sum + patch.length, 0));
-    patches.forEach((patch, client) => decoders[client].decode(patch));
+    decoders.forEach((decoder, client) => decoder.decode(patches[client]));
   }
   const held = decoders.map((decoder) =>
     Array.from(decoder.state.monsters.entries(), ([key, { x, y, angle, health, kind }]) => [
@@ -80,5 +81,5 @@ function replay() {
   return { seconds, bytes, held };
 }
 
-for (let count = 0; count < job.rehearsals; count++) replay();
-console.log(JSON.stringify(replay()));
+for (let count = 0; count < job.rehearsals; count++) replay(1);
+console.log(JSON.stringify(replay(job.views.length)));

@@ -5,9 +5,11 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from unittest import mock
 
 import tickwire as tw
 from tickwire import testing
+from tickwire._runtime.system import System
 
 from .rig import Rig, cpu_time
 from .trace import TICK_RATE, Trace
@@ -104,18 +106,33 @@ def lossy(trace: Trace, scene: str, clients: int, loss: float, buffer: float = B
     }
 
 
+class _SteppedClock:
+    """With it, tickwire sees a steady 30 Hz however long the clients take to decode."""
+
+    def __init__(self) -> None:
+        self._now = System.clock()
+
+    def read(self) -> float:
+        return self._now
+
+    def advance(self, seconds: float) -> None:
+        self._now += seconds
+        time.sleep(0.001)  # for ENet, which keeps the real time
+
+
 def loopback(
     trace: Trace, clients: int, makers: dict[str, Callable[[], Rig]]
 ) -> dict[str, Figures]:
     """Server time on real sockets. The rigs take each tick in turn, so load falls on them all."""
     with ExitStack() as stack:
+        clock = _SteppedClock()
+        stack.enter_context(mock.patch.object(System, "clock", clock.read))
         rigs = {}
         for name, make in makers.items():
             rigs[name] = stack.enter_context(closing(make()))
-            _start(rigs[name], trace, time.sleep)
+            _start(rigs[name], trace, clock.advance)
         samples: dict[str, list[tuple[float, float, int]]] = {name: [] for name in rigs}
         for number, tick in enumerate(trace.ticks[1:], 1):
-            due = time.monotonic() + PERIOD
             for name, rig in rigs.items():
                 if number == trace.warm_up:
                     samples[name], rig.payload = [], 0
@@ -124,7 +141,7 @@ def loopback(
                 rig.poll_clients()
                 serving += cpu_time(rig.serve)
                 samples[name].append((encoding, encoding + serving, rig.behind()))
-            time.sleep(max(0.0, due - time.monotonic()))
+            clock.advance(PERIOD)
         results = {}
         for name, rig in rigs.items():
             encodings, totals, behind = zip(*samples[name], strict=True)
@@ -134,5 +151,5 @@ def loopback(
                 "server": statistics.fmean(totals),
                 "late": statistics.fmean(behind) / clients,
             }
-            _finish(rig, time.sleep)
+            _finish(rig, clock.advance)
     return results

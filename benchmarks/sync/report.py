@@ -38,15 +38,24 @@ RATIOS = [
     ("UDP bytes at 5% loss / at none", "udp", "5%", "0%", (1.7, 1.7)),
 ]
 MOST_OUTRUN = 0.5  # percent
+MOST_LATE = 0.02  # a run in which more commits came late has not done the work, and meets nothing
 
 
-def _judged(results: dict[str, Runs]) -> Iterator[tuple[str, str, float, float]]:
+def _judged(results: dict[str, Runs]) -> Iterator[tuple[str, str, float, float, bool]]:
     for label, figure, ours, other, goals in RATIOS:
         for scene, goal in zip(SCENES, goals, strict=True):
-            yield label, scene, goal, results[scene][ours][figure] / results[scene][other][figure]
+            one, two = results[scene][ours], results[scene][other]
+            kept_up = max(one.get("late", 0), two.get("late", 0)) <= MOST_LATE
+            yield label, scene, goal, one[figure] / two[figure], kept_up
     for scene in SCENES:
         worst = max(results[scene][loss]["outrun"] for loss in LOSSES)
-        yield "Draws that outrun the buffer, worst %", scene, MOST_OUTRUN, worst * 100
+        yield "Draws that outrun the buffer, worst %", scene, MOST_OUTRUN, worst * 100, True
+
+
+def _verdict(goal: float, value: float, kept_up: bool) -> str:
+    if not kept_up:
+        return "missed: fell behind"
+    return "met" if value <= goal else "missed"
 
 
 def markdown(results: dict[str, Runs], conditions: list[str]) -> str:
@@ -55,8 +64,8 @@ def markdown(results: dict[str, Runs], conditions: list[str]) -> str:
         for label, run, figure, scale in ROWS
     ]
     targets = [
-        [label, scene, f"{goal:g}", f"{value:.3f}", "met" if value <= goal else "missed"]
-        for label, scene, goal, value in _judged(results)
+        [label, scene, f"{goal:g}", f"{value:.4g}", _verdict(goal, value, kept_up)]
+        for label, scene, goal, value, kept_up in _judged(results)
     ]
     return "\n\n".join(
         [

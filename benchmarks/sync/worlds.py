@@ -1,5 +1,6 @@
 """tickwire's rigs: a `World` with its replicas, and a server that only sends 10 bytes."""
 
+import socket
 from functools import partial
 from typing import Annotated
 
@@ -15,6 +16,7 @@ from .trace import ANGLES, STEPS, TICK_RATE, Mismatch, Tick, Trace, views
 
 DEGREES = 360 / ANGLES
 TEN_BYTES = bytes(10)
+SO_TIMESTAMPNS = 35  # Linux's; the socket module lacks it
 
 
 class Monster(Struct):
@@ -28,18 +30,27 @@ class Monster(Struct):
 GAME = tw.Schema("bench", entities=[Monster], tick_rate=TICK_RATE)
 
 
+def _stop_timestamps(endpoint: tw.Server | tw.Client) -> None:
+    """The real time that a datagram has waited would falsify round trips on a stepped clock."""
+    for descriptor in endpoint._core.descriptors():
+        with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_DGRAM) as sock:
+            sock.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 0)
+
+
 class _Endpoints(Rig):
     def __init__(
         self, schema: tw.Schema | None, clients: int, network: testing.Network | None
     ) -> None:
         # On real sockets there are no threads, so that all of the server's work is timed.
-        config = tw.Config(background=network is not None)
+        config = tw.Config(background=network is not None, silence_timeout=None)
         home = network and network.host()
         self.server = tw.listen((home.ip if home else HOST, 0), schema, config=config, network=home)
         join = partial(tw.connect, self.server.invite(self.server.address[0]), schema, wait=False)
         self.clients = [
             join(config=config, network=network and network.host()) for _ in range(clients)
         ]
+        for endpoint in [self.server, *self.clients]:
+            _stop_timestamps(endpoint)
 
     def ready(self) -> bool:
         joined = len(self.server.peers) == len(self.clients)

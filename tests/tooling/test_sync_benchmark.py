@@ -58,13 +58,15 @@ def test_servers_are_timed_on_loopback():
 def test_the_report_judges_each_scene_and_replaces_only_its_own_block():
     runs = {run: {} for _, run, _, _ in report.ROWS}
     for _, run, figure, _ in report.ROWS:
-        runs[run][figure] = 0.0 if figure == "outrun" else 100.0
+        runs[run][figure] = 0.0 if figure in ("outrun", "late") else 100.0
     runs["clean"]["bytes"], runs["1%"]["outrun"] = 60.0, 0.006
+    runs["world"]["late"] = 0.5
     block = report.markdown(dict.fromkeys(trace.SCENES, runs), ["a machine"])
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in block.splitlines()]
-    assert ["Bytes / Colyseus's", "all", "0.55", "0.600", "missed"] in rows
-    assert ["Bytes / Colyseus's", "near", "0.75", "0.600", "met"] in rows
-    assert ["Draws that outrun the buffer, worst %", "all", "0.5", "0.600", "missed"] in rows
+    assert ["Bytes / Colyseus's", "all", "0.55", "0.6", "missed"] in rows
+    assert ["Bytes / Colyseus's", "near", "0.75", "0.6", "met"] in rows
+    assert ["Draws that outrun the buffer, worst %", "all", "0.5", "0.6", "missed"] in rows
+    assert [row[-1] for row in rows if row[2:3] == ["1.6"]] == ["missed: fell behind"] * 2
 
     page = PAGE.read_text(encoding="utf-8")
     before, after = replace_block(page, block, report.MARKER).split(block)
