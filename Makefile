@@ -50,7 +50,7 @@ test-windows: windows-setup
 
 windows-setup: $(WINDOWS)/built
 
-# Compiling uses one core, so the test tools are installed meanwhile.
+# Much of the build uses one core, so the test tools are installed meanwhile.
 test-setup:
 	@$(MAKE) --no-print-directory -s -j2 wheel $(TEST_NEEDS)
 	@$(MAKE) --no-print-directory -s $(VENV)/installed
@@ -103,7 +103,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/built: $(SOURCES) | $(BIN)/python
-	@echo "Building tickwire. Compiling takes about a minute."
+	@echo "Building tickwire. Compiling takes a minute or two."
 	@rm -rf build $(VENV)/wheel
 	$(PIP) wheel --no-deps --wheel-dir $(VENV)/wheel .
 	@touch $@

@@ -11,8 +11,10 @@ import platform
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -41,10 +43,22 @@ TRANSPORTS = [
 CHOICE = os.environ.get("TICKWIRE_COMPILE", "")
 
 
+def compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
+
+
 def has_compiler() -> bool:
     """Windows has no quick way to ask, so there the build finds out."""
-    command = os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc"
-    return sys.platform == "win32" or shutil.which(shlex.split(command)[0]) is not None
+    return sys.platform == "win32" or shutil.which(compiler()[0]) is not None
+
+
+def parallel_flags() -> list[str]:
+    """mypyc makes one large C file. GCC's link-time optimiser can share it among the cores."""
+    flags = [f"-flto={os.cpu_count() or 1}"]
+    with tempfile.TemporaryDirectory() as folder:
+        trial = [*compiler(), *flags, "-shared", "-x", "c", "-", "-o", f"{folder}/trial.so"]
+        result = subprocess.run(trial, input=b"int trial;", capture_output=True, check=False)
+    return [] if result.returncode else flags
 
 
 def should_compile() -> bool:
@@ -101,9 +115,12 @@ def extensions(target: str) -> list[Extension]:
         found = []
     keep_docstrings(found)
     if target == "linux":
-        for extension in found:  # calls between compiled functions then go direct
-            flags = ["-fno-semantic-interposition", "-fno-plt"]
-            extension.extra_compile_args = [*extension.extra_compile_args, *flags]
+        flags = ["-fno-semantic-interposition", "-fno-plt"]  # calls then go direct
+        for extension in found:
+            is_library = extension.name.endswith("__mypyc")  # the others only import it
+            parallel = parallel_flags() if is_library else []
+            extension.extra_compile_args = [*extension.extra_compile_args, *flags, *parallel]
+            extension.extra_link_args = [*extension.extra_link_args, *parallel]
     if target in ("linux", "darwin", "win32"):
         found.append(socket_module(target))
     return found
