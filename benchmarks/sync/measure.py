@@ -127,10 +127,19 @@ def loopback(
     with ExitStack() as stack:
         clock = _SteppedClock()
         stack.enter_context(mock.patch.object(System, "clock", clock.read))
-        rigs = {}
+        rigs: dict[str, Rig] = {}
+
+        def idle(seconds: float) -> None:
+            """No rig may miss a step, or it would take the pause for a long round trip."""
+            for rig in rigs.values():
+                rig.serve()
+                rig.poll_clients()
+                rig.serve()
+            clock.advance(seconds)
+
         for name, make in makers.items():
             rigs[name] = stack.enter_context(closing(make()))
-            _start(rigs[name], trace, clock.advance)
+            _start(rigs[name], trace, idle)
         samples: dict[str, list[tuple[float, float, int]]] = {name: [] for name in rigs}
         for number, tick in enumerate(trace.ticks[1:], 1):
             for name, rig in rigs.items():
@@ -151,5 +160,5 @@ def loopback(
                 "server": statistics.fmean(totals),
                 "late": statistics.fmean(behind) / clients,
             }
-            _finish(rig, clock.advance)
+            _finish(rig, idle)
     return results
