@@ -411,7 +411,6 @@ def test_vectors_arrays_and_numpy_scalars_replicate():
         *[(Ship, "ammo", None), (Chest, "rows", [[object()]]), (Chest, "locked", 2)],
         *[(Chest, "name", "\ud800"), (Chest, "code", 5)],
     ],
-    ids=ascii,
 )
 def test_a_bad_value_raises_at_commit_and_nothing_is_sent(cls, name, value):
     with World() as loop:
