@@ -83,6 +83,8 @@ def narrow_events(event: tw.Event) -> None:
             assert_type(host_id, int)
         case tw.RouteChanged(peer, route):
             print(peer.id, route.upper())
+        case tw.SeatFreed(peer):
+            assert_type(peer, tw.Peer)
         case _:
             assert_never(event)
 

@@ -69,6 +69,7 @@ def test_a_hosts_large_broadcast_interrupts_no_member():
         return sum(isinstance(event, tw.Received) for event in events) == len(members)
 
     network.advance(2)
+    poll()
     assert host.send_reliable(bytes(300_000)) == len(members)
     network.run_until(poll, step=0.1, timeout=45)
     assert not [e for e in events if isinstance(e, tw.Interrupted | tw.HostChanged)]

@@ -194,6 +194,10 @@ class Connection:
         """Migrate to `address` if the other end proves that it receives there (RFC 9000 8.2)."""
         raise NotImplementedError
 
+    def expect_policer(self, until: float) -> None:
+        """The caller has been told that this path drops what is sent above some rate."""
+        raise NotImplementedError
+
     # Statistics.
 
     def path_stats(self) -> PathStats:

@@ -44,6 +44,7 @@ class PolicerDetector:
         self._capped_at = 0.0
         self._ignored_until = -NEVER
         self._warned_at = -NEVER
+        self._expected_until = -NEVER
         self._step = _MIN_STEP
         self._loss_before_cap = 0.0  # while the verdict on a cap is awaited
         self._begin_sample(0.0)
@@ -62,6 +63,13 @@ class PolicerDetector:
         self._ignored_until = sent_at
         self.sampling = False
         self._loss_before_cap = 0.0
+
+    def expect(self, until: float) -> None:
+        """The path is known to police, so no more of its loss may pass for background.
+
+        Otherwise senders that share a policer each find that slowing down alone does not help.
+        """
+        self._expected_until = until
 
     def is_losing(self) -> bool:
         """Whether the sample so far looks lossy, so that the rate should not rise meanwhile."""
@@ -131,7 +139,7 @@ class PolicerDetector:
                 self.sampling = False
         elif self._packets >= _MAX_PACKETS:
             self.sampling = False
-            if self._cap == NEVER:
+            if self._cap == NEVER and now >= self._expected_until:
                 self.background += (min(loss, _MAX_BACKGROUND) - self.background) / 4
             self.background = min(self.background, overall_loss + _MIN_EXCESS)
 
@@ -154,10 +162,14 @@ class PolicerDetector:
 
     def _give_verdict(self, loss: float, rtt: float, now: float) -> None:
         before, self._loss_before_cap = self._loss_before_cap, 0.0
-        if loss > min(2 * before, _MAX_BACKGROUND):  # the cap came from a mix of good and bad
+        expected = now < self._expected_until
+        too_high = loss > min(2 * before, _MAX_BACKGROUND)  # it came from a mix of good and bad
+        if too_high or (expected and self._stands_out(loss)):
             self._set_cap(loss, rtt, now)
             return
         self.sampling = False
+        if expected:
+            return
         self.background = loss
         if loss > before / 2:
             self._cap = NEVER

@@ -226,6 +226,9 @@ class CongestionController:
         self._share.path.loss += (1 - self._share.path.loss) / 16
         self._uplink.on_missing(self._share, sent_packet.sent_at, sent_packet.size)
 
+    def expect_policer(self, until: float) -> None:
+        self._policer.expect(until)
+
     def handle_abandoned(self, sent_packet: SentPacket) -> None:
         """The packet is no longer in flight, and its fate says nothing about congestion."""
         self.bytes_in_flight -= sent_packet.size

@@ -150,6 +150,9 @@ class PacketConnection(BaseConnection):
     def last_heard(self) -> float:
         return self.liveness.received_at
 
+    def expect_policer(self, until: float) -> None:
+        self.congestion.expect_policer(until)
+
     def pin_address(self) -> None:
         self.allows_migration = False
 

@@ -261,6 +261,7 @@ class RendezvousClient:
             self._begin_search(now, message.node)
         elif now - self._warned_at >= messages.THROTTLED_EVERY / 2:  # however often the node says
             self._warned_at = now
+            self.relay.expect_drops(now + 1.5 * messages.THROTTLED_EVERY)
             text = _OVER_SHARED_QUOTA if message.shared else _OVER_OWN_QUOTA
             _log.warning(text, f"{message.rate:,}")
 

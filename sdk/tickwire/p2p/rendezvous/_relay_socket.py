@@ -30,6 +30,12 @@ class RelaySocket(SocketWrapper):
         """The address of the player with this fingerprint."""
         return RelayAddress(*self._node, relay_id_of(key))
 
+    def expect_drops(self, until: float) -> None:
+        """The node has said that it drops what is over its quota."""
+        for connection in self._endpoint.connections():
+            if isinstance(connection.address, RelayAddress):
+                connection.expect_policer(until)
+
     def send(self, datagrams: list[bytes], addresses: list[Address]) -> None:
         for index, address in enumerate(addresses):
             if isinstance(address, RelayAddress):
