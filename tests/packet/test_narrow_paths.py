@@ -156,8 +156,9 @@ def test_on_quic_a_failure_to_connect_names_the_cause_and_the_cure(direction):
 
 
 def test_on_quic_a_dead_path_is_not_blamed_on_packet_size():
+    retry = tw.RetryPolicy(0.2, 1.0, 15)
     with World("quic", WIDE, frame=0.1) as world:
-        server, client, _ = world.pair(config=tw.Config(silence_timeout=None))
+        server, client, _ = world.pair(config=tw.Config(silence_timeout=None, retry=retry))
         world.hosts[server].online = False
         client.send_reliable(noise(20_000))
         assert "large" not in world.expect(client, tw.Disconnected, 40).detail

@@ -88,12 +88,14 @@ def test_confirming_past_a_hole_in_a_stream_ends_the_connection():
         hear = rogue.quic.receive_datagram
         rogue.quic.receive_datagram = lambda data, *rest: 700 < len(data) < 900 or hear(data, *rest)
         counts = itertools.count(1)
+        streams = rogue.peer._remote.connection.carrier._send_streams._streams
 
         def send_and_confirm():
-            count = next(counts)
-            rogue.peer.send_reliable(bytes(700 if count == 1 else 1100))
+            rogue.peer.send_reliable(bytes(700 if next(counts) == 1 else 1100))
             arena.server.flush()
-            rogue.say(wire.frame(frames.CONFIRM, RELIABLE, count))
+            stream = streams[RELIABLE]  # congestion control holds some messages back
+            written = stream.confirmed + len(stream.unconfirmed)
+            rogue.say(wire.frame(frames.CONFIRM, RELIABLE, written))
 
         assert arena.expel(rogue, 20, send_and_confirm) is tw.Reason.PROTOCOL_ERROR
         assert "never arrives" in arena.events(arena.server, tw.Disconnected)[-1].detail

@@ -126,7 +126,7 @@ def _read(data: bytes) -> _Outline | None:
 
 
 def clip(text: str, limit: int = 50) -> str:
-    text = printable(text[: limit + 1]).replace("\u200c", "").replace("\u200d", "")
+    text = "".join(char if char.isprintable() else " " for char in printable(text[: limit + 1]))
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 

@@ -64,6 +64,11 @@ class PolicerDetector:
         self.sampling = False
         self._loss_before_cap = 0.0
 
+    def acquit(self, now: float) -> None:
+        """The losses so far have proved to have another cause, so lift the cap that they set."""
+        self.ignore_before(now)
+        self._cap = NEVER
+
     def expect(self, until: float) -> None:
         """The path is known to police, so no more of its loss may pass for background.
 

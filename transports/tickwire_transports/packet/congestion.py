@@ -226,6 +226,12 @@ class CongestionController:
         self._share.path.loss += (1 - self._share.path.loss) / 16
         self._uplink.on_missing(self._share, sent_packet.sent_at, sent_packet.size)
 
+    def handle_black_hole(self, now: float) -> None:
+        """The packets that went missing were too large for the path, and not too many."""
+        self.restart()
+        self._uplink.policer.acquit(now)
+        self._share.path.loss = self._share.path.overflow = 0.0
+
     def expect_policer(self, until: float) -> None:
         self._policer.expect(until)
 

@@ -39,6 +39,6 @@ def probe_path(
         padding = BYTE[PING] * max(1, size - PACKET_OVERHEAD)
         transmitter.send(DATA | URGENT, padding, connection.address, whole=True)
     if mtu.size < size_before:
-        congestion.restart()  # the losses were not congestion
+        congestion.handle_black_hole(now)
         transmitter.ping = True  # its ack shows which packets must be sent again
     return mtu.deadline
