@@ -113,7 +113,7 @@ def drive(detector, loses, seconds=20, wanted=500_000):
             detector.on_missing(now, PACKET)
         elif detector.sampling:
             detector.on_delivered(now, PACKET)
-            detector.judge(0.04, 1.0, False, now)
+            detector.judge(0.04, 1.0, False, True, now)
     return fates.count(False) * PACKET / (seconds / 2), fates.count(True) / len(fates)
 
 

@@ -37,6 +37,21 @@ def test_bad_lines_slow_nobody_else(world, bad):
     assert (world.count(good.client) - before) * 8 * KIB / 3 > 0.8 * 200_000
 
 
+def test_the_loss_of_bad_wifi_is_not_taken_for_a_policer(world):
+    world.net.link = tw.Link(latency=0.025, jitter=0.01, loss=0.1)
+    server = world.listen()
+    pairs = [world.join(server) for _ in range(2)]
+    uplink = pairs[0].peer._remote.connection.congestion._uplink
+
+    def talk():
+        assert not uplink.policer.has_cap()
+        for pair in pairs:
+            pair.client.send_reliable(bytes(100))
+            pair.peer.send_reliable(bytes(100))
+
+    world.run(4, talk)
+
+
 @pytest.mark.slow
 @pytest.mark.once
 def test_senders_past_the_relays_quota_slow_down():

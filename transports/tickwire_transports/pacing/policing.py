@@ -4,6 +4,9 @@ A policer, or a queue too short to show as delay, drops whatever is sent above i
 drops a share of packets at any rate. So when a sample's loss stands out from the `background`, the
 rate is capped at what got through, and the next sample decides. If the loss has gone, the cap stays
 and rises slowly. If not, it was the path's own: it becomes the background, and the cap is lifted.
+
+That trial costs a download nothing, but it delays a game. So without bulk, only loss that stands
+out from that of bad Wi-Fi is tried.
 """
 
 import math
@@ -23,6 +26,7 @@ _WARNING_ROUNDS: Final = 4.0
 _MAX_GAP: Final = 0.5  # between the packets of one sample
 _THIN_RATE: Final = 10_000.0  # bytes a second; so thin a flow is never capped
 _MAX_BACKGROUND: Final = 0.6
+_BAD_RADIO: Final = 0.15
 _MARGIN: Final = 0.97
 _REPEAT_WITHIN: Final = 0.75
 _MIN_STEP: Final = 0.25  # seconds, of the cap's rise
@@ -114,7 +118,9 @@ class PolicerDetector:
         self._sent_bytes += size
         return True
 
-    def judge(self, rtt: float, overall_loss: float, contested: bool, now: float) -> None:
+    def judge(
+        self, rtt: float, overall_loss: float, contested: bool, bulk: bool, now: float
+    ) -> None:
         """Look at the sample, after an ack's deliveries and losses have been counted.
 
         On a `contested` path another flow overflows the queue for a round trip now and then, so it
@@ -131,10 +137,12 @@ class PolicerDetector:
         ):
             return
         loss = self._lost / self._packets
+        suspected = bulk or self._cap != NEVER or now < self._expected_until
+        usual = self.background if suspected else max(self.background, _BAD_RADIO)
         if self._loss_before_cap:
             if self._packets >= _VERDICT_PACKETS:
                 self._give_verdict(loss, rtt, now)
-        elif self._stands_out(loss) and self._sent_bytes > _THIN_RATE * span:
+        elif self._stands_out(loss, usual) and self._sent_bytes > _THIN_RATE * span:
             if contested and now - self._warned_at > _WARNING_ROUNDS * rtt + _MAX_GAP:
                 self._warned_at = now
                 self._begin_sample(now + rtt / 2)
@@ -148,12 +156,12 @@ class PolicerDetector:
                 self.background += (min(loss, _MAX_BACKGROUND) - self.background) / 4
             self.background = min(self.background, overall_loss + _MIN_EXCESS)
 
-    def _stands_out(self, loss: float) -> bool:
+    def _stands_out(self, loss: float, usual: float) -> bool:
         if self._runs < _MIN_RUNS:
             return False
         # Losses that come in runs vary more by chance than independent ones.
-        variance = max(self.background, 0.02) * min(self._lost / self._runs, 4.0) / self._packets
-        return loss > self.background + max(_MIN_EXCESS, _DEVIATIONS * math.sqrt(variance))
+        variance = max(usual, 0.02) * min(self._lost / self._runs, 4.0) / self._packets
+        return loss > usual + max(_MIN_EXCESS, _DEVIATIONS * math.sqrt(variance))
 
     def _set_cap(self, loss: float, rtt: float, now: float) -> None:
         cap = max(_MARGIN * self._delivered_bytes / (now - self._first_ack_at), _THIN_RATE / 2)
@@ -169,7 +177,7 @@ class PolicerDetector:
         before, self._loss_before_cap = self._loss_before_cap, 0.0
         expected = now < self._expected_until
         too_high = loss > min(2 * before, _MAX_BACKGROUND)  # it came from a mix of good and bad
-        if too_high or (expected and self._stands_out(loss)):
+        if too_high or (expected and self._stands_out(loss, self.background)):
             self._set_cap(loss, rtt, now)
             return
         self.sampling = False

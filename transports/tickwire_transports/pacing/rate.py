@@ -111,6 +111,13 @@ class RateController:
         """Whether `min_delay` has just been raised, perhaps to another flow's queue."""
         return now - self._raised_at < _CALM
 
+    def _has_bulk(self, now: float) -> bool:
+        return now - self._bulk_at < 2 * self._rtt + _MIN_INTERVAL
+
+    def is_downloading(self, now: float) -> bool:
+        """Whether the sender has bulk, and lately more of it than the rate lets through."""
+        return self._has_bulk(now) and now - self._limited_at < _CALM
+
     def on_limited(self, now: float) -> None:
         """The sender could use a higher rate."""
         self._limited_at = now
@@ -158,8 +165,8 @@ class RateController:
 
     def _tolerated(self, now: float) -> float:
         """The part of the target that does not depend on the rate."""
-        bulk = now - self._bulk_at < 2 * self._rtt + _MIN_INTERVAL
-        return (_BULK_QUEUE if bulk else _INTERACTIVE_QUEUE) + self.tolerance + self._slack()
+        queue = _BULK_QUEUE if self._has_bulk(now) else _INTERACTIVE_QUEUE
+        return queue + self.tolerance + self._slack()
 
     def _slack(self) -> float:
         """In start-up, a burst must not pass for a queue."""

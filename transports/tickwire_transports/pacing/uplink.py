@@ -34,6 +34,7 @@ _BULK_EVERY: Final = 8  # of the turns, when both kinds wait, so that bulk never
 _CROWD_MEMORY: Final = 1.0
 _EMPTY_QUEUE: Final = 0.012
 _LOSSY: Final = 0.25
+_MAX_ACK_FACTOR: Final = 3.0
 _FASTEST_DOUBLING: Final = 0.08  # many connections take longer than one to report a loss
 
 Schedule = Callable[[float, Callable[[float], None]], None]
@@ -76,6 +77,8 @@ class Uplink:
         self._rtt = 0.1
         self._paid = 0  # of the endpoint's bytes, those taken from the pacer or a turn, or exempt
         self._exempt = 0  # and those that went to peers outside the bottleneck
+        self._total_at_packet = 0
+        self._mean_packet = self._mean_total = 1.0  # a packet, and all bytes from one to the next
         self._interactive: deque[Turn] = deque()
         self._bulk: deque[Turn] = deque()
         self._turns = 0
@@ -114,7 +117,12 @@ class Uplink:
         elif share.path.outside and self._limit == NEVER:
             self._paid += size
             self._exempt += size
-        return self._totals.bytes_sent - self._exempt
+        total = self._totals.bytes_sent
+        if self.policer.sampling or self.policer.has_cap():
+            self._mean_packet += (size - self._mean_packet) / 16
+            self._mean_total += (total - self._total_at_packet - self._mean_total) / 16
+        self._total_at_packet = total
+        return total - self._exempt
 
     def on_missing(self, share: UplinkShare, sent_at: float, size: int) -> None:
         if len(self._detector.paths) > 1 and not share.path.outside:
@@ -144,7 +152,9 @@ class Uplink:
             if self.policer.sampling and self._controller.is_over_target():
                 self.policer.ignore_before(sent_at)
             elif self.policer.sampling:
-                self.policer.judge(self._rtt, 1.0, self._controller.has_foreign_queue(now), now)
+                contested = self._controller.has_foreign_queue(now)
+                bulk = self._controller.is_downloading(now)
+                self.policer.judge(self._rtt, 1.0, contested, bulk, now)
         if not coupled and self.is_coupled() and self._limit == NEVER:
             # What went before the budget applied is no debt, or a slow line would stall.
             self._paid = self._totals.bytes_sent
@@ -199,7 +209,9 @@ class Uplink:
     def _refill(self, now: float) -> None:
         pacer = self._pacer
         controller = self._controller
-        self._ceiling = min(self._limit, self.policer.cap(now))
+        # A cap is measured on packets that get acks, but the budget pays for the acks too.
+        with_acks = min(max(self._mean_total / self._mean_packet, 1.0), _MAX_ACK_FACTOR)
+        self._ceiling = min(self._limit, self.policer.cap(now) * with_acks)
         controller.rate = min(controller.rate, 2 * self._ceiling)
         # Under a limit, a start-up that no crowd of downloads is driving must hold nobody back.
         controlled = (

@@ -275,7 +275,8 @@ class CongestionController:
         if self._policer.sampling and rate.is_over_target():
             self._policer.ignore_before(newest.sent_at)
         elif self._policer.sampling:
-            self._policer.judge(rtt, self.loss, rate.has_foreign_queue(now), now)
+            contested = rate.has_foreign_queue(now)
+            self._policer.judge(rtt, self.loss, contested, rate.is_downloading(now), now)
         self._update_window()
         self._update_bandwidth(acked / max(rtt, ACK_SPACING), now)
 

@@ -60,7 +60,7 @@ class RedundancyGate:
         """How many bytes of copies each byte of new data earns now."""
         self._update_baseline(now)
         rtt = self._rtt
-        tolerated = _TOLERATED_QUEUE + 2 * self._congestion.jitter
+        tolerated = _TOLERATED_QUEUE + 4 * self._congestion.jitter
         crowded = min(rtt.latest, rtt.smoothed + tolerated / 2) - self._baseline > tolerated
         crowded = crowded or self._congestion.is_saturated(now)
         if crowded and self._copying and now - self._cut_at > 2 * rtt.smoothed:
