@@ -26,6 +26,7 @@ class PathSignals:
         self.sampled_at = -NEVER
         self.loss = 0.0  # of about the last 16 packets
         self.overflow = 0.0  # the part of that which the path would not have lost anyway
+        self.delivery_rate = 0.0
         self.outside = False
 
 
@@ -53,10 +54,15 @@ class BottleneckDetector:
         return min(queue, other.queue) if now - other.sampled_at < _FRESH else 0.0
 
     def shares_loss(self, loss: float, now: float) -> bool:
-        """Whether most paths, and at least two, have much of the `loss` that they have together."""
+        """Whether most paths, and at least two, have much of the `loss` that they have together.
+
+        They do not if a third of the traffic is on paths that lose next to nothing.
+        """
         fresh = [path for path in self.paths if now - path.sampled_at < _FRESH and not path.outside]
         lossy = [path for path in fresh if path.loss > loss / 3]
-        return len(lossy) >= 2 and 2 * len(lossy) > len(fresh)
+        total = sum([path.delivery_rate for path in fresh])
+        spared = sum([path.delivery_rate for path in fresh if path.loss < loss / 20])
+        return len(lossy) >= 2 and 2 * len(lossy) > len(fresh) and 3 * spared <= total
 
     def _review(self, now: float) -> None:
         self._review_at = now + _REVIEW_EVERY

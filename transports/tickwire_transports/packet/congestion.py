@@ -268,6 +268,7 @@ class CongestionController:
             0.0, path.loss - self._policer.background - _CHANCE_LOSS
         )
         rate.on_ack(newest.sent_at, newest.sent_total, acked, rtt, rtt, now)
+        path.delivery_rate = rate.delivery_rate * (1 - path.loss)
         queue = max(0.0, rtt - rate.min_delay - self.jitter)
         self._uplink.on_ack(
             self._share, newest.sent_at, newest.uplink_total, acked, queue, rtt, now
