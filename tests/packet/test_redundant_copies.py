@@ -1,14 +1,11 @@
 """Redundancy: what it gains on a lossy path, what it costs, and when it stops."""
 
-from statistics import mean, median
+from statistics import mean
 
 import pytest
 
 import tickwire as tw
 from support import RELIABLE, RELIABLE_UNORDERED, World, numbered
-
-# On QUIC, RELIABLE travels on a stream, which carries no redundant copies.
-COPIED = [("rudp", RELIABLE), ("rudp", RELIABLE_UNORDERED), ("quic", RELIABLE_UNORDERED)]
 
 
 def play(transport, mode, *, loss, redundancy):
@@ -22,7 +19,8 @@ def play(transport, mode, *, loss, redundancy):
         return mean(sorted(world.delays(server, sent_at))[-24:]), client.server.stats
 
 
-@pytest.mark.parametrize(("carrier", "mode"), COPIED, ids=str)
+@pytest.mark.parametrize("carrier", ["rudp", "quic"])
+@pytest.mark.parametrize("mode", [RELIABLE, RELIABLE_UNORDERED], ids=str)
 def test_redundancy_shortens_the_delay_of_a_loss_at_a_bounded_cost(carrier, mode):
     _, clean = play(carrier, mode, loss=0, redundancy=True)
     slow, plain = play(carrier, mode, loss=0.05, redundancy=False)
@@ -33,20 +31,18 @@ def test_redundancy_shortens_the_delay_of_a_loss_at_a_bounded_cost(carrier, mode
     assert copied.bytes_sent < 2.5 * clean.bytes_sent
 
 
-def test_on_a_lossy_path_a_quic_stream_finds_its_losses_sooner():
-    def repair_time(redundancy):
-        with World("quic", tw.Link(latency=0.025), frame=0.005) as world:
-            server, client, _ = world.pair(config=tw.Config(redundancy=redundancy))
-            world.net.link = tw.Link(latency=0.025, loss=0.1)
-            sent_at = {}
-            for n in range(150):
-                client.send_reliable(numbered(n))
-                sent_at[numbered(n)] = world.time()
-                world.run(0.06)
-            world.receive(server, 150)
-            return median(delay for delay in world.delays(server, sent_at) if delay > 0.07)
-
-    assert repair_time(True) < 0.9 * repair_time(False)
+def test_the_first_packet_after_an_outage_repairs_all_that_it_took(world):
+    world.frame = 1 / 60
+    world.net.link = tw.Link(latency=0.025)
+    server, client, _ = world.pair()
+    world.net.link = tw.Link(latency=0.025, loss=0.03)
+    world.stream(RELIABLE, client, [numbered(n, 64) for n in range(300)])
+    world.net.link = tw.Link(latency=0.025, loss=1)
+    sent_at = world.stream(RELIABLE, client, [numbered(n, 64) for n in range(300, 309)])
+    world.net.link = tw.Link(latency=0.025)
+    world.stream(RELIABLE, client, [numbered(n, 64) for n in range(309, 340)])
+    world.receive(server, 340)
+    assert max(world.delays(server, sent_at)) < 9 / 60 + 0.025 + 2 / 60
 
 
 def test_redundancy_stops_once_the_path_is_clean_again(world):

@@ -227,7 +227,9 @@ class Sender:
         return streams if lane.streamed and streams is not None else self.packet_scheduler
 
     def handle_acked(self, frame: SentFrame, now: float) -> None:
-        if frame.reliable and not frame.acknowledged and self._reliable:
+        if not frame.reliable:
+            frame.acknowledged = True
+        elif not frame.acknowledged and self._reliable:
             if frame.lane == FEEDBACK_LANE:
                 self._feedback_backlog -= len(frame.data) + OVERHEAD
             lane = self._reliable_lane(frame.lane)

@@ -5,6 +5,8 @@ into more on a very lossy path, and a copy goes alone if no packet leaves within
 burst of loss takes those copies too. So while an ack is overdue, every packet carries every frame
 that is still unacknowledged.
 
+On QUIC, a frame that went on a stream is copied into the packet layer's packets in the same way.
+
 Copies must never cause the delay that they are meant to save. A token bucket bounds their bytes,
 and `RedundancyGate` cuts them back when the path has no room to spare.
 """
@@ -22,8 +24,9 @@ LOSSY_PERIOD: Final = 20.0  # how long a path counts as lossy after its last los
 
 _MAX_FRAME_SIZE: Final = 512
 _MAX_TRACKED: Final = 32
-_MAX_COPIES: Final = 6
-_MAX_TOKENS: Final = 2048.0
+_MAX_COPIES: Final = 16
+_FIRST_TOKENS: Final = 512.0
+_MAX_TOKENS: Final = 4096.0  # lasts a 60 Hz game through an outage of about 200 ms
 _REPEAT_AFTER: Final = 0.02
 _SPACING: Final = 0.004  # between copies, as packets that leave together are lost together
 
@@ -90,9 +93,9 @@ class RedundancyGate:
 
 @final
 class _Tracked:
-    def __init__(self, frame: SentFrame, now: float) -> None:
+    def __init__(self, frame: SentFrame, sent_at: float) -> None:
         self.frame = frame
-        self.sent_at = now
+        self.sent_at = sent_at  # of the first packet whose ack would cover it
         self.copies = 0
 
 
@@ -106,7 +109,7 @@ class Redundancy:
         self._congestion = congestion
         self._gate = RedundancyGate(rtt, congestion)
         self._counters = counters
-        self._tokens = _MAX_TOKENS / 4
+        self._tokens = _FIRST_TOKENS
         self._copied_at = 0.0
 
     def stop(self) -> None:
@@ -134,16 +137,28 @@ class Redundancy:
         if self._tracked and builder.now - self._copied_at >= _SPACING:
             builder.frames = self._copies(builder)
             builder.frames.extend(fresh)
+        self._track_all(fresh, share, builder.now, False)
+
+    def track_streamed(self, frames: list[SentFrame], now: float) -> None:
+        """Track a packet's worth of frames that have been written to QUIC streams."""
+        share = self._gate.share(now)
+        if share:
+            self._track_all(frames, share, now, True)
+
+    def _track_all(self, frames: list[SentFrame], share: float, now: float, streamed: bool) -> None:
         earned = 0
-        for frame in fresh:
+        for frame in frames:
             if frame.reliable and frame.fragmenter is None and len(frame.data) <= _MAX_FRAME_SIZE:
                 earned += len(frame.data)
-                self._track(frame, builder.now)
+                if streamed:  # only its stream may acknowledge or resend the frame itself
+                    self._track(SentFrame(frame.lane, frame.data, False), now, now + _REPEAT_AFTER)
+                else:
+                    self._track(frame, now, now)
         if earned:
             earned += PACKET_OVERHEAD
             self._tokens = min(_MAX_TOKENS, self._tokens + earned * share)
 
-    def _track(self, frame: SentFrame, now: float) -> None:
+    def _track(self, frame: SentFrame, now: float, sent_at: float) -> None:
         needs_copy = False
         for tracked in self._tracked:
             if tracked.frame is frame:
@@ -153,7 +168,7 @@ class Redundancy:
             self._copied_at = now
         if len(self._tracked) >= _MAX_TRACKED:
             del self._tracked[0]
-        self._tracked.append(_Tracked(frame, now))
+        self._tracked.append(_Tracked(frame, sent_at))
 
     def _copies_wanted(self) -> int:
         """Enough that under 1% of frames lose the original and every copy."""

@@ -4,8 +4,8 @@ from typing import Final, final
 
 from tickwire_transports.address import Address
 from tickwire_transports.base_connection import BaseConnection
-from tickwire_transports.channels.sent_frames import PacketBuilder
-from tickwire_transports.connection import LINGERING
+from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame
+from tickwire_transports.connection import LINGERING, OPEN
 from tickwire_transports.frames import CLOCK, PING
 from tickwire_transports.pacing.rate import ACK_SPACING
 from tickwire_transports.packet.acks import LARGE_PACKET, AckTracker
@@ -61,6 +61,14 @@ class Transmitter:
         """Whether all packets need immediate acks: retries are fast, or the path is lossy."""
         return self._short_retries or now - self.recovery.last_loss < LOSSY_PERIOD
 
+    def _wants_copies(self, now: float) -> bool:
+        return now - self.recovery.last_loss < LOSSY_PERIOD and self._connection.settings.redundancy
+
+    def handle_streamed(self, frames: list[SentFrame], now: float) -> None:
+        """These frames are leaving on QUIC streams, and on a lossy path copies follow them."""
+        if self._wants_copies(now) and self._connection.state == OPEN:
+            self._redundancy.track_streamed(frames, now)
+
     def can_piggyback_ack(self, now: float) -> bool:
         return now - self._data_sent_at < _PIGGYBACK_PERIOD
 
@@ -113,7 +121,7 @@ class Transmitter:
         if with_data:
             builder.with_bulk = with_bulk
             connection.sender.packet_scheduler.fill(builder)
-            if now - self.recovery.last_loss < LOSSY_PERIOD and connection.settings.redundancy:
+            if self._wants_copies(now):
                 self._redundancy.add_copies(builder)
             else:
                 self._redundancy.stop()

@@ -211,7 +211,6 @@ class QuicCarrier:
         )
         resending = controller.lost_bytes > 0
         controller.lost_bytes = 0
-        written_before = send_streams.frames_written
 
         congestion = connection.congestion
         burst = connection.settings.burst
@@ -233,10 +232,6 @@ class QuicCarrier:
             busy = send_streams.backlog > 0 or send_streams.can_feed()
             if not emitted or not busy or sent >= packets:
                 break
-        sent_data = resending or send_streams.frames_written != written_before
-        if sent_data and sent < packets and not busy and self._pings.queue_tail_ping():
-            controller.allow(size)
-            sent += self._emit(now)
         # If the streams have more, leave the packet layer only its share of the burst.
         self.burst_used = burst - max(0, allowed - packets) if busy and allowed else sent
         self._needs_service = False

@@ -88,6 +88,8 @@ class Controller(QuicCongestionControl):
             self._congestion.update_loss_rate(len(lost), len(lost))
             self._connection.counters.packets_lost += len(lost)
             self._connection.counters.bytes_resent += size
+            if self._connection.transmitter is not None:
+                self._connection.transmitter.recovery.last_loss = now
 
     def on_persistent_congestion(self) -> None:
         """Nothing to do: the delivery rate already reflects it."""

@@ -1,17 +1,15 @@
-"""The three reasons to make aioquic send a PING.
+"""The two reasons to make aioquic send a PING.
 
 - A *probe*, when a probe timeout passes with no ack (RFC 9002 section 6.2). aioquic's own probes
   back off without limit, so after an outage it would stay asleep although the path is back.
 - To get acks acknowledged (RFC 9000 section 13.2.4). aioquic keeps a record of each ack-only
   packet until then, so an end that only receives would grow without bound.
-- A *tail ping*, behind the last data on a lossy path. Its ack shows at once if that data was lost.
 """
 
 from typing import Final, final
 
 from aioquic.quic.connection import QuicConnection
 
-from tickwire_transports.connection import OPEN
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.quic.controller import Controller
 from tickwire_transports.wire import NEVER
@@ -21,7 +19,6 @@ _MAX_PROBE_WAIT: Final = 0.5
 _MAX_BACKOFFS: Final = 8
 _MAX_IGNORED_PROBES: Final = 40
 _MAX_ACK_ONLY_PACKETS: Final = 32
-_LOSSY: Final = 0.01  # the loss rate above which tail pings are sent
 
 
 @final
@@ -76,12 +73,3 @@ class Pings:
         """Queue a PING if many ack-only packets have gone, and nothing else will draw an ack."""
         if self.sent_since_ack >= _MAX_ACK_ONLY_PACKETS and not self._controller.sent_packets:
             self._quic.send_ping(0)
-
-    def queue_tail_ping(self) -> bool:
-        """Queue a PING if the path is lossy. Returns whether it did."""
-        connection = self._connection
-        lossy = connection.congestion.loss > _LOSSY and connection.settings.redundancy
-        if not lossy or connection.state != OPEN:
-            return False
-        self._quic.send_ping(0)
-        return True

@@ -15,6 +15,7 @@ from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame
 from tickwire_transports.connection import OPEN
 from tickwire_transports.frames import CONFIRM, FRAGMENT, MESSAGES
 from tickwire_transports.packet.acks import MAX_ACK_DELAY
+from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.settings import RELIABLE
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint, varint_size
 
@@ -60,10 +61,9 @@ class SendStreams:
       withholds QUIC's flow control credit, and they would pile up there.
     """
 
-    def __init__(self, connection: BaseConnection) -> None:
+    def __init__(self, connection: PacketConnection) -> None:
         self.secret = b""  # the initiator's, to send at the start of its control stream
         self.backlog = 0  # an estimate of the bytes that aioquic has to send or resend
-        self.frames_written = 0  # to all streams so far
         self.scheduler = connection.sender.stream_scheduler = Scheduler()
         self._connection = connection
         self._streams: dict[int, _SendStream] = {}
@@ -96,6 +96,8 @@ class SendStreams:
             )
             for frame in builder.frames:
                 self._write(frame, urgent, written)
+            if connection.transmitter is not None:
+                connection.transmitter.handle_streamed(builder.frames, now)
             last = builder.capped or not self.scheduler.lanes
             if last and builder.frames and builder.room > room // 8:
                 self._short_packets.append(builder.frames[-1])
@@ -120,7 +122,6 @@ class SendStreams:
         stream.unwritten.append(prefix)
         stream.unwritten.append(frame.data)
         stream.unconfirmed.append(frame)
-        self.frames_written += 1
         self.backlog += len(prefix) + len(frame.data)
         self._unsent += len(prefix) + len(frame.data)
 
