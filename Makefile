@@ -7,6 +7,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/python -m pytest -q -n 4 --dist worksteal
 SOURCES := pyproject.toml setup.py $(shell find sdk transports -name '*.py' -o -name '*.[ch]')
 TEST_NEEDS := $(VENV)/extra-dev+examples+fleet
+WEB_NEEDS := web/node_modules/.installed
 LOWEST := $(VENV)/lowest
 LOWEST_PYTEST := $(subst $(BIN),$(LOWEST)/bin,$(PYTEST))
 WINDOWS := .venv-windows
@@ -15,7 +16,7 @@ WINDOWS_TOOLS := TICKWIRE_PYTHON=$(abspath $(BIN))/python tools/windows
 # The tests start many processes, which are slow without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-interpreted test-lowest test-system test-setup wheel
+.PHONY: demo test test-slow test-interpreted test-lowest test-system test-web test-setup wheel
 .PHONY: test-windows windows-setup lint docs bench bench-sync bench-setup soak sweep fuzz clean
 .PRECIOUS: $(VENV)/extra-%
 
@@ -43,6 +44,14 @@ test-lowest: $(LOWEST)/ready
 # Installs, past releases, network namespaces, Redis. What this machine lacks is skipped.
 test-system: test-setup
 	$(BIN)/python -m pytest -q -n 3 --dist loadfile -m system
+
+# The TypeScript client, in Node and in real browsers, against Python servers. It needs Node. A browser
+# that is not on PATH, or named by TICKWIRE_CHROMIUM or TICKWIRE_FIREFOX, is skipped.
+test-web: export TICKWIRE_PYTHON := $(abspath $(BIN))/python
+test-web: $(WEB_NEEDS) test-setup
+	cd web && npm run --silent check
+	cd web && npm run --silent test
+	cd web && ../tools/loopback_only.sh npm run --silent test:browser
 
 # Windows builds under Wine. It needs root and micromamba. ARGS=ci runs the part that CI does.
 test-windows: windows-setup
@@ -97,7 +106,7 @@ fuzz: $(VENV)/extra-fuzz
 	PYTHONPATH=$(CURDIR)/sdk:$(CURDIR)/transports $(BIN)/python -m tools.fuzz $(ARGS)
 
 clean:
-	rm -rf $(VENV) $(WINDOWS) .venv-bench build site
+	rm -rf $(VENV) $(WINDOWS) .venv-bench build site web/node_modules web/dist
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -112,6 +121,11 @@ $(VENV)/built: $(SOURCES) | $(BIN)/python
 $(VENV)/installed: $(VENV)/built
 	$(PIP) install --force-reinstall --no-deps $(VENV)/wheel/*.whl
 	$(PIP) install $(VENV)/wheel/*.whl
+	@touch $@
+
+$(WEB_NEEDS): web/package.json web/package-lock.json
+	@command -v npm > /dev/null || { echo "This needs Node 20.19 or later, with npm." >&2; exit 1; }
+	cd web && npm ci --silent --no-audit --no-fund --ignore-scripts
 	@touch $@
 
 $(LOWEST)/ready: pyproject.toml tools/requirements.py
