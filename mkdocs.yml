@@ -103,4 +103,5 @@ nav:
       - command-line.md
       - protocol.md
       - p2p-protocol.md
+      - tunnel-protocol.md
       - sync-protocol.md

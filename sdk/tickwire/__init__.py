@@ -27,6 +27,7 @@ from tickwire._api.session import Session, host_session, join_session
 from tickwire._api.stats import EndpointStats, PeerStats, Simulator
 from tickwire._config import Config, RetryPolicy
 from tickwire._engine.logins import Attempt
+from tickwire._engine.web import Web
 from tickwire._errors import (
     ConfigError,
     ConnectError,
@@ -109,6 +110,7 @@ __all__ = [
     "Unconfirmed",
     "UnknownMessage",
     "UsageError",
+    "Web",
     "WrongChannel",
     "connect",
     "discover",

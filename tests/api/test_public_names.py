@@ -79,7 +79,7 @@ CLASSES = {
     "Session": SESSION,
     "Discovery": "poll close",
     "Listing": "name info invite code players max_players compatible kind",
-    "Peer": f"""{SENDS} id address transport user connected stats disconnect queued progress
+    "Peer": f"""{SENDS} id address transport via user connected stats disconnect queued progress
         remote_time request stages drain route rejoined version accepts""",
     "Group": f"{SENDS} add discard",
     "Call": "reply fail result done wait",
@@ -90,6 +90,7 @@ CLASSES = {
     "EndpointStats": """packets_sent packets_received bytes_sent bytes_received send_errors peers
         refused""",
     "Simulator": "packets dropped waiting next_release link",
+    "Web": "url bind proxies origins webtransport",
     "Config": """retry p2p_retry silence_timeout connect_timeout interrupt_after background
         redundancy simulate packet_budget max_packets_per_flush max_message_size send_buffer
         receive_buffer total_buffer upload_limit check_sends""",
@@ -212,6 +213,7 @@ def test_the_blocking_classes_have_exactly_their_members():
                 *parts,
                 tw.Converter(complex, str, str, complex),
                 tw.Stage(),
+                tw.Web(),
                 tw.Compress(),
             ],
         )

@@ -4,7 +4,7 @@ These names and those of `tickwire_transports.net` are all that the SDK may impo
 `TransportEndpoint` and `Connection`.
 """
 
-from tickwire_transports.address import Address, RelayAddress, UdpAddress
+from tickwire_transports.address import Address, RelayAddress, TunnelAddress, UdpAddress
 from tickwire_transports.backends import SMALLEST_PACKET_BUDGET, preload
 from tickwire_transports.channels.message import NO_KEY, OVERHEAD, Message
 from tickwire_transports.close_reason import MAX_DETAIL, CloseReason
@@ -81,6 +81,7 @@ __all__ = [
     "Settings",
     "Timer",
     "TransportEndpoint",
+    "TunnelAddress",
     "UdpAddress",
     "derive",
     "fingerprint_of",

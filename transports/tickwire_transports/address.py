@@ -14,4 +14,17 @@ class RelayAddress(NamedTuple):
     peer_id: bytes
 
 
-Address: TypeAlias = UdpAddress | RelayAddress
+class TunnelAddress(NamedTuple):
+    """The far end of a tunnel. `via` is "websocket" or "webtransport".
+
+    On a server, `ip` is the player's, as far as that is known, and `serial` is new for each tunnel.
+    On a client, `ip` is the host of the tunnel's URL, and so may be a name.
+    """
+
+    ip: str
+    port: int
+    via: str
+    serial: int
+
+
+Address: TypeAlias = UdpAddress | RelayAddress | TunnelAddress

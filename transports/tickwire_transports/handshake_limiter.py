@@ -6,6 +6,8 @@ endpoint and to each source.
 
 from typing import Final
 
+from tickwire_transports.address import Address, TunnelAddress
+
 MAX_PENDING: Final = 2048
 MAX_PENDING_PER_ADDRESS: Final = 64
 
@@ -17,7 +19,7 @@ _SOURCE_BURST_TIME: Final = 2.0  # a source may spend this many seconds' tokens 
 _MAX_SOURCES: Final = 4096  # tracked; more than the overall rate lets be in debt at one time
 
 
-def _source_of(ip: str) -> str:
+def source_of(ip: str) -> str:
     """An IPv4 address, or an IPv6 address's /64, since one subscriber has all of that."""
     if ":" not in ip:
         return ip
@@ -41,23 +43,23 @@ class HandshakeLimiter:
         self._refill(now)
         return len(self._sources) >= _LOAD_THRESHOLD or self._tokens < _MAX_TOKENS / 2
 
-    def admits(self, ip: str, cost: float, now: float, max_pending: int = MAX_PENDING) -> bool:
+    def admits(
+        self, address: Address, cost: float, now: float, max_pending: int = MAX_PENDING
+    ) -> bool:
         """Whether a handshake may begin. If so, its `cost` is spent; call `enter` next."""
         self._refill(now)
         if len(self._sources) >= max_pending or self._tokens < cost:
             return False
-        # A load test, or a proxy on this machine, brings many players from loopback.
-        if (
-            not ip.startswith("127.")
-            and ip != "::1"
-            and not self._within_source_limit(ip, cost, now)
-        ):
+        # A load test brings many players from loopback. But a web proxy would bring everybody.
+        ip = address[0]
+        exempt = (ip.startswith("127.") or ip == "::1") and not isinstance(address, TunnelAddress)
+        if not exempt and not self._within_source_limit(ip, cost, now):
             return False
         self._tokens -= cost
         return True
 
     def _within_source_limit(self, ip: str, cost: float, now: float) -> bool:
-        source = _source_of(ip)
+        source = source_of(ip)
         paid_until = max(now, self._paid_until.get(source, now)) + cost / _SOURCE_TOKENS_PER_SECOND
         if (
             self._counts.get(source, 0) >= MAX_PENDING_PER_ADDRESS
@@ -70,7 +72,7 @@ class HandshakeLimiter:
         return True
 
     def enter(self, pending: object, ip: str) -> None:
-        source = self._sources[pending] = _source_of(ip)
+        source = self._sources[pending] = source_of(ip)
         self._counts[source] = self._counts.get(source, 0) + 1
 
     def leave(self, pending: object) -> None:

@@ -8,6 +8,7 @@ from tickwire._api.endpoint import Blocking, ClientBase, ServerBase
 from tickwire._config import Config
 from tickwire._engine import wiring
 from tickwire._engine.logins import Authenticate
+from tickwire._engine.web import Web
 from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire._schema.schema import Schema
 
@@ -42,6 +43,7 @@ def listen(
     authenticate: Authenticate | None = None,
     max_peers: int = 1024,
     hold_seats: float = 0.0,
+    web: bool | Web | None = False,
     rendezvous: str | None = None,
     relay_only: bool = False,
     wait: bool = True,
@@ -63,6 +65,8 @@ def listen(
         max_peers: Further clients are refused with `Reason.FULL`.
         hold_seats: For how many seconds a lost client's seat is kept for its `ticket`. A held seat
             counts against `max_peers`.
+        web: True, or a `Web`, also admits browsers and players whose network blocks UDP. It opens
+            the same port number over TCP.
         rendezvous: The invite that `tickwire rendezvous` printed. The server then has a `code`, by
             which players join it although it is behind a NAT.
         relay_only: Never show the server's address to those who come by its code, and so never
@@ -80,7 +84,12 @@ def listen(
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     arguments = (address, schema, transports, identity, authenticate, max_peers, config)
     parts = setup.Listening(
-        runtime, *arguments, rendezvous=rendezvous, relay_only=relay_only, hold_seats=hold_seats
+        runtime,
+        *arguments,
+        rendezvous=rendezvous,
+        relay_only=relay_only,
+        hold_seats=hold_seats,
+        web=web,
     )
     server = Server(parts)
     if wait and parts.code_role is not None:

@@ -17,7 +17,6 @@ from tickwire._api.stats import EndpointStats, Simulator, endpoint_stats
 from tickwire._engine.client import ClientRole
 from tickwire._engine.core import Core
 from tickwire._errors import ConnectError, NotConnected
-from tickwire._identity.invites import format_invite
 from tickwire_transports import NEVER, CloseReason, Reason
 
 
@@ -157,16 +156,19 @@ class ServerBase(Endpoint, Broadcasts):
     def accepting(self, accepting: bool) -> None:
         self._parts.role.accepting = checks.flag("accepting", accepting) and not self._core.closing
 
-    def invite(self, host: str | None = None, port: int | None = None) -> str:
+    def invite(self, host: str | None = None, port: int | None = None, *, web: bool = True) -> str:
         """All that a client needs: `tickwire://host:port#fingerprint`.
 
         Give `host` and `port` where players reach the server at another address, as through a
         router. On a wildcard bind, `host` defaults to this machine's LAN address.
+
+        A server with `web` adds `?web`, which tickwire 0.1 cannot read. `web=False` leaves it out.
         """
         bound, bound_port = self.address
         if host is None:
             host = self._core.runtime.lan_address() if bound in ("::", "0.0.0.0") else bound
-        return format_invite(host, bound_port if port is None else port, self.fingerprint)
+        port = bound_port if port is None else port
+        return self._parts.sockets.invite(host, port, self.fingerprint, checks.flag("web", web))
 
     def group(self) -> Group:
         """A new, empty group."""

@@ -12,6 +12,7 @@ from tickwire._engine.remote import Remote
 from tickwire._errors import UsageError
 from tickwire._schema.dialect import inbound_codec
 from tickwire._schema.pipeline import Stage
+from tickwire_transports import RelayAddress, TunnelAddress
 
 DEFAULT_LINGER = 5.0
 
@@ -71,6 +72,20 @@ class Peer(Sends):
     def transport(self) -> str:
         """`"rudp"`, `"quic"` or `"local"`."""
         return self._remote.connection.transport
+
+    @property
+    def via(self) -> str:
+        """What carries this end's packets: `"udp"`, `"websocket"`, `"webtransport"` or `"local"`.
+
+        It changes when the connection moves. While it is relayed, it is the way to the relay.
+        """
+        connection = self._remote.connection
+        if connection.transport == "local":
+            return "local"
+        address = connection.address
+        if isinstance(address, RelayAddress):
+            address = self._core.role.relay_address()
+        return address.via if isinstance(address, TunnelAddress) else "udp"
 
     @property
     def route(self) -> Literal["direct", "relay"]:

@@ -13,12 +13,13 @@ from tickwire._engine.client import ClientRole
 from tickwire._engine.core import Core
 from tickwire._engine.logins import Authenticate, Logins, check_authenticate
 from tickwire._engine.server import ServerRole
+from tickwire._engine.serving import ServerSockets
 from tickwire._engine.ticket_holder import TicketHolder
+from tickwire._engine.web import Web, checked_web
 from tickwire._engine.wiring import (
     HostPort,
     IdentitySource,
     as_listen_error,
-    bind,
     bind_for_dialling,
     checked_config,
     load_transports,
@@ -93,6 +94,7 @@ class Listening:
         rendezvous: str | None,
         relay_only: bool,
         hold_seats: float,
+        web: bool | Web | None,
     ) -> None:
         config = checked_config(config)
         target = rendezvous_of(rendezvous, relay_only, config)
@@ -111,19 +113,24 @@ class Listening:
             raise ConfigError('transports is empty. Name "rudp", "quic" or both.')
         if target is not None and "rudp" not in names:
             raise ConfigError('Joins by code use RUDP. Add "rudp" to transports.')
+        web = checked_web(web)
+        if web is not None and "rudp" not in names:
+            raise ConfigError('Tunnels carry RUDP. Add "rudp" to transports, or leave web out.')
         max_peers = checks.integer("max_peers", max_peers, 1)
         hold_seats = checks.at_least("hold_seats", hold_seats, 0)
         check_authenticate(authenticate, logins is not Logins)
         key = signing_key(resolve_identity(identity))
 
         load_transports(names)
-        socket = bind(runtime, host, port, True)
+        self.sockets = ServerSockets(runtime, host, port, web)
+        socket = self.sockets.udp
         self._advertiser: Advertiser | None = None
         self.code_role: CodeServerRole | None = None  # `role`, if it has a rendezvous
         self.address: tuple[str, int] = (socket.address[0], socket.address[1])
         self.settings = settings_for(config, codec.layout, max_peers, config.retry)
         self.core = Core(runtime, socket, codec, config, PUBLIC_EVENTS)
         with starting(self.core):
+            self.sockets.attach(self.core)
             credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
             self.fingerprint = credentials.fingerprint
             arguments = (self.core, authenticate, max_peers, hold_seats, logins)

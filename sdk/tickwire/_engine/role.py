@@ -2,7 +2,7 @@
 
 from tickwire._engine.event_factory import Handle
 from tickwire._engine.remote import Remote
-from tickwire_transports import Connection
+from tickwire_transports import Address, Connection
 
 
 class Role:
@@ -10,6 +10,10 @@ class Role:
 
     def handle_opening(self, connection: Connection, now: float) -> None:
         """A connection that has no `Remote` has become readable."""
+
+    def relay_address(self) -> Address:
+        """Where relayed datagrams are sent, for a role that has a relay."""
+        return ("", 0)
 
     def report(self, events: list[Handle]) -> None:
         """Add the role's own events, after `Core.request_report`. Only a poll calls this."""

@@ -10,7 +10,7 @@ from tickwire._checks import integer, refusal, shown
 from tickwire._errors import ConfigError
 from tickwire._identity.identity import Trust
 from tickwire_transports import FINGERPRINT_LENGTH
-from tickwire_transports.net import is_loopback
+from tickwire_transports.net import WebUrl, is_loopback
 
 _SCHEME = "tickwire://"
 _MAX_TEXT = 2048
@@ -18,6 +18,12 @@ _QUOTES = " \"'`<>()\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 _BRACKETED_HOST = r"\[[^\[\]]*\] ?:[0-9 ]|\[[0-9a-f.]*:[0-9a-f.]*:"
 _MARKS_BEFORE = re.compile(rf"[\W_]*(?=tickwire:/)|((?!{_BRACKETED_HOST})[^\w:#])*", re.IGNORECASE)
 _HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?")
+_WEB_URL = re.compile(
+    r"(?P<scheme>wss?)://(?P<host>\[[^\]/]*\]|[^:/?@\[\]]+)(:(?P<port>[0-9]{1,9}))?"
+    r"(?P<path>[/?][A-Za-z0-9._~!$&'()*+,;=:@/?%-]*)?",
+    re.IGNORECASE | re.ASCII,
+)
+_MAX_WEB_URL = 512
 _COPY_AGAIN = "Copy all of it again."
 _PIN_ADVICE = (
     "Connect with its whole invite (Server.invite()), or pass trust= its fingerprint or several, "
@@ -32,6 +38,7 @@ class Target:
     host: str
     port: int
     pins: frozenset[str] | None
+    web: WebUrl | None = None  # the WebSocket that the invite offers
 
 
 def parse_bind(address: object) -> tuple[str, int]:
@@ -58,14 +65,15 @@ def parse_target(target: object, trust: object, *, pin_advice: str = _PIN_ADVICE
     Raises:
         ConfigError: Either is malformed, they disagree, or a remote server has no pin at all.
     """
-    pin = None
+    pin = web = None
     invite = False
     if isinstance(target, str):
         text = _unwrap(_normalize(target))
         invite = _is_invite(text)
-        host, port, pin = (
-            _read_invite(text) if invite else (*_split_host_port(text, lowest_port=1), None)
-        )
+        if invite:
+            host, port, pin, web = _read_invite(text)
+        else:
+            host, port = _split_host_port(text, lowest_port=1)
     elif isinstance(target, tuple | list) and len(target) == 2:
         host, port = _parse_host(target[0]), integer("The port", target[1], 1, 65535)
     else:
@@ -86,16 +94,40 @@ def parse_target(target: object, trust: object, *, pin_advice: str = _PIN_ADVICE
         address = format_host_port(host, port)
         problem = f"{cause}Nothing says how to recognise the server at {address}."
         raise ConfigError(f"{problem} {pin_advice}".rstrip())
-    return Target(host, port, pins)
+    return Target(host, port, pins, web)
 
 
-def format_invite(host: str, port: int, fingerprint: str) -> str:
-    """The invite that `parse_target` reads. Raises ConfigError for a bad host or port."""
+def format_invite(host: str, port: int, fingerprint: str, web: str | int | None = None) -> str:
+    """The invite that `parse_target` reads. Raises ConfigError for a bad host or port.
+
+    `web` is the URL of a WebSocket to offer, or just its port on `host`.
+    """
     clean_host = _parse_host(host).partition("%")[0]  # a zone means nothing on another machine
     if not clean_host:
         raise refusal("An invite's host", "a name or an IP address", host)
     address = format_host_port(clean_host, integer("The port", port, 1, 65535))
-    return f"{_SCHEME}{address}#{fingerprint}"
+    if isinstance(web, int):
+        web = plain_web_url(clean_host, web).text
+    query = "" if web is None else "?web" if web == f"ws://{address}/" else f"?web={web}"
+    return f"{_SCHEME}{address}{query}#{fingerprint}"
+
+
+def plain_web_url(host: str, port: int) -> WebUrl:
+    """What a bare `?web` stands for."""
+    return WebUrl(f"ws://{format_host_port(host.partition('%')[0], port)}/", host, port, False)
+
+
+def parse_web_url(what: str, url: object) -> WebUrl:
+    """Read a WebSocket's URL. Raises a ConfigError that calls it `what`."""
+    parts = _WEB_URL.fullmatch(url) if isinstance(url, str) and len(url) <= _MAX_WEB_URL else None
+    host = "" if parts is None else _parse_host(parts["host"])
+    if parts is None or not host or "%" in host:
+        raise refusal(what, "a ws:// or wss:// URL, as in 'wss://play.example.com/game'", url)
+    scheme = parts["scheme"].lower()
+    default_port = 443 if scheme == "wss" else 80
+    port = integer(f"The port of {what}", int(parts["port"] or default_port), 1, 65535)
+    address = format_host_port(host, port).removesuffix("" if parts["port"] else f":{port}")
+    return WebUrl(f"{scheme}://{address}{parts['path'] or ''}", host, port, scheme == "wss")
 
 
 def format_host_port(host: str, port: int) -> str:
@@ -122,17 +154,31 @@ def _unwrap(text: str) -> str:
     return _MARKS_BEFORE.sub("", text, count=1).rstrip(_marks(text, but=":/#"))
 
 
-def _read_invite(text: str) -> tuple[str, int, str | None]:
+def _read_invite(text: str) -> tuple[str, int, str | None, WebUrl | None]:
     joined = text.replace(" ", "")  # the line may have been wrapped
     start = joined.lower().find(_SCHEME)
     if start > 0:
         raise ConfigError(f"{shown(text)} has text before {_SCHEME!r}. Paste the invite alone.")
     address, mark, fingerprint = joined[len(_SCHEME) if start == 0 else 0 :].partition("#")
+    address, has_query, query = address.partition("?")
     address = address.removesuffix("/")
     if not mark and not re.fullmatch(r"(\[.*\]|[^\[]*):[0-9]+", address):
         raise ConfigError(f"The invite is cut short: it has no port or fingerprint. {_COPY_AGAIN}")
     host, port = _split_host_port(address, lowest_port=1)
-    return host, port, parse_fingerprint("The invite's fingerprint", fingerprint) if mark else None
+    if has_query and not mark:
+        raise ConfigError(f"The invite is cut short: it has no '#fingerprint'. {_COPY_AGAIN}")
+    pin = parse_fingerprint("The invite's fingerprint", fingerprint) if mark else None
+    return host, port, pin, _read_query(query, host, port) if has_query else None
+
+
+def _read_query(query: str, host: str, port: int) -> WebUrl:
+    name, has_url, url = query.partition("=")
+    if name.lower() != "web":
+        raise ConfigError(
+            f"The invite has {shown('?' + query)} where only '?web' may be. {_COPY_AGAIN} If it is "
+            "right, the game needs an update."
+        )
+    return parse_web_url("the invite's ?web=", url) if has_url else plain_web_url(host, port)
 
 
 def _is_invite(text: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from tickwire._config import Config
 from tickwire._errors import UsageError
 from tickwire_transports import Address
-from tickwire_transports.net import DatagramSocket, Interface
+from tickwire_transports.net import DatagramSocket, Interface, Streams
 
 
 class Drivable(Protocol):
@@ -90,6 +90,9 @@ class Runtime(Protocol):
 
     def bind_shared(self, port: int) -> DatagramSocket:
         """Bind a port that other programs may bind too, to hear broadcasts. Raises OSError."""
+
+    def open_streams(self, beside: DatagramSocket) -> Streams:
+        """TCP, for the endpoint that has this socket. Raises OSError."""
 
     def allow_broadcast(self, socket: DatagramSocket) -> None: ...
 

@@ -39,6 +39,9 @@ class System:
     def bind_shared(self, port: int) -> DatagramSocket:
         return net.open_shared(port)
 
+    def open_streams(self, beside: DatagramSocket) -> net.Streams:
+        return net.open_streams()
+
     def allow_broadcast(self, socket: DatagramSocket) -> None:
         assert isinstance(socket, net.UdpSocket)
         socket.allow_broadcast()

@@ -8,6 +8,7 @@ from tickwire._api.endpoint import ClientBase, ServerBase
 from tickwire._config import Config
 from tickwire._engine import wiring
 from tickwire._engine.logins import Authenticate
+from tickwire._engine.web import Web
 from tickwire._schema.schema import Schema
 from tickwire.aio._endpoint import Asynchronous, Opening
 from tickwire.aio._logins import ConcurrentLogins
@@ -49,6 +50,7 @@ def listen(
     authenticate: Authenticate | None = None,
     max_peers: int = 1024,
     hold_seats: float = 0.0,
+    web: bool | Web | None = False,
     rendezvous: str | None = None,
     relay_only: bool = False,
     wait: bool = True,
@@ -70,6 +72,7 @@ def listen(
             rendezvous=rendezvous,
             relay_only=relay_only,
             hold_seats=hold_seats,
+            web=web,
         )
         server = Server(parts)
         if wait and parts.code_role is not None:

@@ -163,6 +163,9 @@ class VirtualHost:
         self.shared_sockets.append(VirtualSocket(self, ("0.0.0.0", port), True))
         return self.shared_sockets[-1]
 
+    def open_streams(self, beside: DatagramSocket) -> net.Streams:
+        raise OSError(errno.EPROTONOSUPPORT, "A simulated host has no TCP")
+
     def allow_broadcast(self, socket: DatagramSocket) -> None:
         """Every simulated socket may broadcast."""
 

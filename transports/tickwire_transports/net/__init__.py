@@ -11,6 +11,8 @@ from tickwire_transports.net.addresses import (
 )
 from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket, SocketWrapper
 from tickwire_transports.net.simulator import SimulatedPath, SimulatedSocket
+from tickwire_transports.net.streams import READ_SIZE, Stream, Streams, WebUrl
+from tickwire_transports.net.tunnels import load_tunnel_client, load_tunnel_server, open_streams
 from tickwire_transports.net.udp import (
     UdpSocket,
     io_paths,
@@ -21,22 +23,29 @@ from tickwire_transports.net.udp import (
 from tickwire_transports.net.waiter import Waiter, Waker, select_precisely
 
 __all__ = [
+    "READ_SIZE",
     "Arrival",
     "DatagramSocket",
     "Interface",
     "SimulatedPath",
     "SimulatedSocket",
     "SocketWrapper",
+    "Stream",
+    "Streams",
     "UdpSocket",
     "Waiter",
     "Waker",
+    "WebUrl",
     "interfaces",
     "io_paths",
     "is_loopback",
     "lan_address",
     "literal",
+    "load_tunnel_client",
+    "load_tunnel_server",
     "open_shared",
     "open_socket",
+    "open_streams",
     "resolve",
     "resolve_one",
     "select_precisely",

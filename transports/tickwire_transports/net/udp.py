@@ -148,7 +148,7 @@ def open_shared(port: int) -> UdpSocket:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         if sys.platform != "win32" and sys.platform != "linux":
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        _bind(sock, "0.0.0.0", port)
+        bind(sock, "0.0.0.0", port)
         return UdpSocket(sock, False)
     except BaseException:
         sock.close()
@@ -169,14 +169,14 @@ def _open(ip: str, port: int, reply_source: bool) -> UdpSocket:
         if sys.platform == "win32" and why_portable():
             reply_source = False  # Python has no recvmsg there.
         reporting = reply_source and ip in ("::", "0.0.0.0") and portable.report_destinations(sock)
-        _bind(sock, ip, port)
+        bind(sock, ip, port)
         return UdpSocket(sock, reporting)
     except BaseException:
         sock.close()
         raise
 
 
-def _bind(sock: socket.socket, ip: str, port: int) -> None:
+def bind(sock: socket.socket, ip: str, port: int) -> None:
     try:
         sock.bind(to_sockaddr(ip, port, sock.family))
     except PermissionError as error:

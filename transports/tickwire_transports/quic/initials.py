@@ -88,7 +88,7 @@ class InitialGate:
         elif self._limiter.under_load(now):
             self._send_retry(header, address, now)
             return None
-        if not self._limiter.admits(address[0], _HANDSHAKE_COST, now, MAX_PENDING):
+        if not self._limiter.admits(address, _HANDSHAKE_COST, now, MAX_PENDING):
             refused.busy += 1
             return None
         return Initial(header.destination_cid, original_id, bool(header.token))

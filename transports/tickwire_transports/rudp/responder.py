@@ -98,7 +98,7 @@ class Responder:
             ):
                 router.send(BYTE[COOKIE] + initiator_id + current, address)
                 return False
-        if router.handshake_limiter.admits(address[0], 1.0, now):
+        if router.handshake_limiter.admits(address, 1.0, now):
             return True
         router.refused.busy += 1
         return False

@@ -1,0 +1,130 @@
+"""A client's WebSocket tunnels. One is dialled when there is a datagram for it, and so redialled.
+
+Its address stays the same through every redial. The server sees a new one each time, and moves the
+connection there as it would after a NAT's rebinding.
+"""
+
+import logging
+from collections.abc import Callable
+from http import HTTPStatus
+from random import Random
+
+from tickwire_transports.address import TunnelAddress
+from tickwire_transports.close_reason import CloseReason
+from tickwire_transports.endpoint import TransportEndpoint
+from tickwire_transports.reasons import Reason, printable
+from tickwire_transports.web.websocket import ClientWebSocket
+
+from .datagram_socket import DatagramSocket
+from .streams import Streams, WebUrl
+from .tunnel_socket import VIA, Tunnel, TunnelSocket
+
+_FIRST_PAUSE = 0.1
+_MAX_PAUSE = 1.0
+_OPEN_TIMEOUT = 8.0
+# TCP takes minutes to notice that the other end has gone, as after a change of network.
+_SILENCE_TIMEOUT = 3.0
+_MIN_UNANSWERED = 6  # sends. A lone ack draws no answer, but a connection in doubt keeps pinging.
+
+_log = logging.getLogger("tickwire")
+
+
+class _Destination:
+    def __init__(self, url: WebUrl, address: TunnelAddress) -> None:
+        self.url = url
+        self.address = address
+        self.tunnel: Tunnel | None = None
+        self.waiting = b""  # the latest datagram, until the tunnel opens
+        self.dial_at = 0.0
+        self.pause = 0.0
+        self.received = 0  # the tunnel's count at the last send
+        self.unanswered = 0  # sends since that count rose
+        self.give_up_at = 0.0
+
+
+class TunnelClient(TunnelSocket):
+    """`failure` is why the latest tunnel that never opened did not, as a sentence."""
+
+    def __init__(
+        self,
+        inner: DatagramSocket,
+        streams: Streams,
+        endpoint: TransportEndpoint,
+        clock: Callable[[], float],
+        seed: int | None,
+    ) -> None:
+        super().__init__(inner, streams, endpoint, clock)
+        self.failure = ""
+        self.on_refused: Callable[[CloseReason], None] | None = None  # dialling again is no use
+        self._random = Random(seed)
+        self._destinations: dict[TunnelAddress, _Destination] = {}
+        self._addresses: dict[WebUrl, TunnelAddress] = {}
+
+    def address_of(self, url: WebUrl) -> TunnelAddress:
+        if url not in self._addresses:
+            address = TunnelAddress(url.host, url.port, VIA, len(self._addresses))
+            self._addresses[url] = address
+            self._destinations[address] = _Destination(url, address)
+        return self._addresses[url]
+
+    def _send_to(self, address: TunnelAddress, datagrams: list[bytes]) -> None:
+        destination, now = self._destinations[address], self._clock()
+        if destination.tunnel is not None and self._is_dead(destination, destination.tunnel, now):
+            self._end(destination.tunnel)
+        if destination.tunnel is None and now >= destination.dial_at:
+            self._dial(destination, now)
+        if destination.tunnel is not None and destination.tunnel.websocket.is_open:
+            destination.tunnel.send(datagrams)
+        else:
+            destination.waiting = datagrams[-1]
+
+    def _is_dead(self, destination: _Destination, tunnel: Tunnel, now: float) -> bool:
+        if tunnel.datagrams_received != destination.received:
+            destination.received, destination.unanswered = tunnel.datagrams_received, 0
+            destination.give_up_at, destination.pause = now + _SILENCE_TIMEOUT, 0.0
+        destination.unanswered += 1
+        return now >= destination.give_up_at and destination.unanswered >= _MIN_UNANSWERED
+
+    def _dial(self, destination: _Destination, now: float) -> None:
+        stream, websocket = (
+            self._streams.dial(destination.url),
+            ClientWebSocket(destination.url.text),
+        )
+        destination.tunnel = self._tunnels[stream] = Tunnel(stream, websocket, destination.address)
+        destination.received = destination.unanswered = 0
+        destination.give_up_at = now + _OPEN_TIMEOUT
+        stream.write(websocket.take_output())
+
+    def _handle_opened(self, tunnel: Tunnel) -> None:
+        destination = self._destinations[tunnel.address]
+        destination.give_up_at, destination.unanswered = self._clock() + _SILENCE_TIMEOUT, 0
+        self.failure = ""
+        if destination.waiting:
+            tunnel.send([destination.waiting])
+            destination.waiting = b""
+        self._ping_through(tunnel.address)
+
+    def _handle_ended(self, tunnel: Tunnel) -> None:
+        destination, websocket = self._destinations[tunnel.address], tunnel.websocket
+        assert isinstance(websocket, ClientWebSocket)
+        destination.tunnel = None
+        destination.dial_at = self._clock() + destination.pause * self._random.uniform(0.5, 1.5)
+        destination.pause = min(max(2 * destination.pause, _FIRST_PAUSE), _MAX_PAUSE)
+        why = printable(websocket.failure or tunnel.stream.failure or "nothing answered")
+        if tunnel.datagrams_received:
+            if self._ping_through(tunnel.address):
+                _log.info("The WebSocket broke: %s. Dialling it again.", why)
+            return
+        self.failure = f"The WebSocket at {destination.url.text} failed: {why.rstrip('.')}."
+        is_final = websocket.status // 100 in (2, 3, 4) and (
+            websocket.status != HTTPStatus.TOO_MANY_REQUESTS
+        )
+        if self.on_refused is not None and (is_final or tunnel.stream.is_refused):
+            self.on_refused(CloseReason(Reason.UNREACHABLE, self.failure))
+
+    def _ping_through(self, address: TunnelAddress) -> bool:
+        """Have the connections that use a tunnel speak at once. Returns whether there are any."""
+        users = [each for each in self._endpoint.connections() if each.address == address]
+        for connection in users:
+            connection.migrate(address)
+        return bool(users)

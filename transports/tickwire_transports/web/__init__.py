@@ -1,0 +1,1 @@
+"""Tunnels, which carry RUDP packets unchanged where UDP cannot go: see docs/tunnel-protocol.md."""
