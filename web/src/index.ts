@@ -18,3 +18,8 @@ export {
 } from "./errors.js";
 export type { Reason } from "./reasons.js";
 export type { Via } from "./tunnels/tunnel.js";
+export * as define from "./schema/define.js";
+export type { GameSchema } from "./schema/schema.js";
+export { Ext } from "./schema/shapes/extensions.js";
+export type { NdArray } from "./schema/shapes/ndarray.js";
+export type { Plain } from "./schema/shapes/plain.js";
