@@ -29,7 +29,7 @@ _FRAME_TIME: Final = 0.0205  # a deadline nearer than this cannot wait for the g
 _PAUSE: Final = 0.25  # a timer that fires this late shows that this end was not running
 
 
-def _quic_destination_id(packet: bytes) -> bytes:
+def quic_destination_id(packet: bytes) -> bytes:
     """A long header has a 4-byte version, then the id behind its length (RFC 8999 section 5)."""
     if packet[0] & QUIC_LONG_HEADER:
         return packet[6 : 6 + packet[5]]
@@ -205,7 +205,7 @@ class Router:
         if kind < QUIC:
             identifier = data[1 : 1 + RUDP_ID_SIZE]
         else:
-            identifier = _quic_destination_id(data)
+            identifier = quic_destination_id(data)
             kind = QUIC
         connection = self._routes.get(identifier)
         if connection is not None:

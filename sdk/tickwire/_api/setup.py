@@ -130,9 +130,9 @@ class Listening:
         self.settings = settings_for(config, codec.layout, max_peers, config.retry)
         self.core = Core(runtime, socket, codec, config, PUBLIC_EVENTS)
         with starting(self.core):
-            self.sockets.attach(self.core)
             credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
             self.fingerprint = credentials.fingerprint
+            self.sockets.attach(self.core, self.fingerprint, "quic" in names)
             arguments = (self.core, authenticate, max_peers, hold_seats, logins)
             if target is None:
                 self.role = ServerRole(*arguments)

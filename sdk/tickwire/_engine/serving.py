@@ -5,13 +5,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TypeVar
 
+from cryptography.exceptions import UnsupportedAlgorithm
+
 from tickwire._engine.core import Core
 from tickwire._engine.web import Web
 from tickwire._engine.wiring import as_listen_error, bind
-from tickwire._errors import ListenError
+from tickwire._errors import ConfigError, ListenError
 from tickwire._identity.invites import format_host_port, format_invite, parse_bind
 from tickwire._runtime.interfaces import Runtime
-from tickwire_transports.net import DatagramSocket, Streams, load_tunnel_server
+from tickwire_transports.net import DatagramSocket, Streams, load_tunnel_server, load_webtransport
 
 Wrapper = TypeVar("Wrapper", bound=DatagramSocket)
 
@@ -40,6 +42,8 @@ class ServerSockets:
             return
         with as_listen_error():
             load_tunnel_server()  # importing needs a descriptor, and a socket may take the last
+            if web.webtransport:
+                load_webtransport()
         attempts = _PORT_ATTEMPTS if port == 0 and web.bind is None else 1
         for attempts_left in reversed(range(attempts)):
             try:
@@ -60,13 +64,23 @@ class ServerSockets:
                 self._tcp_port = self._streams.listen(host, port)
             undo.pop_all()
 
-    def attach(self, core: Core) -> None:
-        """From here on, the core closes the sockets."""
+    def attach(self, core: Core, fingerprint: str, with_quic: bool = False) -> None:
+        """From here on, the core closes the sockets. `with_quic` if it listens for QUIC too."""
         web, streams = self.web, self._streams
-        if web is not None and streams is not None:
-            origins = None if web.origins is None else frozenset(web.origins)
-            arguments = (streams, core.endpoint, core.time, tuple(web.proxies), origins)
-            add_tunnels(core, lambda inner: load_tunnel_server()(inner, *arguments))
+        if web is None or streams is None:
+            return
+        origins = None if web.origins is None else frozenset(web.origins)
+        arguments = (streams, core.endpoint, core.time, tuple(web.proxies), origins)
+        add_tunnels(core, lambda inner: load_tunnel_server()(inner, *arguments))
+        if web.webtransport:
+            options = (core.endpoint, core.time, fingerprint, origins, with_quic)
+            try:
+                add_tunnels(core, lambda inner: load_webtransport()(inner, *options))
+            except UnsupportedAlgorithm:
+                raise ConfigError(
+                    "WebTransport needs cryptography built on OpenSSL 3.2 or later, as its wheels "
+                    "are. Install one, or pass web=Web(webtransport=False)."
+                ) from None
 
     def invite(self, host: str, port: int, fingerprint: str, web: bool) -> str:
         """With `web`, it offers the tunnels, if there are any."""

@@ -12,7 +12,12 @@ from tickwire_transports.net.addresses import (
 from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket, SocketWrapper
 from tickwire_transports.net.simulator import SimulatedPath, SimulatedSocket
 from tickwire_transports.net.streams import READ_SIZE, Stream, Streams, WebUrl
-from tickwire_transports.net.tunnels import load_tunnel_client, load_tunnel_server, open_streams
+from tickwire_transports.net.tunnels import (
+    load_tunnel_client,
+    load_tunnel_server,
+    load_webtransport,
+    open_streams,
+)
 from tickwire_transports.net.udp import (
     UdpSocket,
     io_paths,
@@ -43,6 +48,7 @@ __all__ = [
     "literal",
     "load_tunnel_client",
     "load_tunnel_server",
+    "load_webtransport",
     "open_shared",
     "open_socket",
     "open_streams",

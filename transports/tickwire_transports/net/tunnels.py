@@ -1,4 +1,4 @@
-"""The ways into the modules that only an endpoint with tunnels loads, `websockets` among them."""
+"""The ways into the modules that only an endpoint with tunnels loads, and their libraries."""
 
 from typing import TYPE_CHECKING
 
@@ -7,6 +7,7 @@ from .streams import Streams
 if TYPE_CHECKING:
     from .tunnel_client import TunnelClient
     from .tunnel_server import TunnelServer
+    from .webtransport_socket import WebTransportSocket
 
 
 def open_streams() -> Streams:
@@ -26,3 +27,9 @@ def load_tunnel_client() -> "type[TunnelClient]":
     from .tunnel_client import TunnelClient
 
     return TunnelClient
+
+
+def load_webtransport() -> "type[WebTransportSocket]":
+    from .webtransport_socket import WebTransportSocket
+
+    return WebTransportSocket

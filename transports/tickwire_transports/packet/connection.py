@@ -133,6 +133,8 @@ class PacketConnection(BaseConnection):
         transmitter = self.transmitter
         if transmitter is not None:
             transmitter.may_send_pieces = features & _JOINS_PIECES != 0
+            if parameters.more():
+                transmitter.mtu.limit(parameters.varint())
             # Without pieces, a reliable frame that is too large for the path could never arrive.
             # QUIC's handshake has already shown that large packets pass.
             transmitter.mtu.start(not transmitter.may_send_pieces and self.carrier is None)

@@ -70,6 +70,10 @@ class PathMtu:
         self._witnessed = 0
         self._raise_wait = _FIRST_RAISE_WAIT
 
+    def limit(self, size: int) -> None:
+        """The other end's paths carry no more than this. Call it before `start`."""
+        self.ceiling = min(self.ceiling, max(size, BASE_SIZE))
+
     def start(self, probe_first: bool) -> None:
         """Use the ceiling at once or, with `probe_first`, once a probe has shown that it passes."""
         if not probe_first:

@@ -1,1 +1,1 @@
-"""Ordered channels on QUIC streams. The only importer of aioquic."""
+"""Ordered channels on QUIC streams."""

@@ -44,7 +44,7 @@ class Responder:
         del self._router.handlers[QUIC]
 
     def _handle_datagram(self, data: bytes, address: Address, now: float) -> None:
-        initial = self._gate.admit(data, address, now)
+        initial = self._gate.admit(data, address, now, address)
         if initial is None:
             return
         connection = PacketConnection(self._router, self._settings, "quic", address, False, now)

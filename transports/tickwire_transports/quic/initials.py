@@ -56,8 +56,11 @@ class InitialGate:
         self._send = send
         self._tokens = QuicRetryTokenHandler()
 
-    def admit(self, data: bytes, address: Address, now: float) -> Initial | None:
-        """None if it has been answered or refused. Otherwise, enter it in the limiter next."""
+    def admit(self, data: bytes, address: Address, now: float, charged: Address) -> Initial | None:
+        """None if it has been answered or refused. Otherwise, enter it in the limiter next.
+
+        The handshake counts against the limits of `charged`.
+        """
         refused = self._refused
         if answer := version_negotiation(data, self._versions):
             refused.unknown += 1
@@ -88,7 +91,7 @@ class InitialGate:
         elif self._limiter.under_load(now):
             self._send_retry(header, address, now)
             return None
-        if not self._limiter.admits(address, _HANDSHAKE_COST, now, MAX_PENDING):
+        if not self._limiter.admits(charged, _HANDSHAKE_COST, now, MAX_PENDING):
             refused.busy += 1
             return None
         return Initial(header.destination_cid, original_id, bool(header.token))

@@ -1,7 +1,6 @@
 """aioquic's configuration, and identities as TLS certificates."""
 
 import datetime
-import logging
 import ssl
 
 from aioquic.quic.configuration import QuicConfiguration
@@ -12,13 +11,15 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from tickwire_transports.pins import fingerprint_of
 from tickwire_transports.quic.controller import ALGORITHM
-from tickwire_transports.reasons import printable
+from tickwire_transports.quic.logs import silence_aioquic
 from tickwire_transports.router import QUIC_ID_SIZE
 
 ALPN = "tickwire/1"
 
 _NO_IDLE_LIMIT = 1e8  # the packet layer decides when a peer has gone
 _FIRST_WINDOW = 256 << 10  # stream data buffered out of order; it grows 16-fold in use
+
+silence_aioquic()
 
 
 def configuration(packet_budget: int) -> QuicConfiguration:
@@ -61,13 +62,3 @@ def fingerprint(certificates: list[x509.Certificate]) -> str:
     except (IndexError, ValueError, UnsupportedAlgorithm, InternalError):
         return ""
     return fingerprint_of(key.public_bytes_raw()) if isinstance(key, Ed25519PublicKey) else ""
-
-
-def _escape(record: logging.LogRecord) -> bool:
-    record.msg, record.args = printable(record.getMessage()), ()
-    return True
-
-
-# aioquic logs what the other end says, and with no handler that would reach the terminal.
-logging.getLogger("quic").addFilter(_escape)
-logging.getLogger("quic").addHandler(logging.NullHandler())

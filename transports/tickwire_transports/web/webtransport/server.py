@@ -1,0 +1,238 @@
+"""The WebTransport sessions on one UDP port, which they share with RUDP and tickwire's own QUIC.
+
+It stands between the socket and the endpoint. It takes out the datagrams that are a browser's, and
+gives the endpoint the packets inside them, from a `TunnelAddress`.
+
+A session counts as an unfinished handshake, under the limits of `HandshakeLimiter`, until it
+carries an open connection. One that carries none is soon closed.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+from aioquic.h3.connection import H3_ALPN
+from aioquic.quic.configuration import QuicConfiguration
+
+from tickwire_transports.address import Address, TunnelAddress
+from tickwire_transports.connection import OPENING
+from tickwire_transports.endpoint import TransportEndpoint
+from tickwire_transports.handshake_limiter import HandshakeLimiter
+from tickwire_transports.packet_kinds import QUIC_LONG_HEADER
+from tickwire_transports.quic.initials import InitialGate
+from tickwire_transports.router import QUIC_ID_SIZE, Timer, quic_destination_id
+from tickwire_transports.web.webtransport import certificate
+from tickwire_transports.web.webtransport.alpn import AlpnSorter
+from tickwire_transports.web.webtransport.session import MAX_STREAM_BYTES, Session
+from tickwire_transports.wire import NEVER
+
+VIA = "webtransport"
+UNUSED_TIMEOUT = 10.0
+
+_SWEEP_INTERVAL = 1.0
+_MIN_SLEEP = 1e-4
+_MAX_DATAGRAM_FRAME = 65535
+
+
+class _Tunnel:
+    """A session, and what the server keeps about it."""
+
+    def __init__(self, session: Session, address: TunnelAddress, now: float) -> None:
+        self.session = session
+        self.address = address
+        self.routes: set[bytes] = set()
+        self.used_at = now
+        self.timer: Timer | None = None
+        self.timer_at = NEVER
+
+
+class WebTransportServer:
+    """Its timers are the endpoint's.
+
+    Args:
+        send: Sends datagrams on the UDP socket.
+        origins: The pages that may connect, in lower case, or None for any.
+        shares_quic: The endpoint listens for tickwire's own QUIC too.
+        unix_time: The date, which chooses the certificate.
+    """
+
+    def __init__(
+        self,
+        endpoint: TransportEndpoint,
+        send: Callable[[list[bytes], list[Address]], None],
+        fingerprint: str,
+        origins: Collection[str] | None,
+        shares_quic: bool,
+        unix_time: Callable[[], float],
+    ) -> None:
+        self._endpoint = endpoint
+        self._send = send
+        self._fingerprint = fingerprint
+        self._origins = origins
+        self._sorter = AlpnSorter() if shares_quic else None
+        self._unix_time = unix_time
+        self._week = certificate.week_of(unix_time())
+        self._configuration = QuicConfiguration(
+            is_client=False,
+            alpn_protocols=H3_ALPN,
+            certificate=certificate.certificate(fingerprint, self._week),
+            private_key=certificate.private_key(fingerprint),
+            connection_id_length=QUIC_ID_SIZE,
+            max_data=MAX_STREAM_BYTES,
+            max_stream_data=MAX_STREAM_BYTES,
+            max_datagram_frame_size=_MAX_DATAGRAM_FRAME,
+        )
+        self._limiter = HandshakeLimiter()
+        self._gate = InitialGate(
+            self._configuration.supported_versions,
+            self._limiter,
+            endpoint.refused,
+            lambda data, address: send([data], [address]),
+        )
+        self._tunnels: dict[Address, _Tunnel] = {}
+        self._routes: dict[bytes, _Tunnel] = {}  # by QUIC connection id
+        self._serials = count()
+        self._sweeping = False
+
+    # Receiving.
+
+    def unwrap(self, data: bytes, source: Address, now: float) -> list[tuple[bytes, Address]]:
+        """What the endpoint should get in place of a QUIC datagram from the socket."""
+        if len(data) <= QUIC_ID_SIZE:
+            return [(data, source)]
+        tunnel = self._routes.get(quic_destination_id(data))
+        if tunnel is not None:
+            return self._receive(tunnel, data, source, now)
+        if not data[0] & QUIC_LONG_HEADER:
+            return [(data, source)]
+        is_h3, flight = (True, [data]) if self._sorter is None else self._sorter.sort(data, source)
+        if not is_h3:
+            return [(each, source) for each in flight]
+        tunnel = self._accept(flight[0], source, now)
+        for each in flight:
+            if tunnel is not None and not tunnel.session.ended:
+                self._receive(tunnel, each, source, now)
+        return []
+
+    def _accept(self, data: bytes, source: Address, now: float) -> _Tunnel | None:
+        address = TunnelAddress(source[0], source[1], VIA, next(self._serials))
+        initial = self._gate.admit(data, source, now, address)
+        if initial is None:
+            return None
+        week = certificate.week_of(self._unix_time())
+        if week != self._week:
+            renewed = certificate.certificate(self._fingerprint, week)
+            self._week, self._configuration = (
+                week,
+                replace(self._configuration, certificate=renewed),
+            )
+        session = Session(initial.accept(self._configuration), self._origins)
+        session.ids.add(initial.destination_id)
+        tunnel = self._tunnels[address] = _Tunnel(session, address, now)
+        self._limiter.enter(tunnel, source[0])
+        if not self._sweeping:
+            self._sweep(now)
+        return tunnel
+
+    def _receive(
+        self, tunnel: _Tunnel, data: bytes, source: Address, now: float
+    ) -> list[tuple[bytes, Address]]:
+        session = tunnel.session
+        packets = session.handle_datagram(data, source, now)
+        if session.ids is not tunnel.routes:
+            self._route(tunnel, session.ids)
+        if session.passing_through and not session.ended:
+            self._arm(tunnel, now)
+        else:
+            self._flush(tunnel, now)
+        return [(packet, tunnel.address) for packet in packets]
+
+    def _route(self, tunnel: _Tunnel, ids: set[bytes]) -> None:
+        for retired in tunnel.routes - ids:
+            self._routes.pop(retired, None)
+        self._routes.update(dict.fromkeys(ids, tunnel))
+        tunnel.routes = ids
+
+    # Sending.
+
+    def send(self, datagrams: list[bytes], addresses: list[Address], now: float) -> None:
+        """Send the endpoint's datagrams, each through its session if it has one."""
+        out: list[bytes] = []
+        to: list[Address] = []
+        written: dict[_Tunnel, None] = {}
+        for data, address in zip(datagrams, addresses, strict=True):
+            if not isinstance(address, TunnelAddress) or address.via != VIA:
+                out.append(data)
+                to.append(address)
+            elif tunnel := self._tunnels.get(address):
+                tunnel.session.send(data)
+                written[tunnel] = None
+        for tunnel in written:
+            self._poll(tunnel, now, out, to)
+        if out:
+            self._send(out, to)
+
+    def _flush(self, tunnel: _Tunnel, now: float) -> None:
+        out: list[bytes] = []
+        to: list[Address] = []
+        self._poll(tunnel, now, out, to)
+        if out:
+            self._send(out, to)
+
+    def _poll(self, tunnel: _Tunnel, now: float, out: list[bytes], to: list[Address]) -> None:
+        for data, address in tunnel.session.poll_datagrams(now):
+            out.append(data)
+            to.append(address)
+        if tunnel.session.ended:
+            self._forget(tunnel)
+        else:
+            self._arm(tunnel, now)
+
+    # Timers, and the end.
+
+    def _arm(self, tunnel: _Tunnel, now: float) -> None:
+        """A timer is only ever moved earlier. One that fires too soon is set again."""
+        deadline = max(tunnel.session.deadline(), now + _MIN_SLEEP)
+        if deadline < min(tunnel.timer_at, now + _SWEEP_INTERVAL):
+            if tunnel.timer is not None:
+                tunnel.timer.cancel()
+            tunnel.timer_at = deadline
+            tunnel.timer = self._endpoint.call_at(deadline, partial(self._fire, tunnel))
+
+    def _fire(self, tunnel: _Tunnel, now: float) -> None:
+        tunnel.timer_at = NEVER
+        if tunnel.session.deadline() <= now:
+            self._flush(tunnel, now)
+        else:
+            self._arm(tunnel, now)
+
+    def _sweep(self, now: float) -> None:
+        """Close what is unused, and set the timers that were too far off to set before."""
+        in_use = {each.address for each in self._endpoint.connections() if each.state != OPENING}
+        for tunnel in list(self._tunnels.values()):
+            if tunnel.address in in_use:
+                tunnel.used_at = now
+                self._limiter.leave(tunnel)
+            if now < tunnel.used_at + UNUSED_TIMEOUT:
+                self._arm(tunnel, now)
+            else:
+                self._close(tunnel, now)
+        self._sweeping = bool(self._tunnels)
+        if self._sweeping:
+            self._endpoint.call_at(now + _SWEEP_INTERVAL, self._sweep)
+
+    def close(self, now: float) -> None:
+        for tunnel in list(self._tunnels.values()):
+            self._close(tunnel, now)
+
+    def _close(self, tunnel: _Tunnel, now: float) -> None:
+        tunnel.session.close()
+        self._flush(tunnel, now)
+
+    def _forget(self, tunnel: _Tunnel) -> None:
+        del self._tunnels[tunnel.address]
+        self._route(tunnel, set())
+        self._limiter.leave(tunnel)
+        if tunnel.timer is not None:
+            tunnel.timer.cancel()
