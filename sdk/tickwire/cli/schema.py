@@ -5,6 +5,8 @@ release must be able to read format 1.
 """
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +18,7 @@ from tickwire._schema.compatibility import conflicts
 from tickwire._schema.schema import layout
 from tickwire._schema.terms import Terms
 from tickwire.cli import terminal, usercode
+from tickwire.cli.typescript import module
 
 _FORMAT = 1
 
@@ -39,8 +42,11 @@ def schema(
         list[Path] | None,
         typer.Option(metavar="FILE", help="Fail if it cannot play with this one. May be repeated."),
     ] = None,
+    typescript: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write it for the TypeScript client.")
+    ] = None,
 ) -> None:
-    """Save a release's schema, or check that today's can play with a saved one."""
+    """Save a release's schema, check today's against one, or write it as TypeScript."""
     found = usercode.find(reference)
     if not isinstance(found, tw.Schema):
         raise tw.ConfigError(f"{reference} is a {type(found).__name__}, not a tickwire.Schema.")
@@ -51,6 +57,8 @@ def schema(
         raise typer.Exit(terminal.FAILED)
     if save is not None:
         _save(today, save)
+    if typescript is not None:
+        _write_typescript(module.generate(layout(found), reference.rpartition(":")[2]), typescript)
 
 
 def _check(today: Terms, path: Path) -> bool:
@@ -67,14 +75,33 @@ def _save(today: Terms, path: Path) -> None:
     """A file that holds anything else may be the only record of a release, so it is kept."""
     if not path.exists():
         text = json.dumps(msgspec.to_builtins(_Saved(_FORMAT, today)), indent=2, sort_keys=True)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+        with _writing(path):
             path.write_bytes(f"{text}\n".encode())
-        except OSError as error:
-            raise tw.ConfigError(f"{path} cannot be written: {error.strerror}.") from None
     elif _read(path) != today:
         raise tw.ConfigError(f"{path} holds another schema. Choose a new name, or delete it first.")
     terminal.say(f"Saved it in {path}.")
+
+
+def _write_typescript(text: str, path: Path) -> None:
+    """It replaces only its own output, so that a slip of the name loses nobody's code."""
+    with _writing(path):
+        before = path.read_bytes() if path.exists() else b""
+        if before.strip() and module.SIGNATURE.encode() not in before:
+            raise tw.ConfigError(
+                f"{path} was not written by this command. Choose a new name, or delete it first."
+            )
+        if before != text.encode():  # an unchanged file does not set off a bundler's rebuild
+            path.write_bytes(text.encode())
+    terminal.say(f"Wrote its TypeScript in {path}.")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise tw.ConfigError(f"{path} cannot be written: {error.strerror}.") from None
 
 
 def _read(path: Path) -> Terms:

@@ -1,0 +1,1 @@
+"""Writes a schema as a TypeScript module, for the client in `web/`."""
