@@ -33,6 +33,8 @@ UNUSED_TIMEOUT = 10.0
 _SWEEP_INTERVAL = 1.0
 _MIN_SLEEP = 1e-4
 _MAX_DATAGRAM_FRAME = 65535
+# Before an id that a client chose, so that it cannot claim the packets of an open connection.
+_CLIENTS_CHOICE = b"initial "
 
 
 class _Tunnel:
@@ -101,10 +103,13 @@ class WebTransportServer:
         """What the endpoint should get in place of a QUIC datagram from the socket."""
         if len(data) <= QUIC_ID_SIZE:
             return [(data, source)]
-        tunnel = self._routes.get(quic_destination_id(data))
+        identifier, is_long = quic_destination_id(data), data[0] & QUIC_LONG_HEADER
+        tunnel = self._routes.get(identifier)
+        if tunnel is None and is_long:
+            tunnel = self._routes.get(_CLIENTS_CHOICE + identifier)
         if tunnel is not None:
             return self._receive(tunnel, data, source, now)
-        if not data[0] & QUIC_LONG_HEADER:
+        if not is_long:
             return [(data, source)]
         is_h3, flight = (True, [data]) if self._sorter is None else self._sorter.sort(data, source)
         if not is_h3:
@@ -128,7 +133,7 @@ class WebTransportServer:
                 replace(self._configuration, certificate=renewed),
             )
         session = Session(initial.accept(self._configuration), self._origins)
-        session.ids.add(initial.destination_id)
+        session.ids.add(_CLIENTS_CHOICE + initial.destination_id)
         tunnel = self._tunnels[address] = _Tunnel(session, address, now)
         self._limiter.enter(tunnel, source[0])
         if not self._sweeping:
