@@ -115,7 +115,7 @@ AIO_CLASSES = {
 }
 TESTING_CLASSES = {
     "Network": "time advance run_until link host set_link rendezvous",
-    "Host": "link uplink downlink online ip",
+    "Host": "link uplink downlink online udp ip",
 }
 SYNC_CLASSES = {
     "World": """spawn despawn of place give teleport show hide tick ticks until_tick commit inputs

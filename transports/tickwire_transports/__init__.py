@@ -20,6 +20,7 @@ from tickwire_transports.connection import (
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.endpoint import TransportEndpoint
 from tickwire_transports.keys import derive
+from tickwire_transports.path_chooser import PathChooser
 from tickwire_transports.pins import FINGERPRINT_LENGTH, fingerprint_of
 from tickwire_transports.probe import PathProbe
 from tickwire_transports.reasons import SENTENCES, Reason, printable
@@ -75,6 +76,7 @@ __all__ = [
     "Credentials",
     "Malformed",
     "Message",
+    "PathChooser",
     "PathProbe",
     "Reason",
     "RelayAddress",

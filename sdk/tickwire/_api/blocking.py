@@ -103,6 +103,7 @@ def connect(
     schema: Schema | None = None,
     *,
     transport: str = "rudp",
+    via: str = "auto",
     login: object = None,
     ticket: str | None = None,
     trust: setup.Trusted = None,
@@ -120,6 +121,8 @@ def connect(
             With `rendezvous`, it may also be a server's code, as the player typed it.
         schema: The same as the server's.
         transport: `"rudp"` or `"quic"`. A join by code always uses RUDP.
+        via: `"auto"` uses UDP, and WebSocket while UDP fails if the invite has `?web`. `"udp"` and
+            `"websocket"` use only that. It applies to RUDP, and with a code to the rendezvous.
         login: Bytes or a plain value, of at most 4,096 bytes, for the server's `authenticate`. It
             is sent only after the server has proved its identity.
         ticket: An earlier `Client.ticket`, to take that seat back. If it is no longer good, this is
@@ -140,7 +143,7 @@ def connect(
     runtime = setup.runtime_of(network, BLOCKING_RUNTIME)
     arguments = (target, schema, transport, login, trust, config)
     core, role = setup.dial(
-        runtime, *arguments, rendezvous=rendezvous, relay_only=relay_only, ticket=ticket
+        runtime, *arguments, rendezvous=rendezvous, relay_only=relay_only, ticket=ticket, via=via
     )
     client = Client(core, role)
     if wait:

@@ -213,12 +213,14 @@ def dial(
     rendezvous: str | None,
     relay_only: bool,
     ticket: str | None,
+    via: str,
 ) -> tuple[Core, ClientRole]:
     config = checked_config(config)
     node = rendezvous_of(rendezvous, relay_only, config)
     code = _code_in(target, node is not None, relay_only)
     codec = Codec(layout(schema), "client", config.max_message_size, bool(config.check_sends))
     transport = _transport("transport", transport, config)
+    via = checks.choice("via", via, "auto", "udp", "websocket")
     hello = greetings.hello(codec.layout.fingerprint, login)
     holder = TicketHolder(ticket)
     if node is not None and code is not None:
@@ -228,15 +230,19 @@ def dial(
         pins = read_trust(trust)
         core = Core(runtime, bind_to_reach(runtime, node), codec, config, PUBLIC_EVENTS)
         with starting(core):
-            by_code = CodeClientRole(core, hello, holder, code, pins, node, relay_only)
+            by_code = CodeClientRole(core, hello, holder, code, pins, node, relay_only, via)
             core.start(by_code)
             core.step()
         return core, by_code
     server = parse_target(target, trust)
+    if transport != "rudp" and via == "websocket":
+        raise ConfigError("A WebSocket carries only RUDP. Leave out transport= or via=.")
     load_transports([transport])
     core = Core(runtime, bind_for_dialling(runtime, server.host), codec, config, PUBLIC_EVENTS)
     with starting(core):
         role = ClientRole(core, hello, holder)
+        if transport == "rudp":
+            role.allow_tunnel(server, via)
         core.start(role)
         role.dial(server, transport, settings_for(config, codec.layout, 1, config.retry))
         core.flush()

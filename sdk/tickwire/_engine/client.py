@@ -1,21 +1,27 @@
 """A client's role: reaching its one server.
 
 Each address gets a connection of its own, a moment after the one before (RFC 8305). Only the first
-whose server proves its identity is sent the login.
+whose server proves its identity is sent the login. A tunnel is one more address, tried later.
 """
+
+from functools import partial
 
 from tickwire._engine import greetings, versions
 from tickwire._engine.core import Core
 from tickwire._engine.remote import Remote
 from tickwire._engine.role import Role
 from tickwire._engine.ticket_holder import TicketHolder
+from tickwire._engine.tunnelling import TUNNEL_DELAY, open_tunnels, url_to_dial
 from tickwire._identity.invites import Target
 from tickwire_transports import (
+    SENTENCES,
     Address,
     CloseReason,
     Connection,
+    PathChooser,
     Reason,
     Settings,
+    TunnelAddress,
     preload,
     printable,
 )
@@ -34,6 +40,10 @@ class ClientRole(Role):
         self._core = core
         self._hello = versions.with_offer(hello, core.codec.layout)
         self._untried: list[Address] = []
+        self._udp: list[Address] = []  # all that the name has
+        self._may_use_udp = True  # False also once the name is known to have no address
+        self._tunnel: TunnelAddress | None = None
+        self._tunnel_failure = ""
         self._attempts: list[Connection] = []
         self._chosen: Connection | None = None  # the one that has been sent the login
         self._first_refusal: CloseReason | None = None
@@ -45,27 +55,51 @@ class ClientRole(Role):
         """Whether connecting has succeeded or failed."""
         return self.failure is not None or self._core.server is not None
 
+    def allow_tunnel(self, target: Target, via: str) -> None:
+        """Call it before `core.start`."""
+        self._may_use_udp = via != "websocket"
+        if (url := url_to_dial(target, via)) is not None:
+            self._tunnel = open_tunnels(self._core, self._handle_tunnel_failure).address_of(url)
+
     def dial(self, target: Target, transport: str, settings: Settings) -> None:
         core = self._core
         preload(transport)
 
-        def try_next(now: float) -> None:
-            if self._untried and self._chosen is None and not self.settled():
-                address = self._untried.pop(0)
+        def try_address(address: Address, now: float) -> None:
+            if self._chosen is None and not self.settled():
                 attempt = core.endpoint.dial(transport, settings, address, target.pins, now)
                 self._attempts.append(attempt)
+
+        def try_next(now: float) -> None:
+            if self._untried and self._chosen is None and not self.settled():
+                try_address(self._untried.pop(0), now)
                 core.endpoint.call_at(now + _ATTEMPT_DELAY, try_next)
 
         def resolved(addresses: list[Address]) -> None:
             with core.lock:
                 self._untried = addresses[:_MAX_ADDRESSES]
+                self._udp += self._untried
+                self._may_use_udp = bool(addresses)
                 if addresses:
                     try_next(core.time())
-                else:
+                elif self._tunnel is None:  # a proxy may know the name, or the URL have another
                     detail = f"The name {printable(target.host)} was not found. Check the address."
                     self._fail(CloseReason(Reason.UNREACHABLE, detail))
 
+        if not self._may_use_udp:
+            assert self._tunnel is not None
+            try_address(self._tunnel, core.time())
+            return
+        if self._tunnel is not None:
+            core.endpoint.call_at(core.time() + TUNNEL_DELAY, partial(try_address, self._tunnel))
         core.runtime.resolve(target.host, target.port, resolved)
+
+    def _handle_tunnel_failure(self, failure: str, is_final: bool) -> None:
+        self._tunnel_failure = failure
+        if is_final and not self._may_use_udp and self._chosen is None:
+            refusal = CloseReason(Reason.UNREACHABLE, failure)
+            # Not at once: the socket is in the middle of a read.
+            self._core.endpoint.call_at(self._core.time(), lambda now: self._fail(refusal))
 
     def use(self, connection: Connection) -> None:
         """Log in over a connection that is already secured."""
@@ -89,6 +123,8 @@ class ClientRole(Role):
                 if other is not connection:
                     other.abort(CloseReason(Reason.CLOSED), now, False)
             self._attempts = [connection]
+            if self._tunnel is not None and self._may_use_udp:
+                PathChooser(self._core.endpoint, connection, self._udp, self._tunnel, now)
             self.log_in(connection, now)
 
     def log_in(self, connection: Connection, now: float) -> None:
@@ -128,8 +164,10 @@ class ClientRole(Role):
             self._fail(CloseReason(Reason.TIMEOUT, "The server did not answer the login in time."))
             return
         clues = [self._first_refusal, *(attempt.refusal_hint for attempt in self._attempts)]
-        silence = CloseReason(Reason.UNREACHABLE, why_sends_fail(self._core.socket))
-        self._fail(next(filter(None, clues), silence))
+        detail = why_sends_fail(self._core.socket)
+        if self._tunnel_failure:
+            detail = f"{detail or SENTENCES[Reason.UNREACHABLE]} {self._tunnel_failure}"
+        self._fail(next(filter(None, clues), CloseReason(Reason.UNREACHABLE, detail)))
 
     def _fail(self, close_reason: CloseReason) -> None:
         if not self.settled():

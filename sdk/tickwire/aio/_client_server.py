@@ -88,6 +88,7 @@ def connect(
     schema: Schema | None = None,
     *,
     transport: str = "rudp",
+    via: str = "auto",
     login: object = None,
     ticket: str | None = None,
     trust: setup.Trusted = None,
@@ -102,7 +103,7 @@ def connect(
     async def make() -> Client:
         arguments = (LoopRuntime(), target, schema, transport, login, trust, config)
         core, role = setup.dial(
-            *arguments, rendezvous=rendezvous, relay_only=relay_only, ticket=ticket
+            *arguments, rendezvous=rendezvous, relay_only=relay_only, ticket=ticket, via=via
         )
         client = Client(core, role)
         if wait:

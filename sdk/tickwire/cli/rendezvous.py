@@ -2,6 +2,7 @@
 
 import importlib.util
 import signal
+import sys
 import threading
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from tickwire._engine.web import Web
 from tickwire._errors import ConfigError
 from tickwire._identity.identity import resolve_identity
 from tickwire._identity.invites import parse_bind
@@ -35,6 +37,28 @@ def rendezvous(
     public: Annotated[
         str | None,
         typer.Option(metavar="HOST:PORT", help="Where players reach it, if not at --listen."),
+    ] = None,
+    web: Annotated[
+        bool,
+        typer.Option(
+            "--web", help="Also admit browsers, and players without UDP, on the same port over TCP."
+        ),
+    ] = False,
+    web_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="The wss:// URL of a proxy in front of --web."),
+    ] = None,
+    web_bind: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="The TCP address for --web, if not --listen."),
+    ] = None,
+    web_proxy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="IP", help="A proxy whose X-Forwarded-For is believed. Repeatable."),
+    ] = None,
+    web_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SITE", help="Admit only this site's pages. Repeatable."),
     ] = None,
     redis: Annotated[
         str | None,
@@ -88,6 +112,9 @@ def rendezvous(
         guesses=guesses,
         expiry=expiry,
     )
+    tunnels = None
+    if web or web_url or web_bind or web_proxy or web_origin:
+        tunnels = Web(web_url, web_bind, web_proxy or (), web_origin or None)
     if redis is not None and identity is None:
         raise ConfigError("--redis needs --identity. Give every node a copy of the same key file.")
     if redis is not None or metrics is not None:
@@ -108,6 +135,7 @@ def rendezvous(
             public=public,
             limits=limits,
             registry=registry,
+            web=tunnels,
             background=False,
         )
         cleanup.callback(node.close)
@@ -141,6 +169,9 @@ def _serve(node: Rendezvous, has_key_file: bool) -> bool:
                 "" if has_key_file else " It changes at each start, unless --identity is given."
             )
             terminal.say(f"Listening. Pass the invite as rendezvous=.{advice}", stderr=True)
+            if node.old_invite != node.invite:
+                terminal.say("Games on tickwire 0.1 need this form of it:", stderr=True)
+                print(node.old_invite, file=sys.stderr, flush=True)
             while not terminated.is_set() and not interrupted.is_set():
                 node.core.poll(_SIGNAL_CHECK_INTERVAL)
     finally:

@@ -2,14 +2,18 @@
 
 import ipaddress
 from collections.abc import Callable
-from typing import TypeVar, final
+from typing import TYPE_CHECKING, TypeVar, final
 
 from tickwire import _checks as checks
+from tickwire._engine.web import Web
 from tickwire._errors import ConfigError
 from tickwire._link import Link
 from tickwire.testing._nat import MODELS, Nat
 from tickwire.testing._topology import Topology, VirtualHost
 from tickwire_transports import net
+
+if TYPE_CHECKING:
+    from tickwire.p2p.rendezvous._node import Rendezvous
 
 T = TypeVar("T")
 
@@ -99,6 +103,15 @@ class Host:
     def online(self, online: bool) -> None:
         self._runtime.online = checks.flag("online", online)
 
+    @property
+    def udp(self) -> bool:
+        """Set it False to block UDP, as a campus or hotel may. A WebSocket still gets through."""
+        return self._runtime.udp
+
+    @udp.setter
+    def udp(self, udp: bool) -> None:
+        self._runtime.udp = checks.flag("udp", udp)
+
 
 @final
 class Network:
@@ -121,7 +134,7 @@ class Network:
         self._topology = Topology(checks.integer("seed", seed, -(2**64), 2**64), _link(link))
         self._runtime = self._topology.default_host
         self._last_ip = ipaddress.ip_address(self._runtime.ip)
-        self._rendezvous = ""
+        self._rendezvous: Rendezvous | None = None
 
     @property
     def link(self) -> Link | None:
@@ -144,6 +157,7 @@ class Network:
         nat: str | Host | None = None,
         uplink: Link | None = None,
         downlink: Link | None = None,
+        udp: bool = True,
     ) -> Host:
         """A new machine, with an address in 10.0.0.0/8 unless `ip` is given.
 
@@ -157,13 +171,15 @@ class Network:
                 and LAN. A router forgets a mapping after 30 s of silence, and has no hairpin.
             uplink: Takes the place of `link` for what it sends.
             downlink: Takes the place of `link` for what it receives.
+            udp: False blocks UDP, to and from it.
 
         Raises:
             ConfigError: An argument cannot work.
         """
         link, uplink, downlink = _link(link), _link(uplink, "uplink"), _link(downlink, "downlink")
+        udp = checks.flag("udp", udp)
         runtime = self._add_host(ip, link, nat)
-        runtime.uplink, runtime.downlink = uplink, downlink
+        runtime.uplink, runtime.downlink, runtime.udp = uplink, downlink, udp
         return Host(runtime)
 
     def _add_host(self, ip: str | None, link: Link | None, nat: str | Host | None) -> VirtualHost:
@@ -194,16 +210,18 @@ class Network:
         else:
             self._topology.pair_links[pair] = checks.instance("link", link, Link)
 
-    def rendezvous(self) -> str:
+    def rendezvous(self, *, web: bool = False) -> str:
         """The invite of the network's rendezvous, which the first call starts on a new host.
 
-        It is the server that `tickwire rendezvous` runs, with the default limits.
+        It is the server that `tickwire rendezvous` runs, with the default limits. With `web`, the
+        invite offers its WebSocket, as that of `--web` does.
         """
-        if not self._rendezvous:
+        if self._rendezvous is None:
             from tickwire.p2p.rendezvous._node import Rendezvous  # most games never load it
 
-            self._rendezvous = Rendezvous(self.host()._runtime, ("", _RENDEZVOUS_PORT)).invite
-        return self._rendezvous
+            address, tunnels = ("", _RENDEZVOUS_PORT), Web(webtransport=False)
+            self._rendezvous = Rendezvous(self.host()._runtime, address, web=tunnels)
+        return self._rendezvous.invite if checks.flag("web", web) else self._rendezvous.old_invite
 
     def _runtime_of(self, what: str, host: object) -> VirtualHost:
         if not isinstance(host, Host) or host._runtime.topology is not self._topology:

@@ -6,7 +6,7 @@ if each game were polling. Without it, only the work of the service thread is do
 
 import heapq
 import itertools
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 
 from tickwire._runtime.interfaces import Drivable, Driver
 from tickwire_transports import NEVER
@@ -49,18 +49,20 @@ class Scheduler:
 
 
 class VirtualDriver(Driver):
-    """`inbox` holds the datagrams that wait at the core's socket."""
+    """`is_readable` says whether anything waits at the core's sockets."""
 
-    def __init__(self, scheduler: Scheduler, core: Drivable, inbox: Sized) -> None:
+    def __init__(
+        self, scheduler: Scheduler, core: Drivable, is_readable: Callable[[], bool]
+    ) -> None:
         self._scheduler = scheduler
         self._core = core
-        self._inbox = inbox
+        self._is_readable = is_readable
         self._woken = False
         scheduler.drivers[self] = None
 
     def wait(self, timeout: float) -> None:
         self._woken = False
-        self._scheduler.run(timeout, True, lambda: self._woken or bool(self._inbox))
+        self._scheduler.run(timeout, True, lambda: self._woken or self._is_readable())
 
     def sleep(self, seconds: float) -> None:
         self._scheduler.run(seconds, True, lambda: False)
@@ -80,7 +82,7 @@ class VirtualDriver(Driver):
         if not self._is_driven(run_games):
             return False
         callbacks = run_games and core.has_callbacks()
-        return callbacks or bool(self._inbox) or core.deadline() <= core.time()
+        return callbacks or self._is_readable() or core.deadline() <= core.time()
 
     def step_if_due(self, run_games: bool) -> float:
         """Returns the core's next deadline, on the scheduler's clock."""

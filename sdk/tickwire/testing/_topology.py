@@ -14,6 +14,7 @@ from tickwire._link import Link
 from tickwire._runtime.interfaces import Drivable, Driver
 from tickwire.testing._nat import Nat
 from tickwire.testing._scheduler import Scheduler, VirtualDriver
+from tickwire.testing._tcp import Segment, TcpStack, VirtualStreams
 from tickwire_transports import Address, net
 from tickwire_transports.net import Arrival, DatagramSocket, SimulatedPath
 
@@ -38,20 +39,27 @@ class Topology:
         self.default_host = VirtualHost(self, "10.0.0.1", None)
 
     def _cross(
-        self, path: SimulatedPath, link: Link | None, size: int, on_arrival: Callable[[], None]
+        self,
+        path: SimulatedPath,
+        link: Link | None,
+        data: bytes | Segment,
+        on_arrival: Callable[[], None],
     ) -> None:
         if link is None:
             on_arrival()
             return
+        size = len(data)
+        if link.mtu is not None and isinstance(data, Segment):  # TCP finds the size that fits
+            size = min(size, link.mtu)
         for when in path.arrival_times(link, size, self.scheduler.now):
             self.scheduler.call_at(when, on_arrival)
 
     def route(
-        self, sender: VirtualHost, data: bytes, source: Address, destination: Address
+        self, sender: VirtualHost, data: bytes | Segment, source: Address, destination: Address
     ) -> None:
         """Send a datagram to each host that it is addressed to, through any NATs on the way."""
         ip = destination[0]
-        if not sender.online:
+        if not sender.passes(data, ip):
             return
         if _is_loopback(ip):
             self._send_to(sender, sender, data, source, destination)
@@ -73,7 +81,7 @@ class Topology:
         self,
         sender: VirtualHost,
         receiver: VirtualHost,
-        data: bytes,
+        data: bytes | Segment,
         source: Address,
         destination: Address,
         nat: Nat[VirtualHost] | None = None,
@@ -82,7 +90,6 @@ class Topology:
         path = self.paths.get((sender, receiver))
         if path is None:
             path = self.paths[sender, receiver] = SimulatedPath(self.rng)
-        size = len(data)
 
         def arrive() -> None:
             inside = (
@@ -93,15 +100,15 @@ class Topology:
 
         def cross_downlink() -> None:
             link = None if receiver is sender else receiver.downlink or receiver.link
-            self._cross(receiver.inbound, link, size, arrive)
+            self._cross(receiver.inbound, link, data, arrive)
 
         def cross_network() -> None:
             pair_link = (
                 self.pair_links.get(frozenset((sender, receiver))) if self.pair_links else None
             )
-            self._cross(path, pair_link or self.link, size, cross_downlink)
+            self._cross(path, pair_link or self.link, data, cross_downlink)
 
-        self._cross(sender.outbound, sender.uplink or sender.link, size, cross_network)
+        self._cross(sender.outbound, sender.uplink or sender.link, data, cross_network)
 
 
 class VirtualHost:
@@ -119,6 +126,8 @@ class VirtualHost:
         self.uplink: Link | None = None  # each of these overrides `link` one way
         self.downlink: Link | None = None
         self.online = True
+        self.udp = True
+        self.tcp = TcpStack(topology.scheduler, self._send_segment, _literal)
         self.outbound, self.inbound = SimulatedPath(topology.rng), SimulatedPath(topology.rng)
         self.sockets: dict[int, VirtualSocket] = {}
         self._name = ip if nat is None else f"{ip} behind {nat.ip}"
@@ -131,9 +140,20 @@ class VirtualHost:
         self.ip = ip
         self.broadcast = str(ip_network(_interface(ip)[:2], strict=False).broadcast_address)
 
-    def deliver(self, data: bytes, source: Address, destination: Address) -> None:
+    def passes(self, data: bytes | Segment, remote_ip: str) -> bool:
+        return self.online and (self.udp or isinstance(data, Segment) or _is_loopback(remote_ip))
+
+    def _send_segment(self, segment: Segment, port: int, destination: Address) -> None:
+        ip = destination[0] if _is_loopback(destination[0]) else self.ip
+        self.topology.route(self, segment, (ip, port), destination)
+
+    def deliver(self, data: bytes | Segment, source: Address, destination: Address) -> None:
         ip, port = destination[0], destination[1]
-        if self.online and (self.lan.get(ip) is self or _is_loopback(ip)):
+        if not self.passes(data, source[0]) or not (self.lan.get(ip) is self or _is_loopback(ip)):
+            return
+        if isinstance(data, Segment):
+            self.tcp.deliver(data, source, port)
+        else:
             for socket in (self.sockets.get(port), *self.shared_sockets):
                 if socket and socket.address[1] == port and len(socket.inbox) < _SOCKET_BUFFER:
                     socket.inbox.append((data, source, self.clock()))
@@ -164,21 +184,24 @@ class VirtualHost:
         return self.shared_sockets[-1]
 
     def open_streams(self, beside: DatagramSocket) -> net.Streams:
-        raise OSError(errno.EPROTONOSUPPORT, "A simulated host has no TCP")
+        assert isinstance(beside, VirtualSocket)
+        beside.streams.append(VirtualStreams(self.tcp))
+        return beside.streams[-1]
 
     def allow_broadcast(self, socket: DatagramSocket) -> None:
         """Every simulated socket may broadcast."""
 
     def send_nearby(self, socket: DatagramSocket, data: bytes, address: Address, hops: int) -> None:
-        if self.nat is not None and self.online:
+        if self.nat is not None and self.passes(data, address[0]):
             self.nat.translate((self.ip, socket.address[1]), address, self.clock())
 
     def interfaces(self) -> list[net.Interface]:
         return [_interface(self.ip)] if self.online else []
 
     def drive(self, core: Drivable) -> Driver:
-        inbox = core.socket.inbox if isinstance(core.socket, VirtualSocket) else ()
-        return VirtualDriver(self.topology.scheduler, core, inbox)
+        socket = core.socket
+        is_readable = socket.is_readable if isinstance(socket, VirtualSocket) else lambda: False
+        return VirtualDriver(self.topology.scheduler, core, is_readable)
 
     def resolve(self, host: str, port: int, done: Callable[[list[Address]], None]) -> None:
         ip = _literal(host)
@@ -210,8 +233,14 @@ class VirtualSocket:
     def __init__(self, host: VirtualHost, address: Address, follows_host: bool) -> None:
         self.address = address
         self.inbox: deque[Arrival] = deque()
+        self.streams: list[VirtualStreams] = []  # of the same endpoint
         self._host = host
         self._follows_host = follows_host  # its source IP changes when the host moves
+
+    def is_readable(self) -> bool:
+        if self.inbox or not self.streams:
+            return bool(self.inbox)
+        return any(each.is_readable() for each in self.streams)
 
     def receive(self, limit: int) -> list[Arrival]:
         scheduler = self._host.topology.scheduler

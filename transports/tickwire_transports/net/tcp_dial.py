@@ -65,7 +65,10 @@ def _proxy_for(url: WebUrl) -> urllib.parse.SplitResult | None:
 
 def _connect(host: str, port: int, is_abandoned: Callable[[], bool]) -> socket.socket:
     """Tries each address a moment after the one before, and keeps the first that answers."""
-    untried = resolve(host, port)[:_MAX_ADDRESSES]
+    try:
+        untried = resolve(host, port)[:_MAX_ADDRESSES]
+    except OSError:
+        raise Refused("its name was not found") from None
     give_up_at = time.monotonic() + _TIMEOUT
     failure = OSError("nothing answered")
     with selectors.DefaultSelector() as selector:

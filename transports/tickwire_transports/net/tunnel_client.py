@@ -10,9 +10,8 @@ from http import HTTPStatus
 from random import Random
 
 from tickwire_transports.address import TunnelAddress
-from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.endpoint import TransportEndpoint
-from tickwire_transports.reasons import Reason, printable
+from tickwire_transports.reasons import printable
 from tickwire_transports.web.websocket import ClientWebSocket
 
 from .datagram_socket import DatagramSocket
@@ -43,7 +42,7 @@ class _Destination:
 
 
 class TunnelClient(TunnelSocket):
-    """`failure` is why the latest tunnel that never opened did not, as a sentence."""
+    """`on_failure` is told why a tunnel carried nothing, and whether trying again is of no use."""
 
     def __init__(
         self,
@@ -52,20 +51,24 @@ class TunnelClient(TunnelSocket):
         endpoint: TransportEndpoint,
         clock: Callable[[], float],
         seed: int | None,
+        on_failure: Callable[[str, bool], None],
     ) -> None:
         super().__init__(inner, streams, endpoint, clock)
-        self.failure = ""
-        self.on_refused: Callable[[CloseReason], None] | None = None  # dialling again is no use
+        self._on_failure = on_failure
         self._random = Random(seed)
         self._destinations: dict[TunnelAddress, _Destination] = {}
         self._addresses: dict[WebUrl, TunnelAddress] = {}
 
     def address_of(self, url: WebUrl) -> TunnelAddress:
         if url not in self._addresses:
-            address = TunnelAddress(url.host, url.port, VIA, len(self._addresses))
+            # A server may dial its rendezvous, and its own tunnels' serials count up from 1.
+            address = TunnelAddress(url.host, url.port, VIA, -len(self._addresses))
             self._addresses[url] = address
             self._destinations[address] = _Destination(url, address)
         return self._addresses[url]
+
+    def _owns(self, address: TunnelAddress) -> bool:
+        return address in self._destinations
 
     def _send_to(self, address: TunnelAddress, datagrams: list[bytes]) -> None:
         destination, now = self._destinations[address], self._clock()
@@ -98,7 +101,6 @@ class TunnelClient(TunnelSocket):
     def _handle_opened(self, tunnel: Tunnel) -> None:
         destination = self._destinations[tunnel.address]
         destination.give_up_at, destination.unanswered = self._clock() + _SILENCE_TIMEOUT, 0
-        self.failure = ""
         if destination.waiting:
             tunnel.send([destination.waiting])
             destination.waiting = b""
@@ -115,12 +117,11 @@ class TunnelClient(TunnelSocket):
             if self._ping_through(tunnel.address):
                 _log.info("The WebSocket broke: %s. Dialling it again.", why)
             return
-        self.failure = f"The WebSocket at {destination.url.text} failed: {why.rstrip('.')}."
+        failure = f"The WebSocket at {destination.url.text} failed: {why.rstrip('.')}."
         is_final = websocket.status // 100 in (2, 3, 4) and (
             websocket.status != HTTPStatus.TOO_MANY_REQUESTS
         )
-        if self.on_refused is not None and (is_final or tunnel.stream.is_refused):
-            self.on_refused(CloseReason(Reason.UNREACHABLE, self.failure))
+        self._on_failure(failure, is_final or tunnel.stream.is_refused)
 
     def _ping_through(self, address: TunnelAddress) -> bool:
         """Have the connections that use a tunnel speak at once. Returns whether there are any."""

@@ -55,6 +55,9 @@ class TunnelSocket(SocketWrapper):
         self._readable: deque[Stream] = deque()  # each is read once, before any is read again
         self._arrivals: list[Arrival] = []  # those that were over the last `limit`
 
+    def _owns(self, address: TunnelAddress) -> bool:
+        raise NotImplementedError
+
     def _send_to(self, address: TunnelAddress, datagrams: list[bytes]) -> None:
         raise NotImplementedError
 
@@ -79,7 +82,7 @@ class TunnelSocket(SocketWrapper):
         others: list[bytes] = []
         other_addresses: list[Address] = []
         for data, address in zip(datagrams, addresses, strict=True):
-            if type(address) is TunnelAddress and address.via == VIA:
+            if type(address) is TunnelAddress and self._owns(address):
                 tunnelled.setdefault(address, []).append(data)
             else:
                 others.append(data)

@@ -7,7 +7,7 @@ handshaker then leaves, and an RUDP server's connection is made with its keys. Q
 
 from typing import Final, Protocol, final
 
-from tickwire_transports.address import Address
+from tickwire_transports.address import Address, TunnelAddress
 from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.close_reason import CloseReason, read_goodbye
 from tickwire_transports.connection import CLOSED, CLOSING, LINGERING, OPEN, OPENING
@@ -329,7 +329,8 @@ class PacketConnection(BaseConnection):
             self.migrate(address)
 
     def migrate(self, address: Address) -> None:
-        if address[0] != self.address[0]:
+        was_tunnelled = isinstance(self.address, TunnelAddress)
+        if address[0] != self.address[0] or isinstance(address, TunnelAddress) != was_tunnelled:
             self.congestion.restart()
         self.address = address
         if self.transmitter is not None:

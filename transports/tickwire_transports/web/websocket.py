@@ -4,6 +4,7 @@ The `websockets` library does the parsing. This adds the limits that keep an out
 """
 
 import logging
+from collections.abc import Callable
 from http import HTTPStatus
 
 from websockets.client import ClientProtocol
@@ -106,21 +107,17 @@ class WebSocket:
         self.failure = self.failure or why
 
 
-class Doorkeeper:
-    """Decides on each well-formed request."""
-
-    def refusal(self, origin: str | None, forwarded_for: list[str]) -> HTTPStatus | None:
-        raise NotImplementedError
-
-
 class ServerWebSocket(WebSocket):
-    """It takes any path, and agrees to no extension or subprotocol."""
+    """It takes any path, and agrees to no extension or subprotocol.
+
+    `refusal` decides on a well-formed request, by its `Origin` and `X-Forwarded-For` headers.
+    """
 
     _protocol: ServerProtocol
 
-    def __init__(self, doorkeeper: Doorkeeper) -> None:
+    def __init__(self, refusal: Callable[[str | None, list[str]], HTTPStatus | None]) -> None:
         super().__init__(ServerProtocol(max_size=MAX_DATAGRAM, logger=_SILENT))
-        self._doorkeeper = doorkeeper
+        self._refusal = refusal
 
     def _starts_well(self, start: bytes) -> bool:
         return b"GET /".startswith(start)
@@ -136,7 +133,7 @@ class ServerWebSocket(WebSocket):
         status: HTTPStatus | None = HTTPStatus(response.status_code)
         if status is HTTPStatus.SWITCHING_PROTOCOLS:
             forwarded_for = request.headers.get_all("X-Forwarded-For")
-            status = self._doorkeeper.refusal(protocol.origin, forwarded_for)
+            status = self._refusal(protocol.origin, forwarded_for)
         if status is None:
             self.is_open = True
         else:  # in words of our own, as the library's quote the request

@@ -12,7 +12,7 @@ from tickwire._identity.invites import Target
 from tickwire.p2p.by_code._routes import Routes, relayed_settings
 from tickwire.p2p.rendezvous._client import RendezvousClient, new_credentials
 from tickwire.p2p.wire._messages import EnterServer, SessionRecord
-from tickwire_transports import CloseReason, Connection, Reason
+from tickwire_transports import Address, CloseReason, Connection, Reason
 
 _NO_ANSWER = CloseReason(Reason.TIMEOUT, "The game with this code did not answer in time.")
 
@@ -29,15 +29,19 @@ class CodeClientRole(ClientRole):
         pins: frozenset[str] | None,
         target: Target,
         relay_only: bool,
+        via: str,
     ) -> None:
         super().__init__(core, hello, holder)
         self._pins = pins
         self._dialled = False
         request = EnterServer(code, None)
         self._rendezvous = RendezvousClient(
-            core, target, new_credentials(), request, self._handle_record, self._handle_refusal
+            core, target, new_credentials(), request, self._handle_record, self._handle_refusal, via
         )
-        self._routes = Routes(core, self._rendezvous, relay_only)
+        self._routes = Routes(core, self._rendezvous, relay_only or via == "websocket")
+
+    def relay_address(self) -> Address:
+        return self._rendezvous.relay.node
 
     def _handle_record(self, record: SessionRecord, moved: bool, now: float) -> None:
         if not self._dialled and not self.settled():

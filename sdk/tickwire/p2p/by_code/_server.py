@@ -13,7 +13,15 @@ from tickwire.p2p.by_code._routes import Routes
 from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._messages import CreateServer, PlayerList, SessionRecord
-from tickwire_transports import OPENING, CloseReason, Connection, Credentials, Reason, RelayAddress
+from tickwire_transports import (
+    OPENING,
+    Address,
+    CloseReason,
+    Connection,
+    Credentials,
+    Reason,
+    RelayAddress,
+)
 
 
 class CodeServerRole(ServerRole):
@@ -41,6 +49,9 @@ class CodeServerRole(ServerRole):
         self._outcome_reported = False
         self._came_by_code: list[Connection] = []
         self._listed: tuple[bytes, list[bytes]] | None = None  # under which relay token, and who
+
+    def relay_address(self) -> Address:
+        return self.rendezvous.relay.node
 
     def settled(self) -> bool:
         """Whether it has got a code, or has failed to."""

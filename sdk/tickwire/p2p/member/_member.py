@@ -70,6 +70,10 @@ class Member(Role, LoginHandler):
     def state(self) -> State:
         return self._life.state
 
+    def relay_address(self) -> Address:
+        assert self._rendezvous is not None
+        return self._rendezvous.relay.node
+
     # What the game asks.
 
     def start(self) -> None:

@@ -40,7 +40,7 @@ class PublicBrowser(Role):
             return []
         if self._source is not rendezvous.listings:
             self._source = rendezvous.listings
-            invite, schema = rendezvous.invite, self._core.codec.layout
+            invite, schema = rendezvous.whole_invite, self._core.codec.layout
             found = (to_listing(e.advert, invite, e.code, e.kind, schema) for e in self._source)
             self._listings = [listing for listing in found if listing is not None]
         return list(self._listings)

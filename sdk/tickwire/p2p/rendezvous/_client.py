@@ -3,7 +3,7 @@
 It never gives up by itself. When its node falls silent or closes, it dials every node that it
 knows of, a moment apart, and registers with the first that answers. Until one does, it keeps
 looking their names up, as a name may move. Relayed datagrams meanwhile go to the node that last
-registered it.
+registered it. If the invite offers a tunnel, each node's is dialled a moment after its UDP port.
 """
 
 import logging
@@ -12,9 +12,10 @@ from functools import partial
 
 from tickwire._config import RetryPolicy
 from tickwire._engine.core import Core
+from tickwire._engine.tunnelling import TUNNEL_DELAY, open_tunnels, url_to_dial
 from tickwire._engine.wiring import settings_for
 from tickwire._identity.identity import Identity, signing_key
-from tickwire._identity.invites import Target, format_invite
+from tickwire._identity.invites import Target, format_invite, plain_web_url
 from tickwire.p2p.rendezvous._relay_socket import RelaySocket
 from tickwire.p2p.rendezvous._ticks import Uptime
 from tickwire.p2p.wire import _messages as messages
@@ -25,8 +26,10 @@ from tickwire_transports import (
     CloseReason,
     Connection,
     Credentials,
+    PathChooser,
     Reason,
     Settings,
+    TunnelAddress,
     printable,
 )
 
@@ -87,6 +90,7 @@ class RendezvousClient:
         on_registered: Called whenever the registration changes, with the session record, whether
             this end's public address has changed, and the time. `Browse` never calls it.
         on_refused: Called when a node refuses, or none can be trusted. The client keeps trying.
+        via: As for `connect`.
     """
 
     def __init__(
@@ -97,7 +101,13 @@ class RendezvousClient:
         request: messages.Request,
         on_registered: Callable[[SessionRecord, bool, float], None],
         on_refused: Callable[[CloseReason, float], None],
+        via: str = "auto",
     ) -> None:
+        self._url = url_to_dial(target, via)
+        self._tunnels = self._url and open_tunnels(core, self._handle_tunnel_failure)
+        self._may_use_udp = via != "websocket"
+        self._name_is_missing = False
+        self._udp_beside: dict[TunnelAddress, list[Address]] = {}  # for each node of this search
         self.relay = core.wrap_socket(partial(RelaySocket, endpoint=core.endpoint))
         self.sealed: messages.SealedRecord | None = None  # the latest
         self.public_address: WireAddress | None = None
@@ -135,8 +145,17 @@ class RendezvousClient:
 
     @property
     def invite(self) -> str | None:
+        """Without `?web`, as a LAN listing needs it."""
         target = self._target
         return format_invite(target.host, target.port, min(target.pins)) if target.pins else None
+
+    @property
+    def whole_invite(self) -> str | None:
+        target = self._target
+        web = target.web and target.web.text
+        return (
+            format_invite(target.host, target.port, min(target.pins), web) if target.pins else None
+        )
 
     def send(self, message: messages.ToRendezvous, now: float) -> None:
         """The message is lost if this end is not registered just now."""
@@ -184,38 +203,69 @@ class RendezvousClient:
         self._dial_at = now
         search, target = self._search, self._target
 
-        def resolved(addresses: list[Address]) -> None:
+        def look_up(node: WireAddress, delay: float, is_invite: bool = False) -> None:
+            udp = self._plan_tunnel(node, is_invite, now + delay)
+            if self._may_use_udp:
+                self._core.runtime.resolve(*node, partial(resolved, udp, is_invite))
+
+        def resolved(udp: list[Address], is_invite: bool, addresses: list[Address]) -> None:
             with self._core.lock:
+                udp[:] = addresses[:_MAX_ATTEMPTS] or udp
+                if is_invite:
+                    self._name_is_missing = not addresses
                 if search == self._search:
                     known = [attempt.address for attempt in self._attempts] + self._untried
                     self._untried += [each for each in addresses if each not in known]
                     self._dial_next(self._core.time())
+                    if is_invite and not (addresses or self._attempts or self._tunnels):
+                        text = f"The name {printable(target.host)} was not found. Check the invite."
+                        self._on_refused(CloseReason(Reason.UNREACHABLE, text), self._core.time())
 
-        def resolved_invite(addresses: list[Address]) -> None:
-            resolved(addresses)
-            if not addresses and not self._attempts and search == self._search:
-                text = f"The name {printable(target.host)} was not found. Check the invite."
-                with self._core.lock:
-                    self._on_refused(CloseReason(Reason.UNREACHABLE, text), self._core.time())
-
-        resolve = self._core.runtime.resolve
+        delay = 0.0
         if first is not None:
-            resolve(*first, resolved)
-            self._dial_at = now + _HEAD_START
+            look_up(first, delay)
+            delay = _HEAD_START
+            self._dial_at = now + delay
         for node in self._fallback_nodes:
-            resolve(*node, resolved)
-        resolve(target.host, target.port, resolved_invite)
+            look_up(node, delay)
+            delay += _DIAL_STAGGER
+        look_up((target.host, target.port), delay, is_invite=True)
+
+    def _plan_tunnel(self, node: WireAddress, is_invite: bool, when: float) -> list[Address]:
+        """Returns the list for the node's UDP addresses. Only the invite's can have another URL."""
+        if self._tunnels is None or self._url is None:
+            return []
+        tunnel = self._tunnels.address_of(self._url if is_invite else plain_web_url(*node))
+        search = self._search
+
+        def dial(now: float) -> None:
+            if search == self._search and all(each.address != tunnel for each in self._attempts):
+                self._dial(tunnel, now)
+
+        self._core.endpoint.call_at(when + (TUNNEL_DELAY if self._may_use_udp else 0.0), dial)
+        return self._udp_beside.setdefault(tunnel, [])
+
+    def _handle_tunnel_failure(self, failure: str, is_final: bool) -> None:
+        if self._connection is not None:
+            return
+        has_udp = self._may_use_udp and not self._name_is_missing
+        text = f"{_UNREACHABLE} {failure}" if has_udp else failure
+        self.failure = CloseReason(Reason.UNREACHABLE, text)
+        if is_final and not has_udp:  # not at once: the socket is in the middle of a read
+            self._core.endpoint.call_at(self._core.time(), partial(self._on_refused, self.failure))
 
     def _dial_next(self, now: float) -> None:
         if self._untried and now >= self._dial_at:
-            if len(self._attempts) >= _MAX_ATTEMPTS:
-                self._attempts.pop(0).abort(CloseReason(Reason.CLOSED), now, False)
             self._dial_at = now + _DIAL_STAGGER
-            address, pins = self._untried.pop(0), self._target.pins
-            endpoint = self._core.endpoint
-            attempt = endpoint.dial("rudp", self._settings, address, pins, now, self._credentials)
-            attempt.owner = self
-            self._attempts.append(attempt)
+            self._dial(self._untried.pop(0), now)
+
+    def _dial(self, address: Address, now: float) -> None:
+        if len(self._attempts) >= _MAX_ATTEMPTS:
+            self._attempts.pop(0).abort(CloseReason(Reason.CLOSED), now, False)
+        endpoint, pins = self._core.endpoint, self._target.pins
+        attempt = endpoint.dial("rudp", self._settings, address, pins, now, self._credentials)
+        attempt.owner = self
+        self._attempts.append(attempt)
 
     def _end_search(self, now: float) -> None:
         self._search += 1
@@ -237,6 +287,20 @@ class RendezvousClient:
             self._connection, self._requested_at = attempt, now
             attempt.accept_control(partial(self._handle_control, attempt))
             attempt.greet(messages.write_greeting(self._request), now)
+            self._choose_paths(attempt, now)
+
+    def _choose_paths(self, connection: Connection, now: float) -> None:
+        """Move between the node's UDP port and its tunnel as needed, and take the relay along."""
+
+        def follow() -> None:
+            if self._is_registered:
+                self.relay.use_node(connection.address, self.relay.token)
+
+        nodes, self._udp_beside = self._udp_beside, {}
+        for tunnel, udp in nodes.items():
+            if self._may_use_udp and connection.address in (tunnel, *udp):
+                PathChooser(self._core.endpoint, connection, udp, tunnel, now, follow)
+                return
 
     # Talking to it.
 

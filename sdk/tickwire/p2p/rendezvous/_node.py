@@ -15,8 +15,10 @@ from tickwire._config import Config
 from tickwire._engine import wiring
 from tickwire._engine.core import Core
 from tickwire._engine.role import Role
+from tickwire._engine.serving import ServerSockets
+from tickwire._engine.web import Web
 from tickwire._identity.identity import Trust, resolve_identity, signing_key
-from tickwire._identity.invites import format_invite, parse_bind, parse_target
+from tickwire._identity.invites import parse_bind, parse_target
 from tickwire._runtime.interfaces import Runtime
 from tickwire._schema.codec import Codec
 from tickwire._schema.schema import layout
@@ -73,6 +75,7 @@ class Rendezvous(Role):
     Args:
         public: Where players reach this node, if that is not the bound `address`.
         registry: What it shares with other nodes of the same `identity`.
+        web: Its tunnels. `invite` then offers them, and `old_invite` does not.
 
     Raises:
         ConfigError: An argument, or the key file, cannot work.
@@ -88,6 +91,7 @@ class Rendezvous(Role):
         public: wiring.HostPort | None = None,
         limits: Limits | None = None,
         registry: Registry | None = None,
+        web: Web | None = None,
         background: bool = True,
     ) -> None:
         self.limits = limits = limits or Limits()
@@ -97,7 +101,8 @@ class Rendezvous(Role):
         key = signing_key(resolve_identity(identity))
         config = Config(silence_timeout=limits.expiry, interrupt_after=None, background=background)
         codec = Codec(layout(None), "server", config.max_message_size)
-        socket = wiring.bind(runtime, *bound, True)
+        sockets = ServerSockets(runtime, *bound, web)
+        socket = sockets.udp
         host, port = socket.address[:2]
         if known_as is not None:
             host, port = known_as.host, known_as.port
@@ -125,7 +130,9 @@ class Rendezvous(Role):
         settings.channels = []
         with wiring.starting(core):
             credentials = Credentials(key, f"{runtime.name()} {socket.address}".encode())
-            self.invite = format_invite(host, port, credentials.fingerprint)
+            sockets.attach(core, credentials.fingerprint)
+            self.invite = sockets.invite(host, port, credentials.fingerprint, True)
+            self.old_invite = sockets.invite(host, port, credentials.fingerprint, False)
             core.endpoint.listen(["rudp"], settings, credentials)
             core.endpoint.set_handler(KIND, self._relay.handle_datagram)
             core.start(self)

@@ -18,7 +18,14 @@ from tickwire.p2p.rendezvous._token_bucket import TokenBucket
 from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._datagrams import OPENER_DATAGRAM, PING, PONG, Probe, ProbeKey, read_probe
 from tickwire.p2p.wire._messages import Punch, WireAddress
-from tickwire_transports import NEVER, Address, Connection, RelayAddress, TransportEndpoint
+from tickwire_transports import (
+    NEVER,
+    Address,
+    Connection,
+    RelayAddress,
+    TransportEndpoint,
+    TunnelAddress,
+)
 from tickwire_transports.net import is_loopback, literal
 
 # The steps of a `Punch` exchange. The last two say that the sender's NAT is open, so that no ping
@@ -209,7 +216,7 @@ class RouteSelector:
 
     def handle_probe(self, probe: Probe, source: Address, now: float) -> None:
         """Takes a ping or a pong that `receive_key` has verified."""
-        if not self._may_go_direct or isinstance(source, RelayAddress):
+        if not self._may_go_direct or isinstance(source, RelayAddress | TunnelAddress):
             return
         source = source[0], source[1]  # a server's socket adds the address that it came to
         if probe.kind == PONG:

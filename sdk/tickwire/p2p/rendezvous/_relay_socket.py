@@ -19,16 +19,16 @@ class RelaySocket(SocketWrapper):
     def __init__(self, inner: DatagramSocket, endpoint: TransportEndpoint) -> None:
         super().__init__(inner)
         self.token = b""  # empty until `use_node`
-        self._node: tuple[str, int] = ("", 0)
+        self.node: Address = ("", 0)  # a tunnel's address, or the node's own
         self._endpoint = endpoint
 
     def use_node(self, node: Address, token: bytes) -> None:
         """Relay through this node from now on, also to addresses that name an earlier one."""
-        self._node, self.token = (node[0], node[1]), token
+        self.node, self.token = node, token
 
     def address_of(self, key: str) -> RelayAddress:
         """The address of the player with this fingerprint."""
-        return RelayAddress(*self._node, relay_id_of(key))
+        return RelayAddress(self.node[0], self.node[1], relay_id_of(key))
 
     def expect_drops(self, until: float) -> None:
         """The node has said that it drops what is over its quota."""
@@ -40,7 +40,7 @@ class RelaySocket(SocketWrapper):
         for index, address in enumerate(addresses):
             if isinstance(address, RelayAddress):
                 datagrams[index] = write_relayed(self.token, address.peer_id, datagrams[index])
-                addresses[index] = self._node
+                addresses[index] = self.node
                 self._endpoint.totals.bytes_sent += RELAY_HEADER
         self.inner.send(datagrams, addresses)
 
@@ -49,7 +49,8 @@ class RelaySocket(SocketWrapper):
         for index, (data, _, age) in enumerate(arrivals):
             relayed = read_relayed(data)
             if relayed is not None and relayed.token == self.token:
-                arrivals[index] = relayed.payload, RelayAddress(*self._node, relayed.relay_id), age
+                source = RelayAddress(self.node[0], self.node[1], relayed.relay_id)
+                arrivals[index] = relayed.payload, source, age
                 self._endpoint.totals.bytes_received += RELAY_HEADER
         return arrivals
 
