@@ -23,3 +23,8 @@ export type { GameSchema } from "./schema/schema.js";
 export { Ext } from "./schema/shapes/extensions.js";
 export type { NdArray } from "./schema/shapes/ndarray.js";
 export type { Plain } from "./schema/shapes/plain.js";
+export type { Client } from "./client/client.js";
+export { connect, type ConnectOptions } from "./client/connect.js";
+export type { SendOptions, SequencedOptions } from "./client/outbox.js";
+export type { Config, RetryPolicy } from "./settings.js";
+export type { Stats } from "./stats.js";
