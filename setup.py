@@ -1,4 +1,4 @@
-"""Compiles the hot modules with mypyc, and the batched socket calls from C.
+"""Compiles the hot modules with mypyc, and from C the socket calls and state sync's loops.
 
 Both are optional: with no compiler, or with TICKWIRE_COMPILE=0, the same source runs interpreted.
 TICKWIRE_COMPILE=1 makes a failure to compile an error.
@@ -25,7 +25,8 @@ SDK = [
     *["_engine/event_factory", "_engine/inbox", "_engine/outbox", "_engine/remote"],
     *["_api/sending", "_engine/requests"],
     *["_schema/codec", "_schema/collisions", "_schema/dialect", "_schema/values"],
-    *["sync/_audience", "sync/_deltas", "sync/_feed", "sync/_frames", "sync/_rows", "sync/_store"],
+    *["sync/_audience", "sync/_deltas", "sync/_feed", "sync/_frames", "sync/_numbers"],
+    *["sync/_parity", "sync/_rows", "sync/_sheets", "sync/_store", "sync/_tables"],
 ]
 TRANSPORTS = [
     *["pacing/bottleneck", "pacing/pacer", "pacing/policing", "pacing/rate", "pacing/uplink"],
@@ -121,6 +122,7 @@ def extensions(target: str) -> list[Extension]:
             parallel = parallel_flags() if is_library else []
             extension.extra_compile_args = [*extension.extra_compile_args, *flags, *parallel]
             extension.extra_link_args = [*extension.extra_link_args, *parallel]
+    found.append(Extension("tickwire.sync._speedups", ["sdk/tickwire/sync/_speedups.c"]))
     if target in ("linux", "darwin", "win32"):
         found.append(socket_module(target))
     return found

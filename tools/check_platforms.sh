@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What can be checked of the systems that are not run here: the C module compiles for macOS and Arm
+# What can be checked of the systems that are not run here: the C modules compile for macOS and Arm
 # Linux, and the GitHub Actions workflow is well formed. It needs micromamba.
 # Usage: tools/check_platforms.sh PYTHON
 set -euo pipefail
@@ -17,9 +17,11 @@ export PYTHONPATH=$work/zig ZIG_GLOBAL_CACHE_DIR=$work/cache
 compile_for() {
     micromamba create -qy -p "$work/$1" --platform "$1" -c conda-forge --no-deps python=3.11
     for target in "${@:2}"; do
-        "$python" -m ziglang cc -target "$target" -O2 -Wall -Werror -c -o "$work/out.o" \
-            -isystem "$work/$1/include/python3.11" "$root/transports/tickwire_transports/net/_batch.c"
-        echo "The C module compiles for $target."
+        for source in transports/tickwire_transports/net/_batch.c sdk/tickwire/sync/_speedups.c; do
+            "$python" -m ziglang cc -target "$target" -O2 -Wall -Werror -c -o "$work/out.o" \
+                -isystem "$work/$1/include/python3.11" "$root/$source"
+        done
+        echo "The C modules compile for $target."
     done
 }
 compile_for osx-arm64 aarch64-macos x86_64-macos

@@ -46,7 +46,7 @@ def test_the_documented_example_is_what_is_sent():
         loop.run(0.1)
     blocks = re.findall(r"```hex\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)
     documented = [bytes.fromhex(re.sub("#.*", "", block)).hex(" ") for block in blocks]
-    assert [data.hex(" ") for _, data in heard] == documented
+    assert [data.hex(" ") for _, data in heard] == documented[:2]
 
 
 def test_a_flood_of_inputs_earns_one_a_tick(world):
@@ -90,24 +90,30 @@ def test_a_client_that_sends_nonsense_is_disconnected(data, cause):
         assert honest.replica[key] == Ship()
 
 
-GOOD = b"\x05\x04\x03"  # entity 1 gains a point of health
+GOOD = b"\x09\x04\x03"  # entity 1 gains a point of health
 NEXT = b"\0\x02\x01\0" + GOOD
 
 
 @pytest.mark.parametrize(
     ("frame", "cause"),
     [
-        (NEXT + b"\x09\x01", "base lacks"),
-        (NEXT + b"\x0a\x09\0", "unknown type"),
-        (NEXT + b"\x05\x40\x01", "entity lacks"),
-        (NEXT + b"\x0a\x01\x04\x02", r"Ship.*\$\.hp"),
-        (NEXT + b"\x0a\0\x01\x01\0\0", "keeps more"),
-        (NEXT + b"\x0a\0\0", r"Chest.*\$\.name"),
-        (NEXT + b"\x05\x01\0abc", "cut short"),
+        (NEXT + b"\x11\x01", "base lacks"),
+        (NEXT + b"\x12\x09\0", "unknown type"),
+        (NEXT + b"\x09\x40\x01", "entity lacks"),
+        (NEXT + b"\x12\x01\x04\x02", r"Ship.*\$\.hp"),
+        (NEXT + b"\x12\0\x01\x01\0\0", "keeps more"),
+        (NEXT + b"\x12\0\0", r"Chest.*\$\.name"),
+        (NEXT + b"\x09\x01\0abc", "cut short"),
         (
-            NEXT + b"".join(number(key << 2 | 2) + b"\x01\0" for key in range(2, 9000)),
+            NEXT + b"".join(number(key << 3 | 2) + b"\x01\0" for key in range(2, 9000)),
             "total_buffer",
         ),
+        (NEXT + b"\x0d", "record of an unknown kind"),
+        (b"\x41\0\x01\x01", "unknown kind"),
+        (b"\x80\0\x41\x01", "too large"),
+        (b"\x40\0" + b"\x01" * 1025, "too large"),
+        (b"\x40\0\x11", "outside its frame"),
+        (b"\x40\0" + NEXT + b"\x11\x01\x01", "base lacks"),
         (b"\0\x02\0\x7f\x01\xc1", "table"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",

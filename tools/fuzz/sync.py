@@ -11,6 +11,7 @@ from tools.fuzz.target import Target, check_text, script, steps_of
 import tickwire as tw
 from tickwire import sync
 from tickwire._schema.entities import FRAMES, INPUTS, MESSAGES, VIEWS
+from tickwire.sync._parity import Protector
 from tickwire.testing import Network
 from tickwire_transports import NO_KEY, Connection, Message
 
@@ -128,7 +129,18 @@ def _seeds(to_host: bool) -> list[bytes]:
             newest = game.world.spawn(Ship(3.0))
             if number:
                 game.world.despawn(newest - 1)
-    return [script(*steps), *steps]
+    return [script(*steps), *steps, *([] if to_host else [script(*_with_parity(steps))])]
+
+
+def _with_parity(steps: list[bytes]) -> Iterator[bytes]:
+    """Each frame is sent as parity alone, as if its shard were lost."""
+    protector = Protector()
+    for step in steps:
+        if _CHANNELS[step[0]] == FRAMES and step[2:]:
+            protector.cut(step[2:], 1.0)
+            yield from (step[:2] + message for message in protector.take_parity())
+        else:
+            yield step
 
 
 TARGETS = {

@@ -2,14 +2,9 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeVar, final
+from typing import Any
 
-from tickwire.sync._frames import NOTHING, View
 from tickwire.sync._rows import Row
-from tickwire.sync._types import EntityTypes
-
-T = TypeVar("T")
 
 
 def gap(start: Any, end: Any, wrap: float) -> list[float]:
@@ -53,43 +48,3 @@ def between(start: Row, end: Row, fraction: float) -> Any:
     entity = copy.copy(first)
     declared.update(entity, values)
     return entity
-
-
-@final
-class Rewound(Mapping[int, Any]):
-    """What one peer was drawing: entities by id, which are copies and are only to be read.
-
-    Attributes:
-        tick: The last commit at or before that moment.
-    """
-
-    def __init__(self, types: EntityTypes, views: Sequence[View], time: float) -> None:
-        start = end = views[0] if views else NOTHING
-        for end in views:
-            if end.time > time:
-                break
-            start = end
-        self.tick = start.tick
-        self._types = types
-        self._start, self._end = start, end
-        self._fraction = (time - start.time) / (end.time - start.time or 1)
-
-    def __getitem__(self, id: int) -> Any:
-        start, end = self._start.row(id), self._end.row(id)
-        if start is None:
-            raise KeyError(id)
-        if end is not None and blends(start, end):
-            return between(start, end, max(0.0, self._fraction))
-        return start.shared()
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(sorted(self._start.ids()))
-
-    def __len__(self) -> int:
-        return len(self._start.ids())
-
-    def of(self, cls: type[T]) -> Mapping[int, T]:
-        """Those of one type."""
-        kind = self._types.kind_of(cls)
-        rows = ((key, self._start.row(key)) for key in self)
-        return {key: self[key] for key, row in rows if row is not None and row.kind is kind}

@@ -1,156 +1,66 @@
-"""The records that take a replica from one table of rows to another. See docs/sync-protocol.md.
+"""The records that take a replica from one table of rows to another. See docs/sync-protocol.md."""
 
-A table's records name no zone and no viewer, so they are written once for each base, and a frame
-is those of several tables joined.
-"""
-
-from typing import Final, final
+from typing import Any, Final, final
 
 from tickwire._schema.codec import Invalid
-from tickwire.sync._rows import Cell, Kind, Row
+from tickwire.sync._numbers import Reader, unzigzag, varint, zigzag
+from tickwire.sync._rows import Cell, Kind, Row, load_row
 
-# The low bits of a record's first number. The rest is an id, or for _NEXT a gap from the last id.
-_NEXT: Final = 0
+# The low bits of a record's first number. The rest is an id, or a gap from the last id.
+_NEXT: Final = 0  # with a gap
 _CHANGE: Final = 1
 _ADD: Final = 2
 _REMOVE: Final = 3
-_OP_BITS: Final = 2
-_OP_MASK: Final = 3
+_NEXT_ALIKE: Final = 4  # with a gap, and the last mask
+_OP_BITS: Final = 3
+_OP_MASK: Final = 7
 
 _FLOAT_FOLLOWS: Final = b"\x00"
-_NUMBER_BITS: Final = 70
 _ROW_COST: Final = 300  # about the memory that a row and its entity take, beside their cells
 _CELL_COST: Final = 48
-_TABLED: Final = 4096
-
-
-def _write_varint(value: int) -> bytes:
-    digits: list[int] = []
-    while value > 127:
-        digits.append(value & 127 | 128)
-        value >>= 7
-    digits.append(value)
-    return bytes(digits)
-
-
-_VARINTS: Final = [_write_varint(value) for value in range(_TABLED)]
-
-
-def varint(value: int) -> bytes:
-    """LEB128, which unlike the transports' varint fits seven bits in a byte and has no limit."""
-    return _VARINTS[value] if value < _TABLED else _write_varint(value)
-
-
-def zigzag(value: int) -> int:
-    """0, -1, 1, -2... as 0, 1, 2, 3..."""
-    return value * 2 if value >= 0 else -value * 2 - 1
-
-
-def unzigzag(value: int) -> int:
-    return -(value >> 1) - 1 if value & 1 else value >> 1
-
-
-@final
-class Reader:
-    """Every method raises `Invalid` rather than run off the end."""
-
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._at = 0
-
-    def more(self) -> bool:
-        return self._at < len(self._data)
-
-    def varint(self, bits: int = _NUMBER_BITS) -> int:
-        value = shift = 0
-        while shift < bits and self._at < len(self._data):
-            digit = self._data[self._at]
-            self._at += 1
-            value |= (digit & 127) << shift
-            if digit < 128:
-                return value
-            shift += 7
-        raise Invalid("A number in a state sync message is cut short, or too long.")
-
-    def take(self, size: int) -> bytes:
-        if size > len(self._data) - self._at:
-            raise Invalid("A state sync message is cut short.")
-        self._at += size
-        return self._data[self._at - size : self._at]
 
 
 # Writing.
 
 
-@final
-class Table:
-    """The rows of one zone, or of one owner. Only the commit that makes it may change it."""
+def write_records(changes: list[Any], blanks: list[bytes]) -> bytes:
+    """`changes` has an id, its old stored row and its new one, then the next id, and so on.
 
-    def __init__(self, serial: int, parent: int, rows: dict[int, Row]) -> None:
-        self.serial = serial
-        self.rows = rows
-        self._parent = parent  # the serial of the table that it was copied from
-        self._changed: list[int] = []  # since then
-        self._deltas: dict[int, bytes] = {}  # by their base's serial
-        self._removal = b""
-
-    def put(self, entity_id: int, row: Row | None) -> None:
-        """At most once for each id."""
-        self._changed.append(entity_id)
-        if row is None:
-            del self.rows[entity_id]
-        else:
-            self.rows[entity_id] = row
-
-    def since(self, base: "Table") -> bytes:
-        if base is self:
-            return b""
-        if not self.rows:
-            if not base._removal:
-                base._removal = _write_records(list(base.rows), base.rows, self.rows)
-            return base._removal
-        delta = self._deltas.get(base.serial)
-        if delta is None:
-            ids = self._changed if base.serial == self._parent else self._ids_unlike(base)
-            delta = self._deltas[base.serial] = _write_records(ids, base.rows, self.rows)
-        return delta
-
-    def _ids_unlike(self, base: "Table") -> list[int]:
-        ids = [key for key, row in self.rows.items() if base.rows.get(key) is not row]
-        return ids + [key for key in base.rows if key not in self.rows]
-
-
-EMPTY: Final = Table(0, -1, {})
-
-
-def _write_records(ids: list[int], before: dict[int, Row], after: dict[int, Row]) -> bytes:
+    `blanks` has each kind's blank row.
+    """
     out: list[bytes] = []
-    last = -1
-    for entity_id in ids:
-        old, new = before.get(entity_id), after.get(entity_id)
-        if new is None:
-            out.append(varint(entity_id << _OP_BITS | _REMOVE))
-        elif old is None:
-            out.append(varint(entity_id << _OP_BITS | _ADD))
-            out.append(varint(new.kind.number))
-            _write_cells(out, new.kind.blank, new)
-        else:
-            if 0 <= last < entity_id:
-                out.append(varint((entity_id - last) << _OP_BITS | _NEXT))
+    last, last_mask = -1, 0
+    for at in range(0, len(changes), 3):
+        key: int = changes[at]
+        old, new = changes[at + 1], changes[at + 2]
+        if new:
+            row = load_row(new)
+            blank = load_row(blanks[row[0]])
+            cells: list[bytes] = []
+            mask = _write_cells(cells, blank, load_row(old) if old else blank, row)
+            if not old:
+                out += [varint(key << _OP_BITS | _ADD), varint(row[0]), varint(mask)]
+            elif not mask:
+                continue
+            elif not 0 <= last < key:
+                out += [varint(key << _OP_BITS | _CHANGE), varint(mask)]
+            elif mask != last_mask:
+                out += [varint((key - last) << _OP_BITS | _NEXT), varint(mask)]
             else:
-                out.append(varint(entity_id << _OP_BITS | _CHANGE))
-            _write_cells(out, old.cells, new)
-        last = entity_id
+                out.append(varint((key - last) << _OP_BITS | _NEXT_ALIKE))
+            out += cells
+            last, last_mask = key, mask
+        elif old:
+            out.append(varint(key << _OP_BITS | _REMOVE))
+            last = key
     return b"".join(out)
 
 
-def _write_cells(out: list[bytes], before: list[Cell], row: Row) -> None:
-    mask_at = len(out)
-    out.append(b"")
+def _write_cells(out: list[bytes], blank: list[Cell], before: list[Cell], after: list[Cell]) -> int:
+    """Each row starts with its kind's number. Returns the mask."""
     mask = 0
-    cells = row.cells
-    for index in range(len(cells)):
-        old, new = before[index], cells[index]
+    for index in range(1, len(after)):
+        old, new = before[index], after[index]
         if isinstance(new, int):
             change = new - old if isinstance(old, int) else new
             if change == 0 and isinstance(old, int):
@@ -158,13 +68,13 @@ def _write_cells(out: list[bytes], before: list[Cell], row: Row) -> None:
             out.append(varint(zigzag(change) + 1))
         elif new == old:
             continue
-        elif row.kind.packed[index] and isinstance(old, bytes):
+        elif isinstance(blank[index], bytes) and isinstance(old, bytes):
             _write_patch(out, old, new)
         else:
             out.append(_FLOAT_FOLLOWS)
             out.append(new)
-        mask |= 1 << index
-    out[mask_at] = varint(mask)
+        mask |= 1 << index - 1
+    return mask
 
 
 def _write_patch(out: list[bytes], old: bytes, new: bytes) -> None:
@@ -223,26 +133,32 @@ class Patcher:
         if not reader.more():
             return base
         rows = base.copy()
-        entity_id = 0
+        entity_id = mask = 0
         while reader.more():
             head = reader.varint()
             op = head & _OP_MASK
-            entity_id = (head >> _OP_BITS) + (entity_id if op == _NEXT else 0)
+            entity_id = (head >> _OP_BITS) + (entity_id if op in (_NEXT, _NEXT_ALIKE) else 0)
             old = base.get(entity_id)
             self.touched.append(entity_id)
+            if op > _NEXT_ALIKE:
+                raise Invalid("A frame has a record of an unknown kind.")
             if op == _ADD:
                 number = reader.varint()
                 if number >= len(self._kinds):
                     raise Invalid("A frame has an entity of an unknown type.")
                 kind = self._kinds[number]
-                self._put(rows, entity_id, Row(kind, _read_cells(reader, kind, kind.blank), exact))
+                before = kind.blank
             elif old is None:
                 raise Invalid("A frame names an entity that its base lacks.")
-            elif op != _REMOVE:
-                cells = _read_cells(reader, old.kind, old.cells)
-                self._put(rows, entity_id, Row(old.kind, cells, exact))
-            elif rows.get(entity_id) is old:  # or else the zone that it has moved to has added it
-                self.growth -= _cost(rows.pop(entity_id))
+            elif op == _REMOVE:
+                if rows.get(entity_id) is old:  # or else the zone that it has moved to has added it
+                    self.growth -= _cost(rows.pop(entity_id))
+                continue
+            else:
+                kind, before = old.kind, old.cells
+            if op != _NEXT_ALIKE:
+                mask = reader.varint(len(before))
+            self._put(rows, entity_id, Row(kind, _read_cells(reader, kind, before, mask), exact))
         return rows
 
     def _put(self, rows: dict[int, Row], entity_id: int, row: Row) -> None:
@@ -254,9 +170,8 @@ class Patcher:
         rows[entity_id] = row
 
 
-def _read_cells(reader: Reader, kind: Kind, before: list[Cell]) -> list[Cell]:
+def _read_cells(reader: Reader, kind: Kind, before: list[Cell], mask: int) -> list[Cell]:
     cells = before.copy()
-    mask = reader.varint(len(cells))
     if mask >> len(cells):
         raise Invalid("A frame changes a field that its entity lacks.")
     index = 0

@@ -9,6 +9,7 @@ from tickwire._schema.codec import ORDINARY, Invalid, purpose_of
 from tickwire._schema.dialect import inbound_codec
 from tickwire.sync._frames import ACK_NOW, LAST_PART, MORE_PARTS
 from tickwire.sync._mirror import Mirror
+from tickwire.sync._parity import SHARD, Restorer
 from tickwire.sync._timeline import Clock
 from tickwire.sync._uplink import Uplink
 from tickwire_transports import RELIABLE, Message
@@ -25,15 +26,21 @@ class Downlink:
         self._core = core
         self._mirror = mirror
         self._codec = inbound_codec(core.codec, host.connection)
+        self._restorer = Restorer()
         self._parts = bytearray()
         self._waiting: deque[Message] = deque()  # they still count against the receive buffer
 
     def handle_frame(self, message: Message, events: list[Handle]) -> None:
         self.host.connection.consumed(message, True)
-        if message.data:
-            self._apply(message.data, events)
-        else:  # a probe
+        if not message.data:  # a probe
             self.uplink.acknowledge(True, self._core.time())
+        elif message.data[0] < SHARD:
+            self._apply([message.data], events)
+        elif self._restorer.handle_message(message.data):
+            frames = self._restorer.frames
+            numbers = sorted(frames)
+            for index in self._apply([frames[number] for number in numbers], events):
+                del frames[numbers[index]]
 
     def handle_part(self, message: Message, events: list[Handle]) -> None:
         self.host.connection.consumed(message, True)
@@ -42,7 +49,7 @@ class Downlink:
             raise Invalid("The world that is shown is larger than Config.total_buffer.")
         if message.data.startswith(LAST_PART):
             frame, self._parts = bytes(self._parts), bytearray()
-            self._apply(frame, events)
+            self._apply([frame], events)
         elif not message.data.startswith(MORE_PARTS):
             raise Invalid("A part of a frame is of an unknown kind.")
 
@@ -53,15 +60,21 @@ class Downlink:
         self._waiting.append(message)
         self._release(events)
 
-    def _apply(self, frame: bytes, events: list[Handle]) -> None:
+    def _apply(self, frames: list[bytes], events: list[Handle]) -> list[int]:
+        """Returns the indexes of all but those that are new and lack their base."""
         mirror, now = self._mirror, self._core.time()
-        before = mirror.newest if mirror.history else None
-        flags = mirror.handle_frame(frame, events)
-        applied = bool(mirror.history) and mirror.newest is not before
-        if applied:
-            self.clock.handle_snapshot(mirror.newest, before, now)
-            self._release(events)
-        self.uplink.acknowledge(bool(flags & ACK_NOW) or not applied, now)
+        done, at_once = [], False
+        for index, frame in enumerate(frames):
+            before = mirror.newest if mirror.history else None
+            if mirror.handle_frame(frame, events):
+                done.append(index)
+            applied = bool(mirror.history) and mirror.newest is not before
+            if applied:
+                self.clock.handle_snapshot(mirror.newest, before, now)
+                self._release(events)
+            at_once = at_once or not applied or bool(frame[0] & ACK_NOW)
+        self.uplink.acknowledge(at_once, now)
+        return done
 
     def _release(self, events: list[Handle]) -> None:
         waiting, host, codec = self._waiting, self.host, self._codec

@@ -12,7 +12,7 @@ from tickwire._schema.codec import Invalid
 from tickwire._schema.forms import Form
 from tickwire._schema.schema import Layout
 from tickwire._schema.values import check_shape
-from tickwire.sync._deltas import Reader, unzigzag, varint, zigzag
+from tickwire.sync._numbers import COUNTER_BITS, Reader, unzigzag, varint, zigzag
 
 MAX_INPUT: Final = 1024  # bytes
 MAX_REPEATED: Final = 128  # inputs in one message
@@ -130,11 +130,11 @@ class InputQueue:
         """Queue the new inputs in the rest of a message. Raises `Invalid`."""
         if not reader.more():
             return
-        first = reader.varint(56)
+        first = reader.varint(COUNTER_BITS)
         found: list[tuple[int, bytes]] = []
         drawn, data = 0, b""
         while reader.more():
-            drawn += unzigzag(reader.varint(56))
+            drawn += unzigzag(reader.varint(COUNTER_BITS))
             size = reader.varint()
             if size > MAX_INPUT or len(found) == MAX_REPEATED:
                 raise Invalid("A message has too many inputs, or too large a one.")

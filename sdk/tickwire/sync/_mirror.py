@@ -9,16 +9,16 @@ from typing import Any
 
 from tickwire._engine.event_factory import Handle
 from tickwire._schema.codec import Invalid
-from tickwire.sync._deltas import Patcher, Reader
+from tickwire.sync._deltas import Patcher
 from tickwire.sync._events import Despawned, Spawned, Synced
 from tickwire.sync._frames import HAS_INPUT, HAS_OWNED, HAS_QUIET, HIDDEN
+from tickwire.sync._numbers import COUNTER_BITS, Reader
 from tickwire.sync._rows import Kind, Row
 from tickwire.sync._types import EntityTypes
 
 _MAX_HISTORY = 128
 _HISTORY_MEMORY = 32 << 20
 _SLOT_COST = 40  # about what a dict takes for each item
-_COUNTER_BITS = 56
 
 
 @dataclass(eq=False, slots=True)
@@ -65,19 +65,19 @@ class Mirror:
         self.history.clear()
         self.seen = self._memory = 0
 
-    def handle_frame(self, data: bytes, events: list[Handle]) -> int:
-        """Apply the frame if it is new and its base is here. Returns its flags, or raises."""
+    def handle_frame(self, data: bytes, events: list[Handle]) -> bool:
+        """Apply the frame if it is new. Returns False if its base is missing. Raises `Invalid`."""
         reader = Reader(data)
-        flags, tick, age = reader.varint(7), reader.varint(_COUNTER_BITS), reader.varint()
+        flags, tick, age = reader.varint(7), reader.varint(COUNTER_BITS), reader.varint()
         if self.history and tick <= self.newest.tick:
-            return flags
+            return True
         since: list[int] = []  # the ids that have changed since the base
         base = self._find_base(tick - age, since) if age else Snapshot()
         if base is not None:
             snapshot, touched = self._read(reader, flags, tick, base, not age)
             self._apply(snapshot, touched + (since if age else list(self.entities)), events)
         self.seen = max(self.seen, tick)
-        return flags
+        return base is not None
 
     def _find_base(self, tick: int, since: list[int]) -> Snapshot | None:
         for snapshot in reversed(self.history):
@@ -89,11 +89,11 @@ class Mirror:
     def _read(
         self, reader: Reader, flags: int, tick: int, base: Snapshot, whole: bool
     ) -> tuple[Snapshot, list[int]]:
-        time = base.time + reader.varint(_COUNTER_BITS)
+        time = base.time + reader.varint(COUNTER_BITS)
         if self.history and time < self.newest.time:
             raise Invalid("A frame's time is before that of an earlier one.")
-        last_input = base.last_input + (reader.varint(_COUNTER_BITS) if flags & HAS_INPUT else 0)
-        quiet = time - reader.varint(_COUNTER_BITS) if flags & HAS_QUIET else 0
+        last_input = base.last_input + (reader.varint(COUNTER_BITS) if flags & HAS_INPUT else 0)
+        quiet = time - reader.varint(COUNTER_BITS) if flags & HAS_QUIET else 0
         kinds = self._types.read_table(reader.take(reader.varint())) if whole else base.kinds
         patcher = Patcher(kinds, self._limit)
         own_records = reader.take(reader.varint()) if flags & HAS_OWNED else b""

@@ -3,6 +3,9 @@
 A cell is an int or bytes, so two rows compare exactly, NaNs included. A row has a cell for each
 field and then two more: how often the entity has teleported, and its owner's id plus one.
 An entity has a public row, and if it is owned an exact one too, with no rounding and no secrets.
+
+A host stores a row as one MessagePack array, of its kind's number and its cells, which takes a
+single small allocation. A replica has a `Row`.
 """
 
 import math
@@ -10,7 +13,7 @@ import struct
 from collections.abc import Callable
 from typing import Any, Final, TypeAlias, final
 
-from msgspec import UNSET
+from msgspec import UNSET, msgpack
 
 from tickwire._schema.forms import Form
 from tickwire._schema.values import check_shape
@@ -25,6 +28,10 @@ PACKED: Final = 3  # MessagePack, or no bytes for `msgspec.UNSET`
 
 EXTRA_CELLS: Final = 2
 NOBODY: Final = -1  # as an owner
+NO_ROW: Final = b""  # in place of a stored row
+
+load_row: Final[Callable[[bytes], list[Any]]] = msgpack.Decoder().decode
+_store_row: Final[Callable[[object], bytes]] = msgpack.Encoder().encode
 
 _MOST_STEPS: Final = float(1 << 50)
 _pack_float: Final[Callable[[float], bytes]] = struct.Struct(">d").pack
@@ -66,6 +73,12 @@ class Column:
         if code == INT and type(value) is int and self.least <= value <= self.most:
             return value
         return int(self._unpack(self._pack(value)))  # a numpy scalar passes, and the rest raises
+
+    def rule(self, exact: bool) -> bytes:
+        """What `write` goes by, as a `Rule` of the C module."""
+        low, high = (self.low, self.high) if self.code == FLOAT else (self.least, self.most)
+        step, hidden = (0.0, False) if exact else (self.step, self.private)
+        return struct.pack("5d", self.code, step, low, high, hidden)
 
     def read(self, cell: Cell, exact: bool) -> object:
         """The value of a cell, which may have come from the network. Raises anything."""
@@ -141,19 +154,34 @@ class Kind:
         self.packed = [column.code == PACKED for column in columns] + [False] * EXTRA_CELLS
         self._secrets = [index for index, column in enumerate(columns) if column.private]
         self.blank: list[Cell] = [b"" if packed else 0 for packed in self.packed]
+        self.blank_row = _store_row([number, *self.blank])
+        self.public_rules = b"".join([column.rule(False) for column in columns])
+        self.exact_rules = b"".join([column.rule(True) for column in columns])
 
-    def write(self, values: tuple[object, ...], exact: bool, before: list[Cell]) -> list[Cell]:
-        """The cells for an entity's values, with the extra ones at 0. Raises anything."""
-        cells = self.blank.copy()
+    def write(
+        self, values: tuple[object, ...], extra: list[Cell], exact: bool, old: bytes
+    ) -> bytes:
+        """An entity's stored row, which is `old` itself if no cell differs. Raises anything."""
+        before = load_row(old or self.blank_row)
+        row = before[:-EXTRA_CELLS] + extra
         for index, column in enumerate(self.columns):
             if exact or not column.private:
-                cells[index] = column.write(values[index], exact, before[index])
-        return cells
+                row[index + 1] = column.write(values[index], exact, before[index + 1])
+        if old and row == before:
+            return old
+        if self.declared.checks_itself:
+            Row(self, row[1:], exact).build()
+        return _store_row(row)
 
     def check_secrets(self, values: tuple[object, ...]) -> None:
         """Raise as `write` would for an owner."""
         for index in self._secrets:
             self.columns[index].write(values[index], True, b"")
+
+
+def _count(cell: Cell) -> int:
+    """An extra cell, which may have come from the network."""
+    return cell if isinstance(cell, int) and 0 <= cell < 1 << 62 else 0
 
 
 @final
@@ -164,12 +192,11 @@ class Row:
         self.exact = exact
         self._shared: object = None
 
-    def teleports(self) -> Cell:
-        return self.cells[-2]
+    def teleports(self) -> int:
+        return _count(self.cells[-2])
 
     def owner(self) -> int:
-        cell = self.cells[-1]
-        return cell - 1 if isinstance(cell, int) else NOBODY
+        return _count(self.cells[-1]) - 1
 
     def equals(self, other: "Row") -> bool:
         alike = self.kind is other.kind and self.exact == other.exact

@@ -45,7 +45,6 @@ class EntityType:
         columns: By their names on the wire.
         smooth: The names of its `Smooth` fields, each with its `wrap` or 0.
         values: Gives an entity's values, in the order of `columns`.
-        comparable: Whether `==` with a shallow copy finds every change.
         flat: Whether no value can change in place.
         checks_itself: Whether it has a `__post_init__`, which may refuse values.
     """
@@ -66,8 +65,6 @@ class EntityType:
         self.flat = all(_is_scalar(field.kind) for field in fields)
         self.checks_itself = hasattr(cls, "__post_init__")
         self._is_struct = issubclass(cls, msgspec.Struct)
-        plain_struct = self._is_struct and cls.__eq__ is msgspec.Struct.__eq__
-        self.comparable = self.flat and plain_struct and cls.__struct_config__.eq
         self._set = msgspec.structs.force_setattr if self._is_struct else object.__setattr__
 
     def add_defaults(self, values: dict[str, object]) -> None:

@@ -8,10 +8,10 @@ from tickwire._engine.core import Core
 from tickwire._schema.codec import BYTES_TAG
 from tickwire._schema.dialect import inbound_codec
 from tickwire._schema.entities import INPUTS
-from tickwire.sync._deltas import varint
 from tickwire.sync._frames import ACK_DELAY
 from tickwire.sync._inputs import MAX_REPEATED, Input, write_inputs
 from tickwire.sync._mirror import Mirror
+from tickwire.sync._numbers import varint
 from tickwire_transports import NEVER, NO_KEY, OPEN, Connection, Message, Timer
 
 _MAX_UNCONFIRMED = 2.0  # seconds of inputs

@@ -13,12 +13,13 @@ from tickwire._engine.remote import Remote
 from tickwire._errors import UsageError
 from tickwire._schema.entities import INPUTS, MESSAGES
 from tickwire.sync._audience import Audience
-from tickwire.sync._blending import Rewound
 from tickwire.sync._frames import PARTIAL
 from tickwire.sync._mirror import Snapshot
 from tickwire.sync._replica import Replica
+from tickwire.sync._rewinding import Rewinder, Rewound
 from tickwire.sync._rows import NOBODY
-from tickwire.sync._store import Store, Tracked
+from tickwire.sync._sheets import Tracked
+from tickwire.sync._store import Store
 from tickwire.sync._types import EntityTypes
 from tickwire_transports import RELIABLE, Message
 
@@ -73,7 +74,8 @@ class World:
             era = endpoint._member.view.rank
         self.complete = True
         self._types = EntityTypes(core.codec.layout)
-        self._store = Store(in_session)
+        self._store = Store(list(self._types.kinds.values()), in_session)
+        self._rewinder = Rewinder(self._types, self._store.history)
         self._by_class: defaultdict[type, dict[int, Any]] = defaultdict(dict)
         self._tick = self._last_id = era << _ERA_BITS
         self._time = 0  # of the last commit, in milliseconds
@@ -85,7 +87,9 @@ class World:
         with core.lock:
             if INPUTS in core.readers:
                 raise UsageError("This endpoint has a World already. Keep using that one.")
-            self._audience = Audience(core, self._types.table, budget, self._max_rewind, in_session)
+            self._audience = Audience(
+                core, self._store, self._types.table, budget, self._max_rewind, in_session
+            )
 
     def __repr__(self) -> str:
         return f"<World at tick {self._tick}, {len(self._store.live)} entities>"
@@ -100,9 +104,7 @@ class World:
                 self.complete = False
             if row.kind.cls is not None:
                 tracked = self._add(key, row.build())
-                teleports = row.teleports()
-                tracked.owner = max(NOBODY, row.owner())
-                tracked.teleports = teleports if isinstance(teleports, int) else 0
+                tracked.owner, tracked.teleports = row.owner(), row.teleports()
             self._last_id = max(self._last_id, key)
 
     # Entities.
@@ -121,9 +123,8 @@ class World:
 
     def despawn(self, id: int) -> None:
         """Remove an entity."""
-        tracked = self._tracked(id)
-        del self._by_class[tracked.kind.cls][id]
-        self._store.remove(tracked)
+        del self._by_class[self._tracked(id).sheet.kind.cls][id]
+        self._store.remove(id)
 
     def __getitem__(self, id: int) -> Any:
         return self._tracked(id).entity
@@ -155,7 +156,7 @@ class World:
         tracked.touch()
 
     def _add(self, key: int, entity: object) -> Tracked:
-        tracked = self._store.live[key] = Tracked(key, entity, self._types.kind_of(type(entity)))
+        tracked = self._store.add(key, entity, self._types.kind_of(type(entity)))
         self._by_class[type(entity)][key] = entity
         return tracked
 
@@ -234,7 +235,7 @@ class World:
         drawn = None if viewer is None or viewer.inputs is None else viewer.inputs.drawn
         oldest = (self._core.time() - self._max_rewind) * 1000
         time = self._time if drawn is None else max(drawn, oldest)
-        return Rewound(self._types, () if viewer is None else viewer.recent, time)
+        return self._rewinder.rewind([] if viewer is None else viewer.recent, time)
 
     def _remote(self, peer: object) -> Remote:
         return remote_of(peer, self._core, "Use one of this world's endpoint.")
@@ -287,10 +288,10 @@ class World:
 
     def _commit(self, time: float, serve: bool) -> None:
         with self._core.lock:
-            self._store.commit()
-            self._tick += 1
-            self._time = max(self._time, round(time * 1000))
-            self._audience.publish(self._store, self._tick, self._time)
+            milliseconds = max(self._time, round(time * 1000))
+            self._store.commit(self._tick + 1, milliseconds)
+            self._tick, self._time = self._tick + 1, milliseconds
+            self._audience.publish(self._tick, self._time)
             if serve:
                 self._audience.serve(self._core.time())
 
