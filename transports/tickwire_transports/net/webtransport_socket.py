@@ -28,7 +28,7 @@ class WebTransportSocket(SocketWrapper):
         super().__init__(inner)
         self._clock = clock
         self._server = WebTransportServer(
-            endpoint, inner.send, fingerprint, origins, shares_quic, lambda: time.time()
+            endpoint, inner.send, clock, fingerprint, origins, shares_quic, lambda: time.time()
         )
 
     def receive(self, limit: int) -> list[Arrival]:
@@ -48,8 +48,8 @@ class WebTransportSocket(SocketWrapper):
         return arrivals
 
     def send(self, datagrams: list[bytes], addresses: list[Address]) -> None:
-        self._server.send(datagrams, addresses, self._clock())
+        self._server.send(datagrams, addresses)
 
     def close(self) -> None:
-        self._server.close(self._clock())
+        self._server.close()
         self.inner.close()

@@ -40,8 +40,8 @@ def offered_protocols(client_hello: bytes) -> list[str]:
     """Its ALPN list. Raises ValueError."""
     try:
         return tls.pull_client_hello(Buffer(data=client_hello)).alpn_protocols or []
-    except tls.Alert as alert:
-        raise ValueError("not a ClientHello") from alert
+    except Exception as error:  # hostile bytes may raise anything in aioquic
+        raise ValueError("not a ClientHello") from error
 
 
 def limit_streams(quic: QuicConnection, bidirectional: int, unidirectional: int) -> None:

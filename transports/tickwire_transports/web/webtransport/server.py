@@ -3,10 +3,10 @@
 It stands between the socket and the endpoint. It takes out the datagrams that are a browser's, and
 gives the endpoint the packets inside them, from a `TunnelAddress`.
 
-A session counts as an unfinished handshake, under the limits of `HandshakeLimiter`, until it
-carries an open connection. One that carries none is soon closed.
+`InitialGate` limits QUIC handshakes, and `Strangers` the sessions that no connection uses.
 """
 
+import sys
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
@@ -16,22 +16,21 @@ from aioquic.h3.connection import H3_ALPN
 from aioquic.quic.configuration import QuicConfiguration
 
 from tickwire_transports.address import Address, TunnelAddress
-from tickwire_transports.connection import OPENING
 from tickwire_transports.endpoint import TransportEndpoint
 from tickwire_transports.handshake_limiter import HandshakeLimiter
 from tickwire_transports.packet_kinds import QUIC_LONG_HEADER
 from tickwire_transports.quic.initials import InitialGate
 from tickwire_transports.router import QUIC_ID_SIZE, Timer, quic_destination_id
+from tickwire_transports.web.strangers import Strangers
 from tickwire_transports.web.webtransport import certificate
 from tickwire_transports.web.webtransport.alpn import AlpnSorter
 from tickwire_transports.web.webtransport.session import MAX_STREAM_BYTES, Session
 from tickwire_transports.wire import NEVER
 
 VIA = "webtransport"
-UNUSED_TIMEOUT = 10.0
 
-_SWEEP_INTERVAL = 1.0
 _MIN_SLEEP = 1e-4
+_MAX_SLEEP = 1.0  # a cancelled timer is kept until it is due
 _MAX_DATAGRAM_FRAME = 65535
 # Before an id that a client chose, so that it cannot claim the packets of an open connection.
 _CLIENTS_CHOICE = b"initial "
@@ -40,11 +39,10 @@ _CLIENTS_CHOICE = b"initial "
 class _Tunnel:
     """A session, and what the server keeps about it."""
 
-    def __init__(self, session: Session, address: TunnelAddress, now: float) -> None:
+    def __init__(self, session: Session, address: TunnelAddress) -> None:
         self.session = session
         self.address = address
         self.routes: set[bytes] = set()
-        self.used_at = now
         self.timer: Timer | None = None
         self.timer_at = NEVER
 
@@ -63,6 +61,7 @@ class WebTransportServer:
         self,
         endpoint: TransportEndpoint,
         send: Callable[[list[bytes], list[Address]], None],
+        clock: Callable[[], float],
         fingerprint: str,
         origins: Collection[str] | None,
         shares_quic: bool,
@@ -70,6 +69,7 @@ class WebTransportServer:
     ) -> None:
         self._endpoint = endpoint
         self._send = send
+        self._clock = clock
         self._fingerprint = fingerprint
         self._origins = origins
         self._sorter = AlpnSorter() if shares_quic else None
@@ -95,7 +95,7 @@ class WebTransportServer:
         self._tunnels: dict[Address, _Tunnel] = {}
         self._routes: dict[bytes, _Tunnel] = {}  # by QUIC connection id
         self._serials = count()
-        self._sweeping = False
+        self._strangers: Strangers[_Tunnel] = Strangers(endpoint, self._close, sys.maxsize)
 
     # Receiving.
 
@@ -134,10 +134,12 @@ class WebTransportServer:
             )
         session = Session(initial.accept(self._configuration), self._origins)
         session.ids.add(_CLIENTS_CHOICE + initial.destination_id)
-        tunnel = self._tunnels[address] = _Tunnel(session, address, now)
-        self._limiter.enter(tunnel, source[0])
-        if not self._sweeping:
-            self._sweep(now)
+        tunnel = _Tunnel(session, address)
+        if not self._strangers.admit(tunnel, address.ip, now):
+            self._endpoint.refused.busy += 1
+            return None
+        self._tunnels[address] = tunnel
+        self._limiter.enter(tunnel, address.ip)
         return tunnel
 
     def _receive(
@@ -150,6 +152,8 @@ class WebTransportServer:
         if session.passing_through and not session.ended:
             self._arm(tunnel, now)
         else:
+            if session.secured:
+                self._limiter.leave(tunnel)
             self._flush(tunnel, now)
         return [(packet, tunnel.address) for packet in packets]
 
@@ -161,7 +165,7 @@ class WebTransportServer:
 
     # Sending.
 
-    def send(self, datagrams: list[bytes], addresses: list[Address], now: float) -> None:
+    def send(self, datagrams: list[bytes], addresses: list[Address]) -> None:
         """Send the endpoint's datagrams, each through its session if it has one."""
         out: list[bytes] = []
         to: list[Address] = []
@@ -174,7 +178,7 @@ class WebTransportServer:
                 tunnel.session.send(data)
                 written[tunnel] = None
         for tunnel in written:
-            self._poll(tunnel, now, out, to)
+            self._poll(tunnel, self._clock(), out, to)
         if out:
             self._send(out, to)
 
@@ -198,8 +202,8 @@ class WebTransportServer:
 
     def _arm(self, tunnel: _Tunnel, now: float) -> None:
         """A timer is only ever moved earlier. One that fires too soon is set again."""
-        deadline = max(tunnel.session.deadline(), now + _MIN_SLEEP)
-        if deadline < min(tunnel.timer_at, now + _SWEEP_INTERVAL):
+        deadline = min(max(tunnel.session.deadline(), now + _MIN_SLEEP), now + _MAX_SLEEP)
+        if deadline < tunnel.timer_at:
             if tunnel.timer is not None:
                 tunnel.timer.cancel()
             tunnel.timer_at = deadline
@@ -212,32 +216,21 @@ class WebTransportServer:
         else:
             self._arm(tunnel, now)
 
-    def _sweep(self, now: float) -> None:
-        """Close what is unused, and set the timers that were too far off to set before."""
-        in_use = {each.address for each in self._endpoint.connections() if each.state != OPENING}
+    def close(self) -> None:
         for tunnel in list(self._tunnels.values()):
-            if tunnel.address in in_use:
-                tunnel.used_at = now
-                self._limiter.leave(tunnel)
-            if now < tunnel.used_at + UNUSED_TIMEOUT:
-                self._arm(tunnel, now)
-            else:
-                self._close(tunnel, now)
-        self._sweeping = bool(self._tunnels)
-        if self._sweeping:
-            self._endpoint.call_at(now + _SWEEP_INTERVAL, self._sweep)
+            self._close(tunnel)
 
-    def close(self, now: float) -> None:
-        for tunnel in list(self._tunnels.values()):
-            self._close(tunnel, now)
-
-    def _close(self, tunnel: _Tunnel, now: float) -> None:
-        tunnel.session.close()
-        self._flush(tunnel, now)
+    def _close(self, tunnel: _Tunnel) -> None:
+        if tunnel.session.secured:
+            tunnel.session.close()
+            self._flush(tunnel, self._clock())
+        else:  # its address may be forged, and aioquic's close ignores the amplification limit
+            self._forget(tunnel)
 
     def _forget(self, tunnel: _Tunnel) -> None:
         del self._tunnels[tunnel.address]
         self._route(tunnel, set())
         self._limiter.leave(tunnel)
+        self._strangers.forget(tunnel)
         if tunnel.timer is not None:
             tunnel.timer.cancel()

@@ -39,6 +39,7 @@ class Session:
     def __init__(self, quic: QuicConnection, origins: Collection[str] | None) -> None:
         internals.limit_streams(quic, *_MAX_STREAMS)
         self.ids = {quic.host_cid}  # the connection ids that lead to it
+        self.secured = False  # QUIC's own handshake is done
         self.ended = False  # once true, `poll_datagrams` gives its last
         self.passing_through = False
         self._quic = quic
@@ -63,6 +64,8 @@ class Session:
     def _handle_event(self, event: events.QuicEvent, packets: list[bytes]) -> None:
         if isinstance(event, events.ProtocolNegotiated):
             self._h3 = internals.WebTransportH3(self._quic)
+        elif isinstance(event, events.HandshakeCompleted):
+            self.secured = True
         elif isinstance(event, events.ConnectionIdIssued):
             self.ids = self.ids | {event.connection_id}
         elif isinstance(event, events.ConnectionIdRetired):
