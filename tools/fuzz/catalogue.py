@@ -1,6 +1,6 @@
 """Every target, by name."""
 
-from tools.fuzz import connections, seats, sessions, sync, values, webtransport
+from tools.fuzz import connections, seats, sessions, sync, tunnels, values, webtransport
 
 TARGETS = connections.TARGETS | values.TARGETS | sessions.TARGETS | seats.TARGETS | sync.TARGETS
-TARGETS |= webtransport.TARGETS
+TARGETS |= tunnels.TARGETS | webtransport.TARGETS

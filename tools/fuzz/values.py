@@ -141,14 +141,17 @@ def _invite(data: bytes) -> None:
     except tw.ConfigError as error:
         check_text(str(error))
         return
-    again = parse_target(format_invite(target.host, target.port, _PIN), None)
+    web = target.web and target.web.text
+    again = parse_target(format_invite(target.host, target.port, _PIN, web), None)
     without_zone = target.host.partition("%")[0]  # which means nothing on another machine
     assert (again.host, again.port) == (without_zone, target.port)
+    assert (again.web and again.web.text) == web
 
 
 def _invite_seeds() -> list[bytes]:
     hosts = ["b\u00fccher.example:7777", "[fe80::1%eth0]:1", "127.0.0.1:65535", ":0"]
     invites = [f"<tickwire://{host}/#{_PIN}>." for host in hosts]
+    invites += [f"tickwire://a:1?web{url}#{_PIN}" for url in ("", "=wss://[::1]:2/a?b")]
     return [text.encode() for text in (*hosts, *invites, _PIN)]
 
 

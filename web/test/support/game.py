@@ -43,7 +43,11 @@ CHANNELS = [
 GAME = tw.Schema("notes", version=2, oldest=1, messages=MESSAGES, channels=CHANNELS)
 # What a server may run instead. Its numbers differ: it has another type, and lacks a channel.
 PATCHED = tw.Schema(
-    "notes", version=3, oldest=2, messages=[*MESSAGES, Patched], channels=CHANNELS[:2] + CHANNELS[3:]
+    "notes",
+    version=3,
+    oldest=2,
+    messages=[*MESSAGES, Patched],
+    channels=CHANNELS[:2] + CHANNELS[3:],
 )
 NEWER = tw.Schema("notes", version=4, oldest=4, messages=MESSAGES, channels=CHANNELS)
 OTHER = tw.Schema("chess", messages=[Note])
