@@ -17,7 +17,7 @@ WINDOWS_TOOLS := TICKWIRE_PYTHON=$(abspath $(BIN))/python tools/windows
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-interpreted test-lowest test-system test-web test-setup wheel
-.PHONY: test-windows windows-setup lint docs bench bench-sync bench-setup soak sweep fuzz clean
+.PHONY: test-websocket test-windows windows-setup lint docs bench bench-sync bench-setup soak sweep fuzz clean
 .PRECIOUS: $(VENV)/extra-%
 
 demo: $(VENV)/installed
@@ -28,6 +28,11 @@ test: test-setup
 
 test-slow: test-setup
 	$(PYTEST) -m 'slow and not system'
+
+# The tests that run on both transports, with RUDP's packets going through WebSocket.
+test-websocket: test-setup
+	$(PYTEST) -p websocket_plugin -m 'not system and not slow' \
+		tests/aio tests/api tests/channels tests/engine tests/identity tests/schema tests/sync
 
 # Runs the source as it is, so it needs no build.
 test-interpreted: $(TEST_NEEDS)

@@ -74,6 +74,7 @@ nav:
       - how-to/host-and-play.md
       - how-to/friends.md
       - how-to/getting-back-in.md
+      - how-to/without-udp.md
       - how-to/shipping.md
       - how-to/patches.md
       - how-to/tokens.md

@@ -14,6 +14,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("support")
 
+# A WebSocket to loopback must not leave for the developer's own proxy.
+_not_proxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+if _not_proxied != "*":
+    os.environ["no_proxy"] = f"{_not_proxied},127.0.0.1,::1,localhost".lstrip(",")
+
 
 @pytest.fixture(params=["rudp", "quic"])
 def transport(request):

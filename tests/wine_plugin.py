@@ -18,6 +18,7 @@ ARTEFACTS = {
 SYSTEM_TESTS = (
     *("tests/aio/", "tests/cli/", "tests/identity/", "tests/net/", "tests/runtime/"),
     "tests/p2p/test_real_sessions.py",
+    "tests/tunnels/test_websocket_sockets.py",
 )
 
 

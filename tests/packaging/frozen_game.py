@@ -7,14 +7,14 @@ import tickwire as tw
 from tickwire_transports.net import udp
 
 heard = {}
-with tw.listen("127.0.0.1:0") as server:
-    for transport in ("rudp", "quic"):
-        with tw.connect(server.invite(), transport=transport) as client:
+with tw.listen("127.0.0.1:0", web=True) as server:
+    for transport, via in [("rudp", "udp"), ("quic", "udp"), ("rudp", "websocket")]:
+        with tw.connect(server.invite(), transport=transport, via=via) as client:
             client.send_reliable({"over": transport})
-            while transport not in heard and server.time() < 20:
+            while f"{transport} {via}" not in heard and server.time() < 20:
                 for event in server.poll(timeout=0.05):
                     if isinstance(event, tw.Received):
-                        heard[event.peer.transport] = event.message
+                        heard[f"{event.peer.transport} {event.peer.via}"] = event.message
 
 report = {
     "frozen": getattr(sys, "frozen", False),

@@ -224,7 +224,11 @@ def test_a_wheel_runs_the_demo_and_freezes_into_a_game(workshop, version, build)
     environment.check_demo(build)
     assert environment.freeze_and_play() == {
         "frozen": True,
-        "heard": {"rudp": {"over": "rudp"}, "quic": {"over": "quic"}},
+        "heard": {
+            "rudp udp": {"over": "rudp"},
+            "quic udp": {"over": "quic"},
+            "rudp websocket": {"over": "rudp"},
+        },
         "compiled": compiled,
         "batching": compiled,
     }

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 HEAVY = {
-    *("aioquic", "asyncio", "OpenSSL"),
+    *("aioquic", "asyncio", "OpenSSL", "websockets"),
     *("typer", "click", "rich"),
     *("pygame", "redis", "prometheus_client", "jwt", "PyInstaller"),
     *("tickwire.p2p.rendezvous", "tickwire.p2p.by_code", "tickwire.p2p.wire"),

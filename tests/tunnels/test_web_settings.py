@@ -104,12 +104,3 @@ def test_a_tcp_port_that_is_taken_is_named_and_the_udp_port_is_let_go():
             tw.listen(address, web=True)
         assert caught.value.errno == errno.EADDRINUSE
         tw.listen(address).close()
-
-
-def test_only_an_endpoint_with_tunnels_loads_websockets(spawn):
-    child = spawn("""
-        import sys, tickwire as tw
-        with tw.listen("127.0.0.1:0", transports=["rudp"]) as server, tw.connect(server.invite()):
-            print("websockets" in sys.modules)
-    """)
-    assert child.stdout.read().strip() == "False"

@@ -224,6 +224,8 @@ def test_a_definite_refusal_fails_the_connect_at_once(loopback, answer, words):
 
 
 def test_a_proxy_setting_that_cannot_work_is_named_but_not_shown(loopback, server, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY", "https_proxy"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HTTPS_PROXY", "socks5://user:secret@127.0.0.1:1")
     error = loopback.refusal(server, via="websocket")
     assert "HTTPS_PROXY" in error.detail

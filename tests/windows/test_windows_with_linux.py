@@ -49,7 +49,11 @@ def test_pyinstaller_freezes_a_windows_game(windows, tmp_path):
     players = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "WINEPATH")}
     assert json.loads(run(["wine", "dist/frozen_game/frozen_game.exe"], players)) == {
         "frozen": True,
-        "heard": {"rudp": {"over": "rudp"}, "quic": {"over": "quic"}},
+        "heard": {
+            "rudp udp": {"over": "rudp"},
+            "quic udp": {"over": "quic"},
+            "rudp websocket": {"over": "rudp"},
+        },
         "compiled": True,
         "batching": True,
     }

@@ -12,9 +12,9 @@ def main() -> None:
 
         import tickwire.p2p.member._member
         import tickwire.p2p.rendezvous._node  # noqa: F401
-        import tickwire_transports.net.webtransport_socket
         import tickwire_transports.net.tunnel_client
         import tickwire_transports.net.tunnel_server
+        import tickwire_transports.net.webtransport_socket
         import tickwire_transports.quic.endpoints  # noqa: F401
 
     atheris.Setup([sys.argv[0], *sys.argv[2:]], TARGETS[sys.argv[1]].run)

@@ -9,7 +9,7 @@ import sys
 import threading
 from typing import Protocol
 
-from .udp import why_portable
+from .udp import wants_portable
 from .waiter import Waker
 
 _MAX_EVENTS = 1024
@@ -37,7 +37,7 @@ class Poller(Protocol):
 
 def open_poller() -> Poller:
     """Raises OSError."""
-    if sys.platform == "linux" and hasattr(select, "epoll") and not why_portable():
+    if sys.platform == "linux" and hasattr(select, "epoll") and not wants_portable():
         return _Epoll()
     return _ThreadPoller()
 

@@ -13,7 +13,10 @@ from .streams import READ_SIZE, Stream, Streams
 
 VIA = "websocket"
 
-_MAX_BACKLOG = 64 << 10  # past this, datagrams are dropped, as a router's full queue drops them
+# Past this, datagrams are dropped, as by a router. It has room for the largest unreliable message.
+_MAX_BACKLOG = 128 << 10
+_MAX_BACKLOG_WITH_PONGS = _MAX_BACKLOG + (32 << 10)
+_DATAGRAMS_PER_WRITE = 32
 
 
 class Tunnel:
@@ -25,9 +28,9 @@ class Tunnel:
 
     def send(self, datagrams: list[bytes]) -> None:
         websocket = self.websocket
-        if websocket.is_open:
+        for start in range(0, len(datagrams) if websocket.is_open else 0, _DATAGRAMS_PER_WRITE):
             room = _MAX_BACKLOG - self.stream.backlog()
-            for datagram in datagrams:
+            for datagram in datagrams[start : start + _DATAGRAMS_PER_WRITE]:
                 if room > 0:
                     websocket.send(datagram)
                     room -= len(datagram)
@@ -125,7 +128,7 @@ class TunnelSocket(SocketWrapper):
             else:
                 self._endpoint.refused.malformed += 1
         tunnel.datagrams_received += len(datagrams)
-        if websocket.failure or stream.backlog() > 2 * _MAX_BACKLOG:  # pongs that it never reads
+        if websocket.failure or stream.backlog() > _MAX_BACKLOG_WITH_PONGS:
             self._end(tunnel)
             return
         if websocket.is_open and not was_open:

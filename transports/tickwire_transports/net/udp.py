@@ -103,9 +103,13 @@ class UdpSocket:
         self.socket.close()
 
 
+def wants_portable() -> bool:
+    return os.environ.get("TICKWIRE_PORTABLE_IO", "") not in ("", "0")
+
+
 def why_portable() -> str:
     """Why the C module is not in use, or "" if it is."""
-    if os.environ.get("TICKWIRE_PORTABLE_IO", "") not in ("", "0"):
+    if wants_portable():
         return "TICKWIRE_PORTABLE_IO is set"
     return _NOT_LOADED
 
