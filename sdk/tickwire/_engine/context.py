@@ -1,12 +1,12 @@
 """What all the peers of one endpoint share. `Core` adds the running of the endpoint to it."""
 
 from collections.abc import Callable
-from threading import RLock
 from typing import Any
 
 from tickwire._config import Config
 from tickwire._engine.event_factory import EventFactory, Handle
 from tickwire._runtime.interfaces import Driver, Runtime
+from tickwire._runtime.lock import new_lock
 from tickwire._schema.codec import Codec
 from tickwire_transports import NEVER, Connection, Message, TransportEndpoint
 
@@ -32,8 +32,8 @@ class Context:
         self.codec = codec
         self.config = config
         self.factory = factory
-        self.lock: Any = RLock() if beside is None else beside.lock
-        self.acquire = self.lock.acquire  # bound once, as every send calls both
+        self.lock: Any = new_lock() if beside is None else beside.lock
+        self.acquire = self.lock.__enter__  # bound once, as every send calls both
         self.release = self.lock.release
         self._clock: Callable[[], float] = runtime.clock
         self.origin: float = runtime.clock() if beside is None else beside.origin

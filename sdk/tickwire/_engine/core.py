@@ -7,7 +7,7 @@ poll does that. The one lock is never held while waiting, nor while `authenticat
 
 from collections import deque
 from collections.abc import Callable
-from threading import RLock, get_ident
+from threading import get_ident
 from typing import Final, TypeVar, final
 
 from tickwire._config import Config
@@ -18,6 +18,7 @@ from tickwire._engine.role import Role
 from tickwire._errors import ConfigError, NotConnected, UsageError
 from tickwire._runtime import interrupts
 from tickwire._runtime.interfaces import Runtime
+from tickwire._runtime.lock import new_lock
 from tickwire._schema.codec import Codec
 from tickwire_transports import NEVER, UNLIMITED, CloseReason, Connection, Reason
 from tickwire_transports.net import DatagramSocket, SimulatedSocket
@@ -169,7 +170,8 @@ class Core(Context):
         endpoint = self.endpoint
         while endpoint.has_sendable() or endpoint.has_readable():
             self._dispatch_readable(now)
-            endpoint.transmit(now)
+            if endpoint.has_sendable():
+                endpoint.transmit(now)
         datagrams, addresses = endpoint.take_datagrams()
         if datagrams and self._io is not None:
             self._io.send(datagrams, addresses)
@@ -414,8 +416,8 @@ class Core(Context):
 
     def disown(self) -> None:
         """In a forked child: never speak on the parent's connections, which would reuse nonces."""
-        self.lock = RLock()
-        self.acquire, self.release = self.lock.acquire, self.lock.release
+        self.lock = new_lock()
+        self.acquire, self.release = self.lock.__enter__, self.lock.release
         self._io = None
         self.closing = self.released = True
         self.polling = False
