@@ -2,32 +2,31 @@
 
 from typing import Final, final
 
-from mypy_extensions import mypyc_attr
+from mypy_extensions import i64, mypyc_attr
 
 NEVER: Final = float("inf")
+
+_CUT_SHORT: Final = "a frame is cut short"
 
 
 class Malformed(Exception):
     """The other end sent bytes that break the protocol."""
 
 
-def _encode(value: int) -> bytes:
-    if value < 1 << 6:
-        return value.to_bytes(1, "big")
-    if value < 1 << 14:
-        return (value | 1 << 14).to_bytes(2, "big")
-    if value < 1 << 30:
-        return (value | 2 << 30).to_bytes(4, "big")
-    return (value | 3 << 62).to_bytes(8, "big")
-
-
-_SMALL: Final = [_encode(value) for value in range(2048)]
 BYTE: Final = [bytes([value]) for value in range(256)]
+_PAIRS: Final = [(value | 1 << 14).to_bytes(2, "big") for value in range(64, 2048)]
+_SMALL: Final = BYTE[:64] + _PAIRS
 
 
 def varint(value: int) -> bytes:
     """Encode a number below 2**62 (RFC 9000 section 16)."""
-    return _SMALL[value] if value < 2048 else _encode(value)
+    if value < 2048:
+        return _SMALL[value]
+    if value < 1 << 14:
+        return BYTE[value >> 8 | 1 << 6] + BYTE[value & 255]
+    if value < 1 << 30:
+        return (value | 2 << 30).to_bytes(4, "big")
+    return (value | 3 << 62).to_bytes(8, "big")
 
 
 def varint_size(first_byte: int) -> int:
@@ -36,12 +35,12 @@ def varint_size(first_byte: int) -> int:
 
 
 @final
-@mypyc_attr(acyclic=True)
+@mypyc_attr(acyclic=True, free_list_len=1)
 class Reader:
     def __init__(self, data: bytes, at: int = 0) -> None:
         self.data = data
-        self.at = at
-        self.end = len(data)
+        self.at: i64 = at
+        self.end: i64 = len(data)
 
     def more(self) -> bool:
         return self.at < self.end
@@ -49,27 +48,38 @@ class Reader:
     def byte(self) -> int:
         at = self.at
         if at >= self.end:
-            raise Malformed("a frame is cut short")
+            raise Malformed(_CUT_SHORT)
         self.at = at + 1
         return self.data[at]
 
     def varint(self) -> int:
-        value = self.byte()
+        at = self.at
+        if at >= self.end:
+            raise Malformed(_CUT_SHORT)
+        value: i64 = self.data[at]
         if value < 64:
+            self.at = at + 1
             return value
-        remaining = (1 << (value >> 6)) - 1  # `varint_size`, inlined
+        end = at + (1 << (value >> 6))  # `varint_size`, inlined
+        if end > self.end:
+            raise Malformed(_CUT_SHORT)
         value &= 63
-        while remaining:
-            value = value << 8 | self.byte()
-            remaining -= 1
+        at += 1
+        while at < end:
+            value = value << 8 | self.data[at]
+            at += 1
+        self.at = end
         return value
 
+    def skip(self, size: int) -> None:
+        if size > self.end - self.at:
+            raise Malformed(_CUT_SHORT)
+        self.at += size
+
     def take(self, size: int) -> bytes:
-        at = self.at
-        if size > self.end - at:
-            raise Malformed("a frame is cut short")
-        self.at = at + size
-        return self.data[at : at + size]
+        start = self.at
+        self.skip(size)
+        return self.data[start : self.at]
 
     def rest(self) -> bytes:
         return self.take(self.end - self.at)

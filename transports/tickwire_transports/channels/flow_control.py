@@ -47,6 +47,9 @@ class FlowController:
         self._arrived_before = 0
         self._outage_forgiven = False
 
+    def fits_unreliable_window(self, cost: int) -> bool:
+        return self._unreliable + cost <= self._settings.window
+
     def reserve_unreliable(self, cost: int) -> bool:
         buffered = self._unreliable
         if buffered and buffered + cost > self._settings.window and not self._has_shared_room(cost):

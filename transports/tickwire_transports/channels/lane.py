@@ -4,8 +4,12 @@
 - A message is *buffered*, and counts against its channel's capacity and the send buffer, from
   `push` until it is released: on its ack if it is reliable, or else when it is sent or dropped.
 - A lane fragments one message at a time, and starts no other until that one has all gone.
+- Small messages with no key or receipt are *packed*: they wait in their wire form, and not in
+  `queue`. That lasts while nothing need be decided about any one of them. Then `unpack` moves them
+  all to `queue`, so only one of the two ever holds messages.
 """
 
+from collections.abc import Callable
 from typing import Final
 
 from tickwire_transports.channels.message import (
@@ -13,17 +17,24 @@ from tickwire_transports.channels.message import (
     OVERHEAD,
     PLACEHOLDER,
     Message,
+    read_message,
     write_header,
 )
+from tickwire_transports.channels.packed import PackedQueue
 from tickwire_transports.channels.receipts import Receipts
 from tickwire_transports.channels.send_buffer import SendBuffer
 from tickwire_transports.channels.sent_frames import Fragmenter, PacketBuilder, SentFrame
 from tickwire_transports.counters import Counters
 from tickwire_transports.frames import MESSAGES
 from tickwire_transports.settings import SHARED_SIZE, UNLIMITED, ChannelSpec
-from tickwire_transports.wire import BYTE, varint
+from tickwire_transports.wire import BYTE, Reader, varint
 
 _MAX_FRAME_HEADER: Final = 12  # at most: kind, lane, first number, count
+_MAX_PACKED_SIZE: Final = 1024
+
+# Compiled code would otherwise look these up by name at each call.
+_append: Final[Callable[[object, bytes, int], object]] = PackedQueue.append
+_take: Final[Callable[[object, bytes, int, int, int], tuple[bytes, int, int]]] = PackedQueue.take
 
 
 def count_drop(receipt: int, receipts: Receipts, counters: Counters) -> None:
@@ -56,6 +67,9 @@ class Lane:
         self.active = False  # on the sender's list of lanes to visit
         self.scheduled = False  # in a scheduler
         self.skipped = 0  # packets in a row that took nothing from it while it was scheduled
+        self.packed = 0  # how many messages are
+        self._packed_queue: object = PackedQueue()
+        self._capped = spec.bytes_per_packet != UNLIMITED or spec.messages_per_packet != UNLIMITED
         self.queue: list[Message] = []
         self.head = 0  # the index in `queue` of the next message to leave
         self.trimmed = 0  # entries removed from the front of `queue` so far
@@ -75,11 +89,22 @@ class Lane:
         """Add to the packet what this lane may send and what fits."""
         raise NotImplementedError
 
+    def has_credit(self) -> bool:
+        """Whether flow control lets all that is buffered be sent."""
+        return True
+
     def push(self, message: Message) -> None:
         """Queue a message. On a sequenced lane it replaces an unsent one with the same key."""
         self.buffer.charge(message)
-        self.used += len(message.data) + OVERHEAD
+        size = len(message.data)
+        self.used += size + OVERHEAD
         self.buffered += 1
+        plain = size <= _MAX_PACKED_SIZE and message.key == NO_KEY and not message.receipt
+        if plain and (self.packed or self._may_begin_packing()) and self.has_credit():
+            _append(self._packed_queue, message.data, message.tag)
+            self.packed += 1
+            return
+        self.unpack()
         if message.key != NO_KEY and self.spec.sequenced:
             index = self._replaceable.get(message.key, -1)
             if index >= 0:
@@ -90,6 +115,40 @@ class Lane:
                 return
             self._replaceable[message.key] = self.trimmed + len(self.queue)
         self.queue.append(message)
+
+    def _may_begin_packing(self) -> bool:
+        return not self.queue and self.fragmenter is None and not self._capped
+
+    def unpack(self) -> None:
+        if self.packed:
+            frame, count, _ = _take(self._packed_queue, b"", 0, UNLIMITED, self.packed)
+            reader = Reader(frame, len(varint(0) + varint(count)))
+            self.queue = [read_message(reader, self.number) for _ in range(count)]
+            self.packed = 0
+
+    def take_packed(self, builder: PacketBuilder, max_messages: int) -> SentFrame | None:
+        """One MESSAGES frame of packed messages. If none fits, they are unpacked instead."""
+        data, count, size = _take(
+            self._packed_queue,
+            self._prefix,
+            self.next_number,
+            max(0, builder.room - _MAX_FRAME_HEADER),
+            min(max_messages, self.packed),
+        )
+        if not count:
+            self.unpack()  # the first may have to go in fragments
+            return None
+        self.packed -= count
+        self.trimmed += count
+        return self._messages_frame(data, count, size + count * OVERHEAD)
+
+    def _messages_frame(self, data: bytes, count: int, cost: int) -> SentFrame:
+        frame = SentFrame(self.number, data, self.spec.reliable)
+        frame.first = self.next_number
+        frame.messages = count
+        frame.cost = cost
+        self.next_number += count
+        return frame
 
     def handle_replaced(self, position: int) -> None:
         """A newer message has taken the place at `trimmed` + an index in `queue`."""
@@ -183,7 +242,7 @@ class Lane:
             self.fragmenter = None
         return frame
 
-    def pack_messages(
+    def take_queued(
         self, builder: PacketBuilder, max_messages: int, credit: int
     ) -> SentFrame | None:
         """One MESSAGES frame of up to `max_messages` that cost at most `credit`, if any fit."""
@@ -224,15 +283,11 @@ class Lane:
             count += 1
         if not count:
             return None
-        if spec.bytes_per_packet != UNLIMITED or spec.messages_per_packet != UNLIMITED:
+        if self._capped:
             builder.capped = True
         parts[2] = varint(count)
         parts.append(shared_header.join(same_header))
-        frame = SentFrame(self.number, b"".join(parts), spec.reliable)
-        frame.first = self.next_number
-        frame.messages = count
-        frame.cost = cost
+        frame = self._messages_frame(b"".join(parts), count, cost)
         frame.receipts = receipts
-        self.next_number += count
         self._advance(self.head + count)
         return frame

@@ -24,11 +24,11 @@ CONTROL_SPEC: Final = ChannelSpec(RELIABLE, priority=UNLIMITED)
 # A header's flags field: these two bits, and the tag above them.
 _KEYED: Final = 1
 _RECEIPTED: Final = 2
-_TAG_SHIFT: Final = 2
+TAG_SHIFT: Final = 2
 
 
 @final
-@mypyc_attr(acyclic=True)
+@mypyc_attr(acyclic=True, free_list_len=1)
 class Message:
     """One message.
 
@@ -56,7 +56,7 @@ def channel_of(lane: int) -> int:
 def write_header(message: Message) -> bytes:
     keyed = message.key != NO_KEY
     flags = (_KEYED if keyed else 0) | (_RECEIPTED if message.receipt else 0)
-    header = varint(len(message.data)) + varint(message.tag << _TAG_SHIFT | flags)
+    header = varint(len(message.data)) + varint(message.tag << TAG_SHIFT | flags)
     if keyed:
         header += varint(message.key)
     return header + varint(message.receipt) if message.receipt else header
@@ -67,6 +67,28 @@ def read_header(reader: Reader, lane: int) -> Message:
     flags = reader.varint()
     key = reader.varint() if flags & _KEYED else NO_KEY
     receipt = reader.varint() if flags & _RECEIPTED else 0
-    message = Message(channel_of(lane), b"", flags >> _TAG_SHIFT, key, receipt)
+    message = Message(channel_of(lane), b"", flags >> TAG_SHIFT, key, receipt)
     message.lane = lane
     return message
+
+
+def read_message(reader: Reader, lane: int) -> Message:
+    size = reader.varint()
+    message = read_header(reader, lane)
+    message.data = reader.take(size)
+    return message
+
+
+def skip_messages(reader: Reader, count: int) -> int:
+    """Pass over `count` whole messages. Returns their cost."""
+    cost = 0
+    for _ in range(count):
+        size = reader.varint()
+        flags = reader.varint()
+        if flags & _KEYED:
+            reader.varint()
+        if flags & _RECEIPTED:
+            reader.varint()
+        reader.skip(size)
+        cost += size + OVERHEAD
+    return cost

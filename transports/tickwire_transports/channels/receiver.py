@@ -2,6 +2,9 @@
 
 A message counts against the receive buffer from its first byte until it is reported as `consumed`.
 Its receipt is sent only then, so "delivered" means that the game has it.
+
+A *run* is all the messages of one frame, where each can be delivered in turn. It is checked and
+counted as a whole, and stays in its wire form until they are taken.
 """
 
 from typing import Final, final
@@ -12,11 +15,14 @@ from tickwire_transports.channels.message import (
     CONTROL_LANE,
     CONTROL_SPEC,
     LANE_COUNT,
+    NO_KEY,
     OVERHEAD,
     PLACEHOLDER,
     Message,
     channel_of,
     read_header,
+    read_message,
+    skip_messages,
 )
 from tickwire_transports.channels.receipts import MAX_RECEIPT, encode_outcome
 from tickwire_transports.channels.recv_channel import Reassembly, RecvChannel, Sequencer
@@ -35,6 +41,7 @@ from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 _MAX_UNRELIABLE_REASSEMBLIES: Final = 256
 _REASSEMBLY_TIMEOUT: Final = 5.0
 _RECEIPTS_PER_FRAME: Final = 24  # fits the smallest packet
+_RUN: Final = -1  # the tag of an entry in the inbox whose data is a run
 
 
 def _reassembly_id(number: int, lane: int) -> int:
@@ -55,6 +62,8 @@ class Receiver:
         self.flow_control = FlowController(settings, total, sender)
         self.inbox: list[Message] = []
         self.head = 0  # everything in `inbox` before this has been taken
+        self._run: Reader | None = None  # the rest of one, which comes before the inbox
+        self._run_lane = 0
         self.control_messages: list[Message] = []
         self.work = 0  # frames and messages read since the transport last reset it
         self.open = False  # until the login has passed, only the control lane may be used
@@ -118,10 +127,11 @@ class Receiver:
         first = reader.varint()
         count = reader.varint()
         self.work += count
+        if count > 1 and lane != CONTROL_LANE and self._accept_run(reader, lane, first, count):
+            return
         for number in range(first, first + count):
-            size = reader.varint()
-            message = read_header(reader, lane)
-            message.data = reader.take(size)
+            message = read_message(reader, lane)
+            size = len(message.data)
             if recv is None:
                 if self._reserve_unreliable(size + OVERHEAD):
                     self._accept_unreliable(number, message)
@@ -131,6 +141,25 @@ class Receiver:
                 recv.charge_credit(size + OVERHEAD)
                 recv.arrived += size
                 self._accept_reliable(recv, number, message)
+
+    def _accept_run(self, reader: Reader, lane: int, first: int, count: int) -> bool:
+        """Returns False, with `reader` where it was, if the messages must be judged one by one."""
+        recv = self._recv_channels[lane]
+        if recv is None and self._sender.channels[lane].sequenced:
+            return False
+        start = reader.at
+        cost = skip_messages(reader, count)
+        if recv is None:
+            accepted = self.flow_control.fits_unreliable_window(cost) and self._reserve_unreliable(
+                cost
+            )
+        else:
+            accepted = recv.accept_run(first, count, cost)
+        if accepted:
+            self.inbox.append(Message(lane, reader.data[start : reader.at], _RUN, NO_KEY, 0))
+        else:
+            reader.at = start
+        return accepted
 
     def _handle_fragment(self, reader: Reader, now: float) -> None:
         lane = reader.byte()
@@ -218,10 +247,23 @@ class Receiver:
             recv.credit += cost
 
     def waiting(self) -> bool:
-        return self.head < len(self.inbox)
+        return self._run is not None or self.head < len(self.inbox)
 
     def take(self) -> Message:
         """The next message, while any is `waiting`. Report it to `consumed` afterwards."""
+        run = self._run
+        if run is None:
+            entry = self._pop()
+            if entry.tag != _RUN:
+                return entry
+            run = self._run = Reader(entry.data)
+            self._run_lane = entry.lane
+        message = read_message(run, self._run_lane)
+        if not run.more():
+            self._run = None
+        return message
+
+    def _pop(self) -> Message:
         inbox = self.inbox
         message = inbox[self.head]
         inbox[self.head] = PLACEHOLDER
@@ -295,6 +337,7 @@ class Receiver:
         self.flow_control.discard()
         self.inbox = []
         self.head = 0
+        self._run = None
         self._recv_channels = [None] * LANE_COUNT
         self._unreliable_reassemblies = {}
         self._sequencers = {}

@@ -79,6 +79,15 @@ class RecvChannel:
         if self.started > self.credit:
             raise Malformed("more was sent than there was credit for")
 
+    def accept_run(self, first: int, count: int, cost: int) -> bool:
+        """Accept `count` whole messages at once, if they are the very next and nothing is ahead."""
+        if first != self._floor or self._out_of_order or self.reassemblies:
+            return False
+        self.charge_credit(cost)
+        self.arrived += cost
+        self._floor += count
+        return True
+
     def accept(self, number: int, message: Message, inbox: list[Message]) -> bool:
         """Add to `inbox` what can now be delivered. False if this message is superseded."""
         out_of_order = self._out_of_order

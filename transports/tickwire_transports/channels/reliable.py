@@ -55,12 +55,19 @@ class ReliableLane(Lane):
     def ready(self) -> bool:
         return len(self._retransmits) > 0 or self.fragmenter is not None or self._may_start()
 
+    def has_credit(self) -> bool:
+        return self.used - self._started_cost <= self.credit - self._credit_used
+
     def has_backlog(self) -> bool:
         """Whether it has much to send. A sequenced lane carries state, so needs more to count."""
         unsent = self.used - self._started_cost
         if self.fragmenter is not None:
             unsent += len(self.fragmenter.message.data)
         return unsent > (SHARED_SIZE if self.spec.sequenced else SMALL_SIZE) + OVERHEAD
+
+    def is_idle(self) -> bool:
+        """Whether it has nothing to send, even with more credit."""
+        return self.buffered == self._started and not self.ready()
 
     def all_acked(self) -> bool:
         return not self.buffered and self._oldest == len(self._sent)
@@ -79,9 +86,12 @@ class ReliableLane(Lane):
         return min(startable, self._sent[self._oldest].first + MAX_SPAN - self.next_number)
 
     def _may_start(self) -> bool:
+        if self.buffered == self._started:
+            return False
+        if self.packed:
+            return self._startable() > 0
         return (
-            self.head < len(self.queue)
-            and self._startable() > 0
+            self._startable() > 0
             and self._credit_used + len(self.queue[self.head].data) + OVERHEAD <= self.credit
         )
 
@@ -122,20 +132,21 @@ class ReliableLane(Lane):
         return taken > 0 or len(self._retransmits) > 0
 
     def _next_frame(self, builder: PacketBuilder) -> SentFrame | None:
-        if self.fragmenter is None:
+        fragmenter = self.fragmenter
+        if fragmenter is None:
             if not self._may_start():
                 return None
-            cost = len(self.queue[self.head].data) + OVERHEAD
-            if not self.start_fragmenting(builder):
-                frame = self.pack_messages(
-                    builder, self._startable(), self.credit - self._credit_used
-                )
-                if frame is not None:
-                    self._start(frame.messages, frame.cost)
+            frame = self.take_packed(builder, self._startable()) if self.packed else None
+            if frame is None and not self.start_fragmenting(builder):
+                credit_left = self.credit - self._credit_used
+                frame = self.take_queued(builder, self._startable(), credit_left)
+            if frame is not None:
+                self._start(frame.messages, frame.cost)
+            fragmenter = self.fragmenter
+            if fragmenter is None:
                 return frame
-            self._start(1, cost)
-        assert self.fragmenter is not None
-        return self.next_fragment(self.fragmenter, builder)
+            self._start(1, len(fragmenter.message.data) + OVERHEAD)
+        return self.next_fragment(fragmenter, builder)
 
     def _start(self, messages: int, cost: int) -> None:
         self._started += messages
@@ -188,10 +199,9 @@ class ReliableLane(Lane):
         It covers several messages, up to `lookahead` bytes, except on a sequenced lane, where the
         later ones may still be replaced.
         """
-        waiting = self.used - self._started_cost
-        credit_left = self.credit - self._credit_used
-        if waiting <= credit_left or self._credit_requested > self.credit:
+        if self.has_credit() or self._credit_requested > self.credit:
             return 0
+        credit_left = self.credit - self._credit_used
         wanted = len(self.queue[self.head].data) + OVERHEAD
         if self.spec.sequenced:
             if wanted > credit_left:

@@ -76,14 +76,17 @@ class Sender:
 
     def lane(self, number: int) -> Lane:
         lane = self._lanes[number]
+        return lane if lane is not None and lane.active else self._activate(number)
+
+    def _activate(self, number: int) -> Lane:
+        lane = self._lanes[number]
         if lane is None:
             lane = self._lanes[number] = self._make_lane(number)
-        if not lane.active:
-            lane.active = True
-            if isinstance(lane, ReliableLane):
-                self._reliable.append(lane)
-            elif isinstance(lane, UnreliableLane):
-                self._unreliable.append(lane)
+        lane.active = True
+        if isinstance(lane, ReliableLane):
+            self._reliable.append(lane)
+        elif isinstance(lane, UnreliableLane):
+            self._unreliable.append(lane)
         return lane
 
     def _make_lane(self, number: int) -> Lane:
@@ -124,7 +127,7 @@ class Sender:
     def is_idle(self) -> bool:
         """Whether `prepare` would find nothing to send, and nothing to ask for."""
         for lane in self._reliable:
-            if lane.head < len(lane.queue) or lane.ready():
+            if not lane.is_idle():
                 return False
         return not self.packet_scheduler.lanes
 
@@ -185,6 +188,8 @@ class Sender:
 
     def feedback_overflowed(self) -> bool:
         """Whether the other end keeps causing feedback frames without acknowledging them."""
+        if not self._feedback_backlog:
+            return False
         feedback = self._lanes[FEEDBACK_LANE]
         return self._feedback_backlog > _MAX_FEEDBACK_BACKLOG or (
             isinstance(feedback, ReliableLane) and feedback.retained_frames() > _MAX_FEEDBACK_FRAMES

@@ -38,7 +38,7 @@ class Fragmenter:
     def next_frame(self, now: float) -> bytes:
         start = self.index * self.fragment_size
         chunk = self.message.data[start : start + self.fragment_size]
-        frame = b"".join([self._prefix, varint(self.index), chunk])
+        frame = b"%b%b%b" % (self._prefix, varint(self.index), chunk)
         self.index += 1
         self.progressed_at = now
         return frame
@@ -67,7 +67,7 @@ class SentFrame:
 
 
 @final
-@mypyc_attr(acyclic=True)
+@mypyc_attr(acyclic=True, free_list_len=1)
 class PacketBuilder:
     """Collects the frames for one packet, or for one write to the QUIC streams."""
 

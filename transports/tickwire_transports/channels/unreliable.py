@@ -48,14 +48,15 @@ class UnreliableLane(Lane):
         return self.buffered > 0
 
     def fill(self, builder: PacketBuilder) -> None:
-        if self.fragmenter is None and not self.start_fragmenting(builder):
-            frame = self.pack_messages(builder, UNLIMITED, UNLIMITED)
-            if frame is not None:
-                self.release_frame(frame)
-                builder.add(frame)
-            return
+        frame = self.take_packed(builder, UNLIMITED) if self.packed else None
+        if frame is None and self.fragmenter is None and not self.start_fragmenting(builder):
+            frame = self.take_queued(builder, UNLIMITED, UNLIMITED)
+        if frame is not None:
+            self.release_frame(frame)
+            builder.add(frame)
         fragmenter = self.fragmenter
-        assert fragmenter is not None
+        if fragmenter is None:
+            return
         fragment = self.next_fragment(fragmenter, builder)
         if fragment is None:
             return
@@ -73,6 +74,7 @@ class UnreliableLane(Lane):
 
     def drop_oldest(self) -> bool:
         """Drop the oldest message that has not begun to leave, if there is one."""
+        self.unpack()
         if self.head == len(self.queue):
             return False
         self.drop(self.pop())
@@ -80,6 +82,9 @@ class UnreliableLane(Lane):
 
     def drop_stale(self, now: float, patience: float) -> None:
         """Call it before sending. A flush gives way if it has waited for more than `patience`."""
+        if self.packed and self._oldest == NEVER:
+            self._stamped_from = self._stamped_to = self.trimmed  # nothing has been held back
+            return
         max_age = self.spec.max_age
         fragmenter = self.fragmenter
         if fragmenter is not None and fragmenter.progressed_at + max_age <= now:
@@ -98,6 +103,7 @@ class UnreliableLane(Lane):
 
     def stamp_held_back(self, now: float) -> float:
         """Call it after sending, if any are left. Returns when `drop_stale` is next needed."""
+        self.unpack()
         head = self.trimmed + self.head
         end = self.trimmed + len(self.queue)
         stamp = self._newest if now - self._newest < _SAME_FLUSH else now
