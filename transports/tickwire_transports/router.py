@@ -7,7 +7,7 @@ earlier. If the deadline has moved later, the old entry fires and is put back fo
 from collections.abc import Callable
 from heapq import heappop, heappush
 from random import Random
-from typing import Final, final
+from typing import Final, cast, final
 
 from tickwire_transports.address import Address
 from tickwire_transports.close_reason import ClosePacket
@@ -181,12 +181,11 @@ class Router:
         self.wake()
 
     def take_readable(self) -> list[Connection]:
-        taken: list[Connection] = []
-        for connection in self.readable:
+        taken = self.readable
+        self.readable = []
+        for connection in taken:
             connection.readable = False
-            taken.append(connection)
-        self.readable.clear()
-        return taken
+        return cast(list[Connection], taken)
 
     def send(self, data: bytes, address: Address) -> None:
         self.datagrams.append(data)

@@ -26,6 +26,8 @@ class AckTracker:
         self.due = NEVER  # when an ack must be sent
         self.largest = -1
         self._bounds: list[int] = []  # first, last, first, last...; ascending, never adjacent
+        # The newest range is also kept here, up to `largest`. Its end in `_bounds` may lag behind.
+        self._newest_first = -1
         self._floor = 0  # anything lower is too old to tell from a replay
         self._unreported = 0
         self._sent_at = -NEVER
@@ -38,12 +40,12 @@ class AckTracker:
 
     def add(self, number: int) -> bool:
         """Record a packet. Returns False if it is a duplicate, or too old to tell."""
-        bounds = self._bounds
-        if number == self.largest + 1 and bounds:
-            bounds[-1] = self.largest = number
+        if number == self.largest + 1 and self.largest >= 0:
+            self.largest = number
             return True
         if number < self._floor:
             return False
+        bounds = self._all_bounds()
         index = len(bounds)
         while index and bounds[index - 2] > number:
             index -= 2
@@ -62,8 +64,13 @@ class AckTracker:
             if len(bounds) > 2 * _MAX_RANGES:
                 self._floor = bounds[1] + 1
                 del bounds[:2]
-        self.largest = max(self.largest, number)
+        self._newest_first, self.largest = bounds[-2], bounds[-1]
         return True
+
+    def _all_bounds(self) -> list[int]:
+        if self._bounds:
+            self._bounds[-1] = self.largest
+        return self._bounds
 
     def on_ack_eliciting(
         self, number: int, arrived: float, size: int, urgent: bool, prompt: bool
@@ -89,12 +96,16 @@ class AckTracker:
 
     def write_block(self, now: float, room: int) -> bytes:
         """An ack block of at most `room` bytes. Call `on_block_sent` if it is sent."""
-        bounds = self._bounds
-        if not bounds:
+        if self.largest < 0:
             return BYTE[0]
         lowest = min(min(self._lowest, self._lowest_1), min(self._lowest_2, self._lowest_3))
         ack_delay = int(max(0.0, now - self._largest_eliciting_at) / DELAY_UNIT)
-        parts = [b"", varint(ack_delay), varint(bounds[-1]), varint(bounds[-1] - bounds[-2])]
+        delay, last = varint(ack_delay), varint(self.largest)
+        length = varint(self.largest - self._newest_first)
+        if lowest >= self._newest_first:
+            return b"\1%b%b%b" % (delay, last, length)
+        bounds = self._bounds
+        parts = [b"", delay, last, length]
         room -= _MAX_FIRST_RANGE
         index = len(bounds) - 2
         count = 1
@@ -113,7 +124,7 @@ class AckTracker:
 
     def count_span(self) -> tuple[int, int]:
         """How many numbers the ranges span, and how many of those are missing."""
-        bounds = self._bounds
+        bounds = self._all_bounds()
         if not bounds:
             return 0, 0
         arrived = sum(bounds[at + 1] - bounds[at] + 1 for at in range(0, len(bounds), 2))

@@ -13,7 +13,6 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from tickwire_transports.keys import derive
-from tickwire_transports.packet_kinds import FINAL, LAST_DATA
 from tickwire_transports.wire import BYTE
 
 HEADER_SIZE: Final = 10  # the kind, the connection id and the truncated number
@@ -32,6 +31,11 @@ def _expand_number(truncated: int, largest: int) -> int:
     return lowest + ((truncated + _NUMBER_WINDOW - (lowest & _NUMBER_MASK)) & _NUMBER_MASK)
 
 
+def _nonce_prefix(block: int) -> bytes:
+    """All but the last byte of the nonce, for the 256 packets whose `number >> 8` is `block`."""
+    return block.to_bytes(11, "big")
+
+
 @final
 class Sealer:
     """Numbers and encrypts the packets of one direction."""
@@ -40,17 +44,26 @@ class Sealer:
         self.number = FIRST_NUMBER  # of the next packet
         self._secret = secret
         self._encrypt = AESGCM(derive(secret, b"key")).encrypt
-        self._prefixes = [BYTE[kind] + remote_id for kind in range(FINAL, LAST_DATA + 1)]
+        self._remote_id = remote_id
+        self._block = -1
+        self._nonce_prefix = self._header_middle = b""
 
     def seal(self, kind: int, body: bytes) -> bytes:
         number = self.number
         self.number = number + 1
+        if number >> 8 != self._block:
+            self._begin_block(number)
+        last_byte = BYTE[number & 255]
+        header = b"%b%b%b" % (BYTE[kind], self._header_middle, last_byte)
+        return header + self._encrypt(self._nonce_prefix + last_byte, body, header)
+
+    def _begin_block(self, number: int) -> None:
+        self._block = number >> 8
+        self._nonce_prefix = _nonce_prefix(self._block)
+        self._header_middle = self._remote_id + self._nonce_prefix[-2:]
         if not number & _EPOCH_MASK:
             self._secret = derive(self._secret, b"next")
             self._encrypt = AESGCM(derive(self._secret, b"key")).encrypt
-        nonce = number.to_bytes(12, "big")
-        header = self._prefixes[kind - FINAL] + nonce[9:]
-        return header + self._encrypt(nonce, body, header)
 
 
 @final
@@ -60,6 +73,8 @@ class Opener:
     def __init__(self, secret: bytes) -> None:
         self.number = 0  # of the packet that was last opened
         self._largest = FIRST_NUMBER
+        self._block = -1
+        self._nonce_prefix = b""
         self._epoch = FIRST_NUMBER >> _EPOCH_BITS
         self._next_secret = derive(secret, b"next")
         self._current = self._previous = AESGCM(derive(secret, b"key")).decrypt
@@ -80,8 +95,12 @@ class Opener:
             if epochs_ahead > 0
             else self._previous
         )
+        if number >> 8 != self._block:
+            self._block = number >> 8
+            self._nonce_prefix = _nonce_prefix(self._block)
+        nonce = self._nonce_prefix + BYTE[number & 255]
         try:
-            body = decrypt(number.to_bytes(12, "big"), packet[HEADER_SIZE:], packet[:HEADER_SIZE])
+            body = decrypt(nonce, packet[HEADER_SIZE:], packet[:HEADER_SIZE])
         except InvalidTag:
             return None
         if epochs_ahead > 0:

@@ -50,6 +50,8 @@ class Recovery:
     def handle_sent(self, sent_packet: SentPacket) -> None:
         for frame in sent_packet.frames:
             frame.packet_number = sent_packet.number
+            if not frame.reliable:
+                frame.data = b""  # it is never sent again
         self.sent_packets.append(sent_packet)
         self._congestion.handle_sent(sent_packet)
 
@@ -59,7 +61,11 @@ class Recovery:
         if self._missing and self._missing[-1].number >= bounds[-1]:
             for late in _remove_acknowledged(self._missing, bounds):
                 self._handle_spurious_loss(late, now)
-        acknowledged = _remove_acknowledged(self.sent_packets, bounds)
+        acknowledged = self.sent_packets
+        if _covers_all(bounds, acknowledged):
+            self.sent_packets = []
+        else:
+            acknowledged = _remove_acknowledged(self.sent_packets, bounds)
         for sent_packet in acknowledged:
             self._congestion.handle_delivered(sent_packet)
             self._acknowledge(sent_packet, now)
@@ -146,6 +152,13 @@ class Recovery:
         return self._loss_time
 
 
+def _covers_all(bounds: list[int], sent_packets: list[SentPacket]) -> bool:
+    """Whether there are packets, and all lie in the newest range."""
+    if not sent_packets:
+        return False
+    return bounds[1] <= sent_packets[0].number and sent_packets[-1].number <= bounds[0]
+
+
 def _remove_acknowledged(sent_packets: list[SentPacket], bounds: list[int]) -> list[SentPacket]:
     """Remove from `sent_packets`, and return, those that lie in the ranges."""
     acknowledged: list[SentPacket] = []
@@ -164,8 +177,6 @@ def _remove_acknowledged(sent_packets: list[SentPacket], bounds: list[int]) -> l
         else:
             sent_packets[kept] = sent_packet
             kept += 1
-    if len(acknowledged) == len(sent_packets):
-        sent_packets.clear()
-    elif acknowledged:
+    if acknowledged:
         del sent_packets[kept:seen]
     return acknowledged

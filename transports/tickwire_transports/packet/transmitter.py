@@ -26,6 +26,15 @@ _CLOCK_SIZE: Final = 9
 _PIGGYBACK_PERIOD: Final = 0.1  # an end that sent data this recently will probably do so again
 
 
+def _join(acks: bytes, frames: list[SentFrame]) -> bytes:
+    """Most packets have one frame or two, which are joined faster without a list."""
+    if len(frames) == 1:
+        return acks + frames[0].data if acks else frames[0].data
+    if len(frames) == 2:
+        return b"%b%b%b" % (acks, frames[0].data, frames[1].data)
+    return acks + b"".join([frame.data for frame in frames]) if frames else acks
+
+
 @final
 class Transmitter:
     def __init__(
@@ -126,26 +135,23 @@ class Transmitter:
             else:
                 self._redundancy.stop()
 
-        parts = [acks]
-        for frame in builder.frames:
-            parts.append(frame.data)
+        body = _join(acks, builder.frames)
+        ack_eliciting = self.ping or len(builder.frames) > 0
         if builder.frames:
             self._data_sent_at = now
         elif self.ping:
-            parts.append(BYTE[PING])
+            body += BYTE[PING]
         elif not acks:
             return False
-        ack_eliciting = len(parts) > 1
         if ack_eliciting and (self.ping or builder.urgent or self._wants_immediate_ack(builder)):
             kind |= URGENT
             self._urgent_at = now
         self.ping = False
         if now >= self._next_clock and builder.room > _CLOCK_SIZE:
             self._next_clock = now + _CLOCK_EVERY
-            parts.append(BYTE[CLOCK] + varint(int(now * 1e6)))
+            body += BYTE[CLOCK] + varint(int(now * 1e6))
 
         number = self.sealer.number
-        body = parts[1] if len(parts) == 2 and not acks else b"".join(parts)
         size = self.send(kind, body, connection.address)
         if ack_eliciting:
             sent_packet = SentPacket(number, size, now)
