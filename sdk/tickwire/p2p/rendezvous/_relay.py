@@ -1,5 +1,7 @@
 """The rendezvous's end of the relay, which forwards datagrams within a game."""
 
+from typing import Final, final
+
 from tickwire.p2p.rendezvous._limits import Limits, NodeStats
 from tickwire.p2p.rendezvous._rooms import Participant, Room
 from tickwire.p2p.rendezvous._token_bucket import TokenBucket
@@ -7,9 +9,10 @@ from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._datagrams import read_relayed, write_relayed
 from tickwire_transports import Address, TransportEndpoint
 
-_MIN_COST = 128  # bytes of quota: a small datagram is as much work as a large one
+_MIN_COST: Final = 128  # bytes of quota: a small datagram is as much work as a large one
 
 
+@final
 class Relay:
     """Never makes a datagram larger, and forwards only between validated addresses."""
 
@@ -31,13 +34,13 @@ class Relay:
         if sender is None or sender.room is None:
             stats.relay_drops["stranger"] += 1
             return
-        if address != sender.connection.address:
+        if address is not sender.connection.address and address != sender.connection.address:
             stats.relay_drops["stranger"] += 1
             sender.connection.validate_path(address, now)  # its address may have changed
             return
         recipient = sender.room.participants.get(relay_id)
         quota = None if recipient is None else _quota_between(sender.room, sender, recipient)
-        cost = max(len(data), _MIN_COST)
+        cost = float(max(len(data), _MIN_COST))
         if recipient is None or quota is None:
             stats.relay_drops["no_recipient"] += 1
         elif not quota.take(cost, now):

@@ -48,9 +48,9 @@ class RelaySocket(SocketWrapper):
         arrivals = self.inner.receive(limit)
         for index, (data, _, age) in enumerate(arrivals):
             relayed = read_relayed(data)
-            if relayed is not None and relayed.token == self.token:
-                source = RelayAddress(self.node[0], self.node[1], relayed.relay_id)
-                arrivals[index] = relayed.payload, source, age
+            if relayed is not None and relayed[0] == self.token:
+                _, relay_id, payload = relayed
+                arrivals[index] = payload, RelayAddress(self.node[0], self.node[1], relay_id), age
                 self._endpoint.totals.bytes_received += RELAY_HEADER
         return arrivals
 

@@ -7,6 +7,7 @@ under a small quota, and for 30 s. A server's players too can reach only the ser
 
 import os
 from collections import Counter
+from typing import final
 
 from msgspec.structs import replace
 
@@ -31,6 +32,7 @@ _UPDATE_RATE = 64 << 10
 _UPDATE_BURST = 512 << 10
 
 
+@final
 class Participant:
     def __init__(self, connection: Connection, prefix: str, now: float) -> None:
         self.connection = connection
@@ -53,6 +55,7 @@ class Participant:
         return heard and connection.close_reason is None and not self.leaving
 
 
+@final
 class Room:
     def __init__(
         self, kind: Kind, record: SessionRecord, limits: Limits, now: float, restored: bool

@@ -1,9 +1,10 @@
 """A token bucket: a rate limit that allows a burst."""
 
+from typing import final
 
+
+@final
 class TokenBucket:
-    __slots__ = ("_burst", "_filled_at", "_level", "_rate")
-
     def __init__(self, rate: float, burst: float) -> None:
         self._rate = rate
         self._burst = self._level = burst

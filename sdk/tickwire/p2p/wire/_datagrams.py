@@ -5,7 +5,7 @@ Each starts with `KIND` and a subtype. A reader returns None for whatever it can
 
 import hashlib
 import hmac
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from tickwire_transports import derive
 
@@ -21,13 +21,13 @@ OPENER = 6  # makes a mapping in the sender's own NAT; a receiver ignores it
 QUERY = 7
 ANSWER = 8
 
-RELAY_TOKEN_SIZE = 6
-RELAY_ID_SIZE = 8
-RELAY_HEADER = 2 + RELAY_TOKEN_SIZE + RELAY_ID_SIZE
-RELAY_PREFIX = bytes([KIND, RELAYED])
+RELAY_TOKEN_SIZE: Final = 6
+RELAY_ID_SIZE: Final = 8
+RELAY_HEADER: Final = 2 + RELAY_TOKEN_SIZE + RELAY_ID_SIZE
+RELAY_PREFIX: Final = bytes([KIND, RELAYED])
 OPENER_DATAGRAM = bytes([KIND, OPENER]).ljust(9, b"\0")
 
-_TOKEN_END = 2 + RELAY_TOKEN_SIZE
+_TOKEN_END: Final = 2 + RELAY_TOKEN_SIZE
 _TAG_SIZE = 8
 _TAG_END = 2 + _TAG_SIZE
 _PROBE_BODY = _TAG_END + 4
@@ -39,20 +39,16 @@ def relay_id_of(key: str) -> bytes:
     return hashlib.sha256(key.encode()).digest()[:RELAY_ID_SIZE]
 
 
-class Relayed(NamedTuple):
-    token: bytes  # of the member who sends it to the relay, or gets it from there
-    relay_id: bytes  # of the other member
-    payload: bytes
-
-
 def write_relayed(token: bytes, relay_id: bytes, payload: bytes) -> bytes:
-    return RELAY_PREFIX + token + relay_id + payload
+    """`token` is of the member at this end of the hop, and `relay_id` of the other member."""
+    return b"%b%b%b%b" % (RELAY_PREFIX, token, relay_id, payload)
 
 
-def read_relayed(data: bytes) -> Relayed | None:
+def read_relayed(data: bytes) -> tuple[bytes, bytes, bytes] | None:
+    """The arguments of `write_relayed`."""
     if len(data) <= RELAY_HEADER or not data.startswith(RELAY_PREFIX):
         return None
-    return Relayed(data[2:_TOKEN_END], data[_TOKEN_END:RELAY_HEADER], data[RELAY_HEADER:])
+    return data[2:_TOKEN_END], data[_TOKEN_END:RELAY_HEADER], data[RELAY_HEADER:]
 
 
 class Probe(NamedTuple):
