@@ -1,4 +1,4 @@
-"""Compiles the hot modules with mypyc, and from C the socket calls and state sync's loops.
+"""Compiles the hot modules with mypyc, and a few leaf routines from C.
 
 Both are optional: with no compiler, or with TICKWIRE_COMPILE=0, the same source runs interpreted.
 TICKWIRE_COMPILE=1 makes a failure to compile an error.
@@ -25,6 +25,8 @@ SDK = [
     *["_engine/event_factory", "_engine/inbox", "_engine/outbox", "_engine/remote"],
     *["_api/sending", "_engine/requests"],
     *["_schema/codec", "_schema/collisions", "_schema/dialect", "_schema/values"],
+    *["p2p/rendezvous/_relay", "p2p/rendezvous/_rooms", "p2p/rendezvous/_token_bucket"],
+    *["p2p/wire/_datagrams"],
     *["sync/_audience", "sync/_deltas", "sync/_feed", "sync/_frames", "sync/_numbers"],
     *["sync/_parity", "sync/_rows", "sync/_sheets", "sync/_store", "sync/_tables"],
 ]
@@ -40,6 +42,12 @@ TRANSPORTS = [
     *["packet/goodbye", "packet/mtu", "packet/pieces", "packet/probing"],
     *["packet/protection", "packet/recovery", "packet/redundancy", "packet/timing"],
     *["packet/transmitter", "quic/carrier", "quic/handshake", "quic/pings", "quic/streams"],
+]
+C_MODULES = [  # each has a twin in Python
+    "sdk/tickwire/_runtime/_lock.c",
+    "sdk/tickwire/sync/_speedups.c",
+    "transports/tickwire_transports/channels/_packed.c",
+    "transports/tickwire_transports/net/_batch.c",
 ]
 CHOICE = os.environ.get("TICKWIRE_COMPILE", "")
 
@@ -73,25 +81,35 @@ def should_compile() -> bool:
     return CHOICE == "1" or ("editable_wheel" not in sys.argv and has_compiler())
 
 
-def keep_docstrings(extensions: list[Extension]) -> None:
+def keep_docstrings(code: str) -> str:
     """mypyc drops docstrings. Put those of the public send methods into the C that it has made."""
     tree = ast.parse(Path("sdk/tickwire/_api/sending.py").read_bytes())
     methods = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
     docs = {method.name: json.dumps(ast.get_docstring(method) or "") for method in methods}
     entry = re.compile(r'___Sends___(\w+),[^}]*?PyDoc_STR\(".*?"(?=\)})')
-    for extension in extensions:
-        for source in map(Path, extension.sources):
-            text = source.read_text("utf-8")
-            source.write_text(entry.sub(lambda found: found[0] + docs[found[1]], text), "utf-8")
+    return entry.sub(lambda found: found[0] + docs[found[1]], code)
 
 
-def socket_module(target: str) -> Extension:
-    folder = Path("transports/tickwire_transports/net")
+def leave_glue_unoptimised(code: str) -> str:
+    """Over a third of mypyc's C runs only at import, or when interpreted code calls in.
+
+    Optimising it would take GCC as long as all the rest. The send methods are the one hot way in.
+    """
+    glue = r"char CPyDef_\w+___top_level__|PyObject \*CPyPy_(?!sending___)\w+|\w+_[gs]et_\w+"
+    macro = (
+        "#if defined(__GNUC__) && !defined(__clang__)\n"
+        '#define GLUE __attribute__((optimize("O0")))\n#else\n#define GLUE\n#endif\n'
+    )
+    return macro + re.sub(rf"^(?=({glue})\(.*\s\{{$)", "GLUE ", code, flags=re.MULTILINE)
+
+
+def c_module(source: Path, target: str) -> Extension:
+    uses_winsock = target == "win32" and source.stem == "_batch"
     return Extension(
-        "tickwire_transports.net._batch",
-        [(folder / "_batch.c").as_posix()],
-        depends=[header.as_posix() for header in folder.glob("*.h")],
-        libraries=["ws2_32", "iphlpapi"] if target == "win32" else [],
+        ".".join(source.with_suffix("").parts[1:]),
+        [source.as_posix()],
+        depends=[header.as_posix() for header in source.parent.glob(f"{source.stem}_*.h")],
+        libraries=["ws2_32", "iphlpapi"] if uses_winsock else [],
     )
 
 
@@ -106,7 +124,7 @@ def extensions(target: str) -> list[Extension]:
     try:
         found: list[Extension] = mypycify(
             ["--follow-imports=silent", "--cache-dir=build/mypy", f"--platform={target}", *sources],
-            opt_level="3",
+            opt_level="2",
             debug_level="0",
             group_name="tickwire_transports.compiled",
         )
@@ -114,17 +132,17 @@ def extensions(target: str) -> list[Extension]:
         if CHOICE == "1":
             raise
         found = []
-    keep_docstrings(found)
-    if target == "linux":
-        flags = ["-fno-semantic-interposition", "-fno-plt"]  # calls then go direct
-        for extension in found:
-            is_library = extension.name.endswith("__mypyc")  # the others only import it
-            parallel = parallel_flags() if is_library else []
-            extension.extra_compile_args = [*extension.extra_compile_args, *flags, *parallel]
-            extension.extra_link_args = [*extension.extra_link_args, *parallel]
-    found.append(Extension("tickwire.sync._speedups", ["sdk/tickwire/sync/_speedups.c"]))
+    for library in found[:1]:  # the other extensions only import it
+        for source in map(Path, library.sources):
+            code = leave_glue_unoptimised(keep_docstrings(source.read_text("utf-8")))
+            source.write_text(code, "utf-8")
+        if target == "linux":
+            direct_calls = ["-fno-semantic-interposition", "-fno-plt"]
+            parallel = parallel_flags()
+            library.extra_compile_args = [*library.extra_compile_args, *direct_calls, *parallel]
+            library.extra_link_args = [*library.extra_link_args, *parallel]
     if target in ("linux", "darwin", "win32"):
-        found.append(socket_module(target))
+        found += [c_module(Path(source), target) for source in C_MODULES]
     return found
 
 
@@ -132,6 +150,7 @@ class AllOrNothing(build_ext):
     """Compiled modules call each other directly, so half a build must not be installed."""
 
     def run(self) -> None:
+        self.parallel = os.cpu_count()  # the many small extensions, beside the library
         try:
             super().run()
         except Exception as error:

@@ -17,9 +17,9 @@ export PYTHONPATH=$work/zig ZIG_GLOBAL_CACHE_DIR=$work/cache
 compile_for() {
     micromamba create -qy -p "$work/$1" --platform "$1" -c conda-forge --no-deps python=3.11
     for target in "${@:2}"; do
-        for source in transports/tickwire_transports/net/_batch.c sdk/tickwire/sync/_speedups.c; do
+        for source in $(find "$root/sdk" "$root/transports" -name '*.c'); do
             "$python" -m ziglang cc -target "$target" -O2 -Wall -Werror -c -o "$work/out.o" \
-                -isystem "$work/$1/include/python3.11" "$root/$source"
+                -isystem "$work/$1/include/python3.11" "$source"
         done
         echo "The C modules compile for $target."
     done

@@ -50,3 +50,5 @@ sys.exit(pytest.main(sys.argv[3:]))
 sanitize tickwire_transports.net._batch -UPLAIN_POSIX "$root/tests/net" "$@"
 sanitize tickwire_transports.net._batch -DPLAIN_POSIX "$root/tests/net" "$@"
 sanitize tickwire.sync._speedups -UNDEBUG "$root/tests/sync/test_sync_speedups.py" "$@"
+sanitize tickwire._runtime._lock -UNDEBUG "$root/tests/runtime/test_lock.py" "$@"
+sanitize tickwire_transports.channels._packed -UNDEBUG "$root/tests/channels/test_packed_queue.py" "$@"
