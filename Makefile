@@ -83,7 +83,7 @@ docs: $(VENV)/extra-docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # The rivals get an environment of their own. ARGS=--write rewrites docs/performance.md.
-bench: bench-setup
+bench: bench-setup .venv-bench/released
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 	$(if $(filter-out --quick --write,$(ARGS)),,@$(MAKE) --no-print-directory bench-sync)
 
@@ -98,6 +98,11 @@ bench-sync: bench-setup
 bench-setup:
 	@$(MAKE) --no-print-directory VENV=.venv-bench .venv-bench/installed
 	.venv-bench/bin/python -m pip --quiet install -r benchmarks/requirements.txt
+
+# Version 0.1, compiled, for the relayed case. Without git's history, that case says it is missing.
+.venv-bench/released: | bench-setup
+	-git archive --output=$@.tar 67eb3b6 && .venv-bench/bin/python -m pip --quiet install \
+		--no-deps --target $@ $@.tar
 
 soak: $(VENV)/installed
 	$(BIN)/python -m tools.soak $(ARGS)

@@ -36,6 +36,8 @@ def of_run(case: Case, reports: Report) -> Report:
             return {"round_trip": client["round_trip"]}
         case "memory":
             return {"bytes": server["bytes"]}
+        case "relayed":
+            return {"cpu": server["cpu"] / client["datagrams"]}
         case "arena":
             return _arena(server, clients)
         case "lossy":

@@ -26,6 +26,7 @@ LIBRARIES = {
         Library("rudp", "tickwire RUDP", "tickwire", "rudp"),
         Library("interpreted", "RUDP interpreted", "tickwire", "rudp", from_source=True),
         Library("quic", "tickwire QUIC", "tickwire", "quic"),
+        Library("released", "tickwire 0.1", "released"),
         Library("enet", "ENet", "enet"),
         Library("kcp", "KCP", "kcp"),
         Library("aioquic", "aioquic", "aioquic"),
@@ -56,13 +57,16 @@ class Case:
     beside: str | None = None  # a second flow on the same path: a library, or "itself"
     game: Game | None = None
     redundancy: bool = True
+    packet_budget: int = 1200
 
     @property
     def group(self) -> str:
         return self.name.partition("-")[0]
 
     def options(self, library: Library) -> Options:
-        options = Options(self.workload, self.clients, library.transport, self.redundancy)
+        options = Options(
+            self.workload, self.clients, library.transport, self.redundancy, self.packet_budget
+        )
         game, path = self.game, self.path
         if game is None or path is None or path.bits_per_second is None or game.reliable:
             return options
@@ -178,8 +182,10 @@ CASES = [
     Case("stream", "stream", ("rudp", "interpreted", *EVERYONE[1:]), 0.4, 0.1, runs=5),
     Case("ping", "ping", EVERYONE, 0.3, 0.1, runs=5),
     Case("bulk", "bulk", EVERYONE, 0.5, 0.1, runs=5),
+    Case("bulk-jumbo", "bulk", OURS, 0.5, 0.1, runs=5, in_quick=False, packet_budget=8952),
     _arena(64, EVERYONE, runs=3),
     _arena(256, EVERYONE, runs=3),
     _arena(1000, (*OURS, "enet", "kcp"), runs=3),
+    Case("relayed", "relayed", ("rudp", "released"), 2, 0.5, 3, 1, in_quick=False, clients=80),
     Case("memory", "memory", OURS, 0.3, 0, clients=32),
 ]

@@ -12,12 +12,11 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -39,16 +38,16 @@ from tickwire.p2p.wire import _messages as messages
 from tickwire_transports.connection import Connection
 from tickwire_transports.credentials import Credentials
 
+from .control import Failure
+from .relayed import MESSAGE, POLLED, RATE, RENDEZVOUS, SIZE, play, process, run_until, sessions
+
 PAGE = Path(__file__).parent.parent / "docs/topics/scaling.md"
 START, END = "<!-- rendezvous:start -->", "<!-- rendezvous:end -->"
 
-SIZE = 4  # of a session
-RATE, MESSAGE = 30, 100  # each member sends the others this many bytes, this often
 PLAYERS, MINUTES, RELAYED_SHARES, HEADROOM = 100_000, 20, (0.0, 0.1, 0.3), 0.5
 _IP_AND_UDP = 28
 _RENEWAL = 20  # seconds between a session's claims
 _AT_ONCE = 24  # handshakes: fewer than make a node ask for cookies
-_POLLED = tw.Config(background=False)
 
 
 class Load(NamedTuple):
@@ -71,38 +70,14 @@ class Figures(NamedTuple):
     datagrams_per_message: float
 
 
-class Failed(Exception):
-    pass
-
-
-def run_until(done: Callable[[], object], step: Callable[[], object], what: str) -> None:
-    end = time.monotonic() + 60
-    while not done():
-        if time.monotonic() > end:
-            raise Failed(f"{what} took over a minute")
-        step()
-
-
-@contextmanager
-def process(*command: str) -> Iterator[subprocess.Popen[str]]:
-    env = {name: value for name, value in os.environ.items() if name != "TICKWIRE_REDIS"}
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, env=env) as child:
-        try:
-            yield child
-        finally:
-            child.kill()
-
-
 class Node:
     def __init__(self, cleanup: ExitStack, folder: Path, options: list[str]) -> None:
-        command = [sys.executable, "-m", "tickwire", "rendezvous", "--listen=127.0.0.1:0"]
-        command += ["--metrics=127.0.0.1:0", f"--identity={tempfile.mkdtemp(dir=folder)}/key"]
-        child = cleanup.enter_context(process(*command, "--max-per-address=50000", *options))
+        own = ["--metrics=127.0.0.1:0", f"--identity={tempfile.mkdtemp(dir=folder)}/key"]
+        child = cleanup.enter_context(process(*RENDEZVOUS, *own, *options))
         assert child.stdout is not None and child.stderr is not None
         said = child.stderr.readline()
         if not (port := re.search(r":(\d+)/metrics", said)):
-            raise Failed(f"the node did not start: {said}")
+            raise Failure(f"the node did not start: {said}")
         self._port = int(port[1])
         self.invite = child.stdout.readline().strip()
 
@@ -116,7 +91,7 @@ class Node:
             name = re.sub(r"^(tickwire_rendezvous|process)_|_total$", "", sample.name)
             page[name] = page.get(name, 0.0) + sample.value
         if page["refusals"] or not page["registry_available"]:
-            raise Failed("the node refused players, or lost its Redis")
+            raise Failure("the node refused players, or lost its Redis")
         return page | {"time": time.monotonic()}
 
     def since(self, before: dict[str, float]) -> dict[str, float]:
@@ -127,7 +102,7 @@ class Crowd(Role):
     """Members as a node sees them once their routes are direct, cheap enough to have thousands."""
 
     def __init__(self) -> None:
-        config = _POLLED
+        config = POLLED
         codec = Codec(layout(None), "client", config.max_message_size)
         self.core = engine.Core(
             BLOCKING_RUNTIME, BLOCKING_RUNTIME.bind("127.0.0.1", 0, True), codec, config
@@ -171,7 +146,7 @@ class Crowd(Role):
 
     def handle_opening(self, connection: Connection, now: float) -> None:
         if connection.close_reason is not None and not self.core.closing:
-            raise Failed(f"a member was dropped: {connection.close_reason.reason.name}")
+            raise Failure(f"a member was dropped: {connection.close_reason.reason.name}")
         if connection.take_greeting() is not None:
             connection.open()
         elif connection.secured and connection in self._requests:
@@ -200,9 +175,9 @@ def hold(nodes: list[Node], load: Load) -> list[tuple[float, float]]:
         for node, before, start in zip(nodes, empty, full, strict=True):
             grown, idle = node.since(before), node.since(start)
             if (grown["sessions"], grown["connections"]) != (load.held, load.held * SIZE):
-                raise Failed("the node did not keep every session")
+                raise Failure("the node did not keep every session")
             if idle["received_packets"] < 0.7 * load.held * SIZE * load.hold_for / KEEP_ALIVE:
-                raise Failed("the players fell behind with their keep-alives")
+                raise Failure("the players fell behind with their keep-alives")
             share = idle["cpu_seconds"] / idle["time"]
             figures.append((grown["resident_memory_bytes"] / load.held, share / load.held))
         return figures
@@ -210,42 +185,11 @@ def hold(nodes: list[Node], load: Load) -> list[tuple[float, float]]:
         crowd.close()
 
 
-@contextmanager
-def sessions(node: Node, count: int, route: str) -> Iterator[list[tw.Session]]:
-    """The real members of `count` full sessions, once every connection takes `route`."""
-    members: list[tw.Session] = []
-
-    def add(start: Callable[..., tw.Session], *code: str) -> None:
-        only = route == "relay"
-        members.append(
-            start(*code, rendezvous=node.invite, relay_only=only, wait=False, config=_POLLED)
-        )
-
-    def step() -> None:
-        for member in members:
-            member.poll()
-
-    def is_settled(member: tw.Session) -> bool:
-        return [peer.route for peer in member.peers] == [route] * (SIZE - 1)
-
-    try:
-        for _ in range(count):
-            add(tw.host_session)
-        run_until(lambda: all(member.connected for member in members), step, "hosting")
-        for host in members[:] * (SIZE - 1):
-            add(tw.join_session, host.code)
-        run_until(lambda: all(map(is_settled, members)), step, "joining")
-        yield members
-    finally:
-        for member in members:
-            member.close(linger=0)
-
-
 def join(node: Node, load: Load) -> float:
     """CPU for one player to arrive, meet the others, and leave."""
     before = node.read()
     for _ in range(load.waves):
-        with sessions(node, load.wave, "direct"):
+        with sessions(node.invite, load.wave, "direct"):
             pass
     time.sleep(0.2)
     spent = node.since(before)
@@ -254,24 +198,16 @@ def join(node: Node, load: Load) -> float:
 
 def relay(node: Node, load: Load) -> tuple[float, float, float]:
     """CPU and bytes for one datagram, and datagrams for one message."""
-    with sessions(node, load.relayed, "relay") as members:
-        before, sent, arrived = node.read(), 0, 0
-        turns = round(load.relay_for * RATE) * len(members)
-        for turn in range(turns):  # spread over each frame, as separate machines would be
-            time.sleep(max(0.0, before["time"] + load.relay_for * turn / turns - time.monotonic()))
-            member = members[turn % len(members)]
-            arrived += sum(isinstance(event, tw.Received) for event in member.poll())
-            sent += member.send_unreliable(bytes(MESSAGE))
-            member.flush()
+    with sessions(node.invite, load.relayed, "relay") as members:
+        before = node.read()
+        sent = play(members, load.relay_for)
         spent = node.since(before)
-    if arrived < 0.9 * sent:
-        raise Failed(f"only {arrived} of {sent} relayed messages arrived")
     count = spent["relayed_packets"]
     return spent["cpu_seconds"] / count, spent["relayed_bytes"] / count, count / sent
 
 
 def measure(load: Load, redis_server: str = "redis-server") -> tuple[Figures, Figures, str]:
-    """A node's figures alone and on Redis, and Redis's version. Raises Failed."""
+    """A node's figures alone and on Redis, and Redis's version. Raises Failure."""
     with tempfile.TemporaryDirectory() as name, ExitStack() as cleanup:
         folder, socket = Path(name), Path(name, "redis")
         options = ["--port", "0", "--unixsocket", str(socket), "--save", "", "--dir", name]
@@ -396,7 +332,7 @@ def rewrite(page: Path, block: str) -> None:
     before, start, rest = page.read_text(encoding="utf-8").partition(START)
     _, end, after = rest.partition(END)
     if not (start and end):
-        raise Failed(f"{page} has lost its markers")
+        raise Failure(f"{page} has lost its markers")
     page.write_text(f"{before}{START}\n\n{block}\n{END}{after}", encoding="utf-8")
 
 
@@ -412,7 +348,7 @@ def main() -> None:
         print(block)
         if write:
             rewrite(PAGE, block)
-    except Failed as failure:
+    except Failure as failure:
         sys.exit(f"The measurement failed: {failure}.")
 
 

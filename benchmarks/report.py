@@ -69,6 +69,7 @@ def _rows() -> Iterator[Row]:
         yield Row(f"arena-{clients}", "server CPU a tick, ms", "cpu", 1e3, remark=shortfall)
     yield Row("ping", "round trip, µs", "round_trip", 1e6)
     yield Row("bulk", "MB/s", "rate", 1e-6, max)
+    yield Row("bulk-jumbo", "MB/s", "rate", 1e-6, best=None)
     yield Row("download-idle", "state p99, ms", "p99", 1e3, best=None)
     for percent in (0, 1, 5):
         yield Row(f"download-{percent}", "% of the link", "share", 100, max)
@@ -76,6 +77,7 @@ def _rows() -> Iterator[Row]:
     yield from _home_rows()
     for case in ("fairness-self", "fairness-cubic"):
         yield Row(case, "% of the link", "share", 100, best=None, remark=_other_flow)
+    yield Row("relayed", "node's CPU a datagram, µs", "cpu", 1e6)
     yield Row("memory", "KiB an idle connection", "bytes", 1 / 1024, best=None)
 
 

@@ -15,8 +15,11 @@ from pathlib import Path
 from . import figures
 from .control import Failure, Report
 from .plan import LIBRARIES, Case
+from .relayed import RelayedTrial
 from .trial import Trial
 from .workloads import STATE_HZ
+
+AnyTrial = Trial | RelayedTrial
 
 
 def describe_machine() -> str:
@@ -29,7 +32,12 @@ def describe_machine() -> str:
     return f"{os.cpu_count()} cores of {processor}, {platform.system()} {kernel}, {python}"
 
 
-def schedule(cases: list[Case]) -> Iterator[list[Trial]]:
+def _trial(case: Case, name: str, run: int) -> AnyTrial:
+    library = LIBRARIES[name]
+    return RelayedTrial(case, library) if case.workload == "relayed" else Trial(case, library, run)
+
+
+def schedule(cases: list[Case]) -> Iterator[list[AnyTrial]]:
     """The batches of trials that run at the same time, in order.
 
     Every library has its first run before any has its second, so that a slow spell of the machine
@@ -38,16 +46,16 @@ def schedule(cases: list[Case]) -> Iterator[list[Trial]]:
     for _, grouped in itertools.groupby(cases, lambda c: c.side_by_side or c.name):
         together = list(grouped)
         for run in range(together[0].runs):
-            trials = [Trial(c, LIBRARIES[name], run) for c in together for name in c.libraries]
+            trials = [_trial(c, name, run) for c in together for name in c.libraries]
             yield from [trials] if together[0].side_by_side else ([trial] for trial in trials)
 
 
-def run_together(trials: list[Trial]) -> dict[Trial, Report]:
+def run_together(trials: list[AnyTrial]) -> dict[AnyTrial, Report]:
     """Each trial's figures, or its `error`."""
-    outcomes: dict[Trial, Report] = {}
+    outcomes: dict[AnyTrial, Report] = {}
 
     @contextlib.contextmanager
-    def recording_failure(trial: Trial) -> Iterator[None]:
+    def recording_failure(trial: AnyTrial) -> Iterator[None]:
         try:
             yield
         except Failure as failure:

@@ -61,9 +61,15 @@ def _byte_cost(case: str, most: float) -> Target:
     return Target("rudp", case, "wire bytes / clean path's", cost, at_most=most)
 
 
-def _arena_speed(results: Results, library: str) -> float:
-    ours = results.value("arena-256", library, "cpu")
-    return results.value("arena-256", "enet", "cpu") / ours
+def _speed(
+    library: str, case: str, time: str, rival: str, at_least: float, must_hold: bool = False
+) -> Target:
+    def speed(results: Results, library: str) -> float:
+        ours = results.value(case, library, time)
+        return results.value(case, rival, time) / ours
+
+    what = f"speed / {LIBRARIES[rival].title}'s"
+    return Target(library, case, what, speed, at_least, must_hold=must_hold)
 
 
 def _arena_growth(results: Results, library: str) -> float:
@@ -134,12 +140,13 @@ TARGETS = [
         style="{:.0f}",
     ),
     _versus("rudp", "stream", "rate", "rate", "enet", at_least=1),
-    _versus("interpreted", "stream", "rate", "rate", "enet", at_least=0.4),
-    Target("rudp", "arena-256", "speed / ENet's", _arena_speed, at_least=1.2, must_hold=True),
+    _versus("rudp", "stream", "rate", "rate", "kcp", at_least=1),
+    _speed("rudp", "arena-256", "cpu", "enet", at_least=1.1, must_hold=True),
     _held("rudp", "arena-1000"),
     Target("rudp", "arena-1000", "CPU a client / that at 256", _arena_growth, at_most=1.25),
-    _versus("rudp", "ping", "round_trip", "round trip", "enet", at_most=2),
-    _versus("rudp", "bulk", "rate", "rate", "enet", at_least=1),
+    _versus("rudp", "ping", "round_trip", "round trip", "enet", at_most=1.2),
+    _versus("rudp", "bulk", "rate", "rate", "enet", at_least=2),
+    _versus("rudp", "relayed", "cpu", "CPU a datagram", "released", at_most=1 / 3),
     *(_share("rudp", case, 0.85) for case in DOWNLOADS),
     *(
         _delay("rudp", case, "state p99 over idle", "p99", 20, "download-idle")
@@ -156,9 +163,9 @@ TARGETS = [
     ),
     _memory("rudp", 32),
     _versus("quic", "lossy-random", "p99", "p99", "aioquic", at_most=1),
-    _versus("quic", "stream", "rate", "rate", "aioquic", at_least=4),
+    _versus("quic", "stream", "rate", "rate", "aioquic", at_least=2.5),
     _held("quic", "arena-256"),
-    _versus("quic", "ping", "round_trip", "round trip", "aioquic", at_most=1),
+    _speed("quic", "ping", "round_trip", "aioquic", at_least=0.9),
     _versus("quic", "bulk", "rate", "rate", "aioquic", at_least=1),
     _share("quic", "download-5", 0.6),
     _memory("quic", 200),

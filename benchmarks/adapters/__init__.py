@@ -28,6 +28,7 @@ class Options:
     clients: int = 1
     transport: str = ""
     redundancy: bool = True
+    packet_budget: int = 1200
     # Only for a library that has no other way to learn them:
     pipe: float = 0.0  # each receiver's part of the bytes that fill the path, if it is to be full
     overloaded: bool = False  # the state alone is more than the path carries

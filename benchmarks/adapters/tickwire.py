@@ -65,7 +65,8 @@ class _Tickwire(Endpoint):
 
 class Server(_Tickwire):
     def __init__(self, options: Options) -> None:
-        server = tw.listen((HOST, 0), config=tw.Config(redundancy=options.redundancy))
+        config = tw.Config(redundancy=options.redundancy, packet_budget=options.packet_budget)
+        server = tw.listen((HOST, 0), config=config)
         super().__init__(server)
         self.port = server.address[1]
         self.pin = server.fingerprint
@@ -74,7 +75,7 @@ class Server(_Tickwire):
 class Client(_Tickwire):
     def __init__(self, options: Options, port: int, pin: str) -> None:
         # A crowd of clients in one process is polled all the time, and needs no threads.
-        config = tw.Config(background=False) if options.clients > 1 else None
+        config = tw.Config(background=options.clients == 1, packet_budget=options.packet_budget)
         super().__init__(
             tw.connect(
                 (HOST, port), transport=options.transport, trust=pin, wait=False, config=config

@@ -177,13 +177,14 @@ def test_libraries_take_turns_except_where_they_mostly_sleep():
 
 def test_a_target_is_judged_in_its_own_direction_and_only_if_measured():
     results = results_of(
-        stream={"rudp": {"rate": 90}, "interpreted": {"rate": 45}, "enet": {"rate": 100}},
-        ping={"rudp": {"round_trip": 3}, "enet": {"round_trip": 2}, "quic": {"round_trip": 9}},
+        stream={"rudp": {"rate": 90}, "enet": {"rate": 100}},
+        ping={"rudp": {"round_trip": 2.2}, "enet": {"round_trip": 2}, "quic": {"round_trip": 9}},
+        relayed={"rudp": {"cpu": 10}, "released": {"cpu": 25}},
     )
     assert verdicts(results) == {
         ("rudp", "stream"): ("0.90 x", "missed"),
-        ("interpreted", "stream"): ("0.45 x", "met"),
-        ("rudp", "ping"): ("1.50 x", "met"),
+        ("rudp", "ping"): ("1.10 x", "met"),
+        ("rudp", "relayed"): ("0.40 x", "missed"),
     }
 
 
