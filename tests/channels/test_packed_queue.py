@@ -68,7 +68,7 @@ def test_a_frame_holds_the_messages_that_fit_and_the_rest_wait():
     frame, count, size = queue.take(b"\1\0", 300, 79, 9)
     reader = Reader(frame, 2)
     assert (reader.varint(), reader.varint(), count, size) == (300, 2, 2, 70)
-    messages = [read_message(reader, 0) for _ in range(count)]
+    messages = [read_message(reader, 0, reader.varint()) for _ in range(count)]
     assert [(message.tag, message.data) for message in messages] == [(0, b"a" * 70), (1, b"")]
     assert not reader.more()
     assert queue.take(b"", 0, 5, 9) == (b"\0\1\3\10ccc", 1, 3)

@@ -45,10 +45,10 @@ class BaseConnection(RoutedConnection):
         is_initiator: bool,
     ) -> None:
         super().__init__(transport, address, is_initiator, settings.max_message_size)
-        self.router = router
-        self.settings = settings
-        self.sender = Sender(settings, router.sending, self.counters)
-        self.receiver = Receiver(
+        self.router: Final = router
+        self.settings: Final = settings
+        self.sender: Final = Sender(settings, router.sending, self.counters)
+        self.receiver: Final = Receiver(
             settings,
             router.receiving,
             self.counters,

@@ -65,7 +65,7 @@ class Connection:
         self.max_message_size = max_message_size
         self.close_reason: CloseReason | None = None
         self.refusal_hint: CloseReason | None = None
-        self.counters = Counters()
+        self.counters: Final = Counters()
         self.owner: object = None
         self.agreement: object = None
 

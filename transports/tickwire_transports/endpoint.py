@@ -42,7 +42,7 @@ class TransportEndpoint:
     def __init__(
         self, total_buffer: int, wake: Callable[[], None], seed: int | None, upload_limit: float
     ) -> None:
-        self._router = Router(total_buffer, wake, seed, upload_limit)
+        self._router: Final = Router(total_buffer, wake, seed, upload_limit)
         self._stateless = StatelessResponder(self._router)
         self._fingerprint = ""  # once it listens
         self._responders: list[backends.Responder] = []

@@ -6,8 +6,6 @@ from mypy_extensions import i64, mypyc_attr
 
 NEVER: Final = float("inf")
 
-_CUT_SHORT: Final = "a frame is cut short"
-
 
 class Malformed(Exception):
     """The other end sent bytes that break the protocol."""
@@ -34,11 +32,16 @@ def varint_size(first_byte: int) -> int:
     return 1 << (first_byte >> 6)
 
 
+def _cut_short() -> None:
+    """Out of line, so that the reader's methods are small enough for the C compiler to inline."""
+    raise Malformed("a frame is cut short")
+
+
 @final
 @mypyc_attr(acyclic=True, free_list_len=1)
 class Reader:
     def __init__(self, data: bytes, at: int = 0) -> None:
-        self.data = data
+        self.data: Final = data
         self.at: i64 = at
         self.end: i64 = len(data)
 
@@ -48,35 +51,29 @@ class Reader:
     def byte(self) -> int:
         at = self.at
         if at >= self.end:
-            raise Malformed(_CUT_SHORT)
+            _cut_short()
         self.at = at + 1
         return self.data[at]
 
     def varint(self) -> int:
+        first = self.byte()
+        return first if first < 64 else self._long_varint(first)
+
+    def _long_varint(self, first: i64) -> int:
         at = self.at
-        if at >= self.end:
-            raise Malformed(_CUT_SHORT)
-        value: i64 = self.data[at]
-        if value < 64:
-            self.at = at + 1
-            return value
-        end = at + (1 << (value >> 6))  # `varint_size`, inlined
-        if end > self.end:
-            raise Malformed(_CUT_SHORT)
-        value &= 63
-        at += 1
-        while at < end:
+        self.skip((1 << (first >> 6)) - 1)  # the rest of its `varint_size`
+        value = first & 63
+        while at < self.at:
             value = value << 8 | self.data[at]
             at += 1
-        self.at = end
         return value
 
-    def skip(self, size: int) -> None:
+    def skip(self, size: i64) -> None:
         if size > self.end - self.at:
-            raise Malformed(_CUT_SHORT)
+            _cut_short()
         self.at += size
 
-    def take(self, size: int) -> bytes:
+    def take(self, size: i64) -> bytes:
         start = self.at
         self.skip(size)
         return self.data[start : self.at]

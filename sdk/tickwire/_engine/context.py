@@ -1,7 +1,7 @@
 """What all the peers of one endpoint share. `Core` adds the running of the endpoint to it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 from tickwire._config import Config
 from tickwire._engine.event_factory import EventFactory, Handle
@@ -31,7 +31,7 @@ class Context:
         self.runtime = runtime
         self.codec = codec
         self.config = config
-        self.factory = factory
+        self.factory: Final = factory
         self.lock: Any = new_lock() if beside is None else beside.lock
         self.acquire = self.lock.__enter__  # bound once, as every send calls both
         self.release = self.lock.release
@@ -43,7 +43,7 @@ class Context:
         self.closing = False
         self.released = False  # it has closed, and has let go of its socket
         upload_limit = config.upload_limit or NEVER
-        self.endpoint = TransportEndpoint(
+        self.endpoint: Final = TransportEndpoint(
             config.total_buffer, self._wake_driver, runtime.seed(), upload_limit
         )
 

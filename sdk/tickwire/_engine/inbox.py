@@ -33,11 +33,11 @@ class Inbox:
     ) -> None:
         self.has_new_reader = False
         self._codec = codec = inbound_codec(context.codec, connection)
-        self._context = context
-        self._connection = connection
+        self._context: Final = context
+        self._connection: Final = connection
         self._pipelines = pipelines
         self._requests = requests
-        self._peer = peer
+        self._peer: Final = peer
         self._rates = ReceiveRates(codec) if codec.has_rates else None
         self._ahead: ReadAhead | None = None
         self._interrupted: Message | None = None  # in a stage or its decoder

@@ -53,11 +53,11 @@ class Outbox(SendTarget):
     def __init__(self, context: Context, connection: Connection, pipelines: Pipelines) -> None:
         self.closed_here = False  # the game has closed it, so a send is the game's mistake
         self.finished = False  # the peer's last event is out, so no receipt can be reported
-        self._context = context
+        self._context: Final = context
         self._dialect = dialect = dialect_of(connection)
         self.codec: Codec = context.codec
         self._wire: Codec = context.codec if dialect is None else dialect.outbound
-        self._connection = connection
+        self._connection: Final = connection
         self._pipelines = pipelines
         self._rates = SendRates(self._wire) if self._wire.has_rates else None
         self._plain = self._rates is None and not self._wire.has_pipelines and dialect is None

@@ -5,7 +5,7 @@
 Everything here needs the endpoint's lock.
 """
 
-from typing import final
+from typing import Final, final
 
 from tickwire._engine.context import Context
 from tickwire._engine.event_factory import Handle, Route
@@ -31,7 +31,7 @@ class Remote:
     def __init__(
         self, context: Context, connection: Connection, peer_id: int, side: str, user: object
     ) -> None:
-        self.connection = connection
+        self.connection: Final = connection
         self.id = peer_id
         self.side = side  # the other end's: "server" or "client"; "any" if `is_self`
         self.route: Route = "relay" if isinstance(connection.address, RelayAddress) else "direct"
@@ -47,12 +47,12 @@ class Remote:
         self._interrupted = False  # as far as the game knows
         self.dialect = dialect_of(connection)
         self.pipelines = Pipelines(inbound_codec(context.codec, connection).stages)
-        self.outbox = Outbox(context, connection, self.pipelines)
+        self.outbox: Final = Outbox(context, connection, self.pipelines)
         self.peer: Handle = context.factory.peer(context, self, user)
-        self.requests = Requests(
+        self.requests: Final = Requests(
             context, connection, self.outbox, self.peer, self._finish_early, self._mark_awaited
         )
-        self._inbox = Inbox(context, connection, self.pipelines, self.requests, self.peer)
+        self._inbox: Final = Inbox(context, connection, self.pipelines, self.requests, self.peer)
 
     @property
     def closed_here(self) -> bool:

@@ -31,8 +31,8 @@ class FlowController:
         self.recv_channels: list[RecvChannel] = []
         self.due = False  # whether `update_credit` has work
         self.deadline = NEVER  # when to call it even if not
-        self._settings = settings
-        self._total = total
+        self._settings: Final = settings
+        self._total: Final = total
         self._sender = sender
         # The cost of the largest message allowed.
         self._largest = settings.max_message_size + STAGE_SLACK + OVERHEAD

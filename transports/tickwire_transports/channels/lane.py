@@ -56,8 +56,8 @@ class Lane:
         counters: Counters,
     ) -> None:
         self.number = number
-        self.spec = spec
-        self.buffer = buffer
+        self.spec: Final = spec
+        self.buffer: Final = buffer
         self.receipts = receipts
         self.counters = counters
         self.buffered = 0  # messages pushed and not yet released
@@ -68,7 +68,7 @@ class Lane:
         self.scheduled = False  # in a scheduler
         self.skipped = 0  # packets in a row that took nothing from it while it was scheduled
         self.packed = 0  # how many messages are
-        self._packed_queue: object = PackedQueue()
+        self._packed_queue: Final[object] = PackedQueue()
         self._capped = spec.bytes_per_packet != UNLIMITED or spec.messages_per_packet != UNLIMITED
         self.queue: list[Message] = []
         self.head = 0  # the index in `queue` of the next message to leave
@@ -77,7 +77,7 @@ class Lane:
         # For each key, `trimmed` + the index of the queued message that a newer one would replace.
         self._replaceable: dict[int, int] = {}
         self.next_number = 0
-        self._prefix = BYTE[MESSAGES] + BYTE[number]
+        self._prefix: Final = BYTE[MESSAGES] + BYTE[number]
         self._last_header = b""
         self._last_size = self._last_tag = -1
 
@@ -123,7 +123,7 @@ class Lane:
         if self.packed:
             frame, count, _ = _take(self._packed_queue, b"", 0, UNLIMITED, self.packed)
             reader = Reader(frame, len(varint(0) + varint(count)))
-            self.queue = [read_message(reader, self.number) for _ in range(count)]
+            self.queue = [read_message(reader, self.number, reader.varint()) for _ in range(count)]
             self.packed = 0
 
     def take_packed(self, builder: PacketBuilder, max_messages: int) -> SentFrame | None:

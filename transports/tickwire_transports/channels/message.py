@@ -39,7 +39,7 @@ class Message:
     def __init__(self, channel: int, data: bytes, tag: int, key: int, receipt: int) -> None:
         self.channel = channel
         self.lane = channel  # of a received message, the lane that it came on
-        self.data = data
+        self.data: Final = data
         self.tag = tag
         self.key = key
         self.receipt = receipt
@@ -62,20 +62,13 @@ def write_header(message: Message) -> bytes:
     return header + varint(message.receipt) if message.receipt else header
 
 
-def read_header(reader: Reader, lane: int) -> Message:
-    """Read the rest of a header, after its size. The caller fills in the message's `data`."""
+def read_message(reader: Reader, lane: int, size: int) -> Message:
+    """Read the rest of a header, after its size, and then `size` bytes as the message's data."""
     flags = reader.varint()
     key = reader.varint() if flags & _KEYED else NO_KEY
     receipt = reader.varint() if flags & _RECEIPTED else 0
-    message = Message(channel_of(lane), b"", flags >> TAG_SHIFT, key, receipt)
+    message = Message(channel_of(lane), reader.take(size), flags >> TAG_SHIFT, key, receipt)
     message.lane = lane
-    return message
-
-
-def read_message(reader: Reader, lane: int) -> Message:
-    size = reader.varint()
-    message = read_header(reader, lane)
-    message.data = reader.take(size)
     return message
 
 

@@ -20,7 +20,6 @@ from tickwire_transports.channels.message import (
     PLACEHOLDER,
     Message,
     channel_of,
-    read_header,
     read_message,
     skip_messages,
 )
@@ -59,17 +58,17 @@ class Receiver:
         sender: Sender,
         control_credit: int,
     ) -> None:
-        self.flow_control = FlowController(settings, total, sender)
+        self.flow_control: Final = FlowController(settings, total, sender)
         self.inbox: list[Message] = []
         self.head = 0  # everything in `inbox` before this has been taken
         self._run: Reader | None = None  # the rest of one, which comes before the inbox
         self._run_lane = 0
-        self.control_messages: list[Message] = []
+        self.control_messages: Final[list[Message]] = []
         self.work = 0  # frames and messages read since the transport last reset it
         self.open = False  # until the login has passed, only the control lane may be used
-        self._settings = settings
-        self._counters = counters
-        self._sender = sender
+        self._settings: Final = settings
+        self._counters: Final = counters
+        self._sender: Final = sender
         self._recv_channels: list[RecvChannel | None] = [None] * LANE_COUNT
         self._recv_channels[CONTROL_LANE] = RecvChannel(CONTROL_LANE, CONTROL_SPEC, control_credit)
         self._sequencers: dict[int, Sequencer] = {}
@@ -130,8 +129,8 @@ class Receiver:
         if count > 1 and lane != CONTROL_LANE and self._accept_run(reader, lane, first, count):
             return
         for number in range(first, first + count):
-            message = read_message(reader, lane)
-            size = len(message.data)
+            size = reader.varint()
+            message = read_message(reader, lane, size)
             if recv is None:
                 if self._reserve_unreliable(size + OVERHEAD):
                     self._accept_unreliable(number, message)
@@ -166,7 +165,7 @@ class Receiver:
         recv = self._recv_channel(lane)
         number = reader.varint()
         size = reader.varint()
-        message = read_header(reader, lane)
+        message = read_message(reader, lane, 0)  # its data comes with the last fragment
         fragment_size = reader.varint()
         index = reader.varint()
         if size > self._size_limit(recv):
@@ -258,7 +257,7 @@ class Receiver:
                 return entry
             run = self._run = Reader(entry.data)
             self._run_lane = entry.lane
-        message = read_message(run, self._run_lane)
+        message = read_message(run, self._run_lane, run.varint())
         if not run.more():
             self._run = None
         return message

@@ -38,7 +38,9 @@ class Reassembly:
             out_of_order[index] = chunk
         self.received += len(chunk)
         if self.received == self.size:
-            self.message.data = b"".join(parts)
+            head = self.message
+            self.message = Message(head.channel, b"".join(parts), head.tag, head.key, head.receipt)
+            self.message.lane = head.lane
         return True
 
 

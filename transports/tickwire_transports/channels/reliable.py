@@ -41,12 +41,12 @@ class ReliableLane(Lane):
     ) -> None:
         super().__init__(number, spec, buffer, receipts, counters)
         self.credit = credit
-        self._stall = stall
+        self._stall: Final = stall
         self._credit_used = 0  # the cost of every message ever started
         self._credit_requested = 0  # in the latest WANT
         self._started = 0  # messages started and not yet acknowledged
         self._started_cost = 0
-        self._sent: list[SentFrame] = []
+        self._sent: Final[list[SentFrame]] = []
         self._oldest = 0  # everything in `_sent` before this is acknowledged
         self._retransmits: list[SentFrame] = []
         self._timeouts = 0  # in a row, since the last ack

@@ -1,6 +1,6 @@
 """Counts what one connection has queued or unacknowledged, against its own and the total limit."""
 
-from typing import final
+from typing import Final, final
 
 from tickwire_transports.channels.message import OVERHEAD, Message
 from tickwire_transports.counters import Budget
@@ -16,7 +16,7 @@ class SendBuffer:
     """
 
     def __init__(self, total: Budget) -> None:
-        self.total = total
+        self.total: Final = total
         self.used = 0
         self._unshared = 0  # the part of `used` that is messages up to `SHARED_SIZE`
         self._shared: set[Message] = set()

@@ -47,12 +47,12 @@ _FEEDBACK_SPEC: Final = ChannelSpec(RELIABLE_UNORDERED, priority=UNLIMITED)
 @final
 class Sender:
     def __init__(self, settings: Settings, total: Budget, counters: Counters) -> None:
-        self.settings = settings
+        self.settings: Final = settings
         self.channels = settings.channels  # for both directions
-        self.buffer = SendBuffer(total)
-        self.receipts = Receipts()
-        self.stall = StallTimer()
-        self.packet_scheduler = Scheduler()
+        self.buffer: Final = SendBuffer(total)
+        self.receipts: Final = Receipts()
+        self.stall: Final = StallTimer()
+        self.packet_scheduler: Final = Scheduler()
         self.stream_scheduler: Scheduler | None = None  # for the ordered lanes, on QUIC
         self.patience = NEVER  # how long a flush of state may wait before a later one replaces it
         self._counters = counters

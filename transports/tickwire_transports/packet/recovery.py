@@ -35,11 +35,11 @@ class Recovery:
         self.sent_packets: list[SentPacket] = []  # in flight; ascending, as is `_missing`
         self.last_loss = -NEVER
         self.pto_count = 0  # probes sent since the last ack
-        self.black_hole = BlackHoleDetector()
-        self._missing: list[SentPacket] = []
-        self._sender = sender
-        self._rtt = rtt
-        self._congestion = congestion
+        self.black_hole: Final = BlackHoleDetector()
+        self._missing: Final[list[SentPacket]] = []
+        self._sender: Final = sender
+        self._rtt: Final = rtt
+        self._congestion: Final = congestion
         self._counters = counters
         self._largest_acknowledged = -1
         self._largest_sampled = -1

@@ -45,16 +45,16 @@ class Transmitter:
         sealer: Sealer,
     ) -> None:
         settings = connection.settings
-        self.sealer = sealer
-        self.ack_tracker = AckTracker()
-        self.recovery = Recovery(connection.sender, rtt, congestion, connection.counters)
-        self.mtu = PathMtu(settings.packet_budget, self.recovery.black_hole)
+        self.sealer: Final = sealer
+        self.ack_tracker: Final = AckTracker()
+        self.recovery: Final = Recovery(connection.sender, rtt, congestion, connection.counters)
+        self.mtu: Final = PathMtu(settings.packet_budget, self.recovery.black_hole)
         self.may_send_pieces = False  # the other end can join them
         self.ping = False  # the next packet must be ack-eliciting
         self.probe_packets = 0  # may exceed the congestion window (RFC 9002 section 7.5)
-        self._connection = connection
-        self._congestion = congestion
-        self._redundancy = Redundancy(rtt, congestion, connection.counters)
+        self._connection: Final = connection
+        self._congestion: Final = congestion
+        self._redundancy: Final = Redundancy(rtt, congestion, connection.counters)
         self._short_retries = needs_immediate_acks(settings.backoff.first)
         self._next_burst = 0.0
         self._next_clock = 0.0
