@@ -1,9 +1,11 @@
-/** From an invite to a client. */
+/** From an invite or a code to a client. */
 
 import type { Schema, SchemaTypes } from "../codec.js";
 import { ConfigError, ConnectError } from "../errors.js";
 import { parseFingerprint, parseInvite } from "../invite.js";
 import type { CloseReason } from "../reasons.js";
+import { isCode, isInvite, parseCode } from "../relay/codes.js";
+import { relayRoute, rendezvousAt } from "../relay/route.js";
 import { type Runtime, SYSTEM } from "../runtime.js";
 import { NO_SCHEMA, type PlainTypes } from "../schema/index.js";
 import { choice, type Config, settingsOf } from "../settings.js";
@@ -21,35 +23,41 @@ export interface ConnectOptions extends Config {
   readonly via?: Via | "auto";
   /** An earlier `Client.ticket`, to take its seat back. One that is no good makes an ordinary join. */
   readonly ticket?: string | null;
-  /** The fingerprints to accept. The invite's own is always checked. */
+  /** The invite of a `tickwire rendezvous --web`, through which to join a server by its code. */
+  readonly rendezvous?: string;
+  /**
+   * The server's fingerprints to accept. An invite's own is always checked. With a code and no
+   * `trust`, the rendezvous names the server.
+   */
   readonly trust?: string | readonly string[];
   /** Gives up connecting, with the reason `CLOSED`. It has no effect afterwards. */
   readonly signal?: AbortSignal;
 }
 
 /**
- * Connect to the server of an invite that has `?web`, and log in. Without a schema, messages are
- * bytes and plain values. Rejects with `ConfigError` for a bad argument, or else `ConnectError`.
+ * Connect to the server of an invite that has `?web`, or of a code, and log in. Without a schema,
+ * messages are bytes and plain values. Rejects with `ConfigError` for a bad argument, or else
+ * `ConnectError`.
  */
 export function connect(
-  invite: string,
+  target: string,
   schema?: null,
   options?: ConnectOptions,
 ): Promise<Client<PlainTypes>>;
 export function connect<T extends SchemaTypes>(
-  invite: string,
+  target: string,
   schema: Schema<T>,
   options?: ConnectOptions,
 ): Promise<Client<T>>;
 export async function connect(
-  invite: string,
+  target: string,
   schema?: Schema | null,
   options: ConnectOptions = {},
 ): Promise<unknown> {
   if (schema && typeof schema.negotiate !== "function") {
     throw new ConfigError("The second argument must be a generated schema, or null.");
   }
-  return connectOver(routeTo(invite, options), schema ?? (NO_SCHEMA as Schema), options, SYSTEM);
+  return connectOver(routeTo(target, options), schema ?? (NO_SCHEMA as Schema), options, SYSTEM);
 }
 
 function routeTo(target: string, options: ConnectOptions): OpenRoute {
@@ -58,6 +66,13 @@ function routeTo(target: string, options: ConnectOptions): OpenRoute {
     options.trust === undefined
       ? null
       : [options.trust].flat().map((text) => parseFingerprint("A fingerprint in trust", text));
+  if (options.rendezvous !== undefined && !isInvite(target)) {
+    const rendezvous = rendezvousAt(parseInvite(options.rendezvous), via, SYSTEM);
+    return relayRoute(parseCode(target), rendezvous, trust, SYSTEM);
+  }
+  if (isCode(target)) {
+    throw new ConfigError("That is a code, so it needs the option rendezvous, with its invite.");
+  }
   const invite = parseInvite(target);
   if (trust && !trust.includes(invite.fingerprint)) {
     throw new ConfigError("The invite's fingerprint is not one that trust allows.");

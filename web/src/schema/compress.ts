@@ -4,6 +4,7 @@ import { deflateSync, Inflate } from "fflate";
 
 import type { Pipeline } from "../codec.js";
 import { ProtocolError } from "../errors.js";
+import { concat } from "../wire/bytes.js";
 
 const STORED = 0;
 const DEFLATED = 1;
@@ -35,9 +36,9 @@ export function compress(stages = 1): Pipeline {
 function pack(data: Uint8Array): Uint8Array {
   if (data.length >= MIN_SIZE) {
     const deflated = deflateSync(data, { level: data.length > FAST_LEVEL_ABOVE ? 1 : 6 });
-    if (deflated.length < data.length) return join([Uint8Array.of(DEFLATED), deflated]);
+    if (deflated.length < data.length) return concat(Uint8Array.of(DEFLATED), deflated);
   }
-  return join([Uint8Array.of(STORED), data]);
+  return concat(Uint8Array.of(STORED), data);
 }
 
 function unpack(data: Uint8Array, limit: number): Uint8Array {
@@ -69,15 +70,5 @@ export function inflate(data: Uint8Array, limit: number): Uint8Array {
       throw new ProtocolError(`A compressed message inflates past its limit of ${limit} bytes.`);
     }
   }
-  return join(parts);
-}
-
-export function join(parts: readonly Uint8Array[]): Uint8Array {
-  const whole = new Uint8Array(parts.reduce((size, part) => size + part.length, 0));
-  let at = 0;
-  for (const part of parts) {
-    whole.set(part, at);
-    at += part.length;
-  }
-  return whole;
+  return concat(...parts);
 }

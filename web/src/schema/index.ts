@@ -6,5 +6,5 @@ export { type GameSchema, NO_SCHEMA, type PlainTypes } from "./schema.js";
 export { decodePlain, encodePlain, type Plain } from "./shapes/plain.js";
 export type { Column, Constructor, Field, RecordShape } from "./shapes/records.js";
 export type { NumberShape } from "./shapes/scalars.js";
-export { decode, encode, getField, setField, type Shape } from "./shapes/shape.js";
+export { decode, encode, getField, setField, type Shape, shown } from "./shapes/shape.js";
 export type { SyncSpec } from "./spec.js";

@@ -10,13 +10,18 @@ export const PYTHON = process.env.TICKWIRE_PYTHON ?? "python3";
 
 /** Runs Python until the test ends, and returns the first line that it prints. */
 export async function startPython(t: TestContext, args: string[], cwd?: string): Promise<string> {
+  return (await runPython(t, args, cwd)).line;
+}
+
+/** The same, with the process too. */
+export async function runPython(t: TestContext, args: string[], cwd?: string) {
   const child = spawn(PYTHON, ["-u", ...args], { cwd, stdio: ["pipe", "pipe", "inherit"] });
   const exited = once(child, "exit");
   t.after(async () => {
     child.kill();
     await exited;
   });
-  for await (const line of createInterface(child.stdout)) return line;
+  for await (const line of createInterface(child.stdout)) return { line, child };
   throw new Error(`${PYTHON} ${args.join(" ")} printed nothing.`);
 }
 

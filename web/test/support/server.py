@@ -1,7 +1,7 @@
 """A server for the client's tests. It echoes and records notes, and obeys commands.
 
 Its argument is JSON: the name of a schema in game.py, and arguments for `listen`. It prints its
-invite, and runs until its standard input closes.
+code or invite, and runs until its standard input closes.
 """
 
 import json
@@ -68,15 +68,15 @@ def handle(server, event):
 
 
 def main():
-    options = json.loads(sys.argv[1])
+    options = {"web": True} | json.loads(sys.argv[1])
     schema = getattr(game, options.pop("schema", "GAME"))
     config = tw.Config(**options.pop("config", {}))
     parent = threading.Thread(target=sys.stdin.read, daemon=True)
     parent.start()
     with tw.listen(
-        "127.0.0.1:0", schema, web=True, authenticate=authenticate, config=config, **options
+        "127.0.0.1:0", schema, authenticate=authenticate, config=config, **options
     ) as server:
-        print(server.invite(), flush=True)
+        print(server.code or server.invite(), flush=True)
         while parent.is_alive():
             for event in server.poll(0.05):
                 handle(server, event)

@@ -11,9 +11,6 @@ export type Family = "nil" | "bool" | "int" | "float" | "str" | "bin" | "array" 
 /** A bigint only if a number cannot hold it. */
 export type Int = number | bigint;
 
-export const narrow = (value: bigint): Int =>
-  Number.isSafeInteger(Number(value)) ? Number(value) : value;
-
 /** A value that does not suit its type. Each container around it adds a step to `path`. */
 export class Refusal extends Error {
   private path = "";

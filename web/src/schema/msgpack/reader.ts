@@ -5,7 +5,8 @@
  * So no later read can run off the end, recurse too deeply, or trust a length that is a lie.
  */
 
-import { type Family, type Int, MAX_DEPTH, narrow, Refusal, TOO_DEEP } from "./format.js";
+import { narrow } from "../../wire/bytes.js";
+import { type Family, type Int, MAX_DEPTH, Refusal, TOO_DEEP } from "./format.js";
 
 const MAX_VALUES = 5_000_000;
 const MAX_CONTAINERS = 1_000_000;

@@ -1,6 +1,7 @@
 /** Writes MessagePack as msgspec does: each value in its shortest form, and floats in 64 bits. */
 
-import { type Int, MAX_DEPTH, narrow, Refusal, TOO_DEEP } from "./format.js";
+import { narrow } from "../../wire/bytes.js";
+import { type Int, MAX_DEPTH, Refusal, TOO_DEEP } from "./format.js";
 import { Reader } from "./reader.js";
 
 const NOT_ASCII = /[^\0-\x7f]/;

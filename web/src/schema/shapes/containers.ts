@@ -88,7 +88,6 @@ export function dict<K, V>(
   );
 }
 
-/** msgspec allows only one member for arrays and one for maps, so neither is ever read twice. */
 export function union<T extends unknown[]>(
   ...members: { [K in keyof T]: Shape<T[K]> }
 ): Shape<T[number]> {
@@ -104,7 +103,8 @@ export function union<T extends unknown[]>(
       const start = reader.offset;
       const [first, second] = members.filter((member) => member.takes(family));
       if (!first) throw new Refusal(`Expected ${title()}, got \`${family}\``);
-      return either(first, second, (member) => {
+      // Only a timestamp and an `Ext` share a family. Any other belongs to its first member.
+      return either(first, family === "ext" ? second : undefined, (member) => {
         reader.offset = start;
         return member.read(reader);
       });

@@ -55,8 +55,10 @@ export function writeExtension(writer: Writer, value: Date | Ext): void {
     writer.ext(TIMESTAMP, timestamp(value));
     return;
   }
+  if (writer.hashed) throw new Refusal("An Ext cannot be a key, or a member of a set");
   const { code, data } = value;
-  if ((code << 24) >> 24 !== code || code === TIMESTAMP || !isBytes(data)) {
+  const isByte = Number.isInteger(code) && code >= -128 && code <= 127;
+  if (!isByte || code === TIMESTAMP || !isBytes(data)) {
     throw new Refusal("An Ext needs a code from -128 to 127, other than -1, and a Uint8Array");
   }
   writer.ext(code, data);

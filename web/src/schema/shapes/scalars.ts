@@ -1,6 +1,7 @@
 /** Shapes of single values, with the constraints of `msgspec.Meta`. */
 
-import { type Family, type Int, narrow, Refusal } from "../msgpack/format.js";
+import { narrow } from "../../wire/bytes.js";
+import { type Family, type Int, Refusal } from "../msgpack/format.js";
 import { Reader } from "../msgpack/reader.js";
 import { any } from "./plain.js";
 import {

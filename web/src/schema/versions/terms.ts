@@ -3,7 +3,8 @@
 import { zlibSync } from "fflate";
 
 import { ProtocolError } from "../../errors.js";
-import { inflate, join } from "../compress.js";
+import { concat } from "../../wire/bytes.js";
+import { inflate } from "../compress.js";
 import { Refusal } from "../msgpack/format.js";
 import { dict, list, union } from "../shapes/containers.js";
 import { record } from "../shapes/records.js";
@@ -50,7 +51,7 @@ const TERMS = record({
 });
 
 export function packTerms(terms: Terms): Uint8Array {
-  return join([Uint8Array.of(FORMAT), zlibSync(encode(TERMS, terms), { level: 9 })]);
+  return concat(Uint8Array.of(FORMAT), zlibSync(encode(TERMS, terms), { level: 9 }));
 }
 
 /** Null if `packed`, which may be anything, cannot be read. */
