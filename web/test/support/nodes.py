@@ -1,4 +1,4 @@
-"""Two nodes of one rendezvous. It prints their invites, and closes the second on a line of input."""
+"""Two nodes of a rendezvous. It prints their invites, and closes the second on a line of input."""
 
 import sys
 import time

@@ -6,6 +6,7 @@ valid for its own field, such as the None of `target: int = None`.
 
 import copy
 import dataclasses
+import dis
 import enum
 import inspect
 import typing
@@ -51,23 +52,32 @@ def _annotation(record: shapes.Record, name: str) -> object:
     return hint[tuple(given.get(each, each) for each in variables)] if variables else hint
 
 
-def _is_constant(factory: Any, within: tuple[object, ...] = ()) -> bool:
+def _is_constant(factory: object, within: tuple[object, ...] = ()) -> bool:
     """Whether it only builds values, as `list` and `lambda: Vector2(1, 0)` do."""
     if factory in within:
         return True
-    within = (*within, factory)
-    if inspect.isfunction(factory):
-        used = inspect.getclosurevars(factory)
-        values = [*used.nonlocals.values(), *used.globals.values(), *used.builtins.values()]
-        enums = [each for each in values if isinstance(each, enum.EnumType)]
-        return (
-            not any(map(inspect.iscode, factory.__code__.co_consts))
-            and all(any(name in each.__members__ for each in enums) for name in used.unbound)
-            and all(
-                isinstance(each, float | int | str) or _is_builder(each, within) for each in values
-            )
-        )
-    return _is_builder(factory, within)
+    used = _values_used(factory) if inspect.isfunction(factory) else [factory]
+    return all(
+        isinstance(each, float | int | str | enum.Enum) or _is_builder(each, (*within, factory))
+        for each in used
+    )
+
+
+def _values_used(function: Callable[[], object]) -> list[object]:
+    """What each dotted name in it stands for, and None for whatever else might vary."""
+    found = inspect.getclosurevars(function)
+    scope = {**found.builtins, **found.globals, **found.nonlocals}
+    values: list[object] = []
+    in_name = False
+    for step in dis.get_instructions(function):
+        is_attribute = step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        if is_attribute and in_name:
+            values[-1] = getattr(values[-1], step.argval, None)
+        elif in_name := step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            values.append(scope.get(step.argval))
+        elif is_attribute or step.opname.startswith(("STORE", "IMPORT", "MAKE_FUNCTION")):
+            values.append(None)
+    return values
 
 
 def _is_builder(cls: object, within: tuple[object, ...]) -> bool:
@@ -91,16 +101,15 @@ def _ordered(value: Any, encode: Callable[[object], bytes]) -> object:
     if isinstance(value, dict):
         return {_ordered(key, encode): _ordered(item, encode) for key, item in value.items()}
     if isinstance(value, msgspec.Struct):
-        names, assign = list(value.__struct_fields__), msgspec.structs.force_setattr
+        names = list(value.__struct_fields__)
     elif dataclasses.is_dataclass(value):
-        names, assign = [field.name for field in dataclasses.fields(value)], _force_setattr
+        names = [field.name for field in dataclasses.fields(value)]
     else:
         return value
     changed = copy.copy(value)
+    is_struct = isinstance(value, msgspec.Struct)
+    assign: Any = msgspec.structs.force_setattr if is_struct else object.__setattr__
     for name in names:
         if hasattr(value, name):
             assign(changed, name, _ordered(getattr(value, name), encode))
     return changed
-
-
-_force_setattr: Any = object.__setattr__
