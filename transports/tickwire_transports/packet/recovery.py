@@ -50,8 +50,6 @@ class Recovery:
     def handle_sent(self, sent_packet: SentPacket) -> None:
         for frame in sent_packet.frames:
             frame.packet_number = sent_packet.number
-            if not frame.reliable:
-                frame.data = b""  # it is never sent again
         self.sent_packets.append(sent_packet)
         self._congestion.handle_sent(sent_packet)
 
