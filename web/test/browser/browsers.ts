@@ -8,6 +8,18 @@ import puppeteer, { type Browser, type LaunchOptions, type Page } from "puppetee
 /** A name for 127.0.0.1 that, unlike `localhost`, gets no special trust from a browser. */
 export const SITE_HOST = "game.test";
 
+/** Firefox reports these as if the page had thrown them. */
+const SOCKET_FAILURE = /can.t establish a connection|was interrupted while the page/;
+
+const RESOLVER_RULES = [
+  `MAP ${SITE_HOST} 127.0.0.1`,
+  "MAP * ~NOTFOUND",
+  "EXCLUDE 127.0.0.1",
+  "EXCLUDE localhost",
+  // In a namespace, these are the benchmark's bad paths.
+  ...(process.env.TICKWIRE_LOOPBACK_ONLY ? ["EXCLUDE 10.*.2"] : []),
+];
+
 export type BrowserName = "chromium" | "firefox";
 
 interface Kind {
@@ -22,12 +34,13 @@ const KINDS: Record<BrowserName, Kind> = {
     commands: ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"],
     options: {
       browser: "chrome",
+      pipe: true, // it then ends with this process, however that ends
       args: [
         "--disable-background-networking",
         "--disable-component-update",
         "--disable-gpu",
         "--no-proxy-server",
-        `--host-resolver-rules=MAP ${SITE_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost`,
+        `--host-resolver-rules=${RESOLVER_RULES.join(",")}`,
         // Chromium's sandbox does not start as root.
         ...(process.getuid?.() === 0 ? ["--no-sandbox"] : []),
       ],
@@ -39,6 +52,10 @@ const KINDS: Record<BrowserName, Kind> = {
     options: {
       browser: "firefox",
       extraPrefsFirefox: {
+        // One content process, which stays: starting one for each tab takes most of a test's time.
+        "dom.ipc.keepProcessesAlive.web": 1,
+        "dom.ipc.processCount": 1,
+        "dom.ipc.processPrelaunch.enabled": false,
         "network.captive-portal-service.enabled": false,
         "network.connectivity-service.enabled": false,
         "network.dns.disabled": true,
@@ -91,7 +108,9 @@ export function inEachBrowser(
 async function openPage(browser: Browser, test: TestContext, url: string): Promise<Page> {
   const page = await browser.newPage();
   const errors: unknown[] = [];
-  page.on("pageerror", (error) => errors.push(error));
+  page.on("pageerror", (error) => {
+    if (!SOCKET_FAILURE.test(String(error))) errors.push(error);
+  });
   test.after(async () => {
     if (!page.isClosed()) await page.close();
     if (errors.length > 0) throw new Error(`The page threw: ${errors.join("\n")}`);

@@ -15,6 +15,8 @@ export interface Site {
   secure: string;
   /** On http: not a secure context, so it has neither WebTransport nor `crypto.subtle`. */
   plain: string;
+  /** On http and loopback: a secure context that may also open `ws://`. */
+  local: string;
   close(): void;
 }
 
@@ -35,9 +37,11 @@ export async function serve(entry: URL): Promise<Site> {
   };
   const secure = https.createServer(selfSigned(), answer);
   const plain = http.createServer(answer);
+  const plainPort = await listen(plain);
   return {
     secure: `https://${SITE_HOST}:${await listen(secure)}`,
-    plain: `http://${SITE_HOST}:${await listen(plain)}`,
+    plain: `http://${SITE_HOST}:${plainPort}`,
+    local: `http://127.0.0.1:${plainPort}`,
     close() {
       for (const server of [secure, plain]) server.close().closeAllConnections();
     },
