@@ -17,7 +17,7 @@ WINDOWS_TOOLS := TICKWIRE_PYTHON=$(abspath $(BIN))/python tools/windows
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-interpreted test-lowest test-system test-web test-setup wheel
-.PHONY: test-websocket test-windows windows-setup lint docs bench bench-sync bench-setup soak sweep fuzz clean
+.PHONY: test-websocket test-windows windows-setup lint docs bench bench-sync bench-tunnels bench-setup soak sweep fuzz clean
 .PRECIOUS: $(VENV)/extra-%
 
 demo: $(VENV)/installed
@@ -85,15 +85,18 @@ docs: $(VENV)/extra-docs
 # The rivals get an environment of their own. ARGS=--write rewrites docs/performance.md.
 bench: bench-setup .venv-bench/released
 	.venv-bench/bin/python -m benchmarks $(ARGS)
-	$(if $(filter-out --quick --write,$(ARGS)),,@$(MAKE) --no-print-directory bench-sync)
+	$(if $(filter-out --quick --write,$(ARGS)),,@$(MAKE) --no-print-directory -j1 bench-sync bench-tunnels)
 
-# The last part of `make bench`. Without node, the benchmark says that it is skipped.
+# The last two parts of `make bench`. Without node, each says that it is skipped.
 bench-sync: bench-setup
 	if command -v node > /dev/null && command -v npm > /dev/null; then \
 		npm install --prefix .venv-bench/node --no-package-lock --no-save --no-audit --no-fund \
 			--ignore-scripts @colyseus/schema@5; fi
 	rm -f .venv-bench/node/node_modules/.package-lock.json
 	.venv-bench/bin/python -m benchmarks.sync $(ARGS)
+
+bench-tunnels: bench-setup $(if $(shell command -v npm),$(WEB_NEEDS))
+	tools/loopback_only.sh .venv-bench/bin/python -m benchmarks.tunnels $(ARGS)
 
 bench-setup:
 	@$(MAKE) --no-print-directory VENV=.venv-bench .venv-bench/installed

@@ -18,22 +18,24 @@ from .plan import LIBRARIES, Case, Library
 
 ROOT = Path(__file__).resolve().parent.parent
 CLIENTS_PER_PROCESS = 256  # where there are cores to spare
+WORKER = [sys.executable, "-m", f"{__package__}.worker"]
 
 
 class Worker:
     """A child in a process group of its own, which includes any command wrapped around it."""
 
-    def __init__(self, job: Report, from_source: bool = False) -> None:
+    def __init__(self, job: Report, from_source: bool = False, program: list[str] = WORKER) -> None:
         self.role = job["role"]
         self.wrapper = shlex.split(os.environ.get(f"BENCH_WRAP_{self.role.upper()}", ""))
+        # A profiler needs time to write its file, and a browser to delete its profile.
+        self._tidies_up = bool(self.wrapper) or program is not WORKER
         environment = dict(os.environ)
         if from_source:
             environment["PYTHONPATH"] = f"{ROOT / 'sdk'}{os.pathsep}{ROOT / 'transports'}"
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            command = [sys.executable, "-m", f"{__package__}.worker", str(theirs.fileno())]
             self._process = subprocess.Popen(
-                [*self.wrapper, *command],
+                [*self.wrapper, *program, str(theirs.fileno())],
                 cwd=ROOT,
                 env=environment,
                 stdin=subprocess.DEVNULL,
@@ -48,7 +50,7 @@ class Worker:
             self.control.send(message)
 
     def end(self) -> None:
-        if self.wrapper:  # a profiler needs time to write its file
+        if self._tidies_up:
             self.tell({})
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(_patience())
@@ -98,13 +100,21 @@ class Trial:
         self._relay: Worker | None = None
         self._end = 0.0
 
+    def program(self, role: str) -> list[str]:
+        """The command of that role's process."""
+        return WORKER
+
+    def aim(self, target: Report) -> Report:
+        """What a client is told of its server."""
+        return target
+
     def _spawn(self, role: str, library: Library | None = None, **job: object) -> Worker:
         if library is not None:
             job["adapter"] = library.adapter
             job["options"] = asdict(self.case.options(library))
             job["game"] = self.case.game and asdict(self.case.game)
         job |= {"role": role, "seconds": self.case.seconds}
-        worker = Worker(job, library is not None and library.from_source)
+        worker = Worker(job, library is not None and library.from_source, self.program(role))
         self._workers.append(worker)
         return worker
 
@@ -128,7 +138,8 @@ class Trial:
                 target["port"] = port
         for index, client in enumerate(self._clients):
             flow, crowd = divmod(index, crowds)
-            client.tell(targets[flow] | {"count": len(range(crowd, case.clients, crowds))})
+            count = len(range(crowd, case.clients, crowds))
+            client.tell(self.aim(targets[flow]) | {"count": count})
         self.version = hear(self._servers + self._clients, deadline, "connecting")[0]["version"]
 
     def hold(self) -> None:

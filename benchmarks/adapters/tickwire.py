@@ -23,7 +23,7 @@ def version() -> str:
         return f"tickwire, {build}"
 
 
-class _Tickwire(Endpoint):
+class Tickwire(Endpoint):
     def __init__(self, endpoint: tw.Server | tw.Client) -> None:
         self._endpoint = endpoint
         self.peers = []
@@ -63,7 +63,7 @@ class _Tickwire(Endpoint):
         return sum(peer.stats.bytes_redundant for peer in self.peers)
 
 
-class Server(_Tickwire):
+class Server(Tickwire):
     def __init__(self, options: Options) -> None:
         config = tw.Config(redundancy=options.redundancy, packet_budget=options.packet_budget)
         server = tw.listen((HOST, 0), config=config)
@@ -72,7 +72,7 @@ class Server(_Tickwire):
         self.pin = server.fingerprint
 
 
-class Client(_Tickwire):
+class Client(Tickwire):
     def __init__(self, options: Options, port: int, pin: str) -> None:
         # A crowd of clients in one process is polled all the time, and needs no threads.
         config = tw.Config(background=options.clients == 1, packet_budget=options.packet_budget)

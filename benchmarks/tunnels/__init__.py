@@ -1,0 +1,1 @@
+"""The benchmark of WebSocket and WebTransport: `python -m benchmarks.tunnels`."""
