@@ -101,6 +101,7 @@ nav:
       - reference/aio.md
       - reference/testing.md
       - reference/fleet.md
+      - reference/typescript.md
       - command-line.md
       - protocol.md
       - p2p-protocol.md

@@ -178,6 +178,11 @@ test("a value is held to the protocol's limits in both directions", () => {
   assert.throws(() => decodePlain(zeros), /5,000,000 values/);
 });
 
+test("a text that overflows the pattern matcher is refused like any other", () => {
+  const word = define.str({ pattern: ["^\\w*$", "^\\p{L}*$"] });
+  assert.throws(() => encode(word, "名".repeat(10_000_000)), /too long to match/);
+});
+
 test("long strings, bytes, arrays and maps take their 32-bit forms", () => {
   const numbers = Array.from({ length: 65_536 }, (_, index) => index);
   const values = ["x".repeat(65_536), new Uint8Array(65_536), numbers, new Map(numbers.entries())];

@@ -114,7 +114,7 @@ export function str(limits: TextLimits = {}): Shape<string> {
   const counted = limits.minLength !== undefined || limits.maxLength !== undefined;
   function accept(value: string): string {
     if (counted) checkLength(codePoints(value), limits);
-    if (pattern?.test(value) === false) throw expected(`a match of ${shown(title)}`, value);
+    if (pattern && !matches(pattern, value)) throw expected(`a match of ${shown(title)}`, value);
     return value;
   }
   return shape(
@@ -124,6 +124,15 @@ export function str(limits: TextLimits = {}): Shape<string> {
     (reader) => accept(reader.str()),
     (writer, value) => writer.str(accept(value)),
   );
+}
+
+/** An engine throws if a text of some megabytes fills its backtracking stack. */
+function matches(pattern: RegExp, text: string): boolean {
+  try {
+    return pattern.test(text);
+  } catch {
+    throw new Refusal("A string is too long to match against its pattern");
+  }
 }
 
 /** Python's `len`. */
