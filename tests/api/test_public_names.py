@@ -119,7 +119,7 @@ TESTING_CLASSES = {
 }
 SYNC_CLASSES = {
     "World": """spawn despawn of place give teleport show hide tick ticks until_tick commit inputs
-        seen_by send complete""",
+        seen_by send complete owner_id""",
     "Replica": "get of tick mine smooth input",
     "Smooth": "step wrap",
     "Spawned": "id entity",
@@ -164,7 +164,11 @@ def test_the_version_is_the_distributions(needs):
 
 
 def test_event_is_the_union_of_all_events():
-    assert set(tw.Event.__args__) == {getattr(tw, name) for name in EVENTS}
+    assert set(tw.Event.__args__) == {getattr(tw, name) for name in EVENTS} | {
+        sync.Spawned,
+        sync.Despawned,
+        sync.Synced,
+    }
 
 
 @pytest.mark.parametrize("name", EVENTS)

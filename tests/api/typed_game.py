@@ -7,7 +7,7 @@ from typing import assert_never, assert_type
 import msgspec
 
 import tickwire as tw
-from tickwire import aio
+from tickwire import aio, sync
 from tickwire.testing import Host, Network
 
 
@@ -85,6 +85,8 @@ def narrow_events(event: tw.Event) -> None:
             print(peer.id, route.upper())
         case tw.SeatFreed(peer):
             assert_type(peer, tw.Peer)
+        case sync.Spawned(number) | sync.Despawned(number) | sync.Synced(number):
+            assert_type(number, int)
         case _:
             assert_never(event)
 

@@ -72,6 +72,18 @@ def test_a_large_first_view_is_applied_whole(world, count):
     assert sync_kinds(world, player) == [sync.Spawned] * count + [sync.Synced]
 
 
+def test_a_first_view_that_cannot_fit_tells_both_ends_why(world):
+    small = dict.fromkeys(["send_buffer", "receive_buffer", "total_buffer"], 1 << 20)
+    table = Table(world)
+    player = table.join(connect={"config": tw.Config(max_message_size=1 << 16, **small)})
+    for _ in range(2000):
+        table.world.spawn(Ship())
+    table.world.commit()
+    for end in (player.client, table.server):
+        assert "total_buffer of 1,048,576 bytes" in world.expect(end, tw.Disconnected).detail
+    assert contents(player.replica) == {}
+
+
 def test_a_huge_entity_arrives_and_a_small_change_to_it_is_small(world):
     table = Table(world)
     player, chest = table.join(), Chest(rows=[[7] * 300 for _ in range(10)])
@@ -234,6 +246,28 @@ def test_a_replica_recovers_when_both_ends_have_forgotten_the_base(world):
     assert len(world.events(player.client, sync.Synced)) == 1
 
 
+def test_a_base_that_is_older_than_the_history_still_gives_a_delta(world):
+    table = Table(world)
+    player = table.join(["cave", "hall"])
+    ships = [table.world.spawn(Ship(number), zone="cave") for number in range(100)]
+    chest = table.world.spawn(Chest(), zone="hall")
+    table.world.give(ships[2], player.peer)
+    table.run(0.5)
+    heard = tap(player.client)
+    table.world.despawn(ships[0])
+    table.world.show(player.peer, ["cave"])
+    table.world.spawn(Ship(), zone="cave")
+    with world.blackout():
+        for number in range(400):
+            table.world[ships[1]].hp = table.world[ships[2]].ammo = number
+            table.world.commit()
+        world.run(0.1)
+    table.world.despawn(chest)
+    table.run(1.5)
+    assert contents(player.replica) == contents(table.world)
+    assert max(len(data) for _, data in heard) < 50
+
+
 def test_a_rejoin_keeps_its_ship_and_zones_and_steers_again(world):
     table = Table(world, listen={"hold_seats": 30})
     player = table.join(["cave"])
@@ -295,6 +329,8 @@ def test_a_world_outlives_its_host(hidden):
         loop.expect(heir, tw.HostChanged)
         world = sync.World(heir, resume=replicas[heir])
         assert (world.complete, last in world) == (not hidden, not hidden)
+        assert {world.owner_id(key): key for key in own.values()} == own
+        assert hidden or world.owner_id(last) is None
         assert world.spawn(Crate()) > last
         assert world.commit() > old_tick
         play(heir)

@@ -22,7 +22,6 @@ _TENURES = (16.0, 0.2, 2.0)  # in turn; the longest outlasts every timer that a 
 _HOST_TIMEOUT = 3.0
 _BURST = 2
 _PATIENCE = 60.0
-_SESSION_EVENTS = (tw.SessionStarted, tw.SessionEnded, tw.HostChanged, tw.SeatFreed)
 
 
 class Chain:
@@ -167,7 +166,7 @@ class Chain:
                     raise Broken(f"a member could not join: {event!r}")
                 if member in self._seats:
                     self._seats[member].handle(event)
-                if not isinstance(event, _SESSION_EVENTS):
+                if hasattr(event, "peer") and not isinstance(event, tw.SeatFreed):
                     self._end(member, event.peer.id).handle(event)
         self._network.advance(FRAME)
 

@@ -136,6 +136,32 @@ class RouteChanged(Struct, frozen=True):
     route: Literal["direct", "relay"]
 
 
+# Only an endpoint with a `Replica` has these three, and `tickwire.sync` exports them.
+
+
+@final
+class Spawned(Struct, frozen=True):
+    """An entity has come into view. The replica keeps `entity` up to date from now on."""
+
+    id: int
+    entity: Any
+
+
+@final
+class Despawned(Struct, frozen=True):
+    """An entity is gone, or hidden. `entity` is as it was last seen."""
+
+    id: int
+    entity: Any
+
+
+@final
+class Synced(Struct, frozen=True):
+    """A first view has been applied whole: that of the commit numbered `tick`."""
+
+    tick: int
+
+
 Event: TypeAlias = (
     Connected
     | Received
@@ -152,5 +178,8 @@ Event: TypeAlias = (
     | HostChanged
     | RouteChanged
     | SeatFreed
+    | Spawned
+    | Despawned
+    | Synced
 )
 """Any event. Later versions may add more."""

@@ -101,6 +101,13 @@ def _common_start(one: bytes, other: bytes) -> int:
 # Reading.
 
 
+def too_large(limit: int) -> Invalid:
+    return Invalid(
+        f"The world that is shown needs more than this client's Config.total_buffer of {limit:,} "
+        "bytes. Raise that, or show it fewer zones."
+    )
+
+
 def _cost(row: Row | None) -> int:
     if row is None:
         return 0
@@ -165,7 +172,7 @@ class Patcher:
         cost = _cost(row)
         self.spent += cost
         if self.spent > self._limit:
-            raise Invalid("The world that is shown is larger than Config.total_buffer.")
+            raise too_large(self._limit)
         self.growth += cost - _cost(rows.get(entity_id))
         rows[entity_id] = row
 

@@ -7,6 +7,7 @@ from tickwire._engine.event_factory import Handle
 from tickwire._engine.remote import Remote
 from tickwire._schema.codec import ORDINARY, Invalid, purpose_of
 from tickwire._schema.dialect import inbound_codec
+from tickwire.sync._deltas import too_large
 from tickwire.sync._frames import ACK_NOW, LAST_PART, MORE_PARTS
 from tickwire.sync._mirror import Mirror
 from tickwire.sync._parity import SHARD, Restorer
@@ -46,7 +47,7 @@ class Downlink:
         self.host.connection.consumed(message, True)
         self._parts += message.data[1:]
         if len(self._parts) > self._core.config.total_buffer:
-            raise Invalid("The world that is shown is larger than Config.total_buffer.")
+            raise too_large(self._core.config.total_buffer)
         if message.data.startswith(LAST_PART):
             frame, self._parts = bytes(self._parts), bytearray()
             self._apply([frame], events)

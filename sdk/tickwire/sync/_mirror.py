@@ -7,10 +7,10 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from tickwire._api.events import Despawned, Spawned, Synced
 from tickwire._engine.event_factory import Handle
 from tickwire._schema.codec import Invalid
-from tickwire.sync._deltas import Patcher
-from tickwire.sync._events import Despawned, Spawned, Synced
+from tickwire.sync._deltas import Patcher, too_large
 from tickwire.sync._frames import HAS_INPUT, HAS_OWNED, HAS_QUIET, HIDDEN
 from tickwire.sync._numbers import COUNTER_BITS, Reader
 from tickwire.sync._rows import Kind, Row
@@ -102,7 +102,7 @@ class Mirror:
         snapshot = Snapshot(tick, time, quiet, flags, last_input, kinds, public, owned)
         snapshot.size = base.size + patcher.growth
         if snapshot.size > self._limit:
-            raise Invalid("The world that is shown is larger than Config.total_buffer.")
+            raise too_large(self._limit)
         snapshot.cost = 0 if whole and not self.history else patcher.spent
         if patcher.touched:
             snapshot.cost += _SLOT_COST * (len(public) + len(owned) + len(patcher.touched))

@@ -115,7 +115,7 @@ class World:
         Raises:
             UnknownMessage: Its class is not one of the schema's entities.
         """
-        owner_id, zone = self._owner_id(owner), _zone(zone)
+        owner_id, zone = self._seat_of(owner), _zone(zone)
         tracked = self._add(self._last_id + 1, entity)
         tracked.owner, tracked.zone = owner_id, zone
         self._last_id += 1
@@ -146,8 +146,13 @@ class World:
     def give(self, id: int, owner: Peer | None) -> None:
         """Change an entity's owner, who sees it in any zone, exactly and with all its fields."""
         tracked = self._tracked(id)
-        tracked.owner = self._owner_id(owner)
+        tracked.owner = self._seat_of(owner)
         tracked.touch()
+
+    def owner_id(self, id: int) -> int | None:
+        """The `Peer.id` of an entity's owner, who may have left, or None. A migration keeps it."""
+        owner = self._tracked(id).owner
+        return None if owner == NOBODY else owner
 
     def teleport(self, id: int) -> None:
         """Have the entity's change in the next commit drawn as a jump, and not blended."""
@@ -240,7 +245,7 @@ class World:
     def _remote(self, peer: object) -> Remote:
         return remote_of(peer, self._core, "Use one of this world's endpoint.")
 
-    def _owner_id(self, owner: Peer | None) -> int:
+    def _seat_of(self, owner: Peer | None) -> int:
         return NOBODY if owner is None else self._remote(owner).id
 
     # Time.
