@@ -28,3 +28,4 @@ export { connect, type ConnectOptions } from "./client/connect.js";
 export type { SendOptions, SequencedOptions } from "./client/outbox.js";
 export type { Config, RetryPolicy } from "./settings.js";
 export type { Stats } from "./stats.js";
+export { type EntityType, Replica, type ReplicaOptions } from "./sync/replica.js";
