@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tickwire as tw
+from support import numbered
 from tickwire_transports.channels import packed
 from tickwire_transports.channels.message import read_message
 from tickwire_transports.wire import Reader
@@ -72,3 +74,19 @@ def test_a_frame_holds_the_messages_that_fit_and_the_rest_wait():
     assert [(message.tag, message.data) for message in messages] == [(0, b"a" * 70), (1, b"")]
     assert not reader.more()
     assert queue.take(b"", 0, 5, 9) == (b"\0\1\3\10ccc", 1, 3)
+
+
+@pytest.mark.parametrize("method", ["send_reliable", "send_unreliable"])
+def test_packed_messages_keep_their_place_among_all_other_kinds(world, method):
+    server, client, _ = world.pair()
+    send = getattr(client, method)
+    odd_ones = {3: ["a value"], 9: numbered(9, 1025), 20: numbered(20, 3000), 21: b""}
+    sent = [odd_ones.get(number, numbered(number, 8 + number)) for number in range(60)]
+    for number, message in enumerate(sent):
+        send(message, receipt=number if number in (6, 45) else None)
+        if number in (7, 40):
+            client.flush()
+    assert world.receive(server, len(sent)) == sent
+    world.until(lambda: len(world.events(client, tw.Delivered)) == 2)
+    assert server.peers[0].stats.messages_received == len(sent)
+    world.until(lambda: client.server.stats.queued_bytes == 0)

@@ -162,9 +162,17 @@ class BaseConnection(RoutedConnection):
         return self.receiver.take()
 
     def consumed(self, message: Message, delivered: bool) -> None:
-        receiver = self.receiver
-        receiver.consumed(message, delivered)
-        if not self.sendable and receiver.has_feedback():
+        self.receiver.consumed(message, delivered)
+        self._offer_feedback()
+
+    def receive_rest(self, tag: int, max_size: int, limit: int) -> list[bytes]:
+        rest = self.receiver.take_rest(tag, max_size, limit)
+        if rest:
+            self._offer_feedback()
+        return rest
+
+    def _offer_feedback(self) -> None:
+        if not self.sendable and self.receiver.has_feedback():
             self.mark_sendable()
 
     def discard_received(self) -> None:

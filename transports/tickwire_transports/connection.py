@@ -137,6 +137,14 @@ class Connection:
         """Free the message's share of the receive buffer, and answer its receipt."""
         raise NotImplementedError
 
+    def receive_rest(self, tag: int, max_size: int, limit: int) -> list[bytes]:
+        """The data of up to `limit` more messages from the frame of the one just received.
+
+        It stops at one that has another tag, a key, a receipt or over `max_size` bytes, and may
+        stop sooner. They count as consumed and delivered. Do not change the list.
+        """
+        raise NotImplementedError
+
     def discard_received(self) -> None:
         """Free whatever has arrived and has not been consumed. Only for a connection that ended."""
         raise NotImplementedError

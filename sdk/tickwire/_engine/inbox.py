@@ -96,6 +96,10 @@ class Inbox:
                     channel = names[message.channel]
                     events.append(factory.received(self._peer, message.data, channel))
                     connection.consumed(message, True)
+                    for data in connection.receive_rest(BYTES_TAG, self._unchecked_size, quota):
+                        quota -= 1
+                        memory -= len(data)
+                        events.append(factory.received(self._peer, data, channel))
             except BaseException:
                 self._handle_exception()
                 raise

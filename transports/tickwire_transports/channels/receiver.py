@@ -18,6 +18,7 @@ from tickwire_transports.channels.message import (
     NO_KEY,
     OVERHEAD,
     PLACEHOLDER,
+    TAG_SHIFT,
     Message,
     channel_of,
     read_message,
@@ -41,6 +42,7 @@ _MAX_UNRELIABLE_REASSEMBLIES: Final = 256
 _REASSEMBLY_TIMEOUT: Final = 5.0
 _RECEIPTS_PER_FRAME: Final = 24  # fits the smallest packet
 _RUN: Final = -1  # the tag of an entry in the inbox whose data is a run
+_NOTHING: Final[list[bytes]] = []
 
 
 def _reassembly_id(number: int, lane: int) -> int:
@@ -262,6 +264,27 @@ class Receiver:
             self._run = None
         return message
 
+    def take_rest(self, tag: int, max_size: int, limit: int) -> list[bytes]:
+        """See `Connection.receive_rest`."""
+        run = self._run
+        if run is None:
+            return _NOTHING
+        rest: list[bytes] = []
+        cost = 0
+        while run.more() and len(rest) < limit:
+            start = run.at
+            size = run.varint()
+            if size > max_size or run.varint() != tag << TAG_SHIFT:
+                run.at = start
+                break
+            rest.append(run.take(size))
+            cost += size + OVERHEAD
+        if not run.more():
+            self._run = None
+        self._release(self._run_lane, cost)
+        self._counters.messages_received += len(rest)
+        return rest
+
     def _pop(self) -> Message:
         inbox = self.inbox
         message = inbox[self.head]
@@ -280,18 +303,20 @@ class Receiver:
         """Free a message's room, and send its receipt. It was `delivered`, or else dropped."""
         if not self.open:
             return
-        cost = len(message.data) + OVERHEAD
-        recv = self._recv_channels[message.lane]
-        if recv is None:
-            self.flow_control.release_unreliable(cost)
-        else:
-            self.flow_control.consume(recv, cost)
+        self._release(message.lane, len(message.data) + OVERHEAD)
         if not delivered:
             self._drop(message)
             return
         self._counters.messages_received += 1
         if message.receipt:
             self._queue_receipt(message, True)
+
+    def _release(self, lane: int, cost: int) -> None:
+        recv = self._recv_channels[lane]
+        if recv is None:
+            self.flow_control.release_unreliable(cost)
+        else:
+            self.flow_control.consume(recv, cost)
 
     def progress(self, channel: int) -> tuple[int, int] | None:
         """(bytes received, size) of a message that is arriving on `channel` in fragments."""
