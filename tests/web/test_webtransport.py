@@ -1,8 +1,11 @@
 """WebTransport with a stand-in for a browser, in virtual time. web/test/browser has real ones."""
 
+import asyncio
 import json
 import time
+from contextlib import AsyncExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -13,6 +16,8 @@ from tools.fuzz.webtransport import first_frames, initial
 
 import tickwire as tw
 from support import KIB, UNRELIABLE, World, noise, numbered
+from tickwire import aio
+from tickwire._runtime.system import System
 from tickwire.p2p.rendezvous._node import Rendezvous
 from tickwire.testing import Network
 from tickwire_transports.packet_kinds import REFUSE
@@ -118,6 +123,22 @@ def test_a_rendezvous_takes_sessions_too():
         assert page.certificate.public_key() == certificate.private_key(fingerprint).public_key()
         page.send_packet(PATH_CHECK)
         assert site.until(lambda: page.packets)[0][0] == REFUSE
+
+
+@pytest.mark.parametrize("driver", ["service thread", "asyncio"])
+async def test_a_session_opens_and_answers_on_real_sockets_with_no_poll(driver):
+    async with AsyncExitStack() as stack, asyncio.timeout(20):
+        if driver == "asyncio":
+            server = await stack.enter_async_context(aio.listen("127.0.0.1:0", web=True))
+        else:
+            server = stack.enter_context(tw.listen("127.0.0.1:0", web=True))
+        page = Page(SimpleNamespace(_runtime=System()), server.address)
+        stack.callback(page.port.close)
+        while not page.packets:
+            page.send_packet(PATH_CHECK)
+            page.pump()
+            await asyncio.sleep(0.005)
+        assert page.packets[0][0] == REFUSE
 
 
 def test_it_can_be_turned_off():

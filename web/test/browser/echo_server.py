@@ -1,6 +1,6 @@
-"""The server of tunnels.test.ts. Its argument is the keywords of `tw.Web`, as JSON.
+"""The server of tunnels.test.ts. Its argument is JSON: `rendezvous`, or the keywords of `tw.Web`.
 
-It prints its invite, and then why each player left. Each line that it reads is a number of weeks by
+It prints its code or invite, and then why each player left. Each line that it reads is a number of weeks by
 which its date is to be wrong, and is answered with "ok". It ends with its input.
 """
 
@@ -21,8 +21,11 @@ def obey():
         print("ok", flush=True)
 
 
-with tw.listen("127.0.0.1:0", web=tw.Web(**json.loads(sys.argv[1]))) as server:
-    print(server.invite(), flush=True)
+options = json.loads(sys.argv[1])
+if "rendezvous" not in options:
+    options = {"web": tw.Web(**options)}
+with tw.listen("127.0.0.1:0", **options) as server:
+    print(server.code or server.invite(), flush=True)
     reader = threading.Thread(target=obey)
     reader.start()
     while reader.is_alive():

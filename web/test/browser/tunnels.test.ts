@@ -5,21 +5,22 @@ import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { after, test, type TestContext } from "node:test";
 import { fileURLToPath } from "node:url";
-import { PYTHON } from "../support/python.js";
+import { PYTHON, startPython } from "../support/python.js";
 import { inEachBrowser, SITE_HOST } from "./browsers.js";
 import { startFirewall } from "./firewall.js";
 import type * as player from "./player.js";
 import { serve } from "./site.js";
 
 const DAY = 86400;
+const RENDEZVOUS = ["-m", "tickwire", "rendezvous", "--web", "--listen", "127.0.0.1:0"];
 const NUMBERS = Array.from({ length: 50 }, (_, number) => number);
 
 const site = await serve(new URL("player.ts", import.meta.url));
 after(() => site.close());
 
-async function startServer(t: TestContext, web: object = {}) {
+async function startServer(t: TestContext, options: object = {}) {
   const program = fileURLToPath(new URL("echo_server.py", import.meta.url));
-  const child = spawn(PYTHON, [program, JSON.stringify(web)], {
+  const child = spawn(PYTHON, [program, JSON.stringify(options)], {
     stdio: ["pipe", "pipe", "inherit"],
   });
   t.after(() => child.kill());
@@ -29,7 +30,6 @@ async function startServer(t: TestContext, web: object = {}) {
   return {
     invite,
     line,
-    port: Number(new URL(invite).port),
     async shiftDate(weeks: number) {
       child.stdin.write(`${weeks}\n`);
       assert.equal(await line(), "ok");
@@ -49,7 +49,8 @@ inEachBrowser((open) => {
 
   /** A server whose UDP port, but not its WebSocket, is behind a firewall. */
   async function behindFirewall(t: TestContext) {
-    const { invite, port } = await startServer(t);
+    const { invite } = await startServer(t);
+    const port = Number(new URL(invite).port);
     const firewall = await startFirewall(t, port);
     const web = `:${firewall.port}?web=ws://127.0.0.1:${port}/`;
     return { firewall, invite: invite.replace(`:${port}?web`, web) };
@@ -69,6 +70,17 @@ inEachBrowser((open) => {
       assert.equal(await server.line(), "CLOSED_BY_PEER Time for bed.");
     });
   }
+
+  test("a secure page joins by code, through WebTransport to the rendezvous", async (t) => {
+    const rendezvous = await startPython(t, RENDEZVOUS);
+    const { invite: code } = await startServer(t, { rendezvous });
+    const call = await visit(t, site.secure);
+    const options = { rendezvous: rendezvous.replace("127.0.0.1", SITE_HOST) };
+    assert.equal(await call("join", code, options), "webtransport");
+    assert.equal(await call("echoBytes", 100_000), true);
+    // The server knows nothing of the tunnel, but leaves room in its packets for the relay's header.
+    assert.deepEqual(await call("ask"), { via: "udp", packetSize: 1024 - 16 });
+  });
 
   test("a page from another origin gets in by neither tunnel", async (t) => {
     const { invite } = await startServer(t, { origins: [site.secure] });
