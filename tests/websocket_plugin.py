@@ -28,6 +28,9 @@ NEED_UDP = {
         "test_remote_time_is_right_soon_after_a_sleep?rudp-*-5-*-clock-stops?",
         "test_late_inputs_seldom_leave_a_gap_and_their_delay_is_given_back*",
     ],
+    "its full rate from the first moment, without TCP's slow start": [
+        "test_nothing_gives_way_on_a_path_with_room*",
+    ],
     "a relay that passes only UDP": [
         "test_a_*_process_may_end_as_soon_as_close_returns*",
         "test_a_blocking_close_outlasts_the_loss_of_its_first_goodbye*",

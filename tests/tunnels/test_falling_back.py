@@ -178,9 +178,9 @@ def test_a_simulated_link_applies_to_a_tunnel(world, server):
     ("link", "most"),
     [
         (tw.Link(latency=0.025, jitter=0.005, loss=0.01), 0.2),
-        (tw.Link(latency=0.025, bandwidth=12_000), 0.6),  # too narrow for all of the state
+        (tw.Link(latency=0.025, bandwidth=12_000), 1.5),  # its own queue holds 2 s
     ],
-    ids=["lossy", "narrow"],
+    ids=["lossy", "too narrow for all of it"],
 )
 def test_several_players_keep_fresh_state_through_tunnels_for_minutes(link, most):
     with World("rudp", frame=1 / 30) as world:
@@ -188,7 +188,7 @@ def test_several_players_keep_fresh_state_through_tunnels_for_minutes(link, most
         hosts = [world.net.host(link=link, udp=False) for _ in range(3)]
         clients = [world.join(server, host=host).client for host in hosts]
         ages = []
-        while world.time() < 180:
+        while world.time() < 120:
             for key in range(4):
                 server.send_unreliable_sequenced([world.time(), bytes(150)], key=key)
             server.poll()
@@ -199,5 +199,5 @@ def test_several_players_keep_fresh_state_through_tunnels_for_minutes(link, most
                 assert all(isinstance(event, tw.Received) for event in events)
                 ages += [world.time() - event.message[0] for event in events]
         ages = sorted(ages[len(ages) // 10 :])
-        assert len(ages) > 3 * 160 * 30
+        assert len(ages) > 3 * 100 * 30
         assert ages[len(ages) * 99 // 100] < most

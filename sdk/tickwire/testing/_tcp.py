@@ -35,6 +35,7 @@ class Segment:
     data: bytes | None = b""
     acked: int = -1  # an ack names the segment that drew it
     acked_below: int = 0
+    sent_at: float = 0.0  # an ack echoes it, as with TCP's timestamps
     resets: bool = False
 
     def __len__(self) -> int:
@@ -85,12 +86,12 @@ class VirtualStream:
         self._unsent = bytearray()
         self._closed = self._has_sent_end = False
         self._next_number = 1
-        self._in_flight: dict[int, tuple[bytes | None, float]] = {}  # in the order of sending
-        self._resent: set[int] = set()
+        self._in_flight: dict[int, tuple[bytes | None, float]] = {}  # and when each was last sent
         self._window = float(_FIRST_WINDOW)
         self._threshold = NEVER
         self._recovered_at = 0  # a loss before this segment has already cut the window
         self._rtt: float | None = None
+        self._rttvar = 0.0
         self._timeouts = 0
         self._timeout_at = self._timer_at = NEVER
         self._expected = 1
@@ -160,7 +161,7 @@ class VirtualStream:
                 elif not self._closed:
                     self._received += data
             self._mark_readable()
-            self._send(Segment(acked=segment.number, acked_below=self._expected))
+            self._send(Segment(acked=segment.number, acked_below=self._expected, sent_at=segment.sent_at))
 
     # Sending.
 
@@ -181,36 +182,36 @@ class VirtualStream:
 
     def _transmit(self, number: int, data: bytes | None) -> None:
         was_idle = not self._in_flight
-        if self._in_flight.pop(number, None) is not None:
-            self._resent.add(number)
         self._in_flight[number] = data, self._scheduler.now
         if was_idle:
             self._restart_timer()
-        self._send(Segment(number, data))
+        self._send(Segment(number, data, sent_at=self._scheduler.now))
 
     def _handle_ack(self, ack: Segment) -> None:
         in_flight = self._in_flight
         acked = [each for each in in_flight if each == ack.acked or each < ack.acked_below]
-        lost = []
-        if ack.acked in in_flight and ack.acked not in self._resent:
-            sample = self._scheduler.now - in_flight[ack.acked][1]
-            self._rtt = sample if self._rtt is None else self._rtt + (sample - self._rtt) / 8
-        if ack.acked in in_flight:
-            earlier = itertools.takewhile(lambda each: each != ack.acked, in_flight)
-            lost = [each for each in earlier if each >= ack.acked_below]
         for number in acked:
             if 2 * len(in_flight) >= self._window:  # it grows only while it is in use
                 self._window += 1 if self._window < self._threshold else 1 / self._window
             del in_flight[number]
-            self._resent.discard(number)
         if acked:
             self.is_established, self._timeouts = True, 0
+            self._sample_rtt(self._scheduler.now - ack.sent_at)
             self._restart_timer()
-        for number in lost:
-            self._resend(number)
+        for number, (_, sent_at) in list(in_flight.items()):
+            if (sent_at, number) < (ack.sent_at, ack.acked):  # a later one has overtaken it
+                self._resend(number)
         self._send_more()
         if self._has_sent_end and not in_flight:
             self.abort("")
+
+    def _sample_rtt(self, sample: float) -> None:
+        """RFC 6298 section 2."""
+        if self._rtt is None:
+            self._rtt, self._rttvar = sample, sample / 2
+        else:
+            self._rttvar += (abs(sample - self._rtt) - self._rttvar) / 4
+            self._rtt += (sample - self._rtt) / 8
 
     def _resend(self, number: int) -> None:
         if number >= self._recovered_at:
@@ -219,7 +220,8 @@ class VirtualStream:
         self._transmit(number, self._in_flight[number][0])
 
     def _restart_timer(self) -> None:
-        timeout = _FIRST_TIMEOUT if self._rtt is None else self._rtt + _MIN_TIMEOUT
+        margin = max(_MIN_TIMEOUT, 4 * self._rttvar)
+        timeout = _FIRST_TIMEOUT if self._rtt is None else self._rtt + margin
         self._timeout_at = self._scheduler.now + timeout * 2**self._timeouts
         self._set_timer()
 
