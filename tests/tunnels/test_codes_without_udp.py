@@ -5,6 +5,8 @@ from tunnel_support import Chatter
 
 import tickwire as tw
 from support import Pair, World
+from tickwire.p2p.rendezvous._node import Rendezvous
+from tickwire.p2p.rendezvous._registry import MemoryRegistry
 
 
 @pytest.fixture
@@ -108,3 +110,38 @@ def test_public_listings_come_through_the_tunnel_and_lan_listings_keep_the_old_f
         [listing] = world.until(public.poll)
     client = world.connect(listing.code, rendezvous=listing.invite, host=guest)
     world.check_talks(Pair(server, client, world.expect(server, tw.Connected).peer))
+
+
+@pytest.fixture
+def nodes(world):
+    """Two nodes of one rendezvous, and their registry."""
+    identity, registry = tw.Identity.generate(), MemoryRegistry(world.time)
+    options = {"registry": registry, "web": tw.Web(webtransport=False)}
+    made = [Rendezvous(world.net.host()._runtime, ":7700", identity, **options) for _ in range(2)]
+    world.run(1.5)
+    return *made, registry
+
+
+def test_players_without_udp_are_sent_to_the_games_node_and_outlive_it(world, nodes):
+    first, second, _ = nodes
+    server = world.listen(":0", host=home(world, False), rendezvous=first.invite)
+    pair = join(world, server, second.invite, host=home(world, False))
+    assert second.stats.redirects == 1
+    chatter = Chatter(world, pair)
+    world.run(0.5, chatter)
+    first.close()
+    world.run(3, chatter)
+    chatter.check_all_arrived()
+    assert second.stats.relayed_datagrams > 0
+
+
+@pytest.mark.parametrize("host", ["a\r\nb", "[", "user@a", ""])
+def test_a_node_whose_address_is_nonsense_is_passed_over(world, nodes, host):
+    first, _, registry = nodes
+    registry.announce((host, 1), 60, lambda nodes: None)
+    server = world.listen(":0", host=home(world, False), rendezvous=first.invite)
+    world.run(1.5)
+    with world.blackout():  # so that it dials every node that it knows
+        world.run(7)
+    world.run(4)
+    world.check_talks(join(world, server, first.invite))

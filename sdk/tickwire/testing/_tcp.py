@@ -161,7 +161,9 @@ class VirtualStream:
                 elif not self._closed:
                     self._received += data
             self._mark_readable()
-            self._send(Segment(acked=segment.number, acked_below=self._expected, sent_at=segment.sent_at))
+            self._send(
+                Segment(acked=segment.number, acked_below=self._expected, sent_at=segment.sent_at)
+            )
 
     # Sending.
 

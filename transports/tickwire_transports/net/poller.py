@@ -138,10 +138,9 @@ class _ThreadPoller:
 
     def close(self) -> None:
         self._closed = True
-        if self._thread.is_alive():  # in a forked child it is not
-            self._changed.wake()
-            self._polled.set()
-            self._thread.join()
+        self._changed.wake()
+        self._polled.set()
+        self._thread.join()
         self._selector.close()
         self._changed.close()
         self._ready.close()

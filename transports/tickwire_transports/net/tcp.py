@@ -178,7 +178,8 @@ class TcpStreams:
 
     def _accept(self, listener: socket.socket) -> list[Stream]:
         accepted: list[Stream] = []
-        for _ in range(_ACCEPTS_PER_POLL):
+        room = self.capacity - len(self._streams)
+        for _ in range(max(1, min(room, _ACCEPTS_PER_POLL))):  # the caller closes any excess
             try:
                 sock, sockaddr = listener.accept()
             except BlockingIOError:
@@ -227,20 +228,20 @@ class TcpStreams:
         sock.close()
 
     def close(self) -> None:
-        """It writes nothing, and leaves the poller's set alone, so a forked child may call it."""
         with self._dialling:
             self._closed = True
-        _all_open.discard(self)
         self.poller.close()
+        self.disown()
+
+    def disown(self) -> None:
+        """Close the sockets. For a forked child, it takes no lock and leaves the poller alone."""
+        self._closed = True
+        _all_open.discard(self)
         for stream in list(self._streams.values()):
             stream.close()
         for sock in (self._listener, self._spare, *(outcome for _, outcome in self._dialled)):
             if isinstance(sock, socket.socket):
                 sock.close()
-
-    def disown(self) -> None:
-        self._dialling = threading.Lock()  # a thread of the parent's may have held it
-        self.close()
 
 
 def _listen(ip: str, port: int) -> socket.socket:

@@ -114,8 +114,8 @@ class TunnelClient(TunnelSocket):
         destination.pause = min(max(2 * destination.pause, _FIRST_PAUSE), _MAX_PAUSE)
         why = printable(websocket.failure or tunnel.stream.failure or "nothing answered")
         if tunnel.datagrams_received:
-            if self._ping_through(tunnel.address):
-                _log.info("The WebSocket broke: %s. Dialling it again.", why)
+            # After its last datagrams, which may be a goodbye.
+            self._endpoint.call_at(self._clock(), lambda now: self._redial(tunnel.address, why))
             return
         failure = f"The WebSocket at {destination.url.text} failed: {why.rstrip('.')}."
         is_final = websocket.status // 100 in (2, 3, 4) and (
@@ -123,9 +123,14 @@ class TunnelClient(TunnelSocket):
         )
         self._on_failure(failure, is_final or tunnel.stream.is_refused)
 
+    def _redial(self, address: TunnelAddress, why: str) -> None:
+        if self._ping_through(address):
+            _log.info("The WebSocket broke: %s. Dialling it again.", why)
+
     def _ping_through(self, address: TunnelAddress) -> bool:
         """Have the connections that use a tunnel speak at once. Returns whether there are any."""
-        users = [each for each in self._endpoint.connections() if each.address == address]
+        connections = self._endpoint.connections()
+        users = [each for each in connections if each.address == address and not each.close_reason]
         for connection in users:
             connection.migrate(address)
         return bool(users)

@@ -52,6 +52,7 @@ class TunnelServer(TunnelSocket):
 
     def _handle_accepted(self, stream: Stream) -> Tunnel | None:
         if stream.failure:
+            stream.close()
             return None
         ip, port = stream.remote
         websocket = ServerWebSocket(partial(self._refusal, stream))

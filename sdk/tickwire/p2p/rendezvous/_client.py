@@ -14,8 +14,9 @@ from tickwire._config import RetryPolicy
 from tickwire._engine.core import Core
 from tickwire._engine.tunnelling import TUNNEL_DELAY, open_tunnels, url_to_dial
 from tickwire._engine.wiring import settings_for
+from tickwire._errors import ConfigError
 from tickwire._identity.identity import Identity, signing_key
-from tickwire._identity.invites import Target, format_invite, plain_web_url
+from tickwire._identity.invites import Target, format_invite, parse_web_url, plain_web_url
 from tickwire.p2p.rendezvous._relay_socket import RelaySocket
 from tickwire.p2p.rendezvous._ticks import Uptime
 from tickwire.p2p.wire import _messages as messages
@@ -235,7 +236,11 @@ class RendezvousClient:
         """Returns the list for the node's UDP addresses. Only the invite's can have another URL."""
         if self._tunnels is None or self._url is None:
             return []
-        tunnel = self._tunnels.address_of(self._url if is_invite else plain_web_url(*node))
+        try:  # another node's address is the rendezvous's text
+            url = self._url if is_invite else parse_web_url("A node", plain_web_url(*node).text)
+        except ConfigError:
+            return []
+        tunnel = self._tunnels.address_of(url)
         search = self._search
 
         def dial(now: float) -> None:
