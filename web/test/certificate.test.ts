@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import { p256 } from "@noble/curves/nist.js";
+import { publicKey, sign } from "../src/tunnels/p256.js";
 import { certificate, certificateHashes, privateKey } from "../src/tunnels/certificate.js";
 import { webTransportDial } from "../src/tunnels/webtransport.js";
 
@@ -23,6 +25,14 @@ for (const golden of certificates) {
     assert.equal(hex(certificate(fingerprint, golden.week)), golden.der);
   });
 }
+
+test("keys and signatures are those of @noble's P-256", () => {
+  for (let round = 0; round < 20; round++) {
+    const key = privateKey(String(round));
+    const { r, s } = p256.Signature.fromBytes(p256.sign(key, key, { lowS: false }));
+    assert.deepEqual([publicKey(key), sign(key, key)], [p256.getPublicKey(key, false), [r, s]]);
+  }
+});
 
 test("a page accepts a certificate from the week before it to the week after", () => {
   const { week, der } = certificates[0]!;

@@ -1,7 +1,7 @@
 /** Ed25519 identities: their fingerprints, and proofs of holding one. */
 
-import { ed25519 } from "@noble/curves/ed25519.js";
-import { sha256 } from "@noble/hashes/sha2.js";
+import * as ed25519 from "@noble/ed25519";
+import { sha256, sha512 } from "@noble/hashes/sha2.js";
 import { hexToBytes } from "@noble/hashes/utils.js";
 
 import { concat, utf8 } from "../wire/bytes.js";
@@ -12,8 +12,10 @@ export const STATIC_KEY_CONTEXT = "tickwire noise static key\0";
 const PUBLIC_KEY_SIZE = 32;
 const SPKI_PREFIX = "302a300506032b6570032100";
 
+ed25519.hashes.sha512 = sha512; // its own is in `crypto.subtle`, which a plain http page lacks
+
 /** RFC 4648, in lower case and without padding. */
-export function base32(data: Uint8Array): string {
+function base32(data: Uint8Array): string {
   const bits = Array.from(data, (byte) => byte.toString(2).padStart(8, "0")).join("");
   return bits.replace(/.{1,5}/g, (digit) =>
     "abcdefghijklmnopqrstuvwxyz234567".charAt(parseInt(digit.padEnd(5, "0"), 2)),

@@ -1,6 +1,5 @@
 /** The client's side of the handshake: INIT until RESPONSE comes, and then FINISH. */
 
-import { x25519 } from "@noble/curves/ed25519.js";
 import { randomBytes } from "@noble/hashes/utils.js";
 
 import type { Keys } from "../packet/protection.js";
@@ -8,6 +7,7 @@ import { concat, EMPTY, equalBytes, pack, utf8 } from "../wire/bytes.js";
 import { COOKIE, FINISH, ID_SIZE, INIT, REFUSE, RESPONSE } from "../wire/kinds.js";
 import { checkProof, PROOF_SIZE, prove, STATIC_KEY_CONTEXT } from "./identity.js";
 import { readSecond, SymmetricState, writeThird } from "./noise.js";
+import { x25519 } from "./x25519.js";
 
 const VERSION = 1;
 const INIT_SIZE = 256;

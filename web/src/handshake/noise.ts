@@ -1,11 +1,11 @@
 /** The initiator of `Noise_XX_25519_AESGCM_SHA256`. The names are the Noise specification's. */
 
 import { gcm } from "@noble/ciphers/aes.js";
-import { x25519 } from "@noble/curves/ed25519.js";
 import { hmac } from "@noble/hashes/hmac.js";
 import { sha256 } from "@noble/hashes/sha2.js";
 
 import { concat, EMPTY, Reader, utf8 } from "../wire/bytes.js";
+import { x25519 } from "./x25519.js";
 
 const KEY_SIZE = 32;
 const TAG_SIZE = 16;

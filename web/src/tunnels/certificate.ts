@@ -5,11 +5,12 @@
  * that has no domain or authority. docs/tunnel-protocol.md gives the bytes.
  */
 
-import { p256 } from "@noble/curves/nist.js";
 import { bytesToNumberBE, numberToBytesBE } from "@noble/curves/utils.js";
 import { hmac } from "@noble/hashes/hmac.js";
 import { sha256 } from "@noble/hashes/sha2.js";
 import { concatBytes, hexToBytes, utf8ToBytes } from "@noble/hashes/utils.js";
+
+import * as p256 from "./p256.js";
 
 const WEEK = 7 * 86400;
 const MARGIN = 3 * 86400; // for clocks that differ
@@ -34,7 +35,7 @@ export function certificateHashes(fingerprint: string, unixTime: number): Uint8A
 
 export function privateKey(fingerprint: string): Uint8Array {
   const seed = bytesToNumberBE(derive(fingerprint, "webtransport key"));
-  return numberToBytesBE((seed % (p256.Point.Fn.ORDER - 1n)) + 1n, 32);
+  return numberToBytesBE((seed % (p256.ORDER - 1n)) + 1n, 32);
 }
 
 export function certificate(fingerprint: string, week: number): Uint8Array {
@@ -47,11 +48,10 @@ export function certificate(fingerprint: string, week: number): Uint8Array {
     COMMON_NAME_TICKWIRE,
     der(SEQUENCE, time(week * WEEK - MARGIN), time((week + 1) * WEEK + MARGIN)),
     COMMON_NAME_TICKWIRE,
-    der(SEQUENCE, P256_KEY, der(BIT_STRING, "00", p256.getPublicKey(key, false))),
+    der(SEQUENCE, P256_KEY, der(BIT_STRING, "00", p256.publicKey(key))),
     NOT_AN_AUTHORITY,
   );
-  // RFC 6979 to the letter: by default, @noble would negate a high S.
-  const signature = p256.sign(signed, key, { lowS: false, format: "der" });
+  const signature = der(SEQUENCE, ...p256.sign(signed, key).map(integer));
   return der(SEQUENCE, signed, ECDSA_WITH_SHA256, der(BIT_STRING, "00", signature));
 }
 
@@ -66,6 +66,11 @@ function time(unixTime: number): Uint8Array {
   return date.getUTCFullYear() < 2050
     ? der(UTC_TIME, utf8ToBytes(text.slice(2)))
     : der(GENERALIZED_TIME, utf8ToBytes(text));
+}
+
+/** In the fewest bytes that leave the sign bit clear. */
+function integer(value: bigint): Uint8Array {
+  return der(INTEGER, numberToBytesBE(value, (value.toString(2).length >> 3) + 1));
 }
 
 /** One DER value. A part that is a string is in hex. */
