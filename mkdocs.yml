@@ -75,6 +75,7 @@ nav:
       - how-to/friends.md
       - how-to/getting-back-in.md
       - how-to/without-udp.md
+      - how-to/browser.md
       - how-to/shipping.md
       - how-to/patches.md
       - how-to/tokens.md

@@ -24,6 +24,7 @@ README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
 FRIENDS = ROOT / "docs" / "how-to" / "friends.md"
 SEATS = ROOT / "docs" / "how-to" / "getting-back-in.md"
 SYNC = ROOT / "docs" / "how-to" / "state-sync.md"
+BROWSER = ROOT / "docs" / "how-to" / "browser.md"  # run by web/test/package.test.ts
 PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 
 FENCE = re.compile(
@@ -48,7 +49,7 @@ SAMPLES = [
     pytest.param(source, id=f"{page.relative_to(ROOT).as_posix()}:{line}")
     for page in PAGES
     for line, source in samples(page.read_text(encoding="utf-8"))
-    if page not in (README, TUTORIAL, FRIENDS, SEATS, SYNC) or not FILE.match(source)
+    if page not in (README, TUTORIAL, FRIENDS, SEATS, SYNC, BROWSER) or not FILE.match(source)
 ]
 
 # Plays the tutorial's client with no screen: it points the mouse at the coin until it has scored.

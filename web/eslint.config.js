@@ -3,7 +3,7 @@ import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["dist", "eslint.config.js"] },
+  { ignores: ["dist", "eslint.config.js", "**/*.generated.ts"] },
   js.configs.recommended,
   ts.configs.strictTypeChecked,
   {

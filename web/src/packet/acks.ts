@@ -11,6 +11,8 @@ const DELAY_UNIT = 1e-5;
 const LONGEST_DELAY = 2 ** 30 - 1; // in those units, so that it takes at most four bytes
 const PIGGYBACK_WAIT = 0.03;
 const ACK_SPACING = 0.012;
+const LATE_TIMER = 0.05;
+const DISTRUST_TIMERS_FOR = 30;
 const MAX_UNREPORTED = 4;
 const LARGE_PACKET = 512;
 const MAX_RANGES = 256;
@@ -49,6 +51,7 @@ export class AckTracker {
   private floor = 0; // anything lower is too old to tell from a replay
   private unreported = 0;
   private sentAt = -Infinity;
+  private timersLateAt = -Infinity;
   private newest = { number: -1, arrivedAt: 0 }; // of the ack-eliciting packets
   /** The lowest ack-eliciting packet since the last block, and before each of the last few. */
   private readonly lowest = new Array<number>(REPORTS).fill(Infinity);
@@ -87,7 +90,8 @@ export class AckTracker {
 
   /**
    * Schedule a packet's ack. A hidden tab's timers may be a minute late, so the ack waits only
-   * if something else should soon send it: the game's next packet, or the rest of a burst.
+   * if something else should soon send it: the game's next packet, or the rest of a burst. Once
+   * an ack has gone late, none waits for a while.
    */
   handleAckEliciting(
     packet: { number: number; size: number; urgent: boolean },
@@ -97,10 +101,11 @@ export class AckTracker {
     const { number } = packet;
     this.lowest[0] = Math.min(this.lowest[0] ?? Infinity, number);
     if (number > this.newest.number) this.newest = { number, arrivedAt: now };
+    const mayWait = !packet.urgent && now > this.timersLateAt + DISTRUST_TIMERS_FOR;
     let due = now;
-    if (++this.unreported < MAX_UNREPORTED && !packet.urgent) {
+    if (++this.unreported < MAX_UNREPORTED && mayWait) {
       if (canPiggyback) due = now + PIGGYBACK_WAIT;
-      else if (packet.size >= LARGE_PACKET) due = this.sentAt + ACK_SPACING;
+      else if (packet.size >= LARGE_PACKET) due = Math.max(now, this.sentAt + ACK_SPACING);
     }
     this.due = Math.min(this.due, due);
   }
@@ -123,6 +128,7 @@ export class AckTracker {
       fields.push(gap, length);
       previous = range;
     }
+    if (now > this.due + LATE_TIMER) this.timersLateAt = now;
     this.lowest.pop();
     this.lowest.unshift(Infinity);
     this.unreported = 0;

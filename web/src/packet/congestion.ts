@@ -11,21 +11,24 @@
  */
 
 const TARGET_QUEUE = 0.02;
-const INITIAL_PACKETS = 16;
+const MAX_JITTER_ALLOWANCE = 0.06;
+const INITIAL_PACKETS = 10;
 const MIN_PACKETS = 2;
 const MAX_WINDOW = 4 << 20;
 const STARTUP_GAIN = 2;
 const GAIN = 1.25; // of pacing, and the least growth on an empty path
 const FILTER_SAMPLES = 4; // the lowest of these is taken, as jitter only adds delay
+const JITTER_SAMPLES = 32;
 const DRAIN_INTERVAL = 5;
 const STANDING_ROUNDS = 3; // a long queue that lasts this many round trips starts a drain
 const DELAY_STAYED = 0.8;
 const BURST_PACKETS = 8;
 const BURST_TIME = 0.005; // timers are no finer
 // Random loss is no reason to slow down. This much is taken for a policer or a very short queue.
-const HEAVY_LOSS = 0.25;
+const HEAVY_LOSS = 0.3;
 const LOSS_SAMPLE = 40;
-const LOSS_BACKOFF = 0.6;
+const LOSS_BACKOFF = 0.7;
+const CEILING_GROWTH = 1.05; // for each sample of packets with little loss
 const BANDWIDTH_MEMORY = 10;
 
 /** What the controller notes about each packet as it leaves. */
@@ -46,6 +49,8 @@ export class CongestionController {
   /** The queueing delay, as last measured. */
   queue = 0;
   private startup = true;
+  private jitter = 0; // the usual change between samples, beyond what one more packet explains
+  private ceiling = MAX_WINDOW; // lower after heavy loss
   private samples: { rtt: number; inFlight: number }[] = [];
   private drain: { since: number; window: number; rtt: number; samples: number[] } | null = null;
   private drainAt = Infinity;
@@ -63,7 +68,12 @@ export class CongestionController {
 
   /** Whether the path has shown that it has no more room. */
   get saturated(): boolean {
-    return !this.startup && this.queue > TARGET_QUEUE / 2;
+    return !this.startup && this.queue > this.target / 2;
+  }
+
+  /** On a jittery path, a queue as short as `TARGET_QUEUE` could not be told from none. */
+  private get target(): number {
+    return TARGET_QUEUE + Math.min(2 * this.jitter, MAX_JITTER_ALLOWANCE);
   }
 
   /** Whether a delayed ack for the next packet would leave the path idle. */
@@ -76,10 +86,11 @@ export class CongestionController {
   sendTime(now: number, smoothedRtt: number): number {
     if (this.inFlight >= (this.drain?.window ?? this.window)) return Infinity;
     const rate = ((this.startup ? STARTUP_GAIN : GAIN) * this.window) / smoothedRtt;
-    const burst = Math.max(BURST_PACKETS * this.packetSize, rate * BURST_TIME);
+    const packets = this.ceiling < MAX_WINDOW ? 1 : BURST_PACKETS;
+    const burst = Math.max(packets * this.packetSize, rate * BURST_TIME);
     this.tokens = Math.min(burst, this.tokens + (now - this.tokensAt) * rate);
     this.tokensAt = now;
-    return this.tokens > 0 ? now : now + (this.packetSize - this.tokens) / rate;
+    return this.tokens > 0 ? now : now + (1 - this.tokens) / rate;
   }
 
   handleSent(size: number, now: number): Departure {
@@ -96,19 +107,24 @@ export class CongestionController {
     if (packet.sentAt < fates.since || packet.inFlight < this.window / 2) return;
     if (lost) fates.lost++;
     if (++fates.all < LOSS_SAMPLE) return;
-    if (fates.lost > HEAVY_LOSS * fates.all) {
+    const heavy = fates.lost > HEAVY_LOSS * fates.all;
+    if (heavy) {
       this.startup = false;
-      this.setWindow(this.window * LOSS_BACKOFF);
-      this.fates = { since: now, all: 0, lost: 0 };
-    } else {
-      fates.all = fates.lost = 0;
+      this.ceiling = this.window * LOSS_BACKOFF;
+      this.setWindow(this.ceiling);
+    } else if (fates.lost < (HEAVY_LOSS * fates.all) / 2) {
+      this.ceiling = Math.min(this.ceiling * CEILING_GROWTH + this.packetSize / 4, MAX_WINDOW);
     }
+    this.fates = { since: heavy ? now : fates.since, all: 0, lost: 0 };
   }
 
   /** `packet` is the newest that an ack covers, and `rtt` is without the ack delay. */
   handleRtt(packet: Departure, rtt: number, now: number): void {
     this.measureBandwidth(packet, rtt, now);
     this.minRtt = Math.min(this.minRtt, rtt);
+    const change = Math.abs(rtt - (this.samples.at(-1)?.rtt ?? rtt));
+    const packetTime = (rtt * this.packetSize) / Math.max(packet.inFlight, 2 * this.packetSize);
+    this.jitter += (Math.max(0, change - packetTime) - this.jitter) / JITTER_SAMPLES;
     this.samples = [...this.samples.slice(1 - FILTER_SAMPLES), { rtt, inFlight: packet.inFlight }];
     const best = this.samples.reduce((one, other) => (one.rtt < other.rtt ? one : other));
     this.queue = best.rtt - this.minRtt;
@@ -117,9 +133,9 @@ export class CongestionController {
       return;
     }
     // One packet more keeps a slow line busy, on which a packet takes longer than the target.
-    const wanted = (best.inFlight * (this.minRtt + TARGET_QUEUE)) / best.rtt + this.packetSize;
-    if (this.queue > TARGET_QUEUE / 2 && best.inFlight >= this.window / 4) this.startup = false;
-    if (this.queue <= TARGET_QUEUE) {
+    const wanted = (best.inFlight * (this.minRtt + this.target)) / best.rtt + this.packetSize;
+    if (this.queue > this.target / 2 && best.inFlight >= this.window / 4) this.startup = false;
+    if (this.queue <= this.target) {
       this.grow(wanted, best.inFlight);
     } else if (best.inFlight > this.packetSize) {
       this.setWindow(Math.min(wanted, this.window + this.packetSize));
@@ -128,18 +144,15 @@ export class CongestionController {
   }
 
   private grow(wanted: number, inFlight: number): void {
-    const gain = this.startup ? STARTUP_GAIN : this.queue < TARGET_QUEUE / 4 ? GAIN : 1;
+    const gain = this.startup ? STARTUP_GAIN : this.queue < this.target / 4 ? GAIN : 1;
     const grown = Math.min(Math.max(wanted, gain * inFlight), STARTUP_GAIN * inFlight);
-    // After a loss, wait for the verdict on the smaller window.
-    if (this.fates.since === -Infinity || this.fates.lost <= HEAVY_LOSS * this.fates.all) {
-      if (inFlight < this.window + this.packetSize) this.setWindow(Math.max(this.window, grown));
-    }
+    this.setWindow(Math.max(this.window, grown));
   }
 
   private considerDrain(best: { rtt: number; inFlight: number }, now: number): void {
-    const long = this.queue > 2 * TARGET_QUEUE + (best.rtt * this.packetSize) / this.window;
+    const long = this.queue > 2 * this.target + (best.rtt * this.packetSize) / this.window;
     this.longQueueSince = long ? Math.min(this.longQueueSince, now) : Infinity;
-    const queued = this.queue > TARGET_QUEUE / 2;
+    const queued = this.queue > this.target / 2;
     this.drainAt = queued ? Math.min(this.drainAt, now + DRAIN_INTERVAL) : Infinity;
     if (now < Math.min(this.drainAt, this.longQueueSince + STANDING_ROUNDS * best.rtt)) return;
     this.drainAt = this.longQueueSince = Infinity;
@@ -168,6 +181,6 @@ export class CongestionController {
   }
 
   private setWindow(window: number): void {
-    this.window = Math.min(Math.max(window, MIN_PACKETS * this.packetSize), MAX_WINDOW);
+    this.window = Math.max(Math.min(window, this.ceiling), MIN_PACKETS * this.packetSize);
   }
 }

@@ -148,6 +148,7 @@ export class Connection {
     if (this.state !== "opening" && this.state !== "open") return;
     this.state = "lingering";
     this.linger = { until, detail };
+    if (!this.keyed) this.end({ reason: "CLOSED", detail });
   }
 
   /** End now, with one goodbye. It gives `told`, if the other end should hear another reason. */

@@ -11,7 +11,7 @@ import zlib
 from collections import defaultdict
 
 import game
-from game import Command, Note, Report, Shout
+from game import Command, Note, Report
 
 import tickwire as tw
 
@@ -35,9 +35,6 @@ def obey(server, peer, command, call):
             peer.request(Note(command.amount))
         case "receipt":
             peer.send_reliable(Note(0), receipt=command.amount)
-        case "shout":
-            for number in range(command.amount):
-                peer.send(Shout(number), channel="reliable")
         case "kick":
             server.kick(peer, "Cheating.")
 
