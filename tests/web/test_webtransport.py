@@ -233,6 +233,39 @@ def test_loss_does_not_queue_a_connections_packets_behind_quics_congestion_contr
         assert delays[-1] < 0.1
 
 
+def test_a_connections_burst_is_not_paced_a_second_time():
+    with playing_site() as site:
+        page = site.opened()
+        pair = site.play(page)
+        site.pages.clear()
+        pair.peer.send_unreliable(noise(20 * KIB))
+        before = pair.peer.stats.bytes_sent, page.bytes_received
+        site.server.flush()
+        burst = pair.peer.stats.bytes_sent - before[0]
+        site.wait(0.01)  # the latency
+        page.receive()
+        assert page.bytes_received - before[1] > burst > 20 * KIB
+
+
+def test_a_page_may_open_few_streams():
+    with Site() as site:
+        quic = site.opened().quic
+        assert (quic._remote_max_streams_bidi, quic._remote_max_streams_uni) == (4, 8)
+
+
+def test_quics_acks_ride_with_the_answers_to_what_they_acknowledge():
+    with playing_site() as site:
+        page = site.opened()
+        site.play(page)
+        site.run(0.2)
+        page.send_packet(PATH_CHECK)
+        page.flush()
+        site.pages.clear()
+        page.receive()
+        site.run(0.08)
+        assert len(page.receive()) == 1
+
+
 def test_until_a_handshake_is_done_inside_it_a_session_is_under_congestion_control():
     with playing_site() as site:
         page = site.opened()
@@ -244,8 +277,12 @@ def test_until_a_handshake_is_done_inside_it_a_session_is_under_congestion_contr
                 page.send_packet(PATH_CHECK)
             page.flush()
             site.step()
-        page.receive()
+        site.run(0.1)
+        page.pump()
         assert 10 * KIB < page.bytes_received - before < 20 * KIB  # the first window, and acks
+        site.pages.append(page)
+        site.run(0.5)
+        assert len(page.packets) < 1500  # of 2,000: the rest were dropped, not kept
 
 
 def test_a_session_is_closed_once_no_connection_uses_it():

@@ -1,7 +1,8 @@
 """The server of tunnels.test.ts. Its argument is JSON: `rendezvous`, or the keywords of `tw.Web`.
 
-It prints its code or invite, and then why each player left. Each line that it reads is a number of weeks by
-which its date is to be wrong, and is answered with "ok". It ends with its input.
+It prints its code or invite, and then why each player left. Each line that it reads is a number of
+weeks by which its date is to be wrong, and is answered with "ok".
+It ends with its input.
 """
 
 import json

@@ -50,6 +50,11 @@ def limit_streams(quic: QuicConnection, bidirectional: int, unidirectional: int)
     quic._local_max_streams_uni.value = quic._local_max_streams_uni.sent = unidirectional
 
 
+def acknowledge_in_any_packet(quic: QuicConnection) -> None:
+    """aioquic otherwise leaves an ack out of the packets that it sends in the next millisecond."""
+    quic._ack_delay = 0.0
+
+
 def queued_datagrams(quic: QuicConnection) -> int:
     return len(quic._datagrams_pending)
 

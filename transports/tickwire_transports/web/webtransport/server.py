@@ -128,10 +128,8 @@ class WebTransportServer:
         week = certificate.week_of(self._unix_time())
         if week != self._week:
             renewed = certificate.certificate(self._fingerprint, week)
-            self._week, self._configuration = (
-                week,
-                replace(self._configuration, certificate=renewed),
-            )
+            self._configuration = replace(self._configuration, certificate=renewed)
+            self._week = week
         session = Session(initial.accept(self._configuration), self._origins)
         session.ids.add(_CLIENTS_CHOICE + initial.destination_id)
         tunnel = _Tunnel(session, address)

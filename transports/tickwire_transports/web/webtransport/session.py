@@ -105,6 +105,7 @@ class Session:
         if not self.passing_through and DATA <= packet[0] <= LAST_DATA:
             self.passing_through = True
             internals.pass_through(self._quic)
+            internals.acknowledge_in_any_packet(self._quic)
         if (
             len(packet) <= (self._h3.get_datagram_capacity(self._stream_id) or 0)
             and internals.queued_datagrams(self._quic) < MAX_QUEUED
