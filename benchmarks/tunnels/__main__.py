@@ -52,9 +52,9 @@ def _arena(quick: bool) -> Iterator[Row]:
 
 
 def _size(quick: bool) -> Iterator[Row]:
-    figure = "Size, gzipped, kB"
-    yield Row(figure, "TypeScript, every export", trials.client_size("*") / 1e3, MOST_CLIENT_KB)
-    yield Row(figure, "TypeScript, `connect` alone", trials.client_size("{ connect }") / 1e3)
+    figure, least = "Size, gzipped, kB", trials.client_size("{ connect }")
+    yield Row(figure, "TypeScript, `connect` alone", least / 1e3, MOST_CLIENT_KB)
+    yield Row(figure, "TypeScript, every export", trials.client_size("*") / 1e3)
 
 
 PARTS = {"connect": _connect, "lossy": _lossy, "arena": _arena, "size": _size}

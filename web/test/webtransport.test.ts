@@ -36,8 +36,8 @@ test("an IPv6 address is put in brackets", async (t) => {
 test("packets that the browser does not take are dropped, and not kept", async (t) => {
   let written = 0;
   const { tunnel } = await open(t, "localhost", () => {
- written++;
- });
+    written++;
+  });
   for (let sent = 0; sent < 1000; sent++) tunnel.send(new Uint8Array(1));
   await new Promise(setImmediate);
   assert.equal(written, 257); // the stream's one, and the tunnel's 256
