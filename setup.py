@@ -137,9 +137,10 @@ def extensions(target: str) -> list[Extension]:
             code = leave_glue_unoptimised(keep_docstrings(source.read_text("utf-8")))
             source.write_text(code, "utf-8")
         if target == "linux":
-            direct_calls = ["-fno-semantic-interposition", "-fno-plt"]
+            flags = ["-fno-semantic-interposition", "-fno-plt"]  # calls then go direct
+            flags.append("-Wno-misleading-indentation")  # GCC would reread the file for each `if`
             parallel = parallel_flags()
-            library.extra_compile_args = [*library.extra_compile_args, *direct_calls, *parallel]
+            library.extra_compile_args = [*library.extra_compile_args, *flags, *parallel]
             library.extra_link_args = [*library.extra_link_args, *parallel]
     if target in ("linux", "darwin", "win32"):
         found += [c_module(Path(source), target) for source in C_MODULES]
