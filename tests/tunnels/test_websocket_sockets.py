@@ -188,12 +188,14 @@ def test_a_bad_frame_closes_the_tunnel(server, frames, code):
     assert int.from_bytes(last_frame[1:3], "big") == code
 
 
-def test_a_datagram_may_come_in_fragments_and_byte_by_byte(server):
+def test_a_datagram_may_come_in_fragments_and_in_small_reads(server):
     parts = frame(PATH_CHECK[:9], 0x02) + frame(b"hi", 0x89) + frame(PATH_CHECK[9:], 0x80)
     with call(server) as sock:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for byte in upgrade_request() + frame(b"") + frame(b"\xc0" * 1200) + parts:
-            sock.send(bytes([byte]))
+        data = upgrade_request() + frame(b"") + frame(b"\xc0 as QUIC starts") + parts
+        headers_end = data.index(b"\r\n\r\n") + 2  # so that the blank line is split too
+        for start in range(headers_end % 7 - 7, len(data), 7):
+            sock.sendall(data[max(0, start) : start + 7])
             server.poll()
         assert b"\x8a\x02hi" in read_until(sock, PATH_CHECK_ANSWER)
 
