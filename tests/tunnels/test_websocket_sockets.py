@@ -138,6 +138,8 @@ def server(loopback):
         (["Origin: https://example.com"], 101),
         (["Origin: https://example.com.evil.test"], 403),
         (["Origin: null"], 403),
+        (["Cookie: caf\u00e9"], 101),
+        (["Upgrade: caf\u00e9"], 400),
         (["Sec-WebSocket-Key: twice"], 400),
     ],
 )

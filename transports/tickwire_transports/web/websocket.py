@@ -18,6 +18,8 @@ MAX_DATAGRAM = 9000
 
 _MAX_HANDSHAKE = 32 << 10  # a browser sends the site's cookies
 _END_OF_HEADERS = b"\r\n\r\n"
+# A cookie may hold other bytes. websockets 15 raises if it quotes one of them in a refusal.
+_TO_ASCII = bytes(range(128)) + b"?" * 128
 _SPARE_FRAMES = 64  # pings, pongs and fragments. Each datagram earns two back.
 _BINARY, _OPEN = Opcode.BINARY, State.OPEN
 
@@ -88,7 +90,7 @@ class WebSocket:
         elif end >= 0:
             end += len(_END_OF_HEADERS)
             self._handshake = None
-            self._handle_headers(bytes(received[:end]))
+            self._handle_headers(bytes(received[:end]).translate(_TO_ASCII))
             return bytes(received[end:])
         elif len(received) > _MAX_HANDSHAKE:
             self.failure = "the handshake is too long"
