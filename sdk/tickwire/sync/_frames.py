@@ -73,6 +73,8 @@ class FrameWriter:
     def __init__(self, history: History, kinds: bytes) -> None:
         self.history = history
         self._kinds = kinds
+        self._pieces: list[bytes] = []  # of the last frame
+        self._frame = b""
 
     def write(self, view: View, base: View, flags: int, quiet: int) -> bytes:
         """`view` shows the latest commit. `quiet` is when the peer's view last stood still."""
@@ -102,7 +104,9 @@ class FrameWriter:
                 out.append(base.records_to_latest(table, history))
         else:
             out.append(self._between(base.tables, view.tables, base))
-        return b"".join(out)
+        if out != self._pieces:  # peers that see the same share one frame
+            self._pieces, self._frame = out, b"".join(out)
+        return self._frame
 
     def _between(self, before: list[Table], after: list[Table], base: View) -> bytes:
         history, old, new = self.history, set(before), set(after)

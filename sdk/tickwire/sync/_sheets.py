@@ -22,8 +22,10 @@ class Tracked:
     """A live entity. Call `touch` after setting its zone, owner or count of teleports."""
 
     def __init__(self, entity_id: int, entity: object, sheet: "Sheet") -> None:
+        # What every change uses comes first, to share cache lines.
         self.touched = True
         self.key: object = entity_id  # which mypyc then need not box
+        self.index = 0  # in the sheet
         self.owner = NOBODY
         # Its rows and their tables as of the last commit, and its rows for the one being made.
         self.public = NO_ROW
@@ -36,7 +38,6 @@ class Tracked:
         self.zone: object = None
         self.teleports = 0
         self.sheet = sheet
-        self.index = 0  # in the sheet
 
     def touch(self) -> None:
         self.touched = True
