@@ -37,7 +37,8 @@ static int next_cell(Cell *cell) {
 /* Leaves the cursor on the kind's number. */
 static int open_row(PyObject *row, Cell *cell) {
     if (!PyBytes_Check(row) || PyBytes_GET_SIZE(row) < 4) return 0;
-    cell->at = (const uint8_t *)PyBytes_AS_STRING(row), cell->end = cell->at + PyBytes_GET_SIZE(row);
+    cell->at = (const uint8_t *)PyBytes_AS_STRING(row);
+    cell->end = cell->at + PyBytes_GET_SIZE(row);
     cell->at += *cell->at == 0xdc ? 3 : 1;
     return next_cell(cell);
 }
@@ -59,7 +60,7 @@ static uint8_t *put_varint(uint8_t *out, uint64_t value) {
     return out;
 }
 
-static PyObject *find_changes(PyObject *Py_UNUSED(module), PyObject *args) {
+static PyObject *find_changes(PyObject *Py_UNUSED(self), PyObject *args) {
     PyObject *entities, *shadows, *names, *found;
     PyTypeObject *cls;
     Py_ssize_t offsets[MAX_CELLS];
@@ -69,10 +70,11 @@ static PyObject *find_changes(PyObject *Py_UNUSED(module), PyObject *args) {
     if (width > MAX_CELLS) return PyErr_Format(PyExc_ValueError, "too many fields");
     for (Py_ssize_t field = 0; field < width; field++) { /* a slot is read with no call */
         PyObject *slot = PyObject_GetAttr((PyObject *)cls, PyTuple_GET_ITEM(names, field));
-        PyMemberDef *member = slot && Py_IS_TYPE(slot, &PyMemberDescr_Type) &&
-            PyType_IsSubtype(cls, PyDescr_TYPE(slot)) ? ((PyMemberDescrObject *)slot)->d_member : NULL;
-        int plain = member && member->type == T_OBJECT_EX && cls->tp_getattro == PyObject_GenericGetAttr;
-        offsets[field] = plain ? member->offset : 0;
+        int is_slot = slot && Py_IS_TYPE(slot, &PyMemberDescr_Type) &&
+            PyType_IsSubtype(cls, PyDescr_TYPE(slot)) &&
+            cls->tp_getattro == PyObject_GenericGetAttr;
+        PyMemberDef *member = is_slot ? ((PyMemberDescrObject *)slot)->d_member : NULL;
+        offsets[field] = member && member->type == T_OBJECT_EX ? member->offset : 0;
         Py_XDECREF(slot);
         PyErr_Clear();
     }
@@ -80,9 +82,11 @@ static PyObject *find_changes(PyObject *Py_UNUSED(module), PyObject *args) {
     for (Py_ssize_t index = 0; index < PyList_GET_SIZE(entities); index++) {
         PyObject *entity = Py_NewRef(PyList_GET_ITEM(entities, index));
         long long mask = 0;
-        for (Py_ssize_t field = 0, at = index * width; entity != Py_None && field < width; field++, at++) {
+        for (Py_ssize_t field = 0; entity != Py_None && field < width; field++) {
+            Py_ssize_t at = index * width + field;
+            PyObject *name = PyTuple_GET_ITEM(names, field);
             int direct = offsets[field] && Py_IS_TYPE(entity, cls);
-            PyObject *got = direct ? NULL : PyObject_GetAttr(entity, PyTuple_GET_ITEM(names, field));
+            PyObject *got = direct ? NULL : PyObject_GetAttr(entity, name);
             PyObject *value = direct ? *(PyObject **)((char *)entity + offsets[field]) : got;
             if (!value) PyErr_Clear(), value = Py_Ellipsis;
             if (at < PyList_GET_SIZE(shadows) && value != PyList_GET_ITEM(shadows, at)) {
@@ -112,7 +116,8 @@ static uint8_t *put_value(uint8_t *out, PyObject *value, const Rule *rule, const
         number = (double)PyLong_AsLongLongAndOverflow(value, &overflow);
     else return NULL;
     steps = rule->step > 0 ? number / rule->step : number;
-    if (overflow || !(rule->low <= number && number <= rule->high && fabs(steps) < MOST_STEPS)) return NULL;
+    if (overflow || !(rule->low <= number && number <= rule->high && fabs(steps) < MOST_STEPS))
+        return NULL;
     int64_t whole = (int64_t)floor(steps + 0.5);
     int is_int = rule->step > 0 || ((double)whole == number && (whole || !signbit(number)));
     uint64_t bits;
@@ -126,7 +131,7 @@ static uint8_t *put_value(uint8_t *out, PyObject *value, const Rule *rule, const
     return put_fixed(out + 1, (uint64_t)whole, 1 << (*out & 3));
 }
 
-static PyObject *update_row(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+static PyObject *update_row(PyObject *Py_UNUSED(self), PyObject *const *args, Py_ssize_t count) {
     uint8_t row[MAX_ROW + MAX_CELLS * CELL_ROOM], *out = row;
     Cell old;
     Rule rule;
@@ -143,19 +148,23 @@ static PyObject *update_row(PyObject *Py_UNUSED(module), PyObject *const *args, 
         if (!(mask >> field & 1)) continue;
         memcpy(&rule, PyBytes_AS_STRING(args[1]) + field * sizeof rule, sizeof rule);
         out = put_bytes(out, copied, (size_t)(old.start - copied)), copied = old.at;
-        if (!(out = put_value(out, PyList_GET_ITEM(args[2], start + field), &rule, &old))) Py_RETURN_NONE;
+        out = put_value(out, PyList_GET_ITEM(args[2], start + field), &rule, &old);
+        if (!out) Py_RETURN_NONE;
     }
     out = put_bytes(out, copied, (size_t)(old.end - copied));
-    if (out - row == old.end - first && !memcmp(row, first, (size_t)(out - row))) return Py_NewRef(args[0]);
+    if (out - row == old.end - first && !memcmp(row, first, (size_t)(out - row)))
+        return Py_NewRef(args[0]);
     return PyBytes_FromStringAndSize((char *)row, out - row);
 }
 
 /* Writes the cells that differ, and sets their bits. NULL declines. */
 static uint8_t *put_changes(uint8_t *out, Cell *blank, Cell *old, Cell *now, uint64_t *mask) {
     for (int index = 0; now->at < now->end; index++) {
-        if (index == MAX_CELLS || !next_cell(blank) || !next_cell(old) || !next_cell(now)) return NULL;
+        if (index == MAX_CELLS || !next_cell(blank) || !next_cell(old) || !next_cell(now))
+            return NULL;
         size_t size = (size_t)(now->at - now->start), head = 0, tail = 0;
-        if (size == (size_t)(old->at - old->start) && !memcmp(old->start, now->start, size)) continue;
+        if (size == (size_t)(old->at - old->start) && !memcmp(old->start, now->start, size))
+            continue;
         if (!now->data) {
             if (is_huge(old->value) || is_huge(now->value)) return NULL;
             int64_t change = now->value - old->value;
@@ -175,7 +184,7 @@ static uint8_t *put_changes(uint8_t *out, Cell *blank, Cell *old, Cell *now, uin
     return out;
 }
 
-static PyObject *write_records(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+static PyObject *write_records(PyObject *Py_UNUSED(self), PyObject *const *args, Py_ssize_t count) {
     if (count != 2 || !PyList_Check(args[0]) || !PyList_Check(args[1]))
         return PyErr_Format(PyExc_TypeError, "expected changes and blank rows");
     uint8_t *buffer = NULL, *out, *cells, *cells_end;
@@ -186,7 +195,8 @@ static PyObject *write_records(PyObject *Py_UNUSED(module), PyObject *const *arg
         PyObject **change = &PyList_GET_ITEM(args[0], at);
         Cell blank, old, now;
         int overflow;
-        if (!PyLong_Check(change[0]) || !PyBytes_Check(change[1]) || !PyBytes_Check(change[2])) goto decline;
+        if (!PyLong_Check(change[0]) || !PyBytes_Check(change[1]) || !PyBytes_Check(change[2]))
+            goto decline;
         uint64_t id = (uint64_t)PyLong_AsLongLongAndOverflow(change[0], &overflow), mask = 0;
         size_t needed = used + (size_t)PyBytes_GET_SIZE(change[2]) + (MAX_CELLS + 1) * CELL_ROOM;
         if (id >= (uint64_t)HUGE_INT) goto decline;
@@ -200,9 +210,9 @@ static PyObject *write_records(PyObject *Py_UNUSED(module), PyObject *const *arg
             if (added) continue;
             out = put_varint(out, id << OP_BITS | REMOVE);
         } else {
-            if (!open_row(change[2], &now) || (uint64_t)now.value >= (uint64_t)PyList_GET_SIZE(args[1]))
-                goto decline;
+            if (!open_row(change[2], &now)) goto decline;
             uint64_t kind = (uint64_t)now.value;
+            if (kind >= (uint64_t)PyList_GET_SIZE(args[1])) goto decline;
             PyObject *blank_row = PyList_GET_ITEM(args[1], kind);
             if (!open_row(blank_row, &blank) || !open_row(added ? blank_row : change[1], &old) ||
                 !(cells_end = put_changes(cells, &blank, &old, &now, &mask))) goto decline;
@@ -229,6 +239,6 @@ static PyMethodDef methods[] = {
     {"write_records", (PyCFunction)(void (*)(void))write_records, METH_FASTCALL, NULL},
     {NULL, NULL, 0, NULL},
 };
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_speedups", .m_methods = methods};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "_speedups", .m_methods = methods};
 
-PyMODINIT_FUNC PyInit__speedups(void) { return PyModule_Create(&definition); }
+PyMODINIT_FUNC PyInit__speedups(void) { return PyModule_Create(&module); }
