@@ -236,3 +236,14 @@ def test_a_proxy_setting_that_cannot_work_is_named_but_not_shown(loopback, serve
     assert "secret" not in error.detail
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     assert loopback.connect(server, via="websocket").connected
+
+
+def test_a_closed_socket_of_tunnels_does_nothing(loopback, waiting):
+    """A step may release the endpoint in its first send, and then go on to read."""
+    pair = loopback.join(loopback.listen(web=True), via="websocket")
+    for endpoint, peer in ((pair.client, pair.client.server), (pair.server, pair.peer)):
+        tunnels, address = endpoint._core._io, peer._remote.connection.address
+        endpoint.close(linger=0)
+        tunnels.send([PATH_CHECK], [address])
+        assert tunnels.receive(1) == []
+        tunnels.close()

@@ -57,6 +57,7 @@ class TunnelSocket(SocketWrapper):
         self._tunnels: dict[Stream, Tunnel] = {}
         self._readable: deque[Stream] = deque()  # each is read once, before any is read again
         self._arrivals: list[Arrival] = []  # those that were over the last `limit`
+        self._closed = False
 
     def _owns(self, address: TunnelAddress) -> bool:
         raise NotImplementedError
@@ -78,6 +79,8 @@ class TunnelSocket(SocketWrapper):
         return self.inner.descriptors() + self._streams.descriptors()
 
     def send(self, datagrams: list[bytes], addresses: list[Address]) -> None:
+        if self._closed:
+            return
         if TunnelAddress not in map(type, addresses):
             self.inner.send(datagrams, addresses)
             return
@@ -97,6 +100,8 @@ class TunnelSocket(SocketWrapper):
 
     def receive(self, limit: int) -> list[Arrival]:
         """Up to `limit` from the tunnels besides those from `inner`, so that neither starves."""
+        if self._closed:
+            return []
         arrivals, readable = self._arrivals, self._readable
         if not readable and len(arrivals) < limit:
             readable += self._streams.poll()
@@ -148,8 +153,9 @@ class TunnelSocket(SocketWrapper):
         tunnel.stream.close()
 
     def close(self) -> None:
+        """From then on `receive` and `send` do nothing."""
+        self._closed = True
         while self._tunnels:
             self._hang_up(self._tunnels.popitem()[1])
-        self._readable.clear()
         self._streams.close()
         self.inner.close()
