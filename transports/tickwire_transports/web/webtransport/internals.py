@@ -1,7 +1,7 @@
 """Every use that WebTransport makes of aioquic's private or undocumented names.
 
-pyproject.toml takes only patches of aioquic for this reason. tests/web/test_webtransport.py
-shows that each still has its effect.
+pyproject.toml takes only patches of aioquic for this reason.
+tests/tunnels/test_webtransport.py shows that each still has its effect.
 """
 
 from collections.abc import Iterable
