@@ -37,9 +37,12 @@ class Bottleneck:
         controller.on_bulk(self.now)
         self.queues.append(max(0.0, self.free_at - self.now))
         self.free_at = max(self.free_at, self.now) + PACKET / self.rate
-        self._at(self.free_at + self.rtt, self._ack, controller, self.now, total + PACKET)
+        self._at(self.free_at, self._deliver, controller, self.now, total + PACKET)
         next_at = self.now + PACKET / controller.pacing_rate(self.now)
         self._at(next_at, self._send, controller, total + PACKET)
+
+    def _deliver(self, *packet):
+        self._at(self.now + self.rtt, self._ack, *packet)
 
     def _ack(self, controller, sent_at, total):
         rtt = self.now - sent_at
@@ -53,6 +56,24 @@ class Bottleneck:
             action(*arguments)
         sent = self.queues[first:]
         return len(sent) * PACKET / seconds / self.rate, max(sent)
+
+
+class HalfDuplex(Bottleneck):
+    """Acks wait in the same queue as the data, so they come back in bunches."""
+
+    def _deliver(self, *packet):
+        self.free_at = max(self.free_at, self.now) + 60 / self.rate
+        self._at(self.free_at + self.rtt, self._ack, *packet)
+
+
+@pytest.mark.parametrize("rate", [30_000, 100_000])
+def test_acks_that_come_in_bunches_do_not_raise_the_rate(rate):
+    line = HalfDuplex(rate, 0.002)
+    line.add(3 * rate)
+    line.run(10)
+    used, queue = line.run(30)
+    assert used > 0.8
+    assert queue < 0.03 + 5 * PACKET / rate
 
 
 @pytest.mark.parametrize("rtt", [0.005, 0.05, 0.25])
@@ -86,7 +107,7 @@ def test_a_longer_route_becomes_its_minimum_and_a_shorter_one_too():
     assert controller.min_delay == pytest.approx(0.2, abs=0.02)
     assert line.run(3)[0] > 0.85
     line.rtt = 0.03
-    line.run(2)
+    assert line.run(2)[1] < 0.1
     assert controller.min_delay == pytest.approx(0.03, abs=0.01)
 
 
@@ -105,6 +126,7 @@ def test_latecomers_find_the_true_minimum_and_an_equal_share():
 def drive(detector, loses, seconds=20, wanted=500_000):
     """Send at `wanted` or the cap, with an ack for each packet. Returns the last half's figures."""
     now, fates = 0.0, []
+    download = RateController(PACKET, wanted, 0.04)
     while now < seconds:
         now += PACKET / min(wanted, detector.cap(now))
         lost = loses(now)
@@ -113,7 +135,9 @@ def drive(detector, loses, seconds=20, wanted=500_000):
             detector.on_missing(now, PACKET)
         elif detector.sampling:
             detector.on_delivered(now, PACKET)
-            detector.judge(0.04, 1.0, False, True, now)
+            download.on_bulk(now)
+            download.on_limited(now)
+            detector.judge(download, now, 0.04, 1.0, now)
     return fates.count(False) * PACKET / (seconds / 2), fates.count(True) / len(fates)
 
 

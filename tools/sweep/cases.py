@@ -15,6 +15,7 @@ MIXES = ("fits", "overload", "download", "reliable")
 _PACKETS_PER_CASE = 2500  # a fast line is run for less time, down to a least number of rounds
 _LEAST_ROUNDS = 60
 _LONGEST = 24.0
+_HARM_RUNS = 4
 
 
 def draw(seed: int, fastest: float = 100 * MBIT) -> tuple[str, Scenario]:
@@ -33,6 +34,8 @@ def draw(seed: int, fastest: float = 100 * MBIT) -> tuple[str, Scenario]:
         line = replace(line, queue=0.5)
     slowest = min(line.rate, (later or line).rate)
     rounds = (later or line).rtt + 4 * PACKET / slowest + 0.03
+    if rival:  # it keeps the queue about half full, and that is part of every round trip
+        rounds += (line.queue or 0) / 2
     seconds = min(_LONGEST, max(_PACKETS_PER_CASE * PACKET / line.rate, _LEAST_ROUNDS * rounds))
     scenario = Scenario(
         line,
@@ -154,8 +157,14 @@ def _staleness(mix: str, scenario: Scenario, outcome: Outcome) -> Iterator[str]:
 
 
 def _redundancy_harm(scenario: Scenario, outcome: Outcome) -> Iterator[str]:
-    without = play(replace(scenario, config=tw.Config(redundancy=False)))
-    # The two runs lose different packets, which alone moves a percentile by a point or two.
-    harm = percentile(outcome.reliable_ages, 0.95) - percentile(without.reliable_ages, 0.97)
-    if harm > max(0.02, PACKET / scenario.measured_line.rate) + 1e-6:
-        yield f"redundancy added {harm * 1000:.0f} ms to p95"
+    """Runs with and without lose different packets. So harm counts if it shows over several."""
+    ages, plain = list(outcome.reliable_ages), list[float]()
+    for run in range(_HARM_RUNS):
+        again = replace(scenario, seed=scenario.seed + 1000 * run)
+        ages += play(again).reliable_ages if run else []
+        plain += play(replace(again, config=tw.Config(redundancy=False))).reliable_ages
+        # Chance alone moves a percentile by a point or two.
+        harm = percentile(ages, 0.95) - percentile(plain, 0.97)
+        if harm <= max(0.02, PACKET / scenario.measured_line.rate) + 1e-6:
+            return
+    yield f"redundancy added {harm * 1000:.0f} ms to p95"

@@ -23,6 +23,7 @@ class PathSignals:
 
     def __init__(self) -> None:
         self.queue = 0.0
+        self.noise = 0.0  # which has been taken off `queue`
         self.sampled_at = -NEVER
         self.loss = 0.0  # of about the last 16 packets
         self.overflow = 0.0  # the part of that which the path would not have lost anyway

@@ -13,6 +13,7 @@ import math
 from collections.abc import Callable
 from typing import Final, final
 
+from tickwire_transports.pacing.rate import RateController
 from tickwire_transports.wire import NEVER
 
 _MIN_RUNS: Final = 4  # acks that show new losses; an outage shows all of its losses at once
@@ -21,6 +22,7 @@ _DEVIATIONS: Final = 3.5  # how far from the background a sample must be, to rul
 _MIN_PACKETS: Final = 16
 _VERDICT_PACKETS: Final = 40
 _MAX_PACKETS: Final = 200
+_DOUBTFUL_PACKETS: Final = 1000  # a sample whose loss is high, but may be so by chance
 _MIN_SPAN: Final = 0.06
 _WARNING_ROUNDS: Final = 4.0
 _MAX_GAP: Final = 0.5  # between the packets of one sample
@@ -29,7 +31,9 @@ _MAX_BACKGROUND: Final = 0.6
 _BAD_RADIO: Final = 0.15
 _MARGIN: Final = 0.97
 _REPEAT_WITHIN: Final = 0.75
+_PACER_BURST: Final = 0.04  # for this long under a new cap, the sender spends what it had saved
 _MIN_STEP: Final = 0.25  # seconds, of the cap's rise
+_STEP_BYTES: Final = 16_000  # on a slow line a step is longer, as losses take longer to show
 _LAST_STEP: Final = 50.0  # by then the cap is six times what it was, and it is lifted
 
 
@@ -38,17 +42,22 @@ class PolicerDetector:
     """Costs nothing while `sampling` is False. A loss begins a sample.
 
     `confirm` is asked before a cap is set, with the sample's loss and the time.
+
+    Until `expected_until` the path is known to police, so none of its loss passes for background.
+    Otherwise senders that share a policer each find that slowing down alone does not help.
     """
 
     def __init__(self, confirm: Callable[[float, float], bool] | None = None) -> None:
         self._confirm = confirm
         self.sampling = False
         self.background = 0.0
+        self.expected_until = -NEVER
         self._cap = NEVER
+        self._last_cap = NEVER  # even if it has been lifted
+        self._proven_at = NEVER
         self._capped_at = 0.0
         self._ignored_until = -NEVER
         self._warned_at = -NEVER
-        self._expected_until = -NEVER
         self._step = _MIN_STEP
         self._loss_before_cap = 0.0  # while the verdict on a cap is awaited
         self._begin_sample(0.0)
@@ -68,22 +77,20 @@ class PolicerDetector:
         self.sampling = False
         self._loss_before_cap = 0.0
 
-    def acquit(self, now: float) -> None:
-        """The losses so far have proved to have another cause, so lift the cap that they set."""
+    def forget(self, now: float) -> None:
+        """The losses so far were on another path or had another cause, so undo what they taught."""
         self.ignore_before(now)
-        self._cap = NEVER
-
-    def expect(self, until: float) -> None:
-        """The path is known to police, so no more of its loss may pass for background.
-
-        Otherwise senders that share a policer each find that slowing down alone does not help.
-        """
-        self._expected_until = until
+        self.background = 0.0
+        self._cap = self._last_cap = self._proven_at = NEVER
 
     def is_losing(self) -> bool:
         """Whether the sample so far looks lossy, so that the rate should not rise meanwhile."""
         excess = self._lost - (self.background + 2 * _MIN_EXCESS) * self._packets
         return self.sampling and self._runs > 1 and excess > 2
+
+    def has_proven_cap(self, by: float) -> bool:
+        """Whether there is a cap, and trials have shown since `by` that the path polices."""
+        return self._proven_at <= by
 
     def has_cap(self) -> bool:
         """As of the last call of `cap`, which is what lifts an old one."""
@@ -93,9 +100,11 @@ class PolicerDetector:
         """The most that may be sent, in bytes a second."""
         if self._cap == NEVER:
             return NEVER
+        if self._loss_before_cap:  # a cap that rose during its trial would spoil the verdict
+            self._capped_at = now
         steps = (now - self._capped_at) / self._step
         if steps > _LAST_STEP:
-            self._cap = NEVER
+            self._cap = self._proven_at = NEVER
         return self._cap * (1 + 0.005 * steps + 0.002 * steps * steps)
 
     def on_delivered(self, sent_at: float, size: int) -> None:
@@ -119,13 +128,15 @@ class PolicerDetector:
         return True
 
     def judge(
-        self, rtt: float, overall_loss: float, contested: bool, bulk: bool, now: float
+        self, rate: RateController, sent_at: float, rtt: float, overall_loss: float, now: float
     ) -> None:
         """Look at the sample, after an ack's deliveries and losses have been counted.
 
-        On a `contested` path another flow overflows the queue for a round trip now and then, so it
-        takes two lossy samples in a row to set a cap.
+        The ack's newest packet left at `sent_at`, and `rate` has already seen it.
         """
+        if rate.is_over_target():
+            self.ignore_before(sent_at)
+            return
         if self._first_ack_at == NEVER:  # the rate is that of the acks after this one
             self._first_ack_at = now
             self._delivered_bytes = 0
@@ -137,23 +148,26 @@ class PolicerDetector:
         ):
             return
         loss = self._lost / self._packets
-        suspected = bulk or self._cap != NEVER or now < self._expected_until
+        suspected = rate.is_downloading(now) or self.has_cap() or now < self.expected_until
         usual = self.background if suspected else max(self.background, _BAD_RADIO)
         if self._loss_before_cap:
             if self._packets >= _VERDICT_PACKETS:
                 self._give_verdict(loss, rtt, now)
         elif self._stands_out(loss, usual) and self._sent_bytes > _THIN_RATE * span:
-            if contested and now - self._warned_at > _WARNING_ROUNDS * rtt + _MAX_GAP:
+            # Another flow overflows the queue now and then, so beside one it takes two samples.
+            warned = now - self._warned_at <= _WARNING_ROUNDS * rtt + _MAX_GAP
+            if rate.has_foreign_queue(now) and not warned:
                 self._warned_at = now
                 self._begin_sample(now + rtt / 2)
             elif self._confirm is None or self._confirm(loss, now):
                 self._set_cap(loss, rtt, now)
             else:
                 self.sampling = False
-        elif self._packets >= _MAX_PACKETS:
+        elif self._packets >= (_MAX_PACKETS if loss < usual + _MIN_EXCESS else _DOUBTFUL_PACKETS):
             self.sampling = False
-            if self._cap == NEVER and now >= self._expected_until:
-                self.background += (min(loss, _MAX_BACKGROUND) - self.background) / 4
+            if self._cap == NEVER and now >= self.expected_until:
+                untried_limit = max(self.background, _BAD_RADIO)
+                self.background += (min(loss, untried_limit) - self.background) / 4
             self.background = min(self.background, overall_loss + _MIN_EXCESS)
 
     def _stands_out(self, loss: float, usual: float) -> bool:
@@ -166,16 +180,16 @@ class PolicerDetector:
     def _set_cap(self, loss: float, rtt: float, now: float) -> None:
         cap = max(_MARGIN * self._delivered_bytes / (now - self._first_ack_at), _THIN_RATE / 2)
         # A first cap may be far too low, so it rises quickly. One that repeats is the real limit.
-        repeats = _REPEAT_WITHIN < cap / self._cap < 1 / _REPEAT_WITHIN
-        self._cap = cap
+        repeats = _REPEAT_WITHIN < cap / self._last_cap < 1 / _REPEAT_WITHIN
+        self._cap = self._last_cap = cap
         self._capped_at = now
-        self._step = max(_MIN_STEP, 2 * rtt) / (1 if repeats else 4)
+        self._step = max(_MIN_STEP, 2 * rtt, _STEP_BYTES / cap) / (1 if repeats else 4)
         self._loss_before_cap = loss
-        self._begin_sample(now)
+        self._begin_sample(now + _PACER_BURST)
 
     def _give_verdict(self, loss: float, rtt: float, now: float) -> None:
         before, self._loss_before_cap = self._loss_before_cap, 0.0
-        expected = now < self._expected_until
+        expected = now < self.expected_until
         too_high = loss > min(2 * before, _MAX_BACKGROUND)  # it came from a mix of good and bad
         if too_high or (expected and self._stands_out(loss, self.background)):
             self._set_cap(loss, rtt, now)
@@ -184,5 +198,6 @@ class PolicerDetector:
         if expected:
             return
         self.background = loss
+        self._proven_at = min(self._proven_at, now)
         if loss > before / 2:
-            self._cap = NEVER
+            self._cap = self._last_cap = self._proven_at = NEVER

@@ -104,7 +104,9 @@ class Uplink:
 
     def shared_queue(self, share: UplinkShare) -> float:
         """The part of the connection's queueing delay that the budget answers for."""
-        return self._controller.standing if self.is_coupled() and not share.path.outside else 0.0
+        if share.path.outside:
+            return 0.0
+        return self._controller.standing if self.is_coupled() else self._controller.min_delay
 
     # Measuring.
 
@@ -147,14 +149,14 @@ class Uplink:
             # One troubled peer cannot lower the budget, but neither does it earn a higher one.
             earns = queue < _EMPTY_QUEUE and share.path.loss < _LOSSY
             earned = int(acked * min(1.0, (rtt + ACK_SPACING) / _FASTEST_DOUBLING)) if earns else 0
-            self._controller.overflow += (share.path.overflow - self._controller.overflow) / 8
-            self._controller.on_ack(sent_at, sent_total, earned, shared, self._rtt, now)
-            if self.policer.sampling and self._controller.is_over_target():
-                self.policer.ignore_before(sent_at)
-            elif self.policer.sampling:
-                contested = self._controller.has_foreign_queue(now)
-                bulk = self._controller.is_downloading(now)
-                self.policer.judge(self._rtt, 1.0, contested, bulk, now)
+            controller = self._controller
+            controller.overflow += (share.path.overflow - controller.overflow) / 8
+            controller.noise += (share.path.noise - controller.noise) / 8
+            # Taking the noise off a sample hides it only while the samples then stop at zero.
+            controller.tolerance = min(controller.noise, controller.min_delay)
+            controller.on_ack(sent_at, sent_total, earned, shared, self._rtt, now)
+            if self.policer.sampling:
+                self.policer.judge(controller, sent_at, self._rtt, 1.0, now)
         if not coupled and self.is_coupled() and self._limit == NEVER:
             # What went before the budget applied is no debt, or a slow line would stall.
             self._paid = self._totals.bytes_sent

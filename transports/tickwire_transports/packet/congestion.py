@@ -31,7 +31,9 @@ _WINDOW_GAIN: Final = 1.25
 _MAX_ACK_GAP: Final = 0.1
 _CHANCE_LOSS: Final = 0.1  # about two packets of the last 16
 _OUTAGE: Final = 0.15
+_BLACK_HOLE_SEARCH: Final = 2.0  # about the longest from its first loss to the smaller size
 _MAX_JITTER: Final = 0.03
+_JITTER_SPREAD: Final = 2.0  # the noise in a round trip, for each unit of jitter
 _OVERDRAFT_TIME: Final = 0.02
 _OVERDRAFT_PACKETS: Final = 2
 _CONGESTED_PATIENCE: Final = 0.03
@@ -79,6 +81,8 @@ class CongestionController:
         self._interactive_run = 0  # bytes sent since bulk last had a chance
         self._held_back_at = -NEVER
         self._blocked_until = NEVER
+        self._sent_at = -NEVER
+        self._policer = PolicerDetector()
         self.restart()
         uplink.join(share)
 
@@ -89,7 +93,7 @@ class CongestionController:
         self.jitter = 0.0
         self._rate = RateController(self.packet_size, self.cwnd / _INITIAL_RTT, NEVER)
         self._pacer = Pacer(self._rate.rate, self.cwnd)
-        self._policer = PolicerDetector()
+        self._policer.forget(self._sent_at)
         self._latest_rtt = 0.0
         self._acked_at = 0.0
         self._waiting_since = 0.0  # for an ack
@@ -201,6 +205,7 @@ class CongestionController:
         if not self.bytes_in_flight:
             self._acked_at = NEVER
             self._waiting_since = sent_packet.sent_at
+        self._sent_at = sent_packet.sent_at
         self._sent_total += size
         sent_packet.sent_total = self._sent_total
         sent_packet.uplink_total = self._uplink.on_sent(self._share, size, self._sending_bulk)
@@ -228,12 +233,15 @@ class CongestionController:
 
     def handle_black_hole(self, now: float) -> None:
         """The packets that went missing were too large for the path, and not too many."""
+        before = now - _BLACK_HOLE_SEARCH
+        if self._policer.has_proven_cap(before) or self._uplink.policer.has_proven_cap(before):
+            return  # more likely, an empty token bucket has passed only the small ones
         self.restart()
-        self._uplink.policer.acquit(now)
+        self._uplink.policer.forget(now)
         self._share.path.loss = self._share.path.overflow = 0.0
 
     def expect_policer(self, until: float) -> None:
-        self._policer.expect(until)
+        self._policer.expected_until = until
 
     def handle_abandoned(self, sent_packet: SentPacket) -> None:
         """The packet is no longer in flight, and its fate says nothing about congestion."""
@@ -262,22 +270,20 @@ class CongestionController:
             self._policer.ignore_before(now - rtt)
         self._acked_at = self._waiting_since = now
 
-        rate.tolerance = self.jitter + self._uplink.shared_queue(self._share)
         path = self._share.path
+        noise = rate.noise = path.noise = _JITTER_SPREAD * self.jitter
+        rate.tolerance = noise + self._uplink.shared_queue(self._share)
         rate.overflow = path.overflow = max(
             0.0, path.loss - self._policer.background - _CHANCE_LOSS
         )
         rate.on_ack(newest.sent_at, newest.sent_total, acked, rtt, rtt, now)
         path.delivery_rate = rate.delivery_rate * (1 - path.loss)
-        queue = max(0.0, rtt - rate.min_delay - self.jitter)
+        queue = max(0.0, rtt - rate.min_delay - noise - rate.claimed_queue(now))
         self._uplink.on_ack(
             self._share, newest.sent_at, newest.uplink_total, acked, queue, rtt, now
         )
-        if self._policer.sampling and rate.is_over_target():
-            self._policer.ignore_before(newest.sent_at)
-        elif self._policer.sampling:
-            contested = rate.has_foreign_queue(now)
-            self._policer.judge(rtt, self.loss, contested, rate.is_downloading(now), now)
+        if self._policer.sampling:
+            self._policer.judge(rate, newest.sent_at, rtt, self.loss, now)
         self._update_window()
         self._update_bandwidth(acked / max(rtt, ACK_SPACING), now)
 

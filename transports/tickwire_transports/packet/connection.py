@@ -56,7 +56,7 @@ _NARROW_PATH: Final = (
 class Handshaker(Protocol):
     """Obtains the connection's keys, with datagrams of its own."""
 
-    def handle_datagram(self, data: bytes, address: Address, now: float) -> None:
+    def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
         """Take a datagram for this connection that is not a protected packet."""
 
     def transmit(self, now: float) -> float:
@@ -178,7 +178,7 @@ class PacketConnection(BaseConnection):
             if self.handshaker is None:
                 self.router.refused.replayed += 1
             else:
-                self.handshaker.handle_datagram(data, address, now)
+                self.handshaker.handle_datagram(data, address, arrived, now)
             return
         body = opener.open(data)
         if body is None:

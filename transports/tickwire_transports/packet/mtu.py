@@ -21,6 +21,7 @@ _STEPS: Final = (4096, 1452, 1350, 1200, 1024, 768)  # the sizes to fall back to
 _SUSPICIOUS_LOSSES: Final = 2
 _ROUNDS: Final = 3
 _GRACE: Final = 0.05  # for an ack that clears a suspicion, or of a probe that its witness overtook
+_CHECK_ROUND_GAP: Final = 0.2  # a policer also starves large packets, until the sender has slowed
 _MAX_ROUND_WAIT: Final = 1.0
 _MAX_PROBES: Final = 64  # remembered
 _FIRST_RAISE_WAIT: Final = 1.0
@@ -131,7 +132,8 @@ class PathMtu:
                 return
             if size == WITNESS:
                 self._witnessed += 1
-                self.deadline = min(self.deadline, now + _GRACE)
+                gap = _CHECK_ROUND_GAP if self._checking else _GRACE
+                self.deadline = now + (gap if self._witnessed < _ROUNDS else _GRACE)
             self._largest_passed = max(self._largest_passed, size)
 
     def _begin(self, target: int, known_to_pass: int) -> None:

@@ -54,6 +54,7 @@ class QuicCarrier:
         self._controller = Controller(connection)
         with installed(self._controller):
             self.quic = make()
+        self._controller.watch_ack_delay(self.quic)
         self._burst_splitter = BurstSplitter()
         self._send_streams = SendStreams(connection)
         self._recv_streams = RecvStreams(connection)
@@ -71,7 +72,7 @@ class QuicCarrier:
         connection.router.route(self.quic.host_cid, connection)
         connection.mark_sendable()
 
-    def handle_datagram(self, data: bytes, address: Address, now: float) -> None:
+    def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
         connection = self._connection
         moved = connection.allows_migration and address != connection.address
         if self._broken or (moved and not connection.secured):
@@ -81,11 +82,11 @@ class QuicCarrier:
         self._large_since_emit += len(data) >= LARGE_PACKET
         connection.mark_sendable()
         try:
-            self.quic.receive_datagram(data, PLACEHOLDER_ADDRESS, now)
+            self.quic.receive_datagram(data, PLACEHOLDER_ADDRESS, arrived)
         except Exception as error:  # hostile bytes may raise anything in aioquic
             self._fail(error, now)
             return
-        acknowledged = self._controller.finish_datagram(now)
+        acknowledged = self._controller.finish_datagram(arrived, now)
         if acknowledged:
             self._pings.handle_ack()
         had_events = self._handle_events(now)

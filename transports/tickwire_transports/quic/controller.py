@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from aioquic.quic.congestion.base import QuicCongestionControl, register_congestion_control
+from aioquic.quic.connection import QuicConnection
 from aioquic.quic.packet_builder import QuicSentPacket
 from aioquic.quic.stream import QuicStreamSender
 
@@ -36,7 +38,22 @@ class Controller(QuicCongestionControl):
         self._connection = connection
         self._congestion = connection.congestion
         self._newest: SentPacket | None = None
+        self._ack_delay = 0.0
         self._losses: dict[object, int] = {}  # how often each undelivered stream offset was lost
+
+    def watch_ack_delay(self, quic: QuicConnection) -> None:
+        """aioquic gives its controller round trips that include the time before the peer read them.
+
+        A game that is busy would then look like a queue. There is no public way to that ack delay.
+        """
+        recovery: Any = quic._loss
+        on_ack_received = recovery.on_ack_received
+
+        def note_delay(*, ack_delay: float, **others: object) -> None:
+            self._ack_delay = ack_delay
+            on_ack_received(ack_delay=ack_delay, **others)
+
+        recovery.on_ack_received = note_delay
 
     def allow(self, size: int) -> None:
         self.bytes_in_flight = self.congestion_window - size
@@ -57,11 +74,12 @@ class Controller(QuicCongestionControl):
             for offset in _stream_offsets(packet):
                 self._losses.pop(offset, None)
 
-    def finish_datagram(self, now: float) -> bool:
+    def finish_datagram(self, arrived: float, now: float) -> bool:
         """Update the model after a datagram. Returns whether that acknowledged anything."""
         newest, self._newest = self._newest, None
         if newest is not None:
-            self._congestion.handle_ack(newest, max(now - newest.sent_at, 1e-4), now)
+            rtt = arrived - newest.sent_at - self._ack_delay
+            self._congestion.handle_ack(newest, max(rtt, 1e-4), now)
         return newest is not None
 
     def on_packets_expired(self, *, packets: Iterable[QuicSentPacket]) -> None:

@@ -53,4 +53,4 @@ class Responder:
         carrier = QuicCarrier(
             connection, lambda: initial.accept(self._configuration), credentials=self._credentials
         )
-        carrier.handle_datagram(data, address, now)
+        carrier.handle_datagram(data, address, now, now)

@@ -84,7 +84,7 @@ class _Initiator:
             self._sends = min(self._sends + 1, 16)
         return self._send_at
 
-    def handle_datagram(self, data: bytes, address: Address, now: float) -> None:
+    def handle_datagram(self, data: bytes, address: Address, arrived: float, now: float) -> None:
         connection = self._connection
         reader = Reader(data, 1 + RUDP_ID_SIZE)
         try:
