@@ -143,6 +143,7 @@ test("silence ends the connection at the timeout, and settles every receipt", as
   client.send(Uint8Array.of(1), { receipt: null });
   assert.deepEqual(told(await world.play(client, 19.9)), ["interrupted"]);
   assert.deepEqual(told(await world.play(client, 0.2)), ["unconfirmed", "TIMEOUT"]);
+  assert.equal(client.send(Uint8Array.of(2), { receipt: "after the last event" }), false);
   assert.deepEqual(client.poll(), []);
 });
 

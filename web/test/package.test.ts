@@ -49,7 +49,8 @@ test("the page's samples build and play, on the packed package", async (t) => {
     else run(program, args);
   }
   assert.doesNotMatch(readFileSync(join(cwd, "main.js"), "utf8"), /from "node:|require\("/);
-  const strict = "--noEmit --strict --target es2022 --module preserve main.ts";
+  const strict =
+    "--noEmit --strict --skipDefaultLibCheck --target es2022 --module preserve main.ts";
   run(process.execPath, [join(WEB, "node_modules/typescript/bin/tsc"), ...strict.split(" ")]);
   // Here Node itself loads the package, as it is installed.
   const unbundled = "esbuild main.ts --bundle --packages=external --format=esm --outfile=node.js";

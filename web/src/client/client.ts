@@ -43,9 +43,10 @@ export class Client<T extends SchemaTypes = SchemaTypes> {
   private readonly requests: Requests<T>;
   private readonly closed: Promise<boolean>;
   private reportClosed: (drained: boolean) => void = () => undefined;
+  private readonly events: Event<T>[] = []; // kept if a poll throws, as a replica's `predict` may
   private closedAt = Infinity;
   private readonly told = { interruptions: 0, interrupted: false, disconnected: false };
-  private fault: string | null = null; // in a message that was read after the connection had ended
+  private fault: string | null = null; // in a message, which may be read after the connection ends
 
   /** Use `connect`. */
   constructor(
@@ -168,20 +169,25 @@ export class Client<T extends SchemaTypes = SchemaTypes> {
 
   /** What has happened since the last call. It never waits. A backlog may take several calls. */
   poll(): Event<T>[] {
-    const events: Event<T>[] = [];
+    const { events, inbox, told } = this;
     const { connection } = this.driver;
+    const { receipts } = connection.sender.context;
     const now = this.time();
+    if (told.disconnected) {
+      receipts.takeOutcomes(); // of sends that came too late to be reported
+      return [];
+    }
     this.reportLiveness(events);
     this.guard(() => {
-      this.inbox.admit();
-      this.inbox.collect(events, now);
+      inbox.admit();
+      inbox.collect(events, now);
     });
-    for (const { receipt, delivered } of connection.sender.context.receipts.takeOutcomes()) {
+    for (const { receipt, delivered } of receipts.takeOutcomes()) {
       events.push({ kind: delivered ? "delivered" : "unconfirmed", receipt });
     }
-    const { inbox, told, fault } = this;
+    const { fault } = this;
     const unread = inbox.hasWaiting || (inbox.hasDeferred && now < this.closedAt + DEFERRED_GRACE);
-    if (connection.state === "closed" && connection.closeReason && !unread && !told.disconnected) {
+    if (connection.state === "closed" && connection.closeReason && !unread) {
       const why = fault
         ? { reason: "PROTOCOL_ERROR" as const, detail: fault }
         : connection.closeReason;
@@ -193,7 +199,7 @@ export class Client<T extends SchemaTypes = SchemaTypes> {
       told.disconnected = true;
       inbox.discard();
     }
-    return events;
+    return events.splice(0);
   }
 
   /**

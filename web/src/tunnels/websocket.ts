@@ -13,7 +13,8 @@ export function webSocketDial(url: string): Dial {
 
 /** Node gets the `ws` package, which can refuse a huge message before it has buffered it. */
 async function newSocket(url: string): Promise<WebSocket> {
-  if (!("process" in globalThis) || "document" in globalThis) return new WebSocket(url);
+  const { process } = globalThis as { process?: { versions?: { node?: string } } };
+  if (!process?.versions?.node || "document" in globalThis) return new WebSocket(url);
   const { default: NodeSocket } = await import("ws");
   const options = {
     maxPayload: MAX_PACKET_SIZE,

@@ -1,4 +1,4 @@
-"""The schema of the client's tests. After a change, make game.generated.ts again with `tickwire schema`."""
+"""The schema of the client's tests. `tickwire schema` makes game.generated.ts from it."""
 
 from msgspec import Struct
 
