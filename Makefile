@@ -56,6 +56,8 @@ test-web: export TICKWIRE_PYTHON := $(abspath $(BIN))/python
 test-web: $(WEB_NEEDS) test-setup
 	cd web && npm run --silent check
 	cd web && npm run --silent test
+	$(BIN)/python -m tickwire schema examples.arena.protocol:ARENA --typescript examples/arena/web/game.ts
+	cd web && npm run --silent test:arena
 	cd web && ../tools/loopback_only.sh npm run --silent test:browser
 
 # Windows builds under Wine. It needs root and micromamba. ARGS=ci runs the part that CI does.

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import tickwire as tw
 
+from . import page
 from .options import BAD_LINK, Options
 from .protocol import MAX_NAME, MAX_PLAYERS
 from .server import ArenaServer
@@ -19,6 +20,8 @@ def parse() -> argparse.Namespace:
     mode("--host", action="store_true", help="host a game and play in it")
     mode("--join", metavar="INVITE", help="join a game")
     mode("--dedicated", action="store_true", help="serve without a window, and print the invite")
+    web = "the same, with a page for browsers on this port (default: 8000); print its link"
+    mode("--web", type=int, nargs="?", const=8000, metavar="PORT", help=web)
     add = parser.add_argument
     add("--name", default=Options.name, help=f"your name, of up to {MAX_NAME} characters")
     add("--transport", choices=["rudp", "quic"], default="rudp", help="a server answers both")
@@ -29,12 +32,18 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def serve(options: Options) -> None:
+def serve(options: Options, page_port: int | None) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("arena").setLevel(logging.INFO)
+    files = {} if page_port is None else page.build()
     server = ArenaServer(options, options.link)
     try:
-        print(server.endpoint.invite(), flush=True)
+        invite = server.endpoint.invite()
+        if page_port is None:
+            print(invite, flush=True)
+        else:
+            link = page.PageServer(files, server.endpoint.address[0], page_port).link(invite)
+            print(f"In a browser: {link}\nWith --join:  {invite}", flush=True)
         while True:
             server.update(wait=True)
     finally:
@@ -49,10 +58,11 @@ def main() -> None:
         link=BAD_LINK if args.bad_link else None,
         listen=args.listen,
         lan=not args.no_lan,
+        web=args.web is not None,
         bots=args.bots,
     )
-    if args.dedicated:
-        serve(options)
+    if args.dedicated or options.web:
+        serve(options, args.web)
     elif importlib.util.find_spec("pygame"):
         from .app import run  # not at the top, because a dedicated server needs no pygame
 
@@ -65,5 +75,5 @@ if __name__ == "__main__":
     try:
         with suppress(KeyboardInterrupt):
             main()
-    except (tw.ConfigError, tw.ListenError) as error:
+    except (tw.ConfigError, tw.ListenError, page.PageError) as error:
         sys.exit(str(error))

@@ -15,6 +15,7 @@ class Options:
     link: tw.Link | None = None
     listen: str = ":7777"
     lan: bool = True  # take part in LAN discovery, as a host and in the menu
+    web: bool = False  # also take browsers, and players whose network blocks UDP
     bots: int = 3
     seed: int | None = None
     network: Network | Host | None = None  # None is the real one

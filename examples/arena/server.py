@@ -17,6 +17,7 @@ from .options import Options
 from .protocol import ARENA, MAX_NAME, MAX_PLAYERS, Chat, Say, Scoreboard, printable
 
 ROUND, PAUSE = 120.0, 6.0  # seconds
+HOLD_SEAT = 30.0  # the page redials by itself, as after a phone has locked its screen
 MIB = 1 << 20
 
 log = logging.getLogger("arena")
@@ -39,6 +40,8 @@ class ArenaServer:
             ARENA,
             authenticate=authenticate,
             max_peers=MAX_PLAYERS - options.bots,
+            web=options.web,
+            hold_seats=HOLD_SEAT if options.web else 0.0,
             config=tw.Config(
                 simulate=link, max_message_size=MIB, send_buffer=4 * MIB, receive_buffer=4 * MIB
             ),
@@ -71,7 +74,11 @@ class ArenaServer:
         match event:
             case tw.Connected(peer):
                 peer.send(self.game.level, receipt="map")
-            case tw.Delivered(peer, "map"):  # nobody is shot at while still downloading
+                if player := self.game.players.get(peer.id):  # back in its seat
+                    player.peer = peer
+                    self._send_scores()
+            # Nobody is shot at while still downloading.
+            case tw.Delivered(peer, "map") if peer.id not in self.game.players:
                 self.game.join(peer.id, peer.user, peer)
                 self.world.show(peer)
                 self._announce(f"{peer.user} joined")
@@ -80,9 +87,10 @@ class ArenaServer:
                     self.endpoint.send(Chat(peer.user, player.ship.colour, text))
             case tw.Received(peer) | tw.Requested(peer):  # raw bytes pass any schema
                 self.endpoint.kick(peer, "That message is not part of this game.")
-            case tw.Disconnected(peer) if peer.id in self.game.players:
-                self.game.leave(peer.id)
-                self._announce(f"{peer.user} left")
+            case tw.Disconnected(peer, seat_held=False) | tw.SeatFreed(peer):
+                if peer.id in self.game.players:
+                    self.game.leave(peer.id)
+                    self._announce(f"{peer.user} left")
 
     def _tick(self) -> None:
         game, now = self.game, self.endpoint.time()

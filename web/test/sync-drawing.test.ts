@@ -10,6 +10,7 @@ import {
   UnknownMessage,
   UsageError,
 } from "tickwire";
+import { ok } from "./support/ok.js";
 import { Boom, Move, Ship } from "./sync/game.generated.js";
 import { FRAME, type Player, Table } from "./sync/table.js";
 
@@ -41,15 +42,15 @@ test("steady motion is drawn steadily, at a delay that follows the link", async 
     (replica.of(Ship).get(1)!.x - replica.smooth(Ship).get(1)!.x) / 90;
   await table.tell("world.spawn(ship := Ship())", GLIDE);
   await watch(table, adaptive, 2);
-  assert.ok(behind(adaptive) < 0.06);
-  assert.ok(behind(fixed) > 0.3 - 1 / 30 - FRAME && behind(fixed) <= 0.3);
+  ok(behind(adaptive) < 0.06);
+  ok(behind(fixed) > 0.3 - 1 / 30 - FRAME && behind(fixed) <= 0.3);
 
   await table.tell(LOSSY);
   await watch(table, adaptive, 4);
   const moves = steps(xs(await watch(table, adaptive, 8)));
-  assert.ok(Math.min(...moves) >= 0);
-  assert.ok(moves.filter((move) => move < 0.6 || move > 1.2).length < 0.02 * moves.length);
-  assert.ok(behind(adaptive) < 0.25);
+  ok(Math.min(...moves) >= 0);
+  ok(moves.filter((move) => move < 0.6 || move > 1.2).length < 0.02 * moves.length);
+  ok(behind(adaptive) < 0.25);
 });
 
 test("angles wrap, vectors and ints blend, and motion starts from where it rested", async (t) => {
@@ -60,10 +61,10 @@ test("angles wrap, vectors and ints blend, and motion starts from where it reste
   await table.tell("ship.angle, ship.at, ship.size = 10.0, (100.0, -100.0), 100");
   const seen = await watch(table, player, 0.5);
   assert.deepEqual(seen.at(-1), Ship({ angle: 10, at: [100, -100], size: 100 }));
-  assert.ok(seen.some(({ size }) => size > 0 && size < 50));
+  ok(seen.some(({ size }) => size > 0 && size < 50));
   for (const { angle, at, size } of seen) {
-    assert.ok(angle >= 0 && angle < 360);
-    assert.ok(Math.abs(((angle + 10) % 360) * 5 - at[0]) < 1e-6 && at[0] === -at[1]);
+    ok(angle >= 0 && angle < 360);
+    ok(Math.abs(((angle + 10) % 360) * 5 - at[0]) < 1e-6 && at[0] === -at[1]);
     assert.equal(size, Math.round(at[0]));
   }
 });
@@ -108,13 +109,13 @@ test("the own ship answers at once, is eased when corrected, and does not drift"
     player.replica.input(Move({ dx: 1 }));
     seen.push(drawn());
   });
-  assert.ok(seen[0]! > 1);
-  for (const step of steps(seen)) assert.ok(Math.abs(step - 1.5) < 1e-6, `a step of ${step}`);
+  ok(seen[0]! > 1);
+  for (const step of steps(seen)) ok(Math.abs(step - 1.5) < 1e-6, `a step of ${step}`);
 
   await watch(table, player, 1);
   await table.tell("ship.x = 400.0");
   const eased = xs(await watch(table, player, 2.5));
-  assert.ok(Math.max(...steps(eased)) < 15 && Math.min(...steps(eased)) >= 0);
+  ok(Math.max(...steps(eased)) < 15 && Math.min(...steps(eased)) >= 0);
   assert.equal(eased.at(-1), 400);
 
   await table.tell("net.link = tw.Link(latency=0.1, jitter=0.01, loss=0.1)");
@@ -124,7 +125,7 @@ test("the own ship answers at once, is eased when corrected, and does not drift"
   await table.run(20, () => {
     move.dx = (Math.floor(frame++ / 17) % 3) - 1;
     if (player.replica.input(move)) steer(expected, move);
-    assert.ok(Math.abs(drawn() - expected.x) <= 5.001);
+    ok(Math.abs(drawn() - expected.x) <= 5.001);
   });
   await table.run(2);
   assert.deepEqual([await table.ask("ship.x"), drawn()], [expected.x, expected.x]);
@@ -145,7 +146,7 @@ test("slow frames catch up, and inputs stop while none is confirmed", async (t) 
   };
   const taken = await slowFrames(31);
   await table.run(0.5);
-  assert.ok(taken >= 90 && taken <= 92);
+  ok(taken >= 90 && taken <= 92);
   assert.equal(await table.ask("ship.x"), 5 * taken);
   player.online = false;
   assert.equal(await slowFrames(50), 61);
@@ -164,9 +165,9 @@ test("the server rewinds to what the shooter drew", async (t) => {
   await table.run(3);
   await table.run(2, () => replica.input(Move({ aim: replica.smooth(Ship).get(1)!.x })));
   const shots = await table.ask<[number, number, number][]>("shots");
-  assert.ok(shots.length > 40);
+  ok(shots.length > 40);
   for (const [drawn, rewound, now] of shots) {
-    assert.ok(Math.abs(rewound - drawn) < 0.1 && now - rewound > 6);
+    ok(Math.abs(rewound - drawn) < 0.1 && now - rewound > 6);
   }
 });
 

@@ -6,6 +6,7 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
+import { ok } from "./support/ok.js";
 import { PYTHON } from "./support/python.js";
 import { Chest, Ship } from "./sync/game.generated.js";
 import { BAD_LINK, Model } from "./sync/model.js";
@@ -42,15 +43,12 @@ for (const [seed, schema] of ["GAME", "NEXT_GAME"].entries()) {
       fickle.online = false;
       table.players.delete(fickle);
       const client = await table.connect({ ticket: fickle.client.ticket });
-      assert.ok(client.rejoined);
+      ok(client.rejoined);
       await table.run(0.3); // so that its first view is there before its replica
       fickle = table.seat(client);
     }
     await model.settle();
-    assert.ok(
-      model.checked.commits > 400 && model.checked.messages > 20,
-      JSON.stringify(model.checked),
-    );
+    ok(model.checked.commits > 400 && model.checked.messages > 20, JSON.stringify(model.checked));
   });
 }
 
@@ -73,9 +71,9 @@ test("shards and parity keep a replica moving through a tenth of loss", async (t
   await table.run(6, () => ticks.push(replica.tick));
   const shards = heard.slice(skipped).filter(([, data]) => data[0] === 64).length;
   const stalled = ticks.filter((tick, frame) => tick === ticks[frame - 15]).length;
-  assert.ok(shards > 140 && shards < 175, `${shards} of 180 shards came`);
+  ok(shards > 140 && shards < 175, `${shards} of 180 shards came`);
   // A replica that ignores parity stands still in about 170.
-  assert.ok(stalled < 80, `in ${stalled} of 600 frames it had stood still for 0.15 s`);
+  ok(stalled < 80, `in ${stalled} of 600 frames it had stood still for 0.15 s`);
   await model.settle();
 });
 

@@ -7,6 +7,8 @@ import { define } from "tickwire";
 import { ProtocolError } from "../src/errors.js";
 import { writeNumber } from "../src/sync/numbers.js";
 import { Restorer } from "../src/sync/parity.js";
+import { seeded } from "./support/links.js";
+import { ok } from "./support/ok.js";
 import { GAME, Move, Ship } from "./sync/game.generated.js";
 import { BAD_LINK, contents } from "./sync/model.js";
 import { LIMIT, Scripted } from "./sync/scripted.js";
@@ -21,14 +23,6 @@ function hex(text: string): Uint8Array {
 function documented(): string[] {
   const page = readFileSync(new URL("../../docs/sync-protocol.md", import.meta.url), "utf8");
   return [...page.matchAll(/```hex\n(.*?)\n```/gs)].map((match) => match[1]!);
-}
-
-/** Seeded, from 0 up to `limit`. */
-function dice(seed: number): (limit: number) => number {
-  return (limit) => {
-    seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0;
-    return Math.floor((seed / 2 ** 32) * limit);
-  };
 }
 
 /** What a real replica gets in `seconds` of whatever `setup` starts. */
@@ -180,7 +174,8 @@ test("mutated frames are applied whole or refused, and can always be drawn", asy
   const heard = await record(t, 4, BAD_LINK, "def on_tick(): play(), play(), play()");
   const outcomes = { refused: 0, survived: 0 };
   for (let seed = 0; seed < 250; seed++) {
-    const roll = dice(seed * 7919);
+    const random = seeded(seed);
+    const roll = (limit: number) => Math.floor(random() * limit);
     const scripted = new Scripted();
     const { replica } = scripted;
     const spared = roll(heard.length);
@@ -199,17 +194,17 @@ test("mutated frames are applied whole or refused, and can always be drawn", asy
       try {
         scripted.give(channel, bytes);
       } catch (error) {
-        assert.ok(mutated && error instanceof ProtocolError, `seed ${seed}: ${String(error)}`);
+        ok(mutated && error instanceof ProtocolError, `seed ${seed}: ${String(error)}`);
         if (replica.tick === tick) assert.deepEqual(contents(replica), before, `seed ${seed}`);
         outcomes.refused++;
         break;
       }
-      scripted.runtime.advance(1 / 30);
+      await scripted.runtime.advance(1 / 30);
       if (!mutated) continue;
       replica.input(Move());
       replica.smooth(Ship);
       outcomes.survived++;
     }
   }
-  assert.ok(outcomes.refused > 100 && outcomes.survived > 100, JSON.stringify(outcomes));
+  ok(outcomes.refused > 100 && outcomes.survived > 100, JSON.stringify(outcomes));
 });

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import type { Replica } from "tickwire";
+import { ok } from "../support/ok.js";
 import { Chest, Ship, Sign } from "./game.generated.js";
 import type { Game, Player, Table } from "./table.js";
 
@@ -54,7 +55,7 @@ export class Model {
 
     for (const event of client.poll()) {
       if (event.kind === "spawned") {
-        assert.ok(!known.spawned.has(event.id));
+        ok(!known.spawned.has(event.id));
         assert.equal(event.type, event.entity.$type);
         known.spawned.set(event.id, event.entity);
       } else if (event.kind === "despawned") {
@@ -63,8 +64,8 @@ export class Model {
       } else if (event.kind === "synced") {
         known.synced = true;
       } else if (event.kind === "received" && event.type === "Boom") {
-        assert.ok(replica.tick >= (await this.table.ask<number>(`booms[${event.message.id}]`)));
-        assert.ok(event.message.id > known.boom);
+        ok(replica.tick >= (await this.table.ask<number>(`booms[${event.message.id}]`)));
+        ok(event.message.id > known.boom);
         known.boom = event.message.id;
         this.checked.messages++;
       } else if (event.kind === "disconnected") {
@@ -72,7 +73,7 @@ export class Model {
       }
     }
 
-    assert.ok(replica.tick >= known.tick);
+    ok(replica.tick >= known.tick);
     if (replica.tick > known.tick) {
       known.tick = replica.tick;
       known.view = await this.table.ask<View>(`expected(${known.tick}, ${client.id})`);
@@ -81,7 +82,7 @@ export class Model {
     const entities = contents(replica);
     assert.deepEqual([entities, replica.mine], [new Map(known.view.entities), known.view.mine]);
     assert.equal(entities.size, known.spawned.size);
-    assert.ok(known.synced || !entities.size);
+    ok(known.synced || !entities.size);
     for (const [id, entity] of known.spawned) assert.equal(replica.get(id), entity);
     replica.smooth(Ship);
   }

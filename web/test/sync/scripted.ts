@@ -2,14 +2,15 @@
 
 import { type Event, Replica } from "tickwire";
 import { LAYER, type LayerAccess, type Reader } from "../../src/client/layer.js";
+import { VirtualClock } from "../support/links.js";
 import { GAME } from "./game.generated.js";
-import { type Game, VirtualRuntime } from "./table.js";
+import type { Game } from "./table.js";
 
 export const LIMIT = 1 << 20;
 
 export class Scripted {
   readonly replica: Replica<Game>;
-  readonly runtime = new VirtualRuntime();
+  readonly runtime = new VirtualClock();
   private readonly readers = new Map<string, Reader<Game>>();
 
   constructor(schema = GAME) {

@@ -19,8 +19,8 @@ import {
 } from "tickwire";
 import { connectOver } from "../../src/client/connect.js";
 import { LAYER } from "../../src/client/layer.js";
-import type { Runtime, Timer } from "../../src/runtime.js";
 import type { OpenRoute, RouteListener } from "../../src/tunnels/route.js";
+import { VirtualClock } from "../support/links.js";
 import { PYTHON } from "../support/python.js";
 import { GAME } from "./game.generated.js";
 
@@ -33,28 +33,6 @@ export interface Player {
   replica: Replica<Game>;
   /** While it is false, no packet passes either way. */
   online: boolean;
-}
-
-export class VirtualRuntime implements Runtime {
-  private time = 0;
-  private readonly timers = new Set<{ when: number; callback: () => void }>();
-
-  now(): number {
-    return this.time;
-  }
-
-  callAt(when: number, callback: () => void): Timer {
-    const timer = { when, callback };
-    this.timers.add(timer);
-    return { cancel: () => this.timers.delete(timer) };
-  }
-
-  advance(seconds: number): void {
-    this.time += seconds;
-    for (const timer of [...this.timers]) {
-      if (timer.when <= this.time && this.timers.delete(timer)) timer.callback();
-    }
-  }
 }
 
 /** Collects the frames and their parts that will reach the client's replica, once it has one. */
@@ -76,7 +54,7 @@ function revive(_key: string, value: { $number?: string; $bigint?: string } | nu
 }
 
 export class Table {
-  readonly runtime = new VirtualRuntime();
+  readonly runtime = new VirtualClock();
   /** Runs at the end of every frame. By default it only polls. */
   poll: (player: Player) => unknown = (player) => player.client.poll();
   readonly players = new Set<Player>();
@@ -156,7 +134,7 @@ export class Table {
       await Promise.resolve(); // a client sends when the running code returns
       const sent = JSON.stringify(this.outgoing.splice(0).filter(passes));
       const arrived = await this.ask<[number, string][]>(`step(${FRAME}, ${sent})`);
-      this.runtime.advance(FRAME);
+      await this.runtime.advance(FRAME);
       for (const [line, hex] of arrived.filter(passes)) {
         this.lines[line]!.listener?.onPacket(Uint8Array.from(Buffer.from(hex, "hex")));
       }
