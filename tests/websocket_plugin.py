@@ -22,6 +22,7 @@ NEED_UDP = {
         "test_a_lost_message_is_delivered_late_if_reliable_*?rudp-unreliable*",
         "test_an_unreliable_message_that_loses_a_fragment_is_lost_whole*",
         "test_a_late_message_is_stale_only_against_its_own_key*",
+        "test_parity_hides_loss_for_less_than_twice_the_bytes*",
     ],
     "loss that delays no later datagram": [
         "test_stats_describe_a_bad_path*",
