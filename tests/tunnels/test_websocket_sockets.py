@@ -247,3 +247,14 @@ def test_a_closed_socket_of_tunnels_does_nothing(loopback, waiting):
         tunnels.send([PATH_CHECK], [address])
         assert tunnels.receive(1) == []
         tunnels.close()
+
+
+def test_a_caller_that_is_accepted_with_no_address_is_closed(loopback, monkeypatch):
+    """macOS gives none for a caller that has reset the connection while it was queued."""
+    server, accept = loopback.listen(web=True), socket.socket.accept
+    with monkeypatch.context() as patch:
+        patch.setattr(socket.socket, "accept", lambda listener: (accept(listener)[0], None))
+        with call(server) as sock:
+            server.poll(0.05)
+            assert read_to_end(sock) == b""
+    assert loopback.connect(server, via="websocket").connected

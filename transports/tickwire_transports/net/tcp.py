@@ -188,6 +188,9 @@ class TcpStreams:
                 if error.errno in (errno.EMFILE, errno.ENFILE):
                     self._turn_one_away(listener)
                 continue
+            if not sockaddr:  # macOS, for a caller that has already reset the connection
+                sock.close()
+                continue
             ip, port = from_sockaddr(sockaddr)[:2]
             accepted.append(stream := TcpStream(self, (ip, port)))
             self._attach(stream, sock)
