@@ -4,6 +4,7 @@ Its address stays the same through every redial. The server sees a new one each 
 connection there as it would after a NAT's rebinding.
 """
 
+import itertools
 import logging
 from collections.abc import Callable
 from http import HTTPStatus
@@ -24,6 +25,7 @@ _OPEN_TIMEOUT = 8.0
 # TCP takes minutes to notice that the other end has gone, as after a change of network.
 _SILENCE_TIMEOUT = 3.0
 _MIN_UNANSWERED = 6  # sends. A lone ack draws no answer, but a connection in doubt keeps pinging.
+_MAX_DESTINATIONS = 32  # well over the nodes that one search for a rendezvous dials
 
 _log = logging.getLogger("tickwire")
 
@@ -57,21 +59,33 @@ class TunnelClient(TunnelSocket):
         self._on_failure = on_failure
         self._random = Random(seed)
         self._destinations: dict[TunnelAddress, _Destination] = {}
-        self._addresses: dict[WebUrl, TunnelAddress] = {}
+        self._addresses: dict[WebUrl, TunnelAddress] = {}  # the last to be asked for is last
+        # A server may dial its rendezvous, and its own tunnels' serials count up from 1.
+        self._serials = itertools.count(0, -1)
 
     def address_of(self, url: WebUrl) -> TunnelAddress:
-        if url not in self._addresses:
-            # A server may dial its rendezvous, and its own tunnels' serials count up from 1.
-            address = TunnelAddress(url.host, url.port, VIA, -len(self._addresses))
-            self._addresses[url] = address
+        """Only the latest URLs are kept. A datagram for an earlier one's address is dropped."""
+        address = self._addresses.pop(url, None)
+        if address is None:
+            address = TunnelAddress(url.host, url.port, VIA, next(self._serials))
             self._destinations[address] = _Destination(url, address)
-        return self._addresses[url]
+        self._addresses[url] = address
+        if len(self._addresses) > _MAX_DESTINATIONS:
+            self._forget(next(iter(self._addresses)))
+        return address
+
+    def _forget(self, url: WebUrl) -> None:
+        tunnel = self._destinations.pop(self._addresses.pop(url)).tunnel
+        if tunnel is not None and self._tunnels.pop(tunnel.stream, None) is not None:
+            self._hang_up(tunnel)
 
     def _owns(self, address: TunnelAddress) -> bool:
-        return address in self._destinations
+        return address.via == VIA and address.serial <= 0
 
     def _send_to(self, address: TunnelAddress, datagrams: list[bytes]) -> None:
-        destination, now = self._destinations[address], self._clock()
+        destination, now = self._destinations.get(address), self._clock()
+        if destination is None:
+            return
         if destination.tunnel is not None and self._is_dead(destination, destination.tunnel, now):
             self._end(destination.tunnel)
         if destination.tunnel is None and now >= destination.dial_at:
