@@ -108,12 +108,13 @@ class History:
             return table.copy
         known = self.commits[tick - self.commits[0].tick].rows
         if table not in known:
-            rows = known[table] = table.rows.copy()
+            rows = table.rows.copy()
             for key, row in self._replaced(table, tick).items():
                 if row:
                     rows[key] = row
                 else:
                     rows.pop(key, None)
+            known[table] = rows  # only once it is whole, as `seen_by` takes no lock
         return known[table]
 
     def records_since(self, table: Table, tick: int, rows: dict[Any, bytes] | None) -> bytes:
