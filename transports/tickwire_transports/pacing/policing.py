@@ -32,6 +32,7 @@ _BAD_RADIO: Final = 0.15
 _MARGIN: Final = 0.97
 _REPEAT_WITHIN: Final = 0.75
 _PACER_BURST: Final = 0.04  # for this long under a new cap, the sender spends what it had saved
+_STEADY_TRIAL: Final = 1.5  # a cap that rose sooner during its trial would spoil the verdict
 _MIN_STEP: Final = 0.25  # seconds, of the cap's rise
 _STEP_BYTES: Final = 16_000  # on a slow line a step is longer, as losses take longer to show
 _LAST_STEP: Final = 50.0  # by then the cap is six times what it was, and it is lifted
@@ -70,6 +71,7 @@ class PolicerDetector:
         self._sent_bytes = self._delivered_bytes = 0
         self._lost_when_judged = 0
         self._first_ack_at = NEVER
+        self._of_download = False
 
     def ignore_before(self, sent_at: float) -> None:
         """Earlier losses have another cause: an outage, or a queue that the delay has shown."""
@@ -100,7 +102,7 @@ class PolicerDetector:
         """The most that may be sent, in bytes a second."""
         if self._cap == NEVER:
             return NEVER
-        if self._loss_before_cap:  # a cap that rose during its trial would spoil the verdict
+        if self._loss_before_cap and now < self._since + _STEADY_TRIAL:
             self._capped_at = now
         steps = (now - self._capped_at) / self._step
         if steps > _LAST_STEP:
@@ -137,9 +139,14 @@ class PolicerDetector:
         if rate.is_over_target():
             self.ignore_before(sent_at)
             return
+        downloading = rate.is_downloading(now)
         if self._first_ack_at == NEVER:  # the rate is that of the acks after this one
             self._first_ack_at = now
+            self._of_download = downloading
             self._delivered_bytes = 0
+        elif downloading and not self._of_download and not self._loss_before_cap:
+            self._begin_sample(now)  # the rate before a download says nothing of the path
+            return
         self._runs += self._lost > self._lost_when_judged
         self._lost_when_judged = self._lost
         span = self._newest - self._since
@@ -148,7 +155,7 @@ class PolicerDetector:
         ):
             return
         loss = self._lost / self._packets
-        suspected = rate.is_downloading(now) or self.has_cap() or now < self.expected_until
+        suspected = downloading or self.has_cap() or now < self.expected_until
         usual = self.background if suspected else max(self.background, _BAD_RADIO)
         if self._loss_before_cap:
             if self._packets >= _VERDICT_PACKETS:
