@@ -7,6 +7,7 @@ import tickwire as tw
 from support import Pair, World
 from tickwire.p2p.rendezvous._node import Rendezvous
 from tickwire.p2p.rendezvous._registry import MemoryRegistry
+from tickwire_transports.net.tunnel_client import TunnelClient
 
 
 @pytest.fixture
@@ -135,8 +136,15 @@ def test_players_without_udp_are_sent_to_the_games_node_and_outlive_it(world, no
     assert second.stats.relayed_datagrams > 0
 
 
-@pytest.mark.parametrize("host", ["a\r\nb", "[", "user@a", ""])
-def test_a_node_whose_address_is_nonsense_is_passed_over(world, nodes, host):
+@pytest.mark.parametrize("host", ["a\r\nb", "[", "user@a", "", "a/reboot?", "a?b"])
+def test_a_node_whose_address_is_nonsense_is_passed_over(world, nodes, host, monkeypatch):
+    dialled, address_of = set(), TunnelClient.address_of
+
+    def noting(self, url):
+        dialled.add(url.port)
+        return address_of(self, url)
+
+    monkeypatch.setattr(TunnelClient, "address_of", noting)
     first, _, registry = nodes
     registry.announce((host, 1), 60, lambda nodes: None)
     server = world.listen(":0", host=home(world, False), rendezvous=first.invite)
@@ -145,3 +153,4 @@ def test_a_node_whose_address_is_nonsense_is_passed_over(world, nodes, host):
         world.run(7)
     world.run(4)
     world.check_talks(join(world, server, first.invite))
+    assert dialled == {7700}

@@ -236,6 +236,8 @@ class RendezvousClient:
         """Returns the list for the node's UDP addresses. Only the invite's can have another URL."""
         if self._tunnels is None or self._url is None:
             return []
+        if not is_invite and ("/" in node[0] or "?" in node[0]):  # it would choose a path
+            return []
         try:  # another node's address is the rendezvous's text
             url = self._url if is_invite else parse_web_url("A node", plain_web_url(*node).text)
         except ConfigError:
