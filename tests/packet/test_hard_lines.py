@@ -40,7 +40,12 @@ CASES = {
     "an upload that fills the queue does not starve a download": (
         "download",
         Scenario(
-            Line(4 * MBIT, queue=0.5), rival=True, downloaders=1, **DOWNLOAD, seconds=30, settle=10
+            Line(2 * MBIT, queue=0.5),
+            rival=True,
+            shared_download=True,
+            **DOWNLOAD,
+            seconds=20,
+            settle=8,
         ),
     ),
 }

@@ -12,7 +12,7 @@ measured delivery rate times a gain that steers the queue to a target.
 - `min_delay` never expires, so a standing queue cannot become the minimum. It rises only after a
   *test*: the rate is halved, and the delay does not fall. The delay is then not this sender's own.
   It is a longer route, or a queue that another flow keeps, and yielding to it would only starve.
-  When such a flow backs off, this sender takes over part of the queue that it frees.
+  When such a flow backs off from a deep queue, this sender takes over part of what it frees.
 - A sender that has kept a queue for a while drains it briefly, like BBR's ProbeRTT, in case
   `min_delay` was measured through somebody's queue. Whoever sees a new minimum drains too, so
   senders that share a bottleneck find its true minimum together.
@@ -47,6 +47,7 @@ _COLLAPSE: Final = 3.0
 _TEST_PACKETS: Final = 4.0
 _LONGEST_TEST: Final = 0.5
 _CLAIMED_SHARE: Final = 0.5
+_SHORT_QUEUE: Final = 0.1  # a flow that keeps one this short backs off often enough as it is
 _CLAIM_TIME: Final = 30.0
 _OWN_SHARE: Final = 0.3  # a test must lower the delay by this share of what it would if alone
 
@@ -127,7 +128,7 @@ class RateController:
         """The part of another flow's queue that this sender takes over when that flow slows."""
         if now - self._raised_at > _CLAIM_TIME:
             return 0.0
-        foreign = self.min_delay - self._lowest_delay
+        foreign = max(0.0, self.min_delay - self._lowest_delay - _SHORT_QUEUE)
         return min(_CLAIMED_SHARE * foreign, self._raised_to - self.min_delay)
 
     def _has_bulk(self, now: float) -> bool:

@@ -108,6 +108,11 @@ class Uplink:
             return 0.0
         return self._controller.standing if self.is_coupled() else self._controller.min_delay
 
+    def has_queue(self, share: UplinkShare) -> bool:
+        """Whether the connection's packets wait in a queue that the connections share."""
+        queue = self._controller.standing - self._controller.min_delay
+        return queue > _EMPTY_QUEUE / 2 and not share.path.outside
+
     # Measuring.
 
     def on_sent(self, share: UplinkShare, size: int, bulk: bool) -> int:

@@ -188,7 +188,8 @@ class CongestionController:
 
     def is_saturated(self, now: float) -> bool:
         """Whether the path has just shown that it has no room for more interactive traffic."""
-        return now - self._held_back_at < self._latest_rtt or self._policer.has_cap()
+        held_back = now - self._held_back_at < self._latest_rtt
+        return held_back or self._policer.has_cap() or self._uplink.has_queue(self._share)
 
     def patience(self, now: float) -> float:
         """How long a message may be held back before that shows that the path has no room.

@@ -15,6 +15,7 @@ from typing import Final, final
 
 from tickwire_transports.channels.sent_frames import PacketBuilder, SentFrame
 from tickwire_transports.counters import Counters
+from tickwire_transports.frames import CONFIRM
 from tickwire_transports.packet.congestion import CongestionController
 from tickwire_transports.packet.protection import PACKET_OVERHEAD
 from tickwire_transports.packet.timing import RttEstimator
@@ -91,6 +92,12 @@ class RedundancyGate:
         self._baseline = min(self._baseline, self._rtt.latest)
 
 
+def _is_worth_copying(frame: SentFrame) -> bool:
+    """No message waits for a CONFIRM, and the acks of its copies would crowd the sender's line."""
+    small = frame.reliable and frame.fragmenter is None and len(frame.data) <= _MAX_FRAME_SIZE
+    return small and frame.data[0] != CONFIRM
+
+
 @final
 class _Tracked:
     def __init__(self, frame: SentFrame, sent_at: float) -> None:
@@ -148,7 +155,7 @@ class Redundancy:
     def _track_all(self, frames: list[SentFrame], share: float, now: float, streamed: bool) -> None:
         earned = 0
         for frame in frames:
-            if frame.reliable and frame.fragmenter is None and len(frame.data) <= _MAX_FRAME_SIZE:
+            if _is_worth_copying(frame):
                 earned += len(frame.data)
                 if streamed:  # only its stream may acknowledge or resend the frame itself
                     self._track(SentFrame(frame.lane, frame.data, False), now, now + _REPEAT_AFTER)

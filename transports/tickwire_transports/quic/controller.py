@@ -78,8 +78,9 @@ class Controller(QuicCongestionControl):
         """Update the model after a datagram. Returns whether that acknowledged anything."""
         newest, self._newest = self._newest, None
         if newest is not None:
-            rtt = arrived - newest.sent_at - self._ack_delay
-            self._congestion.handle_ack(newest, max(rtt, 1e-4), now)
+            rtt = self._connection.rtt
+            rtt.sample(arrived - newest.sent_at, self._ack_delay)
+            self._congestion.handle_ack(newest, rtt.latest, now)
         return newest is not None
 
     def on_packets_expired(self, *, packets: Iterable[QuicSentPacket]) -> None:
@@ -117,8 +118,6 @@ class Controller(QuicCongestionControl):
         self.congestion_window = max(
             int(min_rtt * _REPORTED_RATE), 64 * self._congestion.packet_size
         )
-        if not self._connection.rtt.measured:
-            self._connection.rtt.sample(rtt, 0.0)
 
 
 def _stream_offsets(packet: QuicSentPacket) -> list[object]:
