@@ -35,6 +35,7 @@ _PACER_BURST: Final = 0.04  # for this long under a new cap, the sender spends w
 _STEADY_TRIAL: Final = 1.5  # a cap that rose sooner during its trial would spoil the verdict
 _MIN_STEP: Final = 0.25  # seconds, of the cap's rise
 _STEP_BYTES: Final = 16_000  # on a slow line a step is longer, as losses take longer to show
+_SLOW_LINE_STEP: Final = 0.5
 _LAST_STEP: Final = 50.0  # by then the cap is six times what it was, and it is lifted
 
 
@@ -55,7 +56,6 @@ class PolicerDetector:
         self.expected_until = -NEVER
         self._cap = NEVER
         self._last_cap = NEVER  # even if it has been lifted
-        self._proven_at = NEVER
         self._capped_at = 0.0
         self._ignored_until = -NEVER
         self._warned_at = -NEVER
@@ -83,16 +83,12 @@ class PolicerDetector:
         """The losses so far were on another path or had another cause, so undo what they taught."""
         self.ignore_before(now)
         self.background = 0.0
-        self._cap = self._last_cap = self._proven_at = NEVER
+        self._cap = self._last_cap = NEVER
 
     def is_losing(self) -> bool:
         """Whether the sample so far looks lossy, so that the rate should not rise meanwhile."""
         excess = self._lost - (self.background + 2 * _MIN_EXCESS) * self._packets
         return self.sampling and self._runs > 1 and excess > 2
-
-    def has_proven_cap(self, by: float) -> bool:
-        """Whether there is a cap, and trials have shown since `by` that the path polices."""
-        return self._proven_at <= by
 
     def has_cap(self) -> bool:
         """As of the last call of `cap`, which is what lifts an old one."""
@@ -106,7 +102,7 @@ class PolicerDetector:
             self._capped_at = now
         steps = (now - self._capped_at) / self._step
         if steps > _LAST_STEP:
-            self._cap = self._proven_at = NEVER
+            self._cap = NEVER
         return self._cap * (1 + 0.005 * steps + 0.002 * steps * steps)
 
     def on_delivered(self, sent_at: float, size: int) -> None:
@@ -190,7 +186,9 @@ class PolicerDetector:
         repeats = _REPEAT_WITHIN < cap / self._last_cap < 1 / _REPEAT_WITHIN
         self._cap = self._last_cap = cap
         self._capped_at = now
-        self._step = max(_MIN_STEP, 2 * rtt, _STEP_BYTES / cap) / (1 if repeats else 4)
+        self._step = max(_MIN_STEP, 2 * rtt, min(_STEP_BYTES / cap, _SLOW_LINE_STEP)) / (
+            1 if repeats else 4
+        )
         self._loss_before_cap = loss
         self._begin_sample(now + _PACER_BURST)
 
@@ -205,6 +203,5 @@ class PolicerDetector:
         if expected:
             return
         self.background = loss
-        self._proven_at = min(self._proven_at, now)
         if loss > before / 2:
-            self._cap = self._last_cap = self._proven_at = NEVER
+            self._cap = self._last_cap = NEVER

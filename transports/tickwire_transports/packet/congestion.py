@@ -31,7 +31,6 @@ _WINDOW_GAIN: Final = 1.25
 _MAX_ACK_GAP: Final = 0.1
 _CHANCE_LOSS: Final = 0.1  # about two packets of the last 16
 _OUTAGE: Final = 0.15
-_BLACK_HOLE_SEARCH: Final = 2.0  # about the longest from its first loss to the smaller size
 _MAX_JITTER: Final = 0.03
 _JITTER_SPREAD: Final = 2.0  # the noise in a round trip, for each unit of jitter
 _OVERDRAFT_TIME: Final = 0.02
@@ -234,9 +233,6 @@ class CongestionController:
 
     def handle_black_hole(self, now: float) -> None:
         """The packets that went missing were too large for the path, and not too many."""
-        before = now - _BLACK_HOLE_SEARCH
-        if self._policer.has_proven_cap(before) or self._uplink.policer.has_proven_cap(before):
-            return  # more likely, an empty token bucket has passed only the small ones
         self.restart()
         self._uplink.policer.forget(now)
         self._share.path.loss = self._share.path.overflow = 0.0
