@@ -151,7 +151,9 @@ class PolicerDetector:
         ):
             return
         loss = self._lost / self._packets
-        suspected = downloading or self.has_cap() or now < self.expected_until
+        # Loss at a rate that has just passed is more likely a burst. It must not wear the cap down.
+        over_cap = self._sent_bytes > self._cap * span
+        suspected = (over_cap if self.has_cap() else downloading) or now < self.expected_until
         usual = self.background if suspected else max(self.background, _BAD_RADIO)
         if self._loss_before_cap:
             if self._packets >= _VERDICT_PACKETS:
