@@ -261,7 +261,8 @@ test("a patched server plays with the client, on what both have", async (t) => {
   client.send(Note({ number: 2 }), { channel: "packed" });
   client.send(Shout({ number: 3 }));
   const events = await until(client, some("received"));
-  assert.deepEqual(events[0], { kind: "unconfirmed", receipt: "skipped" });
+  const others = events.filter((event) => event.kind !== "received");
+  assert.deepEqual(others, [{ kind: "unconfirmed", receipt: "skipped" }]);
   assert.deepEqual(notesOn("packed", events), [[2, 0, 0]]);
   assert.deepEqual([...(await report(client)).notes.keys()], ["packed"]);
 });

@@ -173,6 +173,7 @@ export class World {
 
   constructor(seed = 1) {
     const random = seeded(seed);
+    Math.random = seeded(seed + 1); // the client's own jitter
     this.up = new Link(this.clock, random);
     this.down = new Link(this.clock, random);
   }
