@@ -73,6 +73,7 @@ nav:
       - how-to/logins.md
       - how-to/host-and-play.md
       - how-to/friends.md
+      - how-to/rendezvous.md
       - how-to/getting-back-in.md
       - how-to/without-udp.md
       - how-to/browser.md

@@ -157,11 +157,11 @@ def test_the_image_is_built_from_files_that_exist_and_runs_the_fleets_command_un
 
 
 def command_of(*unit_files, **variables):
-    """The command line that systemd would run."""
+    """The command line that systemd would run, with no `OPTIONS` set."""
     text = "".join((DEPLOY / name).read_text() for name in unit_files)
     variables |= dict(re.findall(r"^Environment=(\w+)=(.*)", text, re.MULTILINE))
     line = re.findall(r"^ExecStart=(.*)", text, re.MULTILINE)[-1]
-    return [Template(word).substitute(variables) for word in line.split()]
+    return Template(line).substitute(variables, OPTIONS="").split()
 
 
 def start_on_loopback(cluster, command, env=None):
