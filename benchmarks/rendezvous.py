@@ -281,9 +281,9 @@ def report(alone: Figures, shared: Figures, load: Load, where: str) -> str:
 
 Measured by `python -m benchmarks.rendezvous --write` over loopback, on
 {where}.
-Rates are for each second of the node's own CPU time, kernel included, under a partial load. No
-node was driven to them. Datagrams cost less when they come in bunches, so the idle figures in
-particular can differ twofold between runs.
+Each rate is the work done under a partial load, divided by the node's CPU time, kernel included.
+No node was actually driven to these rates. Datagrams cost less when they come in bunches, so the
+figures can differ between runs, and the idle ones by as much as a factor of two.
 
 | Sessions of {SIZE} players | Alone | On Redis |
 |---|--:|--:|
@@ -303,7 +303,7 @@ particular can differ twofold between runs.
 
 ## An estimate for {PLAYERS:,} players
 
-This is arithmetic on the last column. Nothing of this size has been run. It assumes:
+This is calculated from the "On Redis" column. Nothing of this size has been run. It assumes:
 
 - sessions of {SIZE} that last {MINUTES} minutes: {count:,} at once, and {joins:.0f} joins a second;
 - that a player whose links are relayed sends as above: {SIZE - 1} x {RATE} x {each} datagrams a
