@@ -143,7 +143,7 @@ def test_a_rendezvous_that_is_away_is_logged_and_a_false_one_raises(party, brows
     assert "did not answer" in warning
     party.identity = tw.Identity.generate()
     party.start_node(machine)
-    with pytest.raises(tw.ConnectError, match="not the rendezvous"):
+    with pytest.raises(tw.ConnectError, match="not the one that the game expected"):
         discovery.poll(5)
 
 

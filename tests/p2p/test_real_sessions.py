@@ -86,7 +86,7 @@ def test_sigterm_stops_it_cleanly_and_its_identity_keeps_invite_and_code(loop, t
 
 
 def test_a_limit_that_was_given_as_a_flag_is_kept(invite):
-    with pytest.raises(tw.ConnectError, match="at most 16 members"):
+    with pytest.raises(tw.ConnectError, match="at most 16 players"):
         tw.host_session(rendezvous=invite, max_members=17)
 
 

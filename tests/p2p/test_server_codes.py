@@ -228,7 +228,7 @@ def test_without_waiting_the_outcome_is_an_event(party):
     assert party.expect(server, tw.SessionStarted).code == server.code
     party.kill_node(node)
     assert refusal(party.serve).reason is tw.Reason.UNREACHABLE
-    assert "rendezvous" in refusal(party.visit, server).detail
+    assert "online service" in refusal(party.visit, server).detail
     codeless = party.serve(host=party.net.host(), wait=False)
     assert party.expect(codeless, tw.ConnectFailed).reason is tw.Reason.UNREACHABLE
     party.check_talks(party.join(codeless))

@@ -126,8 +126,8 @@ def test_a_rendezvous_that_is_absent_or_an_impostor_is_named(party):
     impostor = invite.partition("#")[0] + "#" + tw.Identity.generate().fingerprint
     untrusted = party.turned_away("ZZZZ-ZZZZ", rendezvous=impostor)
     assert (absent.reason, untrusted.reason) == (tw.Reason.UNREACHABLE, tw.Reason.UNTRUSTED)
-    assert "rendezvous" in absent.detail
-    assert "rendezvous" in untrusted.detail
+    assert "online service" in absent.detail
+    assert "online service" in untrusted.detail
     unknown = impostor.replace("10.0.0.2", "nowhere.invalid")
     assert "nowhere.invalid" in party.turned_away(None, rendezvous=unknown).detail
 

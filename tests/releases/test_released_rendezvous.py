@@ -24,7 +24,7 @@ def test_a_released_rendezvous_is_said_to_be_too_old(release, caplog):
             lambda: tw.connect("K7QM-4XPD", rendezvous=invite),
             lambda: discovery.poll(20),
         ):
-            with pytest.raises(tw.ConnectError, match="rendezvous is too old") as caught:
+            with pytest.raises(tw.ConnectError, match="online service is too old") as caught:
                 call()
             assert caught.value.reason is tw.Reason.VERSION_MISMATCH
 

@@ -74,7 +74,7 @@ def test_a_session_holds_seats_through_a_released_rendezvous_and_refuses_release
     _, code = host_session(match, new, invite, hold_seats=60)
     failure = match.next(match.open(old, "join_session", code, rendezvous=invite), "ConnectFailed")
     assert failure.reason == "VERSION_MISMATCH"
-    assert "too old for a game that holds seats" in failure.detail
+    assert "too old to join this game" in failure.detail
     first = join_session(match, new, code, invite)
     second = join_session(match, new, code, invite, ticket=first.ticket())
     assert (second.id(), second.rejoined()) == (first.id(), True)

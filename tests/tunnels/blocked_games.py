@@ -104,7 +104,7 @@ def proxy(loop, cleanup):
     loop.until(lambda: chatter() or pair.peer.address != address)
     chatter.check_all_arrived()
     os.environ["HTTPS_PROXY"] = "127.0.0.1:3128"
-    assert "the proxy answered HTTP 407" in loop.refusal(server, via="websocket").detail
+    assert "proxy settings" in loop.refusal(server, via="websocket").detail
 
 
 def caddy(loop, cleanup):
@@ -119,7 +119,7 @@ def caddy(loop, cleanup):
     process = start(cleanup, "caddy", "run", stderr=subprocess.DEVNULL)
     invite = server.stdout.readline().strip()
     assert f"?web=wss://{DOMAIN}/game#" in invite
-    assert "certificate is not trusted" in loop.refusal(invite, via="websocket").detail
+    assert "A secure connection could not be made" in loop.refusal(invite, via="websocket").detail
 
     os.environ["SSL_CERT_FILE"] = "caddy/pki/authorities/local/root.crt"
     client, sent = loop.connect(invite), []

@@ -5,6 +5,7 @@ from tunnel_support import Chatter
 
 import tickwire as tw
 from support import MIB, World, check_sentence, noise
+from tickwire._api.setup import runtime_of
 
 ROUND_TRIP = 0.08
 
@@ -53,12 +54,13 @@ def test_a_client_that_may_not_tunnel_does_not(world, server, way):
     assert error.reason is tw.Reason.UNREACHABLE
 
 
-def test_a_failure_on_both_paths_says_why_the_websocket_failed(world):
+def test_a_failure_on_both_paths_logs_why_the_websocket_failed(world, caplog):
+    caplog.set_level("INFO", "tickwire")
     invite = world.listen().invite().replace("#", "?web#")
     error = world.refusal(invite, host=world.net.host(udp=False))
     assert error.reason is tw.Reason.UNREACHABLE
     assert "did not answer" in error.detail
-    assert "refused" in error.detail
+    assert caplog.text.count("The WebSocket could not be opened: the connection was refused.") == 1
     check_sentence(error.detail)
 
 
@@ -72,6 +74,27 @@ def test_a_name_that_neither_path_can_find_fails_quickly(world, server):
     error = world.refusal(server.invite("nowhere.example"))
     assert "not found" in error.detail
     assert world.time() < 1
+
+
+@pytest.mark.parametrize("look_up_time", [0, 2.2])
+@pytest.mark.parametrize("by_code", [False, True])
+def test_a_missing_name_and_a_refused_tunnel_fail_at_once(
+    world, monkeypatch, by_code, look_up_time
+):
+    def resolve(name, port, done):
+        answers.append(done)
+
+    host, answers = world.net.host(), []
+    monkeypatch.setattr(runtime_of(host, None), "resolve", resolve)
+    server = world.listen()
+    invite = server.invite("nowhere.example").replace("#", f"?web=ws://{world.hosts[server].ip}/#")
+    options = {"rendezvous": invite} if by_code else {}
+    client = world.connect("ABCD-EFGH" if by_code else invite, host=host, wait=False, **options)
+    world.run(look_up_time + 0.1)
+    answers[0]([])
+    failure = world.expect(client, tw.ConnectFailed, 0.1 if look_up_time else 0.7)
+    assert failure.reason is tw.Reason.UNREACHABLE
+    assert "nowhere.example was not found" in failure.detail
 
 
 def test_a_false_server_is_refused_through_a_tunnel_too(world, server):

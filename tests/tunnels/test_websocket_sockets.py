@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import pytest
 from tunnel_support import (
@@ -212,7 +213,8 @@ def test_a_datagram_may_come_in_fragments_and_in_small_reads(server):
         (b"HTTP/1.1 302 Found\r\nLocation: http://portal/\r\n\r\n", "HTTP 302"),
     ],
 )
-def test_a_definite_refusal_fails_the_connect_at_once(loopback, answer, words):
+def test_a_definite_refusal_fails_the_connect_at_once(loopback, caplog, answer, words):
+    caplog.set_level("INFO", "tickwire")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(5)
         client = loopback.connect(listener.getsockname(), via="websocket", wait=False)
@@ -223,17 +225,31 @@ def test_a_definite_refusal_fails_the_connect_at_once(loopback, answer, words):
             failed = loopback.expect(client, tw.ConnectFailed)
     assert time.monotonic() - began < tw.Config().connect_timeout / 2
     assert failed.reason is tw.Reason.UNREACHABLE
-    assert words in failed.detail
+    assert "A website answered" in failed.detail
+    assert words in caplog.text
     check_sentence(failed.detail)
 
 
-def test_a_proxy_setting_that_cannot_work_is_named_but_not_shown(loopback, server, monkeypatch):
+def test_any_exception_in_a_dial_fails_the_connect_at_once(loopback, server, monkeypatch, caplog):
+    caplog.set_level("INFO", "tickwire")
+    monkeypatch.setattr("urllib.request.getproxies", Mock(side_effect=UnicodeError("a bad label")))
+    error = loopback.refusal(server, via="websocket")
+    assert error.reason is tw.Reason.UNREACHABLE
+    assert "ran into an error" in error.detail
+    assert "UnicodeError: a bad label" in caplog.text
+
+
+def test_a_proxy_setting_that_cannot_work_is_named_but_not_shown(
+    loopback, server, monkeypatch, caplog
+):
+    caplog.set_level("INFO", "tickwire")
     for name in ("no_proxy", "NO_PROXY", "https_proxy"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HTTPS_PROXY", "socks5://user:secret@127.0.0.1:1")
     error = loopback.refusal(server, via="websocket")
-    assert "HTTPS_PROXY" in error.detail
-    assert "secret" not in error.detail
+    assert "proxy settings" in error.detail
+    assert "HTTPS_PROXY" in caplog.text
+    assert "secret" not in error.detail + caplog.text
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     assert loopback.connect(server, via="websocket").connected
 

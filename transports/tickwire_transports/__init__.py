@@ -23,7 +23,7 @@ from tickwire_transports.keys import derive
 from tickwire_transports.path_chooser import PathChooser
 from tickwire_transports.pins import FINGERPRINT_LENGTH, fingerprint_of
 from tickwire_transports.probe import PathProbe
-from tickwire_transports.reasons import SENTENCES, Reason, printable
+from tickwire_transports.reasons import SENTENCES, Reason, printable, with_cause
 from tickwire_transports.router import Timer
 from tickwire_transports.settings import (
     FAIL,
@@ -89,4 +89,5 @@ __all__ = [
     "fingerprint_of",
     "preload",
     "printable",
+    "with_cause",
 ]

@@ -290,12 +290,12 @@ class BaseConnection(RoutedConnection):
             self.abort(CloseReason(Reason.CLOSED, self._goodbye_text), now)
 
     def protocol_error(self, fault: Malformed, now: float) -> None:
-        self.abort(CloseReason(Reason.PROTOCOL_ERROR, f"The protocol was broken: {fault}."), now)
+        self.abort(CloseReason.for_fault(f"The protocol was broken: {fault}."), now)
 
     def abandon(self, now: float) -> None:
-        detail = "An exception, such as one from a signal handler, cut the connection's work short."
+        cause = "An exception, such as one from a signal handler, cut the connection's work short."
         try:
-            self.abort(CloseReason(Reason.PROTOCOL_ERROR, detail), now, False)
+            self.abort(CloseReason.for_fault(cause), now, False)
         except Exception:  # it is too damaged to say goodbye, so the other end must time out
             self.finish_closing()
         self.mark_readable()

@@ -4,7 +4,7 @@ from typing import Final, NamedTuple
 
 from tickwire_transports.address import Address
 from tickwire_transports.frames import GOODBYE
-from tickwire_transports.reasons import SENTENCES, Reason, printable
+from tickwire_transports.reasons import SENTENCES, Reason, printable, with_cause
 from tickwire_transports.wire import BYTE, Reader, varint
 
 MAX_DETAIL: Final = 512
@@ -26,6 +26,11 @@ class CloseReason(NamedTuple):
     text: str = ""
     code: int = 0
     version: int | None = None  # of the other end's schema, in a mismatch; never sent
+
+    @classmethod
+    def for_fault(cls, cause: str) -> "CloseReason":
+        """A `PROTOCOL_ERROR`. `cause` is a sentence for the developer."""
+        return cls(Reason.PROTOCOL_ERROR, with_cause(SENTENCES[Reason.PROTOCOL_ERROR], cause))
 
     @property
     def detail(self) -> str:

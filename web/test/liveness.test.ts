@@ -50,10 +50,13 @@ test("a cookie is sent back, and a forged refusal is only remembered", async () 
 
 test("each way of running out of time has its own reason, and leaves nothing running", async () => {
   const cases: [object, (world: World) => unknown][] = [
-    [{ reason: "UNREACHABLE", detail: "No websocket." }, (w) => (w.websocket.state = "refused")],
+    [
+      { reason: "UNREACHABLE", detail: "The server could not be reached. No websocket." },
+      (w) => (w.websocket.state = "refused"),
+    ],
     [{ reason: "UNREACHABLE", detail: /did not answer/ }, (w) => (w.websocket.state = "hangs")],
     [{ reason: "UNREACHABLE" }, (w) => (w.websocket.state = "swallows")],
-    [{ reason: "TIMEOUT", detail: /login/ }, (w) => (w.server.welcome = null)],
+    [{ reason: "TIMEOUT", detail: /did not let you in/ }, (w) => (w.server.welcome = null)],
     [
       { reason: "VERSION_MISMATCH" },
       ({ server }) =>

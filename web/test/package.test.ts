@@ -73,5 +73,5 @@ test("the page's samples build and play, on the packed package", async (t) => {
   assert.deepEqual(await visit(invite), ["Player 1 is in.", ...play]);
   assert.deepEqual(await visit(invite), ["Player 1 is back.", ...play]);
   const [refusal] = await visit(invite.replace(/#.*/, `#${"a".repeat(52)}`));
-  assert.match(refusal!, /^This is not the server/);
+  assert.match(refusal!, /^The server that answered is not/);
 });

@@ -198,7 +198,7 @@ test("with a server", async (t) => {
     const refused = client.request(Command({ name: "refuse" }));
     await assert.rejects(refused, { name: "RequestError", message: "Not today." });
     const ignored = client.request(Command({ name: "ignore" }), { timeout: 0.05 });
-    await assert.rejects(ignored, { message: "The request timed out." });
+    await assert.rejects(ignored, { message: /^The request timed out/ });
     for (const amount of [20, 21]) client.send(Command({ name: "ask", amount }));
     const [first, second] = await until(client, (events) => events.length === 2);
     assert.ok(first?.kind === "requested" && first.type === "Note" && second?.kind === "requested");

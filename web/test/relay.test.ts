@@ -112,11 +112,11 @@ suite("by a code", { concurrency: true, timeout: 120_000 }, () => {
       });
     await refusal({}, "NOT_FOUND", /No game has this code/, "0000-0000");
     await refusal({ login: "banned" }, "REJECTED", /You are banned/);
-    await refusal({ trust: STRANGER }, "UNTRUSTED", /not the server/);
+    await refusal({ trust: STRANGER }, "UNTRUSTED", /server that answered is not/);
     await refusal(
       { rendezvous: rendezvous.replace(/#.*/, `#${STRANGER}`) },
       "UNTRUSTED",
-      /not the rendezvous/,
+      /online service that answered is not/,
     );
 
     const ada = await play(t, code.toLowerCase(), { rendezvous, login: "ada" });
@@ -144,7 +144,7 @@ suite("by a code", { concurrency: true, timeout: 120_000 }, () => {
     await once(child, "exit");
     await assert.rejects(connect(code, GAME, { rendezvous, connectTimeout: 1 }), {
       reason: "UNREACHABLE",
-      detail: /The rendezvous did not answer/,
+      detail: /online service did not answer/,
     });
     player.send(50);
     await player.until(() => player.kinds.includes("interrupted"));

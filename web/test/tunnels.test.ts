@@ -145,10 +145,10 @@ test("in Node, text is ignored and an oversized message ends the tunnel", async 
   });
   await once(server, "listening");
   const sizes: number[] = [];
-  const cause = await new Promise<string>((onClose) => {
+  const advice = await new Promise<string>((onClose) => {
     const dial = webSocketDial(`ws://127.0.0.1:${(server.address() as AddressInfo).port}/`);
     dial({ onOpen: () => undefined, onPacket: (packet) => sizes.push(packet.length), onClose });
   });
   assert.deepEqual(sizes, [9000]);
-  assert.match(cause, /was closed/);
+  assert.equal(advice, "");
 });

@@ -14,7 +14,6 @@ from tickwire._engine.ticket_holder import TicketHolder
 from tickwire._engine.tunnelling import TUNNEL_DELAY, open_tunnels, url_to_dial
 from tickwire._identity.invites import Target
 from tickwire_transports import (
-    SENTENCES,
     Address,
     CloseReason,
     Connection,
@@ -23,13 +22,22 @@ from tickwire_transports import (
     Settings,
     TunnelAddress,
     preload,
-    printable,
 )
-from tickwire_transports.net import why_sends_fail
+from tickwire_transports.net import TunnelFailure, name_not_found, why_sends_fail
 
 _ATTEMPT_DELAY = 0.25
 _MAX_ADDRESSES = 16
 _GRACE = 1.0  # for the other addresses, once one has given a definite refusal
+
+NOT_LET_IN = CloseReason(
+    Reason.TIMEOUT, "The game was found, but did not let you in before time ran out. Try again."
+)
+
+
+def _unreachable(advice: str) -> CloseReason:
+    """`advice` is empty unless more is known than that nothing answered."""
+    text = f"The server could not be reached. {advice}" if advice else ""
+    return CloseReason(Reason.UNREACHABLE, text)
 
 
 class ClientRole(Role):
@@ -42,8 +50,9 @@ class ClientRole(Role):
         self._untried: list[Address] = []
         self._udp: list[Address] = []  # all that the name has
         self._may_use_udp = True  # False also once the name is known to have no address
+        self._missing_name = ""  # the advice, if so
         self._tunnel: TunnelAddress | None = None
-        self._tunnel_failure = ""
+        self._tunnel_failure: TunnelFailure | None = None
         self._attempts: list[Connection] = []
         self._chosen: Connection | None = None  # the one that has been sent the login
         self._first_refusal: CloseReason | None = None
@@ -82,9 +91,12 @@ class ClientRole(Role):
                 self._may_use_udp = bool(addresses)
                 if addresses:
                     try_next(core.time())
-                elif self._tunnel is None:  # a proxy may know the name, or the URL have another
-                    detail = f"The name {printable(target.host)} was not found. Check the address."
-                    self._fail(CloseReason(Reason.UNREACHABLE, detail))
+                    return
+                self._missing_name = name_not_found(target.host).advice
+                if self._tunnel is None:  # or a proxy may know the name, or the URL have another
+                    self._fail(_unreachable(self._missing_name))
+                else:
+                    self._give_up_if_no_path(core.time())
 
         if not self._may_use_udp:
             assert self._tunnel is not None
@@ -94,12 +106,16 @@ class ClientRole(Role):
             core.endpoint.call_at(core.time() + TUNNEL_DELAY, partial(try_address, self._tunnel))
         core.runtime.resolve(target.host, target.port, resolved)
 
-    def _handle_tunnel_failure(self, failure: str, is_final: bool) -> None:
+    def _handle_tunnel_failure(self, failure: TunnelFailure) -> None:
         self._tunnel_failure = failure
-        if is_final and not self._may_use_udp and self._chosen is None:
-            refusal = CloseReason(Reason.UNREACHABLE, failure)
-            # Not at once: the socket is in the middle of a read.
-            self._core.endpoint.call_at(self._core.time(), lambda now: self._fail(refusal))
+        # Not at once: the socket is in the middle of a read.
+        self._core.endpoint.call_at(self._core.time(), self._give_up_if_no_path)
+
+    def _give_up_if_no_path(self, now: float) -> None:
+        """The look-up and the tunnel may fail in either order."""
+        failure = self._tunnel_failure
+        if failure and not self._may_use_udp and failure.ends_attempt(bool(self._missing_name)):
+            self._give_up(now)
 
     def use(self, connection: Connection) -> None:
         """Log in over a connection that is already secured."""
@@ -146,8 +162,7 @@ class ClientRole(Role):
         core = self._core
         welcome = greetings.read(greeting, greetings.Welcome)
         if welcome is None:
-            detail = "The server's greeting could not be read."
-            self._fail(CloseReason(Reason.PROTOCOL_ERROR, detail))
+            self._fail(CloseReason.for_fault("The server's greeting could not be read."))
         else:
             self.timeout.cancel()
             self.id = welcome.id
@@ -161,13 +176,12 @@ class ClientRole(Role):
 
     def _expire(self, now: float) -> None:
         if self._chosen is not None:
-            self._fail(CloseReason(Reason.TIMEOUT, "The server did not answer the login in time."))
+            self._fail(NOT_LET_IN)
             return
         clues = [self._first_refusal, *(attempt.refusal_hint for attempt in self._attempts)]
-        detail = why_sends_fail(self._core.socket)
-        if self._tunnel_failure:
-            detail = f"{detail or SENTENCES[Reason.UNREACHABLE]} {self._tunnel_failure}"
-        self._fail(next(filter(None, clues), CloseReason(Reason.UNREACHABLE, detail)))
+        of_tunnel = "" if self._tunnel_failure is None else self._tunnel_failure.advice
+        advice = why_sends_fail(self._core.socket) or of_tunnel or self._missing_name
+        self._fail(next(filter(None, clues), _unreachable(advice)))
 
     def _fail(self, close_reason: CloseReason) -> None:
         if not self.settled():

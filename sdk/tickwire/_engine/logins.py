@@ -135,7 +135,7 @@ class Logins:
                 raise ValueError("not a greeting")
             value = hello.read_login()
         except ValueError:
-            unreadable = CloseReason(Reason.PROTOCOL_ERROR, "The login could not be read.")
+            unreadable = CloseReason.for_fault("The login could not be read.")
             connection.abort(unreadable, now)
             return
         again = partial(self.handle_hello, connection, greeting)

@@ -160,8 +160,8 @@ class Outbox(SendTarget):
         if pipeline is None:
             return message
         if pipeline.lost_state and self._wire.deliveries[message.channel] == RELIABLE:
-            detail = LOST_STATE.format(self._wire.names[message.channel])
-            self._connection.abort(CloseReason(Reason.PROTOCOL_ERROR, detail), self._context.time())
+            cause = LOST_STATE.format(self._wire.names[message.channel])
+            self._connection.abort(CloseReason.for_fault(cause), self._context.time())
             return None
         data = pipeline.outgoing(message.data, shared)
         if data is None:
@@ -206,18 +206,18 @@ class Outbox(SendTarget):
         if verdict == FULL:
             return CloseReason(Reason.TOO_SLOW)
         if verdict == TOO_LARGE:
-            detail = (
+            cause = (
                 f"A message of {len(message.data):,} bytes was sent to everyone, and this player's "
                 f"Config.max_message_size is only {self._connection.max_message_size:,}."
             )
         elif verdict == CUT_SHORT:
-            detail = "An exception, such as one from a signal handler, cut a broadcast short."
+            cause = "An exception, such as one from a signal handler, cut a broadcast short."
         else:
-            detail = (
+            cause = (
                 f"A message was sent to everyone, and a stage of channel "
                 f"{self.codec.names[message.channel]!r} failed on this player's copy."
             )
-        return CloseReason(Reason.PROTOCOL_ERROR, detail)
+        return CloseReason.for_fault(cause)
 
     def _check_not_closed(self) -> None:
         if self.closed_here:

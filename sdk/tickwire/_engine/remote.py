@@ -107,7 +107,7 @@ class Remote:
             self.connection.abort(close_reason, self._context.time())
 
     def _reject_invalid(self, invalid: Invalid) -> None:
-        self.reject(CloseReason(Reason.PROTOCOL_ERROR, printable(str(invalid))))
+        self.reject(CloseReason.for_fault(printable(str(invalid))))
 
     def _depart(self) -> None:
         if self.connected:

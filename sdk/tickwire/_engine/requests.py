@@ -24,9 +24,9 @@ from tickwire._schema.codec import (
 from tickwire._schema.dialect import inbound_codec
 from tickwire_transports import MAX_DETAIL, NO_KEY, Connection, Message, Timer, printable
 
-_TIMED_OUT: Final = "The request timed out."
-_UNKNOWN_REPLY: Final = "The reply is of a type that this version of the game lacks."
-_GONE: Final = "The peer disconnected before it answered."
+_TIMED_OUT: Final = "The request timed out before the other side answered. Try again."
+_UNKNOWN_REPLY: Final = "The answer needs another version of the game. Check for an update."
+_GONE: Final = "The two sides were disconnected before the answer came."
 
 
 @final

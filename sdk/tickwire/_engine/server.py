@@ -49,7 +49,7 @@ class ServerRole(Role, LoginHandler):
         if login.seat is not None:
             return None
         if not self.accepting:
-            return CloseReason(Reason.REJECTED, "The server is not accepting players.")
+            return CloseReason(Reason.REJECTED, "The server is not accepting players just now.")
         remotes = self._core.remotes
         if len(remotes) + self.seats.absent_count() >= self.max_peers:
             present = {key for key, each in remotes.items() if each.connection.close_reason is None}

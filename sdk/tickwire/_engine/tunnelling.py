@@ -7,7 +7,7 @@ from tickwire._engine.core import Core
 from tickwire._engine.serving import add_tunnels
 from tickwire._identity.invites import Target, plain_web_url
 from tickwire_transports import TunnelAddress
-from tickwire_transports.net import WebUrl, load_tunnel_client
+from tickwire_transports.net import TunnelFailure, WebUrl, load_tunnel_client
 
 TUNNEL_DELAY = 0.5  # UDP's head start
 
@@ -23,10 +23,10 @@ def url_to_dial(target: Target, via: str) -> WebUrl | None:
     return target.web if via == "auto" else None
 
 
-def open_tunnels(core: Core, on_failure: Callable[[str, bool], None]) -> Tunnels:
+def open_tunnels(core: Core, on_failure: Callable[[TunnelFailure], None]) -> Tunnels:
     """Call it before `core.start`. Raises OSError.
 
-    `on_failure` is told why a tunnel did not open, and whether trying again is of no use.
+    `on_failure` is told why a tunnel did not open.
     """
     assert core.socket is not None
     client = load_tunnel_client()

@@ -32,13 +32,13 @@ from tickwire._schema.compatibility import conflicts
 from tickwire._schema.dialect import Dialect
 from tickwire._schema.schema import Layout
 from tickwire._schema.terms import Terms, pack, unpack
-from tickwire_transports import OPENING, SENTENCES, CloseReason, Connection, Reason
+from tickwire_transports import OPENING, SENTENCES, CloseReason, Connection, Reason, with_cause
 
 _MISMATCH_LINGER = 5.0
 _MAX_CONFLICTS = 200  # to count; a stranger's terms could hold tens of thousands
 _LOGS_A_MINUTE = 20  # anybody can cause one
 
-_UNREADABLE = CloseReason(Reason.PROTOCOL_ERROR, "The other end's schema could not be read.")
+_UNREADABLE = CloseReason.for_fault("The other end's schema could not be read.")
 
 _log = logging.getLogger("tickwire")
 
@@ -152,7 +152,7 @@ def _refusal(own: Terms, name: str, version: int | None, found: str, sides: Side
         sentence = f"{who.capitalize()} has an older version of the game, and must update."
     else:
         sentence = f"You and {who} have different builds of the game, so one of you must update."
-    return CloseReason(Reason.SCHEMA_MISMATCH, f"{sentence} {found}", 0, version)
+    return CloseReason(Reason.SCHEMA_MISMATCH, with_cause(sentence, found), 0, version)
 
 
 class Screen:

@@ -72,7 +72,7 @@ def is_encoded(tag: int) -> bool:
 
 
 class Invalid(Exception):
-    """A message that must not reach the game. The text is the detail for both ends."""
+    """A message that must not reach the game. Both ends' `detail` gives the text as the cause."""
 
 
 @final

@@ -26,6 +26,7 @@ from tickwire._engine.logins import Attempt
 from tickwire._errors import ConfigError, Reject
 from tickwire.fleet._key_formats import ALGORITHM, KeyData, read_keys
 from tickwire.fleet._token_key import MICROSECONDS, checked_fingerprint
+from tickwire_transports import with_cause
 
 _EXPIRED_PER_LOGIN = 16  # more than each login adds, and too few to hold up a tick
 _ROUNDING = 0.001  # `exp - iat` is not exactly the lifetime that was added
@@ -56,11 +57,13 @@ class _Claims(msgspec.Struct):
 
 
 def _invalid(cause: str) -> Reject:
-    return Reject(f"The connect token is not valid: {cause}.", TokenRefusal.INVALID)
+    sentence = "Your permission to join was not accepted. Try joining again."
+    detail = with_cause(sentence, f"The connect token is not valid: {cause}.")
+    return Reject(detail, TokenRefusal.INVALID)
 
 
 def _expired() -> Reject:
-    return Reject("The connect token has expired. Ask for a new one.", TokenRefusal.EXPIRED)
+    return Reject("Your permission to join has expired. Try joining again.", TokenRefusal.EXPIRED)
 
 
 @final
@@ -138,7 +141,10 @@ class TokenChecker:
             claims.exp += microseconds / 1e6
         audience = [claims.aud] if isinstance(claims.aud, str) else claims.aud
         if self._fingerprint not in map(str.lower, audience):
-            raise Reject("The connect token is for another server.", TokenRefusal.FOREIGN)
+            raise Reject(
+                "Your permission to join is for another server. Try joining again.",
+                TokenRefusal.FOREIGN,
+            )
         now = time.time()
         self._check_times(claims, now)
         self._used.add(claims.jti, claims.exp, now - self._leeway)
@@ -174,7 +180,7 @@ class TokenChecker:
         start = math.floor(self._issued_after) if claims.iat.is_integer() else self._issued_after
         if claims.iat < start:
             raise Reject(
-                "The connect token was issued before this server started. Ask for a new one.",
+                "Your permission to join was given before this server started. Try joining again.",
                 TokenRefusal.EXPIRED,
             )
 
@@ -202,7 +208,7 @@ class _ReplayCache:
                 raise _expired()
             if digest in self._ids:
                 raise Reject(
-                    "The connect token has been used already. Ask for a new one.",
+                    "Your permission to join has been used already. Try joining again.",
                     TokenRefusal.REUSED,
                 )
             if len(self._ids) >= self._capacity:

@@ -14,7 +14,7 @@ from functools import partial
 
 from tickwire.testing._scheduler import Scheduler
 from tickwire_transports import NEVER, Address
-from tickwire_transports.net import READ_SIZE, Stream, WebUrl
+from tickwire_transports.net import READ_SIZE, DialError, Stream, WebUrl, name_not_found
 
 _SEGMENT_SIZE = 1400
 _HEADER_SIZE = 24  # what TCP's header has over UDP's
@@ -77,7 +77,7 @@ class VirtualStream:
     def __init__(self, owner: VirtualStreams, port: int, remote: tuple[str, int]) -> None:
         self.remote = remote
         self.failure = ""
-        self.is_refused = False
+        self.dial_error: DialError | None = None
         self.is_established = False
         self._owner = owner
         self._stack = owner.stack
@@ -275,8 +275,8 @@ class VirtualStreams:
         ip = self.stack.resolve(url.host)
         stream = VirtualStream(self, next(self.stack.free_ports), (ip or url.host, url.port))
         if ip is None:
-            stream.is_refused = True
-            stream.abort("its name was not found")
+            stream.dial_error = name_not_found(url.host)
+            stream.abort(str(stream.dial_error))
         else:
             stream.connect()
         return stream

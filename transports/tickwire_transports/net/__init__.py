@@ -11,7 +11,15 @@ from tickwire_transports.net.addresses import (
 )
 from tickwire_transports.net.datagram_socket import Arrival, DatagramSocket, SocketWrapper
 from tickwire_transports.net.simulator import SimulatedPath, SimulatedSocket
-from tickwire_transports.net.streams import READ_SIZE, Stream, Streams, WebUrl
+from tickwire_transports.net.streams import (
+    READ_SIZE,
+    DialError,
+    Stream,
+    Streams,
+    TunnelFailure,
+    WebUrl,
+    name_not_found,
+)
 from tickwire_transports.net.tunnels import (
     load_tunnel_client,
     load_tunnel_server,
@@ -31,12 +39,14 @@ __all__ = [
     "READ_SIZE",
     "Arrival",
     "DatagramSocket",
+    "DialError",
     "Interface",
     "SimulatedPath",
     "SimulatedSocket",
     "SocketWrapper",
     "Stream",
     "Streams",
+    "TunnelFailure",
     "UdpSocket",
     "Waiter",
     "Waker",
@@ -49,6 +59,7 @@ __all__ = [
     "load_tunnel_client",
     "load_tunnel_server",
     "load_webtransport",
+    "name_not_found",
     "open_shared",
     "open_socket",
     "open_streams",

@@ -11,7 +11,7 @@ import weakref
 
 from .addresses import from_sockaddr, literal, resolve_one
 from .poller import open_poller
-from .streams import READ_SIZE, Stream, WebUrl
+from .streams import READ_SIZE, DialError, Stream, WebUrl
 from .udp import bind
 
 _ACCEPTS_PER_POLL = 64
@@ -20,6 +20,7 @@ _UNSENT_IN_KERNEL = 16 << 10  # bytes. The kernel would otherwise keep megabytes
 _SPARE_DESCRIPTORS = 128  # left for the game's own files
 _WINDOWS_CAPACITY = 500  # select() takes 512 sockets there
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_UNEXPECTED = "The game ran into an error. Try again, and report it if it keeps happening."
 
 _all_open: "weakref.WeakSet[TcpStreams]" = weakref.WeakSet()
 
@@ -28,7 +29,7 @@ class TcpStream:
     def __init__(self, owner: "TcpStreams", remote: tuple[str, int]) -> None:
         self.remote = remote
         self.failure = ""
-        self.is_refused = False
+        self.dial_error: DialError | None = None
         self.socket: socket.socket | None = None  # None while it is being dialled, and once ended
         self._owner = owner
         self._unsent = bytearray()
@@ -133,15 +134,13 @@ class TcpStreams:
     def _dial(self, stream: TcpStream, url: WebUrl) -> None:
         outcome: socket.socket | OSError
         try:
-            from .tcp_dial import Refused, connect  # a server never loads it
+            from .tcp_dial import connect  # a server never loads it
 
-            try:
-                outcome = connect(url, lambda: self._closed or bool(stream.failure))
-            except Refused:
-                stream.is_refused = True
-                raise
+            outcome = connect(url, lambda: self._closed or bool(stream.failure))
         except OSError as error:
             outcome = error
+        except Exception as error:  # or it would be lost with this thread, and the dial would hang
+            outcome = DialError(f"{type(error).__name__}: {error}", _UNEXPECTED)
         with self._dialling:
             if not self._closed:
                 self._dialled.append((stream, outcome))
@@ -170,6 +169,7 @@ class TcpStreams:
             dialled, self._dialled = self._dialled, []
         for stream, outcome in dialled:
             if isinstance(outcome, OSError):
+                stream.dial_error = outcome if isinstance(outcome, DialError) else None
                 stream.end(outcome.strerror or str(outcome))
             elif stream.failure:
                 outcome.close()

@@ -16,20 +16,25 @@ from tickwire_transports.address import Address
 from tickwire_transports.web.websocket import status_of
 
 from .addresses import resolve, to_sockaddr
-from .streams import WebUrl
+from .streams import DialError, WebUrl, name_not_found
 
 _TIMEOUT = 8.0  # for each of connecting, the proxy and TLS
 _ATTEMPT_DELAY = 0.25  # RFC 8305
 _MAX_ADDRESSES = 16
 _MAX_PROXY_ANSWER = 16 << 10
 
-
-class Refused(OSError):
-    """A failure that trying again will not cure."""
+_CHECK_PROXY = (
+    "The game could not get through this network's proxy. Check your proxy settings, or try "
+    "another network."
+)
+_CHECK_DATE = (
+    "A secure connection could not be made. Check this device's date, sign in to this network if "
+    "it asks you to, or try another network."
+)
 
 
 def connect(url: WebUrl, is_abandoned: Callable[[], bool]) -> socket.socket:
-    """Raises OSError, whose text is a clause for a player to read."""
+    """Raises OSError, whose text is a clause for the log."""
     proxy = _proxy_for(url)
     if proxy is None:
         sock = _connect(url.host, url.port, is_abandoned)
@@ -37,7 +42,8 @@ def connect(url: WebUrl, is_abandoned: Callable[[], bool]) -> socket.socket:
         try:
             sock = _connect(proxy.hostname or "", proxy.port or 80, is_abandoned)
         except OSError as error:
-            raise OSError(f"the proxy cannot be reached: {error.strerror or error}") from None
+            cause = f"the proxy cannot be reached: {error.strerror or error}"
+            raise DialError(cause, _CHECK_PROXY, is_final=False) from None
     try:
         sock.settimeout(_TIMEOUT)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -60,7 +66,8 @@ def _proxy_for(url: WebUrl) -> urllib.parse.SplitResult | None:
             return proxy
     except ValueError:
         pass
-    raise Refused("HTTPS_PROXY must have the form http://host:port")  # it may hold a password
+    # The setting is not quoted, as it may hold a password.
+    raise DialError("HTTPS_PROXY must have the form http://host:port", _CHECK_PROXY)
 
 
 def _connect(host: str, port: int, is_abandoned: Callable[[], bool]) -> socket.socket:
@@ -68,7 +75,7 @@ def _connect(host: str, port: int, is_abandoned: Callable[[], bool]) -> socket.s
     try:
         untried = resolve(host, port)[:_MAX_ADDRESSES]
     except OSError:
-        raise Refused("its name was not found") from None
+        raise name_not_found(host) from None
     give_up_at = time.monotonic() + _TIMEOUT
     failure = OSError("nothing answered")
     with selectors.DefaultSelector() as selector:
@@ -129,10 +136,11 @@ def _ask_proxy(sock: socket.socket, proxy: urllib.parse.SplitResult, url: WebUrl
         part = sock.recv(4096)
         answer += part
         if not part or len(answer) > _MAX_PROXY_ANSWER or time.monotonic() > give_up_at:
-            raise OSError("the proxy gave no proper answer")
+            raise DialError("the proxy gave no proper answer", _CHECK_PROXY, is_final=False)
     status = status_of(answer)
-    if status // 100 != 2:
-        raise (Refused if status // 100 == 4 else OSError)(f"the proxy answered HTTP {status}")
+    if status // 100 != 2:  # a 5xx is also what a proxy says of a server that is down
+        cause = f"the proxy answered HTTP {status}"
+        raise DialError(cause, _CHECK_PROXY) if status // 100 == 4 else OSError(cause)
 
 
 def _secure(sock: socket.socket, url: WebUrl) -> socket.socket:
@@ -140,7 +148,8 @@ def _secure(sock: socket.socket, url: WebUrl) -> socket.socket:
     try:
         return context.wrap_socket(sock, server_hostname=url.host.rstrip("."))
     except ssl.SSLCertVerificationError as error:
-        raise Refused(f"its TLS certificate is not trusted: {error.verify_message}") from None
+        cause = f"its TLS certificate is not trusted: {error.verify_message}"
+        raise DialError(cause, _CHECK_DATE) from None
     except ssl.SSLError as error:
         raise OSError(f"TLS failed: {error.reason or error.strerror}") from None
 

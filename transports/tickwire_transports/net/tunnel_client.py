@@ -14,9 +14,10 @@ from tickwire_transports.address import TunnelAddress
 from tickwire_transports.endpoint import TransportEndpoint
 from tickwire_transports.reasons import printable
 from tickwire_transports.web.websocket import ClientWebSocket
+from tickwire_transports.wire import NEVER
 
 from .datagram_socket import DatagramSocket
-from .streams import Streams, WebUrl
+from .streams import DialError, Streams, TunnelFailure, WebUrl
 from .tunnel_socket import VIA, Tunnel, TunnelSocket
 
 _FIRST_PAUSE = 0.1
@@ -26,6 +27,12 @@ _OPEN_TIMEOUT = 8.0
 _SILENCE_TIMEOUT = 3.0
 _MIN_UNANSWERED = 6  # sends. A lone ack draws no answer, but a connection in doubt keeps pinging.
 _MAX_DESTINATIONS = 32  # well over the nodes that one search for a rendezvous dials
+_LOG_EVERY = 60.0  # for a destination that keeps failing
+
+_OTHER_ANSWER = (
+    "A website answered in its place. Check the address if you typed one, sign in to this network "
+    "if it asks you to, or try another network."
+)
 
 _log = logging.getLogger("tickwire")
 
@@ -41,10 +48,11 @@ class _Destination:
         self.received = 0  # the tunnel's count at the last send
         self.unanswered = 0  # sends since that count rose
         self.give_up_at = 0.0
+        self.logged_at = -NEVER
 
 
 class TunnelClient(TunnelSocket):
-    """`on_failure` is told why a tunnel carried nothing, and whether trying again is of no use."""
+    """`on_failure` is told why a tunnel carried nothing, for the player. The log has the cause."""
 
     def __init__(
         self,
@@ -53,7 +61,7 @@ class TunnelClient(TunnelSocket):
         endpoint: TransportEndpoint,
         clock: Callable[[], float],
         seed: int | None,
-        on_failure: Callable[[str, bool], None],
+        on_failure: Callable[[TunnelFailure], None],
     ) -> None:
         super().__init__(inner, streams, endpoint, clock)
         self._on_failure = on_failure
@@ -127,15 +135,15 @@ class TunnelClient(TunnelSocket):
         destination.dial_at = self._clock() + destination.pause * self._random.uniform(0.5, 1.5)
         destination.pause = min(max(2 * destination.pause, _FIRST_PAUSE), _MAX_PAUSE)
         why = printable(websocket.failure or tunnel.stream.failure or "nothing answered")
+        why = why.replace(f"'{destination.url.host}'", "this host")  # logs hold no addresses
         if tunnel.datagrams_received:
             # After its last datagrams, which may be a goodbye.
             self._endpoint.call_at(self._clock(), lambda now: self._redial(tunnel.address, why))
             return
-        failure = f"The WebSocket at {destination.url.text} failed: {why.rstrip('.')}."
-        is_final = websocket.status // 100 in (2, 3, 4) and (
-            websocket.status != HTTPStatus.TOO_MANY_REQUESTS
-        )
-        self._on_failure(failure, is_final or tunnel.stream.is_refused)
+        if self._clock() - destination.logged_at >= _LOG_EVERY:
+            destination.logged_at = self._clock()
+            _log.info("The WebSocket could not be opened: %s.", why.rstrip("."))
+        self._on_failure(_failure_of(websocket.status, tunnel.stream.dial_error))
 
     def _redial(self, address: TunnelAddress, why: str) -> None:
         if self._ping_through(address):
@@ -148,3 +156,11 @@ class TunnelClient(TunnelSocket):
         for connection in users:
             connection.migrate(address)
         return bool(users)
+
+
+def _failure_of(status: int, dial_error: DialError | None) -> TunnelFailure:
+    """`status` is that of the HTTP answer, or 0 if there was none."""
+    if dial_error is not None:
+        return TunnelFailure(dial_error.advice, dial_error.is_final, False)
+    is_final = status // 100 in (2, 3, 4) and status != HTTPStatus.TOO_MANY_REQUESTS
+    return TunnelFailure(_OTHER_ANSWER if is_final else "", is_final, status > 0)

@@ -33,8 +33,8 @@ BUFFER_SIZE = 4 * 1024 * 1024
 _MIN_BUFFER_SIZE = 128 * 1024
 _DEFAULT_HOPS = 64
 _LOCAL_NETWORK_REFUSED = (
-    "macOS refused to send. To reach machines on this network, allow the game in System Settings, "
-    "under Privacy & Security, Local Network."
+    "macOS may be blocking the game. To reach computers on this network, allow the game in System "
+    "Settings, under Privacy & Security, Local Network."
 )
 
 

@@ -40,16 +40,16 @@ from tickwire_transports.packet_kinds import (
     URGENT,
     is_protected,
 )
-from tickwire_transports.reasons import Reason
+from tickwire_transports.reasons import Reason, with_cause
 from tickwire_transports.router import Router
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import BYTE, NEVER, Malformed, Reader, varint
 
 _WORK_PER_STEP: Final = 1 << 16  # frames and messages, so that no peer can hold up the others
 _JOINS_PIECES: Final = 1  # a bit of the transport parameter `features`
-_NARROW_PATH: Final = (
-    "The connection was lost: the network drops large packets, and QUIC cannot send smaller ones. "
-    'Connect with transport="rudp", which can.'
+_NARROW_PATH: Final = with_cause(
+    "The connection was lost: the network drops large packets. Try another network.",
+    'QUIC cannot send smaller ones. Connect with transport="rudp", which can.',
 )
 
 
@@ -341,9 +341,7 @@ class PacketConnection(BaseConnection):
         if self.state >= CLOSING:
             return
         if self.state == OPENING and now >= self._login_deadline:
-            self.abort(
-                CloseReason(Reason.TIMEOUT, "The login was not answered in time."), now, False
-            )
+            self.abort(CloseReason(Reason.TIMEOUT, "Joining took too long. Try again."), now, False)
             return
         liveness = self.liveness
         transmitter = self.transmitter

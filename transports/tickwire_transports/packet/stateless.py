@@ -10,14 +10,18 @@ from tickwire_transports.credentials import Credentials
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.packet.protection import PACKET_OVERHEAD
 from tickwire_transports.packet_kinds import DATA, LAST_DATA, RESET
-from tickwire_transports.reasons import Reason
+from tickwire_transports.reasons import Reason, with_cause
 from tickwire_transports.router import RUDP_ID_SIZE, Router
 from tickwire_transports.wire import BYTE
 
 _ONLY_SMALL_PACKETS = CloseReason(
     Reason.UNREACHABLE,
-    "The server is there, but does not answer QUIC: either the network drops large packets, or "
-    'the server does not offer it. Connect with transport="rudp".',
+    with_cause(
+        "The server is running, but the game could not connect to it. Try another network, and "
+        "report it if it keeps happening.",
+        "It does not answer QUIC: either the network drops large packets, or the server does not "
+        'offer QUIC. Connect with transport="rudp".',
+    ),
 )
 
 

@@ -145,7 +145,7 @@ class QuicCarrier:
         # Before the pin is checked, anyone could have caused this. So an initiator does not report
         # it, and lets the attempt time out.
         if connection.secured or not connection.is_initiator:
-            connection.abort(CloseReason(Reason.PROTOCOL_ERROR, "The QUIC connection failed."), now)
+            connection.abort(CloseReason.for_fault("The QUIC connection failed."), now)
 
     def share_keys(self) -> None:
         """Open the control lane's stream, whose first bytes are the secret, and send no more."""

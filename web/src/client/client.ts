@@ -3,7 +3,7 @@
 import type { Arrived } from "../channels/recv-lane.js";
 import type { SchemaTypes } from "../codec.js";
 import { ConfigError, ProtocolError } from "../errors.js";
-import { SENTENCES } from "../reasons.js";
+import { forFault, SENTENCES } from "../reasons.js";
 import { positive } from "../settings.js";
 import type { Stats } from "../stats.js";
 import type { Via } from "../tunnels/tunnel.js";
@@ -188,9 +188,7 @@ export class Client<T extends SchemaTypes = SchemaTypes> {
     const { fault } = this;
     const unread = inbox.hasWaiting || (inbox.hasDeferred && now < this.closedAt + DEFERRED_GRACE);
     if (connection.state === "closed" && connection.closeReason && !unread) {
-      const why = fault
-        ? { reason: "PROTOCOL_ERROR" as const, detail: fault }
-        : connection.closeReason;
+      const why = fault ? forFault(fault) : connection.closeReason;
       events.push({
         kind: "disconnected",
         reason: why.reason,

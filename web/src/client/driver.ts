@@ -3,7 +3,7 @@
 import type { ChannelSpec } from "../codec.js";
 import { Initiator } from "../handshake/initiator.js";
 import { Connection } from "../packet/connection.js";
-import type { CloseReason } from "../reasons.js";
+import { type CloseReason, NOT_LET_IN } from "../reasons.js";
 import type { Runtime, Timer } from "../runtime.js";
 import type { Settings } from "../settings.js";
 import type { OpenRoute, Route } from "../tunnels/route.js";
@@ -59,9 +59,7 @@ export class Driver {
 
   /** What to tell the player if the time to connect runs out now. */
   get failure(): CloseReason {
-    if (this.secured) {
-      return { reason: "TIMEOUT", detail: "The server did not answer the login in time." };
-    }
+    if (this.secured) return NOT_LET_IN;
     return this.initiator?.refused ? { reason: "VERSION_MISMATCH" } : this.route.failure;
   }
 

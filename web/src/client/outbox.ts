@@ -95,7 +95,7 @@ export class Outbox<T extends SchemaTypes> {
     const encoded = this.codec.encode(message);
     if (encoded.kind === null) {
       this.sendRefusal(
-        "The reply is of a type that this version of the game lacks.",
+        "The answer needs another version of the game. Check for an update.",
         number,
         channel,
       );

@@ -6,7 +6,8 @@ import type { Runtime, Timer } from "../runtime.js";
 import type { IncomingCall } from "./events.js";
 import type { Outbox } from "./outbox.js";
 
-const GONE = "The connection ended before the server answered.";
+const GONE = "The two sides were disconnected before the answer came.";
+const TIMED_OUT = "The request timed out before the other side answered. Try again.";
 
 export interface Pending<T extends SchemaTypes> {
   resolve(reply: T["incoming"]): void;
@@ -26,8 +27,7 @@ export class Requests<T extends SchemaTypes> {
     const number = this.nextNumber++;
     if (!this.outbox.sendRequest(message, number)) return Promise.reject(new RequestError(GONE));
     return new Promise((resolve, reject) => {
-      const expire = (): void =>
-        this.take(number)?.reject(new RequestError("The request timed out."));
+      const expire = (): void => this.take(number)?.reject(new RequestError(TIMED_OUT));
       const timer = this.runtime.callAt(this.runtime.now() + timeout, expire);
       this.pending.set(number, { resolve, reject, timer });
     });

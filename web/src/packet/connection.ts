@@ -13,7 +13,7 @@ import { Receiver } from "../channels/receiver.js";
 import { Sender } from "../channels/sender.js";
 import type { ChannelSpec } from "../codec.js";
 import { ProtocolError } from "../errors.js";
-import type { CloseReason } from "../reasons.js";
+import { type CloseReason, forFault } from "../reasons.js";
 import type { Settings } from "../settings.js";
 import { Counters, type Stats } from "../stats.js";
 import { equalBytes, pack, Reader } from "../wire/bytes.js";
@@ -161,7 +161,7 @@ export class Connection {
   /** Ends the connection if `error` is the other end's fault, and throws any other again. */
   blame(error: unknown, now: number): void {
     if (!(error instanceof ProtocolError)) throw error;
-    this.abort({ reason: "PROTOCOL_ERROR", detail: error.message }, now);
+    this.abort(forFault(error.message), now);
   }
 
   /** Packets now take a new path. The server moves to it after it has challenged the first. */

@@ -31,8 +31,13 @@ const PAUSE_AFTER_REFUSAL = 2;
 const WARN_EVERY = 15;
 const TRY_AGAIN = 1; // a close's code
 const TRANSIENT: readonly Reason[] = ["CLOSED_BY_PEER", "RESET", "TIMEOUT", "MAX_RETRIES"];
-const UNTRUSTED = "This is not the rendezvous that the invite was made for. Ask for a new invite.";
-const UNREACHABLE = "The rendezvous did not answer. Check its invite, and that it is running.";
+// To a player, the rendezvous is "the game's online service".
+const UNTRUSTED =
+  "The online service that answered is not the one that the game expected. Update the game, " +
+  "or try another network.";
+const SILENT =
+  "The game's online service did not answer. It may be offline, or a firewall may be blocking" +
+  " the game. Check your connection, or try another network.";
 
 export interface Rendezvous {
   /** The way to the node of the invite. */
@@ -78,7 +83,8 @@ export class Registration {
   get failure(): CloseReason {
     const [attempt] = this.attempts;
     if (attempt?.failure.reason === "VERSION_MISMATCH") return attempt.failure;
-    const detail = `${UNREACHABLE} ${this.route.failure.detail ?? ""}`.trim();
+    const { advice } = this.route;
+    const detail = advice ? `The game's online service could not be reached. ${advice}` : SILENT;
     return this.toldToWait ?? { reason: "UNREACHABLE", detail };
   }
 

@@ -4,7 +4,7 @@ import { sha256 } from "@noble/hashes/sha2.js";
 
 import { ConfigError } from "../errors.js";
 import { type Invite, parseInvite } from "../invite.js";
-import type { CloseReason } from "../reasons.js";
+import { type CloseReason, NOT_LET_IN } from "../reasons.js";
 import type { Runtime } from "../runtime.js";
 import { dialsFor, directRoute } from "../tunnels/direct.js";
 import type { OpenRoute, Route, RouteListener } from "../tunnels/route.js";
@@ -16,11 +16,6 @@ import { P2P_KIND, Registration, type Rendezvous } from "./registration.js";
 const RELAYED = Uint8Array.of(P2P_KIND, 1);
 const RELAY_ID_SIZE = 8;
 const HEADER_SIZE = RELAYED.length + TOKEN_SIZE + RELAY_ID_SIZE;
-
-const NO_ANSWER: CloseReason = {
-  reason: "TIMEOUT",
-  detail: "The game with this code did not answer in time.",
-};
 
 /** Its other nodes have the same identity, and take tunnels on their own ports. */
 export function rendezvousAt(invite: Invite, via: Via | "auto", runtime: Runtime): Rendezvous {
@@ -89,7 +84,7 @@ class RelayRoute implements Route {
   }
 
   get failure(): CloseReason {
-    return this.serverId ? NO_ANSWER : this.registration.failure;
+    return this.serverId ? NOT_LET_IN : this.registration.failure;
   }
 
   send(packet: Uint8Array): void {

@@ -54,7 +54,7 @@ interface Dialler {
   timer: Timer | null;
   /** Attempts since the server was last heard. */
   failures: number;
-  cause: string;
+  advice: string;
 }
 
 class DirectRoute implements Route {
@@ -78,7 +78,7 @@ class DirectRoute implements Route {
       attempt: null,
       timer: null,
       failures: 0,
-      cause: "",
+      advice: "",
     }));
     const [best, ...others] = this.diallers;
     if (!best) throw new RangeError("A route needs a way to dial.");
@@ -87,9 +87,16 @@ class DirectRoute implements Route {
     others.forEach((dialler, index) => this.attemptIn(dialler, HEAD_START * (index + 1)));
   }
 
+  get advice(): string {
+    return this.current ? "" : (this.diallers.find(({ advice }) => advice)?.advice ?? "");
+  }
+
   get failure(): CloseReason {
-    const causes = this.current ? [] : this.diallers.map(({ cause }) => cause);
-    return { reason: "UNREACHABLE", detail: causes.filter(Boolean).join(" ") };
+    const { advice } = this;
+    return {
+      reason: "UNREACHABLE",
+      detail: advice && `The server could not be reached. ${advice}`,
+    };
   }
 
   send(packet: Uint8Array): void {
@@ -143,13 +150,13 @@ class DirectRoute implements Route {
     const tunnel = dialler.dial({
       onOpen: () => this.handleOpen(dialler, tunnel),
       onPacket: (packet) => this.listener.onPacket(packet),
-      onClose: (cause) => this.handleClose(dialler, tunnel, cause),
+      onClose: (advice) => this.handleClose(dialler, tunnel, advice),
     });
     dialler.failures++;
     dialler.attempt = tunnel;
     dialler.timer = this.runtime.callAt(this.runtime.now() + DIAL_TIMEOUT, () => {
       tunnel.close();
-      this.handleClose(dialler, tunnel, dialler.cause);
+      this.handleClose(dialler, tunnel, dialler.advice);
     });
     return tunnel;
   }
@@ -168,8 +175,8 @@ class DirectRoute implements Route {
     this.listener.onReady([this.pin]);
   }
 
-  private handleClose(dialler: Dialler, tunnel: Tunnel, cause: string): void {
-    dialler.cause = cause;
+  private handleClose(dialler: Dialler, tunnel: Tunnel, advice: string): void {
+    dialler.advice = advice;
     if (tunnel === this.current?.tunnel) {
       this.current = null;
       this.search(dialler.failures ? dialler : undefined);

@@ -19,6 +19,8 @@ export interface Route {
   readonly packetSize: number;
   /** What to tell the player if the time to connect runs out now. */
   readonly failure: CloseReason;
+  /** What a tunnel advised when it failed, if the route has tunnels of its own. */
+  readonly advice?: string;
   /** Drops the packet if there is no path just now. */
   send(packet: Uint8Array): void;
   /** An answer is overdue, so the path may be dead without having closed. Try another. */

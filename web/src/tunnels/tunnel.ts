@@ -6,8 +6,11 @@ export type Via = "websocket" | "webtransport";
 export interface TunnelListener {
   onOpen(): void;
   onPacket(packet: Uint8Array): void;
-  /** It could not be opened, or has broken. `cause` is a sentence for a `ConnectError`. */
-  onClose(cause: string): void;
+  /**
+   * It could not be opened, or has broken. `advice` is for the player, to follow "The server could
+   * not be reached." It is empty unless more is known than that nothing answered.
+   */
+  onClose(advice: string): void;
 }
 
 export interface Tunnel {

@@ -6,6 +6,10 @@ import type { Dial, Tunnel, TunnelListener } from "./tunnel.js";
 export const WEBSOCKET_PACKET_SIZE = 1200; // a relay may pass them on over UDP
 const MAX_BUFFERED = 64 << 10;
 const CLOSE_TIMEOUT_MS = 1000;
+// An https page may not open a ws:// URL. The browser says so in its console.
+const MIXED_CONTENT =
+  "This page is not allowed to connect in the way that your browser or network needs. Try " +
+  "another of either, or tell whoever runs the game.";
 
 export function webSocketDial(url: string): Dial {
   return (listener) => new WebSocketTunnel(url, listener);
@@ -67,11 +71,6 @@ class WebSocketTunnel implements Tunnel {
     const { listener, url } = this;
     this.close();
     const insecure = "location" in globalThis && location.protocol === "https:" && url[2] === ":";
-    listener?.onClose(
-      insecure
-        ? `An https page may not open ${url}. The server needs a wss:// URL, or WebTransport.`
-        : `The WebSocket at ${url} could not be opened, or was closed. The server may be down, ` +
-            "or may refuse this page.",
-    );
+    listener?.onClose(insecure ? MIXED_CONTENT : "");
   }
 }

@@ -3,6 +3,9 @@
 import { certificateHashes } from "./certificate.js";
 import type { Dial, Tunnel, TunnelListener } from "./tunnel.js";
 
+const NOT_OPENED =
+  "It may be offline, a firewall may be blocking the game, or this device's date may be " +
+  "wrong. Check the date and your connection, or try another network.";
 const PACKET_SIZE = 1024; // with QUIC's and HTTP/3's headers, it fits the smallest QUIC datagram
 const MAX_QUEUED = 256; // packets, each way
 const MAX_QUEUE_TIME_MS = 100;
@@ -88,12 +91,7 @@ class WebTransportTunnel implements Tunnel {
   private end(): void {
     const { listener, writer } = this;
     this.close();
-    listener?.onClose(
-      writer
-        ? "The WebTransport session was closed."
-        : "WebTransport could not be opened. The server may be down or may refuse this page, " +
-            "UDP may be blocked, or this device's date may be wrong.",
-    );
+    listener?.onClose(writer ? "" : NOT_OPENED);
   }
 }
 

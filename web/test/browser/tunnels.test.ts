@@ -87,7 +87,7 @@ inEachBrowser((open) => {
     const call = await visit(t, site.local);
     assert.match(
       String(await call("join", invite, { connectTimeout: 1.5 })),
-      /WebTransport could not .*WebSocket/,
+      /could not be reached.* date may be wrong/,
     );
   });
 

@@ -119,7 +119,7 @@ export function impair(dial: Dial, up: Link, down: Link): { dial: Dial; cut: () 
         onOpen: () => cuts.has(cut) && listener.onOpen(),
         onPacket: (sent) =>
           down.carry(sent, (packet) => cuts.has(cut) && listener.onPacket(packet)),
-        onClose: (cause) => cuts.delete(cut) && listener.onClose(cause),
+        onClose: (advice) => cuts.delete(cut) && listener.onClose(advice),
       });
       cuts.add(cut);
       const send = (sent: Uint8Array) => up.carry(sent, (packet) => tunnel.send(packet));

@@ -4,7 +4,7 @@ It stays registered for as long as it is connected, so that it can fall back to 
 """
 
 from tickwire._engine import greetings
-from tickwire._engine.client import ClientRole
+from tickwire._engine.client import NOT_LET_IN, ClientRole
 from tickwire._engine.core import Core
 from tickwire._engine.event_factory import Handle
 from tickwire._engine.ticket_holder import TicketHolder
@@ -12,9 +12,7 @@ from tickwire._identity.invites import Target
 from tickwire.p2p.by_code._routes import Routes, relayed_settings
 from tickwire.p2p.rendezvous._client import RendezvousClient, new_credentials
 from tickwire.p2p.wire._messages import EnterServer, SessionRecord
-from tickwire_transports import Address, CloseReason, Connection, Reason
-
-_NO_ANSWER = CloseReason(Reason.TIMEOUT, "The game with this code did not answer in time.")
+from tickwire_transports import Address, CloseReason, Connection
 
 
 class CodeClientRole(ClientRole):
@@ -66,7 +64,7 @@ class CodeClientRole(ClientRole):
                 self._routes.send_info(connection, now)
 
     def _expire(self, now: float) -> None:
-        self._fail(_NO_ANSWER if self._dialled else self._rendezvous.failure)
+        self._fail(NOT_LET_IN if self._dialled else self._rendezvous.failure)
 
     def report(self, events: list[Handle]) -> None:
         super().report(events)

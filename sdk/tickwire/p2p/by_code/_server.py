@@ -71,7 +71,7 @@ class CodeServerRole(ServerRole):
         connection = login.connection
         by_code = connection in self._routes
         if by_code and self._places_taken(login) >= self._limit():
-            text = f"The rendezvous lets at most {self._limit()} players join a game by its code."
+            text = f"The game is full: at most {self._limit()} can join by its code. Try later."
             connection.abort(CloseReason(Reason.FULL, text), now)
             return
         super().accept(login, user, now)

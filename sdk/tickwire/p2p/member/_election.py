@@ -22,7 +22,9 @@ MAX_DRAIN = 30.0  # for a member who is leaving to deliver what it has queued
 _HANDOVER_WAIT = 0.5  # how long a successor waits to hear from the old host, or the rendezvous
 
 TIMEOUTS = (Reason.TIMEOUT, Reason.MAX_RETRIES)
-DROPPED = CloseReason(Reason.TIMEOUT, "The connection was lost, and the game went on.")
+DROPPED = CloseReason(
+    Reason.TIMEOUT, "The connection was lost, and the game went on. Try joining again."
+)
 
 
 class Observed(NamedTuple):

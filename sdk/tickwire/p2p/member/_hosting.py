@@ -17,11 +17,15 @@ from tickwire.p2p.wire._messages import MAX_MEMBERS, MAX_USER_SIZE, SessionRecor
 from tickwire.p2p.wire._roster import Departure, Entry, Roster, digest_of, sign
 from tickwire_transports import CloseReason, Reason, printable
 
-_NOT_ACCEPTING = CloseReason(Reason.REJECTED, "The host is not accepting players.")
-_NO_LOGIN_CHECK = CloseReason(Reason.REJECTED, "The game has a new host, who cannot check logins.")
-_SUCCEEDED = CloseReason(Reason.TIMEOUT, "The connection was lost, and the game has a new host.")
+_NOT_ACCEPTING = CloseReason(Reason.REJECTED, "The host is not accepting players just now.")
+_NO_LOGIN_CHECK = CloseReason(
+    Reason.REJECTED, "The game has a new host, who cannot let players in. Ask for a new game."
+)
+_SUCCEEDED = CloseReason(
+    Reason.TIMEOUT, "The connection was lost, and the game has a new host. Try joining again."
+)
 _TOO_OLD = CloseReason(
-    Reason.VERSION_MISMATCH, "This version is too old for a game that holds seats. Update the game."
+    Reason.VERSION_MISMATCH, "Your version is too old to join this game. Update the game."
 )
 _UNSENDABLE_USER = (
     "A login was refused, because in a session authenticate must return a plain value of at most "

@@ -26,9 +26,15 @@ _LAN_SEARCH_TIME = 4.5  # longer than it takes members to answer in place of a s
 _MAX_EXTRA_TIME = 30.0
 _WORTH_RETRYING = (Reason.CLOSED_BY_PEER, Reason.TIMEOUT, Reason.MAX_RETRIES)
 
-_NOT_ON_LAN = CloseReason(Reason.NOT_FOUND, "No game on this network has this code. Check it.")
-_NO_ANSWER = CloseReason(Reason.TIMEOUT, "The host did not answer in time.")
-_NO_MESH = CloseReason(Reason.TIMEOUT, "Not every player in the game could be reached.")
+_NOT_ON_LAN = CloseReason(
+    Reason.NOT_FOUND,
+    "No game with this code was found on this network. Check the code, and that you are on the "
+    "same network as the host.",
+)
+_NO_ANSWER = CloseReason(Reason.TIMEOUT, "The host did not answer in time. Try joining again.")
+_NO_MESH = CloseReason(
+    Reason.TIMEOUT, "Not every player in the game could be reached. Try joining again."
+)
 
 
 class Application(NamedTuple):
@@ -161,7 +167,7 @@ class Joining:
         self, host: Neighbour, welcome: greetings.Welcome | None
     ) -> CloseReason | None:
         if welcome is None:
-            return CloseReason(Reason.PROTOCOL_ERROR, "The host's greeting could not be read.")
+            return CloseReason.for_fault("The host's greeting could not be read.")
         self._offered_id = welcome.id
         self._holder.handle_welcome(welcome, self._request.code)
         host.connection.open()

@@ -33,7 +33,7 @@ from tickwire_transports import (
 
 _MAX_UNREPORTED = 1024  # members who came and went while the game was not polling
 
-_NOT_HOSTING = CloseReason(Reason.TIMEOUT, "The game is changing hosts.")
+_NOT_HOSTING = CloseReason(Reason.TIMEOUT, "The game is changing hosts. Try again in a moment.")
 
 
 class Member(Role, LoginHandler):

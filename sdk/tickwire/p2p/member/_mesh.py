@@ -45,8 +45,10 @@ from tickwire_transports.net import is_loopback
 _REDIAL_AFTER = 2.0
 _KEEP_ALIVE = 2 / 3  # so that several keep-alives must be lost before a member counts as gone
 
-_NOT_ON_ROSTER = CloseReason(Reason.REJECTED, "That player is not in this session.")
-_FALSE_CLAIM = CloseReason(Reason.PROTOCOL_ERROR, "A player who is not the host acted as the host.")
+_NOT_ON_ROSTER = CloseReason(
+    Reason.REJECTED, "Two players could not be connected. Try joining again."
+)
+_FALSE_CLAIM = CloseReason.for_fault("A player who is not the host acted as the host.")
 
 
 def _settings(core: Core, relayed: bool) -> Settings:

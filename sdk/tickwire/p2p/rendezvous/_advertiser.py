@@ -7,12 +7,13 @@ from tickwire import _checks as checks
 from tickwire._engine.core import Core
 from tickwire._errors import ConfigError
 from tickwire.p2p.lan._beacon import Beacon, Game
-from tickwire.p2p.rendezvous._client import TOO_OLD, RendezvousClient
+from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.wire._messages import Advertise, PublicAdvert
 from tickwire.p2p.wire._versions import versions_of
 from tickwire_transports import NEVER
 
 _UPDATE_EVERY = 0.5  # however often the game calls `advertise`
+_TOO_OLD = "The rendezvous is too old for public listings. Whoever runs it must update it."
 
 _log = logging.getLogger("tickwire")
 
@@ -34,7 +35,7 @@ class Advertiser(Beacon):
         if public and rendezvous is None:
             raise ConfigError("public=True needs a rendezvous. Start the game with rendezvous=.")
         if public and rendezvous is not None and rendezvous.registered and not rendezvous.revision:
-            raise ConfigError(TOO_OLD.text)
+            raise ConfigError(_TOO_OLD)
         super().advertise(name, info)
         self._public = public
         if public and not self._updating:
@@ -57,7 +58,7 @@ class Advertiser(Beacon):
             rendezvous.send(Advertise(core.codec.layout.name, advert, age), now)
         elif self._public:  # `advertise` was called before the rendezvous had answered
             self._public = False
-            _log.warning("The game is not listed. %s", TOO_OLD.text)
+            _log.warning("The game is not listed. %s", _TOO_OLD)
 
     def _public_advert(self) -> PublicAdvert | None:
         game = self._describe()

@@ -31,8 +31,8 @@ from tickwire_transports import (
     Reason,
     Settings,
     TunnelAddress,
-    printable,
 )
+from tickwire_transports.net import TunnelFailure, name_not_found
 
 KEEP_ALIVE = 1.0
 CONTACT_TIMEOUT = 2.0  # after this much silence, the other end no longer counts as being heard
@@ -47,12 +47,20 @@ _MAX_ATTEMPTS = 12
 _REPORT_EVERY = 0.3
 _TRANSIENT = (Reason.CLOSED_BY_PEER, Reason.RESET, Reason.TIMEOUT, Reason.MAX_RETRIES)
 
-_UNTRUSTED = "This is not the rendezvous that the invite was made for. Ask for a new invite."
-_UNREACHABLE = "The rendezvous did not answer. Check its invite, and that it is running."
-TOO_OLD = CloseReason(
+# To a player, the rendezvous is "the game's online service".
+_UNTRUSTED = CloseReason(
+    Reason.UNTRUSTED,
+    "The online service that answered is not the one that the game expected. Update the game, or "
+    "try another network.",
+)
+_SILENT = CloseReason(
+    Reason.UNREACHABLE,
+    "The game's online service did not answer. It may be offline, or a firewall may be blocking "
+    "the game. Check your connection, or try another network.",
+)
+_TOO_OLD = CloseReason(
     Reason.VERSION_MISMATCH,
-    "The rendezvous is too old for servers' codes and public listings. Whoever runs it must update "
-    "it.",
+    "The game's online service is too old for this version of the game. Tell whoever runs it.",
 )
 _OVER_OWN_QUOTA = (
     "The rendezvous is dropping relayed packets: this game is over its limit of %s bytes a "
@@ -108,6 +116,7 @@ class RendezvousClient:
         self._tunnels = self._url and open_tunnels(core, self._handle_tunnel_failure)
         self._may_use_udp = via != "websocket"
         self._name_is_missing = False
+        self._tunnel_failure: TunnelFailure | None = None  # the latest, in this search
         self._udp_beside: dict[TunnelAddress, list[Address]] = {}  # for each node of this search
         self.relay = core.wrap_socket(partial(RelaySocket, endpoint=core.endpoint))
         self.sealed: messages.SealedRecord | None = None  # the latest
@@ -117,7 +126,7 @@ class RendezvousClient:
         self.uptime = Uptime(core.time())
         self.heard_at = -NEVER
         self.contact_since: float | None = None  # None while the rendezvous is not being heard
-        self.failure = CloseReason(Reason.UNREACHABLE, _UNREACHABLE)  # why it is not registered
+        self.failure = _SILENT  # why it is not registered
         self._core = core
         self._target = target
         self._settings = client_settings(core)
@@ -218,9 +227,8 @@ class RendezvousClient:
                     known = [attempt.address for attempt in self._attempts] + self._untried
                     self._untried += [each for each in addresses if each not in known]
                     self._dial_next(self._core.time())
-                    if is_invite and not (addresses or self._attempts or self._tunnels):
-                        text = f"The name {printable(target.host)} was not found. Check the invite."
-                        self._on_refused(CloseReason(Reason.UNREACHABLE, text), self._core.time())
+                    if is_invite and not addresses:
+                        self._note_unreachable(self._core.time())
 
         delay = 0.0
         if first is not None:
@@ -252,14 +260,28 @@ class RendezvousClient:
         self._core.endpoint.call_at(when + (TUNNEL_DELAY if self._may_use_udp else 0.0), dial)
         return self._udp_beside.setdefault(tunnel, [])
 
-    def _handle_tunnel_failure(self, failure: str, is_final: bool) -> None:
+    def _handle_tunnel_failure(self, failure: TunnelFailure) -> None:
+        if self._connection is None:
+            self._tunnel_failure = failure
+            # Not at once: the socket is in the middle of a read.
+            self._core.endpoint.call_at(self._core.time(), self._note_unreachable)
+
+    def _note_unreachable(self, now: float) -> None:
+        """The look-up or the tunnel has failed. They may do so in either order."""
         if self._connection is not None:
             return
-        has_udp = self._may_use_udp and not self._name_is_missing
-        text = f"{_UNREACHABLE} {failure}" if has_udp else failure
-        self.failure = CloseReason(Reason.UNREACHABLE, text)
-        if is_final and not has_udp:  # not at once: the socket is in the middle of a read
-            self._core.endpoint.call_at(self._core.time(), partial(self._on_refused, self.failure))
+        tunnel, missing = self._tunnel_failure, self._name_is_missing
+        advice = "" if tunnel is None else tunnel.advice
+        if missing and not advice:
+            advice = name_not_found(self._target.host).advice
+        text = f"The game's online service could not be reached. {advice}"
+        self.failure = CloseReason(Reason.UNREACHABLE, text) if advice else _SILENT
+        if tunnel is None:
+            has_no_path = not (self._attempts or self._tunnels)
+        else:
+            has_no_path = (missing or not self._may_use_udp) and tunnel.ends_attempt(missing)
+        if has_no_path:
+            self._on_refused(self.failure, now)
 
     def _dial_next(self, now: float) -> None:
         if self._untried and now >= self._dial_at:
@@ -276,6 +298,7 @@ class RendezvousClient:
 
     def _end_search(self, now: float) -> None:
         self._search += 1
+        self._tunnel_failure = None
         self._untried = []
         attempts, self._attempts = self._attempts, []
         for attempt in attempts:
@@ -285,7 +308,7 @@ class RendezvousClient:
         if attempt.close_reason is not None:
             self._attempts.remove(attempt)
             if attempt.close_reason.reason is Reason.UNTRUSTED:
-                self.failure = CloseReason(Reason.UNTRUSTED, _UNTRUSTED)
+                self.failure = _UNTRUSTED
                 if not self._attempts and not self._untried:
                     self._on_refused(self.failure, now)
         elif attempt.secured:
@@ -362,7 +385,7 @@ class RendezvousClient:
     def _handle_close(self, why: CloseReason, now: float) -> None:
         unread = why.reason is Reason.PROTOCOL_ERROR and not self._is_registered
         if unread and not self._is_for_session():  # revision 0 knows no other request
-            why = TOO_OLD
+            why = _TOO_OLD
         refused = why.reason not in _TRANSIENT
         self._disconnect(now, _PAUSE_AFTER_REFUSAL if refused else _PAUSE)
         if refused:

@@ -39,7 +39,15 @@ from tickwire.p2p.wire import _messages as messages
 from tickwire.p2p.wire._codes import new_code
 from tickwire.p2p.wire._datagrams import KIND
 from tickwire.p2p.wire._messages import Kind, SessionRecord
-from tickwire_transports import NEVER, CloseReason, Connection, Credentials, Malformed, Reason
+from tickwire_transports import (
+    NEVER,
+    CloseReason,
+    Connection,
+    Credentials,
+    Malformed,
+    Reason,
+    with_cause,
+)
 
 T = TypeVar("T")
 
@@ -48,23 +56,31 @@ _NODE_LEASE = 4.0
 _CONTROL_IN_FLIGHT = 64 << 10
 
 _UNAVAILABLE = CloseReason(
-    Reason.REJECTED, "The rendezvous cannot take new players now. Try again."
+    Reason.REJECTED, "The game's online service cannot take new players just now. Try again."
 )
-_MOVING = CloseReason(Reason.TIMEOUT, "The game is moving to another server.", messages.TRY_AGAIN)
-_FULL = CloseReason(Reason.FULL, "The rendezvous has no room for another game. Try again later.")
+_MOVING = CloseReason(
+    Reason.TIMEOUT,
+    "The game is moving to another server. Try again in a moment.",
+    messages.TRY_AGAIN,
+)
+_FULL = CloseReason(
+    Reason.FULL, "The game's online service has no room for another game. Try again later."
+)
 _TOO_MANY_PLAYERS = CloseReason(
-    Reason.FULL, "The rendezvous has no room for another player. Try again later."
+    Reason.FULL, "The game's online service has no room for another player. Try again later."
 )
 _TOO_MANY_FROM_ADDRESS = CloseReason(
-    Reason.FULL, "The rendezvous has too many players from this address."
+    Reason.FULL, "Too many players on your network are online at once. Try again later."
 )
 _TOO_MANY_GUESSES = CloseReason(Reason.REJECTED, "Too many wrong codes were tried. Wait a minute.")
+_OTHER_KIND = "This code is for another kind of game. Check it, or ask for a new one."
 _IS_OTHER_KIND = {
     "server": CloseReason(
-        Reason.NOT_FOUND, "This is a server's code, not a session's. Join it with connect()."
+        Reason.NOT_FOUND, with_cause(_OTHER_KIND, "It is a server's code. Join it with connect().")
     ),
     "session": CloseReason(
-        Reason.NOT_FOUND, "This is a session's code, not a server's. Join it with join_session()."
+        Reason.NOT_FOUND,
+        with_cause(_OTHER_KIND, "It is a session's code. Join it with join_session()."),
     ),
 }
 
@@ -196,7 +212,10 @@ class Rendezvous(Role):
 
     def _create(self, participant: Participant, kind: Kind, size: int) -> None:
         if size > self.limits.max_members:
-            text = f"This rendezvous allows at most {self.limits.max_members} members in a session."
+            text = (
+                f"The game's online service allows at most {self.limits.max_members} players in a "
+                "game. Start a smaller one."
+            )
             self._refuse(participant.connection, "members", CloseReason(Reason.FULL, text))
             return
         record = SessionRecord(new_code(self.core.runtime.seed()), size, 0, 0, [participant.key])

@@ -263,7 +263,7 @@ class OtherVersion(Malformed):
 def close_reason_for(fault: Malformed) -> CloseReason:
     if isinstance(fault, OtherVersion):
         return CloseReason(Reason.VERSION_MISMATCH)
-    return CloseReason(Reason.PROTOCOL_ERROR, f"The protocol was broken: {fault}.")
+    return CloseReason.for_fault(f"The protocol was broken: {fault}.")
 
 
 def read(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:

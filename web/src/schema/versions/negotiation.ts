@@ -1,16 +1,13 @@
 /** What a client does when the server's fingerprint is not its own. */
 
 import type { Codec, Negotiation, SchemaTypes } from "../../codec.js";
-import { type CloseReason, SENTENCES } from "../../reasons.js";
+import { type CloseReason, forFault, SENTENCES, withCause } from "../../reasons.js";
 import { conflicts } from "./compatibility.js";
 import { summarise, THEM, US } from "./findings.js";
 import { differences, readOutline } from "./outline.js";
 import { packTerms, type Terms, unpackTerms } from "./terms.js";
 
-const UNREADABLE: CloseReason = {
-  reason: "PROTOCOL_ERROR",
-  detail: "The other end's schema could not be read.",
-};
+const UNREADABLE = forFault("The other end's schema could not be read.");
 
 /** `outline` and `packed` are the Welcome's, and may be anything. */
 export function negotiate<T extends SchemaTypes>(
@@ -45,5 +42,5 @@ function mismatch(
   } else if (ours.version > version) {
     advice = "The server has an older version of the game, and must update.";
   }
-  return { reason: "SCHEMA_MISMATCH", detail: `${advice} ${found}`, version };
+  return { reason: "SCHEMA_MISMATCH", detail: withCause(advice, found), version };
 }
