@@ -12,19 +12,21 @@ from tickwire._link import Link
 class RetryPolicy:
     """When reliable data is sent again, and when to give up on the peer.
 
-    `RetryPolicy(0.3, 1.0, 5)` waits 0.3, 0.6, 1, 1 and 1 s before its five resends, and gives up
-    at 4.9 s. Any acknowledged progress resets the count.
+    `RetryPolicy(0.3, 1.0, 5)` waits 0.3, 0.6, 1, 1 and 1 s before its five resends. After 1 s more
+    it gives up, at 4.9 s. The count restarts whenever reliable data is acknowledged.
+
+    With every field at its default, the policy never gives up before `Config.silence_timeout` does.
 
     Attributes:
-        min_interval: Seconds before the first resend. None takes it from the round trip.
-        max_interval: The longest wait between resends. Equal bounds keep the wait fixed.
+        min_interval: Seconds before the first resend. None takes it from the measured round trip.
+        max_interval: The longest wait between resends. Equal to `min_interval`, it fixes the wait.
         max_count: When this many resends have timed out, the peer is disconnected with
-            `Reason.MAX_RETRIES`. None never gives up. A policy that is left wholly at its defaults
-            also waits out `Config.silence_timeout`.
+            `Reason.MAX_RETRIES`. None never gives up.
         backoff: `"exponential"` doubles the wait each time; `"linear"` adds `min_interval`.
 
     Raises:
-        ConfigError: A value has the wrong type or is out of range, or the bounds are crossed.
+        ConfigError: A value has the wrong type or is out of range, or `min_interval` is above
+            `max_interval`.
     """
 
     min_interval: float | None = None
@@ -54,27 +56,32 @@ class Config:
 
     Attributes:
         retry: When reliable data is resent, and when to give up.
-        p2p_retry: The same for links between a session's members. None means `retry`.
+        p2p_retry: The same, for connections between a session's members. None means `retry`.
         silence_timeout: A peer that is silent this long is disconnected with `Reason.TIMEOUT`.
             None lifts the limit, for debugging.
         connect_timeout: How long connecting may take, the login included.
-        interrupt_after: A peer that is silent this long gives `Interrupted`. None turns it off.
-        background: Whether a thread keeps connections going while the game is not polling.
+        interrupt_after: A peer that is silent this long causes an `Interrupted` event. None turns
+            that event off.
+        background: Whether the service thread keeps connections going while the game is not
+            polling.
         redundancy: Whether, on a lossy path, small reliable messages are repeated before they are
             known to be lost. It spends bandwidth to save a round trip.
-        simulate: A bad path to apply to this endpoint's datagrams, in both directions.
-        packet_budget: The largest UDP payload sent, from 256 to 9,000. QUIC needs 1,200. RUDP
-            goes on with smaller packets on a path that loses large ones.
-        max_packets_per_flush: The longest burst of packets to one peer.
+        simulate: A simulated bad link to put on this endpoint's datagrams, in both directions.
+        packet_budget: The largest UDP payload to send, from 256 to 9,000. QUIC needs at least
+            1,200. RUDP falls back to smaller packets on a path that drops large ones.
+        max_packets_per_flush: The most packets that are sent to one peer in one burst.
         max_message_size: The largest encoded message, up to 32 MiB. The lower of the two ends'
             values applies.
-        send_buffer: The most bytes queued to send to one peer.
+        send_buffer: The most bytes that may be queued for one peer. Beyond it, a reliable send
+            raises `QueueFull`.
         receive_buffer: The most bytes received from one peer that `poll` has not yet returned.
         total_buffer: The most bytes buffered for all peers together, in each direction.
         check_sends: Whether a send validates its message as the receiver will, and raises
-            `InvalidMessage`. None checks on servers and in sessions, and not on clients.
-        upload_limit: Bytes a second for the whole endpoint, shared fairly among its peers. It is
-            for leaving room to other programs: low delay does not need it.
+            `InvalidMessage` if it is invalid. With None, servers and session members check, and
+            clients do not.
+        upload_limit: The most bytes a second that the whole endpoint sends, at least 1,000. Its
+            peers share that fairly. Use it to leave room for other programs: you do not need it for
+            low delay.
 
     Raises:
         ConfigError: A value has the wrong type or is out of range, or a buffer is smaller than

@@ -8,13 +8,13 @@ class Error(Exception):
 
 
 class ConfigError(Error, ValueError):
-    """A setting, schema, address or key file cannot work. The text says which, and why."""
+    """A setting, schema, address or key file is invalid. The text says which, and why."""
 
 
 class ListenError(Error, OSError):
     """The address could not be bound, or the process is out of descriptors or threads.
 
-    `errno` is the system's. A call that raises it leaves nothing open.
+    `errno` is the system's error number. The call that raised this has left nothing open.
     """
 
 
@@ -22,10 +22,11 @@ class ConnectError(Error):
     """A connection could not be made.
 
     Attributes:
-        reason: Why, for the program.
-        detail: Why, for the player.
-        code: What the server's `Reject` carried, otherwise 0.
-        version: For `SCHEMA_MISMATCH`, that of the other end's schema, if it has one. Else None.
+        reason: Why, as a `Reason` for your code to test.
+        detail: Why, as a sentence to show the player.
+        code: The `code` of the server's `Reject`, or 0.
+        version: With `SCHEMA_MISMATCH`, the `version` of the other end's schema. It is None for
+            other reasons, or if that end has no schema.
     """
 
     def __init__(
@@ -66,11 +67,11 @@ class UsageError(Error, RuntimeError):
 
 
 class SendError(Error):
-    """A send was refused. Nothing was queued, and the connection is as it was."""
+    """The base of the errors that refuse a send. Nothing was queued, and the connection is fine."""
 
 
 class MessageTooLarge(SendError):
-    """The encoded message is `size` bytes, and at most `limit` may go."""
+    """The encoded message is `size` bytes, which is over the `limit`."""
 
     def __init__(self, size: int, limit: int, advice: str = "Split it up.") -> None:
         super().__init__(size, limit, advice)
@@ -82,7 +83,7 @@ class MessageTooLarge(SendError):
 
 
 class QueueFull(SendError):
-    """The channel named `channel`, or the buffer behind it, has no room just now."""
+    """The channel named `channel`, or the send buffer, is full. Poll, and send again later."""
 
     def __init__(self, channel: str) -> None:
         super().__init__(channel)
@@ -107,7 +108,7 @@ class InvalidMessage(UnknownMessage):
 
 
 class WrongChannel(SendError):
-    """No channel has the name, or its delivery is not the send method's."""
+    """No channel has that name, or the channel's delivery does not match the send method."""
 
 
 class NotConnected(SendError):

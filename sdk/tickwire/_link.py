@@ -14,7 +14,7 @@ def _token_bucket(what: str, value: object) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Link:
-    """A simulated path, one way, for `Config.simulate` and `tickwire.testing.Network`.
+    """One direction of a simulated path, for `Config.simulate` and `tickwire.testing.Network`.
 
     The default is a perfect path. A link is immutable: `dataclasses.replace` makes a variant.
 
@@ -25,13 +25,13 @@ class Link:
         loss: The share of datagrams that is lost, from 0 to 1.
         burst: The mean length of a run of losses. At 1, losses are independent.
         duplicate: The probability that a datagram arrives twice.
-        reorder: The probability that a datagram is held back, so that later ones overtake it.
+        reorder: The probability that a datagram is delayed, so that later ones overtake it.
         bandwidth: Bytes a second, or None for no limit.
         max_packets: The most datagrams queued on the link; more are dropped. None is no limit.
         mtu: Larger datagrams are dropped. None is no limit.
         seed: Makes the random choices repeatable.
-        police: `(bytes a second, bucket bytes)`: a token bucket with no queue, as some providers
-            use. It starts full, and drops each datagram that it has too few tokens for.
+        police: `(bytes a second, bucket bytes)`: a rate limit that drops the excess instead of
+            queueing it, as some providers have. It is a token bucket, which starts full.
 
     Raises:
         ConfigError: A value has the wrong type or is out of range.

@@ -22,14 +22,22 @@ class Client(ClientBase, Blocking):
 
 @final
 class Server(ServerBase, Blocking):
-    """Many peers on one UDP port, made by `listen`. Its send methods broadcast to all of them."""
+    """A game server on one UDP port, made by `listen`. Use it in a `with`, or `close` it.
+
+    Its send methods broadcast to all of its peers. To send to one, use that `Peer`.
+    """
 
     __slots__ = ()
 
     def connect_local(self, login: object = None) -> Client:
-        """A client for a host who also plays: the usual events and limits, through memory.
+        """Return a client for a host who also plays. Never blocks.
 
-        It never blocks. With `authenticate`, it is connected once the server has been polled.
+        It has the usual events and limits, but its messages go through memory. If the server has
+        `authenticate`, that gets `login` in the server's next `poll`, and the client connects then.
+
+        Raises:
+            ConfigError: `login` is not bytes or a plain value, or takes over 4,096 bytes.
+            NotConnected: The server has closed.
         """
         return Client(*self._connect_local(login))
 
@@ -50,34 +58,40 @@ def listen(
     config: Config | None = None,
     network: setup.Simulated = None,
 ) -> Server:
-    """Start a server. With a `rendezvous`, it blocks for up to `Config.connect_timeout`.
+    """Start a server.
+
+    It returns at once, unless it has a `rendezvous`. It then blocks until it has a join code, for
+    up to `Config.connect_timeout`.
 
     Args:
-        address: `"host:port"` or `(host, port)`. `":7777"` takes every IPv4 and IPv6 address, and
-            port 0 any free port.
-        schema: The game's channels and message types. Clients must have the same.
+        address: `"host:port"` or `(host, port)`. With no host, as in `":7777"`, it listens on every
+            IPv4 and IPv6 address. Port 0 takes any free port.
+        schema: The game's channels and message types. Clients need the same schema, or a version
+            that `Schema.oldest` allows.
         transports: Which of `"rudp"` and `"quic"` to answer. A `packet_budget` under 1,200
             leaves only RUDP.
-        identity: A key file, which is made on first use, or an `Identity`. With None the server
-            has a new one, and so a new invite, on each run.
-        authenticate: Takes an `Attempt`, inside `poll`. It returns the `Peer.user`, or raises
-            `Reject`. Any other exception is logged, and rejects without showing its text.
-        max_peers: Further clients are refused with `Reason.FULL`.
-        hold_seats: For how many seconds a lost client's seat is kept for its `ticket`. A held seat
-            counts against `max_peers`.
-        web: True, or a `Web`, also admits browsers and players whose network blocks UDP. It opens
-            the same port number over TCP.
-        rendezvous: The invite that `tickwire rendezvous` printed. The server then has a `code`, by
-            which players join it although it is behind a NAT.
-        relay_only: Never show the server's address to those who come by its code, and so never
-            connect to them directly.
-        wait: If False, return at once. A later `poll` yields `SessionStarted`, with the code, or
-            `ConnectFailed`, after which the server goes on without one.
-        config: Timeouts, limits and the like.
-        network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
+        identity: The path of a key file, which is made on first use, or an `Identity`. With None
+            the server makes a new key on each run, so its invite changes too.
+        authenticate: Decides who may join. `poll` calls it with an `Attempt` for each login. What
+            it returns becomes `Peer.user`; to refuse, it raises `Reject`. Any other exception is
+            logged and also refuses, without showing its text to the client.
+        max_peers: The most clients at once. Further ones are refused with `Reason.FULL`.
+        hold_seats: For how many seconds a client that lost its connection may come back as the same
+            player, with its `ticket`. Its seat counts against `max_peers` meanwhile.
+        web: True, or a `Web`, also admits browsers and players whose network blocks UDP. The server
+            then listens on the same port number over TCP too.
+        rendezvous: The invite that `tickwire rendezvous` printed. The server then gets a `code`, by
+            which players can join even though it is behind a NAT.
+        relay_only: Hide the server's address from players who join by its code. Their traffic then
+            always goes through the relay.
+        wait: If False, do not wait for the code. A later `poll` yields `SessionStarted`, with the
+            code, or `ConnectFailed`, after which the server goes on without one.
+        config: Timeouts, limits and other settings. None means `Config()`.
+        network: For tests: a `tickwire.testing.Network`, or one of its hosts, to use in place of a
+            real socket.
 
     Raises:
-        ConfigError: An argument, or the key file, cannot work.
+        ConfigError: An argument or the key file is invalid.
         ConnectError: The rendezvous refused or did not answer; `reason` and `detail` say why.
         ListenError: The address cannot be bound.
     """
@@ -116,27 +130,32 @@ def connect(
     """Connect to a server. It blocks for up to `Config.connect_timeout`, unless `wait` is False.
 
     Args:
-        target: An invite, `"host:port"` or `(host, port)`. Every address of a name is tried.
-            Full-width characters are read, and quotes, markup and punctuation around it ignored.
-            With `rendezvous`, it may also be a server's code, as the player typed it.
-        schema: The same as the server's.
+        target: An invite, `"host:port"` or `(host, port)`; or, with `rendezvous`, a server's code.
+            Pass it as the player typed or pasted it: quotes, chat markup and punctuation around it
+            are ignored, and full-width characters are understood. If a name has several addresses,
+            all are tried.
+        schema: The same as the server's, or a version that `Schema.oldest` allows.
         transport: `"rudp"` or `"quic"`. A join by code always uses RUDP.
-        via: `"auto"` uses UDP, and WebSocket while UDP fails if the invite has `?web`. `"udp"` and
-            `"websocket"` use only that. It applies to RUDP, and with a code to the rendezvous.
+        via: What carries RUDP's packets. `"auto"` uses UDP, and falls back to WebSocket if the
+            invite has `?web`. `"udp"` and `"websocket"` use only that. With a code, it is the way
+            to the rendezvous.
         login: Bytes or a plain value, of at most 4,096 bytes, for the server's `authenticate`. It
             is sent only after the server has proved its identity.
-        ticket: An earlier `Client.ticket`, to take that seat back. If it is no longer good, this is
-            an ordinary join with `login`.
-        trust: Where `target` is no invite: a fingerprint, several, or `Trust.ANY`. Only a loopback
-            target, or a code, may go without: the rendezvous is then trusted to name the server.
-        rendezvous: The same as the server's.
-        relay_only: Never show this client's address to the server, and so never connect directly.
+        ticket: A `Client.ticket` saved from an earlier connection, to come back as the same player.
+            If the server no longer holds that seat, this is an ordinary join with `login`.
+        trust: Which server to accept when `target` is not an invite: a fingerprint, several, or
+            `Trust.ANY`. A loopback address needs none. Nor does a code, but without one the
+            rendezvous is trusted to say who the server is.
+        rendezvous: To join by a code: the invite of the rendezvous that the server uses.
+        relay_only: Hide this client's address from the server. Its traffic then always goes through
+            the relay. It needs a code.
         wait: If False, return at once. A later `poll` yields `Connected` or `ConnectFailed`.
-        config: Timeouts, limits and the like.
-        network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
+        config: Timeouts, limits and other settings. None means `Config()`.
+        network: For tests: a `tickwire.testing.Network`, or one of its hosts, to use in place of a
+            real socket.
 
     Raises:
-        ConfigError: An argument cannot work.
+        ConfigError: An argument is invalid, as when `target` is not an invite, address or code.
         ConnectError: The attempt failed; its `reason` and `detail` say why.
         ListenError: No socket can be opened.
     """

@@ -67,7 +67,7 @@ class Broadcasts:
         receipt: object = None,
         exclude: Excluded = None,
     ) -> int:
-        """Send on the channel that the schema gives the message's type; otherwise reliably."""
+        """Broadcast on `channel`, or on the message type's channel; with neither, reliably."""
         return self._broadcast(message, ANY_DELIVERY, channel, None, receipt, exclude)
 
     def send_reliable(
@@ -78,7 +78,7 @@ class Broadcasts:
         receipt: object = None,
         exclude: Excluded = None,
     ) -> int:
-        """Exactly once, in order within its channel."""
+        """Broadcast a message that arrives exactly once, in its channel's order. Up to 32 MiB."""
         return self._broadcast(message, RELIABLE, channel, None, receipt, exclude)
 
     def send_reliable_unordered(
@@ -89,7 +89,7 @@ class Broadcasts:
         receipt: object = None,
         exclude: Excluded = None,
     ) -> int:
-        """Exactly once, never waiting for an earlier message."""
+        """Broadcast a message that arrives exactly once, in any order. Up to 32 MiB."""
         return self._broadcast(message, RELIABLE_UNORDERED, channel, None, receipt, exclude)
 
     def send_reliable_sequenced(
@@ -101,7 +101,11 @@ class Broadcasts:
         receipt: object = None,
         exclude: Excluded = None,
     ) -> int:
-        """The newest of each `key` always arrives, and none after a newer one."""
+        """Broadcast state of which the newest value always arrives. Up to 32 MiB.
+
+        Older values may be skipped, and never arrive after a newer one. Each `key`, such as an
+        entity's id, has a sequence of its own.
+        """
         return self._broadcast(message, RELIABLE_SEQUENCED, channel, key, receipt, exclude)
 
     def send_unreliable(
@@ -112,7 +116,7 @@ class Broadcasts:
         receipt: object = None,
         exclude: Excluded = None,
     ) -> int:
-        """At most once, in any order."""
+        """Broadcast a message that arrives at most once, in any order. Up to 64 KiB."""
         return self._broadcast(message, UNRELIABLE, channel, None, receipt, exclude)
 
     def send_unreliable_sequenced(
@@ -124,5 +128,8 @@ class Broadcasts:
         receipt: object = None,
         exclude: Excluded = None,
     ) -> int:
-        """At most once, and none after a newer one of its `key`."""
+        """Broadcast state that may be lost, and never arrives after a newer value. Up to 64 KiB.
+
+        Each `key`, such as an entity's id, has a sequence of its own.
+        """
         return self._broadcast(message, UNRELIABLE_SEQUENCED, channel, key, receipt, exclude)

@@ -12,9 +12,11 @@ from tickwire_transports import NEVER
 
 @final
 class Call:
-    """One request. The asker reads its `result`; the other end gives a `reply`, or a `fail`.
+    """One request, at either end.
 
-    The asker may instead `wait` for it, or await it under `tickwire.aio`.
+    The end that asked gets a `Call` from `request`. It reads the answer with `result` or `wait`, or
+    awaits the call under `tickwire.aio`. The other end gets a `Call` in a `Requested` event, and
+    answers with `reply` or `fail`.
     """
 
     __slots__ = ("_core", "_request")
@@ -28,7 +30,7 @@ class Call:
 
     @property
     def done(self) -> bool:
-        """Whether `result` is ready. Of the other end's request, whether it has been answered."""
+        """For your own request, whether `result` is ready. For a peer's, whether you answered."""
         request = self._request
         if request.is_outgoing and not request.done and not self._core.driver.may_block:
             with self._core.lock:  # nothing need be taking an asyncio endpoint's events
@@ -47,9 +49,9 @@ class Call:
             self._request.requests.reply(self._request, message)
 
     def fail(self, detail: str = "") -> None:
-        """Refuse the request: the asker's `result` raises `RequestError` with `detail`.
+        """Refuse the request. The asker's `result` then raises `RequestError` with `detail`.
 
-        Raises as `reply` does.
+        It never blocks, and raises the same errors as `reply`.
         """
         checks.instance("detail", detail, str)
         with self._core.lock:
@@ -63,11 +65,11 @@ class Call:
             raise UsageError("This request has been answered. Reply to it only once.")
 
     def result(self) -> Any:
-        """The reply. Never blocks: call it once `RequestFinished` has come.
+        """Return the reply. Never blocks, so call it once `RequestFinished` has come.
 
         Raises:
             RequestError: The request was refused or timed out, or the peer disconnected.
-            UsageError: The request has not finished, or is the other end's.
+            UsageError: The request has not finished, or the other end made it.
         """
         request = self._outgoing()
         if not request.done:
@@ -79,11 +81,13 @@ class Call:
     def wait(self, timeout: float | None = None) -> Any:
         """Block until the request has finished, and return its `result`.
 
-        Events that come meanwhile, and the call's `RequestFinished`, are kept for the next `poll`.
+        It waits for up to `timeout` seconds, or with None until the request's own timeout. Events
+        that come meanwhile, including the call's `RequestFinished`, are kept for the next `poll`.
 
         Raises:
-            RequestError: As `result` does; or `timeout` seconds passed, and the call is still open.
-            UsageError: The call is the other end's, or the endpoint is one of `tickwire.aio`.
+            RequestError: As for `result`. Also if `timeout` passes first, and the request then
+                stays open.
+            UsageError: The other end made the request, or the endpoint is one of `tickwire.aio`.
         """
         seconds = NEVER if timeout is None else checks.at_least("timeout", timeout, 0)
         core, request = self._core, self._outgoing()

@@ -64,14 +64,15 @@ class Discovery(DiscoveryBase):
     __slots__ = ()
 
     def poll(self, timeout: float = 0.0) -> list[Listing]:
-        """The games there are now. While there is none, it waits up to `timeout` seconds for one.
+        """Return the games that are listed now. If there are none, wait up to `timeout` seconds.
 
-        On a LAN, those that have answered in the last 3 s, up to 1,024, in the order first heard.
-        At a rendezvous, the newest 100, of which at most four are from one address; and none while
-        it does not answer, which is logged.
+        On a LAN, these are the games that have answered in the last 3 s: up to 1,024, in the order
+        in which they were first heard. At a rendezvous, they are the newest 100, with at most four
+        from one address. While the rendezvous does not answer, the list is empty, and that is
+        logged.
 
         Raises:
-            ConnectError: The rendezvous is too old for listings, or is not the invite's.
+            ConnectError: The rendezvous is too old for listings, or does not have the invite's key.
         """
         timeout = checks.at_least("timeout", timeout, 0)
         core, browser = self._core, self._browser
@@ -80,7 +81,7 @@ class Discovery(DiscoveryBase):
             return self._listings()
 
     def close(self) -> None:
-        """Stop asking, and release the port. Never blocks, and may be called again."""
+        """Stop searching, and release the port. Never blocks, and may be called again."""
         self._close()
 
     def __enter__(self) -> Self:
@@ -93,15 +94,19 @@ class Discovery(DiscoveryBase):
 def discover(
     schema: Schema | None = None, *, rendezvous: str | None = None, network: setup.Simulated = None
 ) -> Discovery:
-    """Look for the servers and sessions that `advertise` on this machine's IPv4 subnets.
+    """Start looking for the servers and sessions that have called `advertise`. Never blocks.
+
+    By default it searches this machine's IPv4 subnets. Call `poll` on the result to get the games.
 
     Args:
-        schema: Decides each listing's `compatible`.
-        rendezvous: Look there instead, for the public games whose schema has the same name.
-        network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
+        schema: Your game's schema, from which each listing's `compatible` is worked out.
+        rendezvous: The invite of a rendezvous to ask instead. It lists the public games whose
+            schema has the same name as yours.
+        network: For tests: a `tickwire.testing.Network`, or one of its hosts, to use in place of a
+            real socket.
 
     Raises:
-        ConfigError: An argument cannot work.
+        ConfigError: An argument is invalid.
         ListenError: No socket can be opened.
     """
     return Discovery(setup.runtime_of(network, BLOCKING_RUNTIME), schema, rendezvous)

@@ -11,7 +11,7 @@ from tickwire_transports import Reason
 
 @final
 class Connected(Struct, frozen=True):
-    """A peer has passed its login. This comes once, before any of its messages."""
+    """A peer has connected and been admitted. This comes once, before any of its messages."""
 
     peer: Peer
 
@@ -29,11 +29,11 @@ class Received(Struct, frozen=True):
 class Disconnected(Struct, frozen=True):
     """A peer has gone. This comes once for each `Connected`, after the peer's last message.
 
-    `detail` is a sentence for the player, or the other end's text: its first 512 bytes, with line
-    breaks and other control characters escaped.
+    `detail` is a sentence for the player. If the other end gave a text, it is the first 512 bytes
+    of that, with line breaks and other control characters escaped.
 
-    With `seat_held`, exactly one of two events follows: a `Connected` whose peer has the same id
-    and `rejoined` set, or `SeatFreed`.
+    If `seat_held` is true, the player may still come back. Exactly one of two events then follows:
+    `Connected`, with a peer that has the same `id` and `rejoined` set, or `SeatFreed`.
     """
 
     peer: Peer
@@ -44,7 +44,7 @@ class Disconnected(Struct, frozen=True):
 
 @final
 class SeatFreed(Struct, frozen=True):
-    """The seat that was held for `peer` is held no longer, and its ticket is void."""
+    """`peer` can no longer come back: its held seat is free, and its ticket has stopped working."""
 
     peer: Peer
 
@@ -61,7 +61,7 @@ class ConnectFailed(Struct, frozen=True):
 
 @final
 class Interrupted(Struct, frozen=True):
-    """Nothing has come from `peer` for `Config.interrupt_after`. The connection lives."""
+    """Nothing has come from `peer` for `Config.interrupt_after`. It is still connected."""
 
     peer: Peer
 
@@ -83,7 +83,7 @@ class Delivered(Struct, frozen=True):
 
 @final
 class Unconfirmed(Struct, frozen=True):
-    """The message that was sent with `receipt` was lost or dropped, or its fate is unknown."""
+    """The message that was sent with `receipt` was lost or dropped, or may have been."""
 
     peer: Peer
     receipt: Any
@@ -91,7 +91,7 @@ class Unconfirmed(Struct, frozen=True):
 
 @final
 class Requested(Struct, frozen=True):
-    """`peer` has asked something. Answer, now or later, with `call.reply` or `call.fail`."""
+    """`peer` has made a request. Answer it, now or later, with `call.reply` or `call.fail`."""
 
     peer: Peer
     message: Any
@@ -100,7 +100,7 @@ class Requested(Struct, frozen=True):
 
 @final
 class RequestFinished(Struct, frozen=True):
-    """A request of this end's is over: `call.result()` returns the reply, or raises."""
+    """A request that you made has finished. `call.result()` returns the reply, or raises."""
 
     peer: Peer
     call: Call
@@ -115,7 +115,7 @@ class SessionStarted(Struct, frozen=True):
 
 @final
 class SessionEnded(Struct, frozen=True):
-    """This member is out of its P2P session. No event follows."""
+    """This member is no longer in its P2P session. No event follows."""
 
     reason: Reason
     detail: str
@@ -130,7 +130,7 @@ class HostChanged(Struct, frozen=True):
 
 @final
 class RouteChanged(Struct, frozen=True):
-    """A connection that was made by a code has moved to a direct path, or back to the relay."""
+    """The connection to `peer` has moved to a direct path, or back to the rendezvous's relay."""
 
     peer: Peer
     route: Literal["direct", "relay"]
@@ -149,7 +149,7 @@ class Spawned(Struct, frozen=True):
 
 @final
 class Despawned(Struct, frozen=True):
-    """An entity is gone, or hidden. `entity` is as it was last seen."""
+    """An entity was removed, or is now hidden from this player. `entity` is its last state."""
 
     id: int
     entity: Any
@@ -157,7 +157,11 @@ class Despawned(Struct, frozen=True):
 
 @final
 class Synced(Struct, frozen=True):
-    """A first view has been applied whole: that of the commit numbered `tick`."""
+    """The replica now has the whole world that this player is shown, as of commit `tick`.
+
+    It follows that world's `Spawned` events. It comes again after a change of host, or when a player
+    that was hidden is shown again.
+    """
 
     tick: int
 

@@ -11,9 +11,11 @@ from tickwire._engine.remote import Remote
 
 @final
 class Group(Broadcasts):
-    """Some of a server's peers, such as a room or a team. Those that leave are removed for you.
+    """Some of an endpoint's peers, such as a room or a team. Made by `group()`.
 
-    It supports `in`, `len` and iteration, which goes over a snapshot in the order of adding.
+    Its send methods broadcast to its members. A peer that disconnects is removed automatically. It
+    supports `in`, `len` and iteration. Iteration goes over a copy, in the order of adding, so you
+    may add and remove peers meanwhile. No method blocks.
     """
 
     __slots__ = ("_core", "_departures", "_members")

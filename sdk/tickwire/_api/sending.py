@@ -52,19 +52,19 @@ class Sends:
         self._target = target
 
     def send(self, message: object, *, channel: str | Any = None, receipt: object = None) -> int:
-        """Send on the channel that the schema gives the message's type; otherwise reliably."""
+        """Send on `channel`, or on the channel of the message's type; with neither, reliably."""
         return self._target.send(message, ANY_DELIVERY, channel, None, receipt)
 
     def send_reliable(
         self, message: object, *, channel: str | Any = None, receipt: object = None
     ) -> int:
-        """Exactly once, in order within its channel. At most 32 MiB."""
+        """Send a message that arrives exactly once, in order within its channel. Up to 32 MiB."""
         return self._target.send(message, RELIABLE, channel, None, receipt)
 
     def send_reliable_unordered(
         self, message: object, *, channel: str | Any = None, receipt: object = None
     ) -> int:
-        """Exactly once, never waiting for an earlier message. At most 32 MiB."""
+        """Send a message that arrives exactly once, in any order. Up to 32 MiB."""
         return self._target.send(message, RELIABLE_UNORDERED, channel, None, receipt)
 
     def send_reliable_sequenced(
@@ -75,13 +75,17 @@ class Sends:
         channel: str | Any = None,
         receipt: object = None,
     ) -> int:
-        """The newest of each `key` always arrives, and none after a newer one. At most 32 MiB."""
+        """Send state of which the newest value always arrives. Up to 32 MiB.
+
+        Older values may be skipped, and never arrive after a newer one. Each `key`, such as an
+        entity's id, has a sequence of its own.
+        """
         return self._target.send(message, RELIABLE_SEQUENCED, channel, key, receipt)
 
     def send_unreliable(
         self, message: object, *, channel: str | Any = None, receipt: object = None
     ) -> int:
-        """At most once, in any order. At most 64 KiB."""
+        """Send a message that arrives at most once, in any order. Up to 64 KiB."""
         return self._target.send(message, UNRELIABLE, channel, None, receipt)
 
     def send_unreliable_sequenced(
@@ -92,5 +96,8 @@ class Sends:
         channel: str | Any = None,
         receipt: object = None,
     ) -> int:
-        """At most once, and none after a newer one of its `key`. At most 64 KiB."""
+        """Send state that may be lost, and never arrives after a newer value. Up to 64 KiB.
+
+        Each `key`, such as an entity's id, has a sequence of its own.
+        """
         return self._target.send(message, UNRELIABLE_SEQUENCED, channel, key, receipt)

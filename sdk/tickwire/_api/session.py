@@ -50,29 +50,39 @@ class SessionBase(Endpoint, Broadcasts):
 
     @property
     def code(self) -> str:
-        """What others join with. Raises `NotConnected` before `SessionStarted`."""
+        """The code that others join with. Raises `NotConnected` before `SessionStarted`."""
         return self._view().code
 
     @property
     def id(self) -> int:
-        """This member's `Peer.id` for all others. Raises `NotConnected` before `SessionStarted`.
+        """The `Peer.id` that others know this member by.
 
-        The first host is 0. Ids rise in the order of joining, with gaps. Only a player who
-        takes its seat back has an earlier one.
+        The first host is 0. Ids rise in the order of joining, with gaps. A player who takes its
+        seat back keeps its earlier id.
+
+        Raises:
+            NotConnected: `SessionStarted` has not come yet.
         """
         return self._view().id
 
     @property
     def host_id(self) -> int:
-        """The host's id, as of the last `HostChanged`. Raises `NotConnected` before the start."""
+        """The host's id, as of the last `HostChanged`.
+
+        Raises:
+            NotConnected: `SessionStarted` has not come yet.
+        """
         return self._view().host_id
 
     @property
     def me(self) -> Peer:
-        """This member itself, which is not in `peers`. Raises `NotConnected` before the start.
+        """A `Peer` for this member itself. It is not in `peers`.
 
-        What is sent to it comes back from the next `poll`. The host may send it the types that
+        What you send to it comes back from your next `poll`. The host may send it the types that
         only clients send, so `session.host.send(move)` works on every member.
+
+        Raises:
+            NotConnected: `SessionStarted` has not come yet.
         """
         remote = self._view().me
         assert remote is not None
@@ -81,7 +91,11 @@ class SessionBase(Endpoint, Broadcasts):
 
     @property
     def host(self) -> Peer:
-        """The peer of `host_id`, so `me` on the host. Raises `NotConnected` before the start."""
+        """The host's `Peer`, as of the last `HostChanged`. On the host, it is `me`.
+
+        Raises:
+            NotConnected: `SessionStarted` has not come yet.
+        """
         remote = self._view().host
         assert remote is not None
         peer: Peer = remote.peer
@@ -99,20 +113,20 @@ class SessionBase(Endpoint, Broadcasts):
 
     @property
     def is_host(self) -> bool:
-        """Whether this member hosts, as of the last `HostChanged`. False once it is out."""
+        """Whether this member is the host, as of the last `HostChanged`. False once it has left."""
         return self.connected and self._member.view.is_host
 
     @property
     def peers(self) -> list[Peer]:
-        """All the other members, by id, as a new list."""
+        """All the other members, in order of id, as a new list."""
         with self._core.lock:
             return [remote.peer for _, remote in sorted(self._core.connected.items())]
 
     @property
     def accepting(self) -> bool:
-        """The host sets it False to refuse newcomers with `Reason.REJECTED`. Successors keep it.
+        """Whether newcomers may join. If the host sets it False, they get `Reason.REJECTED`.
 
-        Setting it on any other member raises `UsageError`.
+        A later host inherits it. Setting it on a member that is not the host raises `UsageError`.
         """
         return self._member.accepting and self.connected
 
@@ -128,10 +142,10 @@ class SessionBase(Endpoint, Broadcasts):
         return Group(self._core)
 
     def kick(self, peer: Peer, detail: str = "") -> None:
-        """Remove `peer` at once. It and every other member see `Reason.KICKED`.
+        """Remove `peer` at once. It and every other member see `Reason.KICKED`. Never blocks.
 
-        Its seat is freed, also if it is being held, so its ticket is void. It can join again with
-        the code, unless `authenticate` or `accepting` refuses it.
+        Its seat is freed, even if it has already disconnected, so its ticket stops working. It can
+        still join again by the code, unless `authenticate` or `accepting` refuses it.
 
         Raises:
             UsageError: This member is not the host, or the peer is `me` or another endpoint's.
@@ -145,18 +159,18 @@ class SessionBase(Endpoint, Broadcasts):
             self._member.kick(remote, detail)
 
     def advertise(self, name: str | None, info: object = None, *, public: bool = False) -> None:
-        """Show the session, with its code, to `discover` on local subnets. Never blocks.
+        """List the session, with its code, for `discover` on the LAN. Never blocks.
 
-        Any member may call it, and answers while it is the host. Calling again updates the
-        listing, and `advertise(None)` stops it.
+        Any member may call it, but the listing shows only while that member is the host. Calling
+        again updates the listing, and `advertise(None)` removes it.
 
-        With `public`, it is also listed at its rendezvous, where anybody can read its code. The
-        listing holds no address, but whoever is admitted learns those of the members who are not
-        `relay_only`.
+        With `public`, the session is also listed at its rendezvous, where anybody can read its
+        code. The listing holds no address. But whoever is admitted learns the addresses of the
+        members who are not `relay_only`.
 
         Raises:
-            ConfigError: `info` is not a plain value, or with `name` takes over 512 bytes. Or
-                `public` is set, and there is no rendezvous, or it is too old.
+            ConfigError: `info` is not a plain value, or `name` and `info` together take over 512
+                bytes. Or `public` is set, and the rendezvous is missing or too old.
             ListenError: Another program holds the discovery port.
         """
         with self._core.lock:
@@ -191,9 +205,10 @@ class SessionBase(Endpoint, Broadcasts):
 
 @final
 class Session(SessionBase, Blocking):
-    """One member of a full mesh, made by `host_session` or `join_session`.
+    """One player's end of a P2P session, made by `host_session` or `join_session`.
 
-    Its send methods broadcast to all the other members. Use it in a `with`, or `close` it.
+    Each member is connected to every other. The send methods broadcast to all the other members.
+    Use it in a `with`, or `close` it.
     """
 
     __slots__ = ()
@@ -232,25 +247,31 @@ def host_session(
     It blocks for up to `Config.connect_timeout`, unless `wait` is False or there is no rendezvous.
 
     Args:
-        schema: The game's channels and message types. Every member must have the same.
+        schema: The game's channels and message types. Every member needs the same schema, or a
+            version that `Schema.oldest` allows.
         rendezvous: The invite that `tickwire rendezvous` printed. With None, only the LAN can join.
         max_members: From 1 to 64, the host included. Further joiners get `Reason.FULL`.
-        authenticate: As for `listen`, but the user must be a plain value of at most 4,096 bytes,
-            which every member sees. With a rendezvous, `attempt.address` is the relay's.
-        relay_only: Never show this member's address to another, and so never connect directly.
+        authenticate: As for `listen`. But every member sees what it returns, as `Peer.user`, so
+            that must be a plain value of at most 4,096 bytes. With a rendezvous, `attempt.address`
+            is the relay's.
+        relay_only: Hide this member's address from the others. Its traffic then always goes through
+            the relay.
         wait: If False, return at once. A later `poll` yields `SessionStarted` or `ConnectFailed`.
-        config: Timeouts, limits and the like.
-        network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
+        config: Timeouts, limits and other settings. None means `Config()`.
+        network: For tests: a `tickwire.testing.Network`, or one of its hosts, to use in place of a
+            real socket.
         address: Where to bind, as for `listen`, so that a router can forward the port. None takes
             any free port.
         user: What members see as this host's `Peer.user`: a plain value of at most 4,096 bytes.
-        host_timeout: For how many seconds any host of this session may be silent before it is
-            succeeded. With None, only a goodbye or `Config.silence_timeout` ends its turn.
-        hold_seats: For how many seconds a lost member's seat is kept for its `ticket`, by every
-            host of this session. A held seat counts against `max_members`.
+        host_timeout: For how many seconds the host may be silent before another member takes over.
+            It applies to later hosts too. With None, the host is replaced only when it closes, or
+            at `Config.silence_timeout`.
+        hold_seats: For how many seconds a member that lost its connection may come back as the same
+            player, with its `ticket`. It applies under later hosts too. The seat counts against
+            `max_members` meanwhile.
 
     Raises:
-        ConfigError: An argument cannot work.
+        ConfigError: An argument is invalid.
         ConnectError: The rendezvous refused or did not answer; `reason` and `detail` say why.
         ListenError: No socket can be opened.
     """
@@ -278,23 +299,26 @@ def join_session(
 ) -> Session:
     """Join a session. It blocks for up to `Config.connect_timeout`, unless `wait` is False.
 
-    If the host falls silent meanwhile, the join is given longer, to wait for a successor.
+    If the host falls silent meanwhile, it may block for up to 30 s more, to wait for a successor.
 
     Args:
         code: As the player typed it: case, spaces, dashes and look-alike characters do not matter.
-        schema: The same as the host's.
+        schema: The same as the host's, or a version that `Schema.oldest` allows.
         rendezvous: The same as the host's. With None, the session is looked for on the LAN.
         login: Bytes or a plain value, of at most 4,096 bytes, for the host's `authenticate`.
-        authenticate: Used if this member becomes the host.
-        relay_only: Never show this member's address to another, and so never connect directly.
+        authenticate: Decides who may join, if this member later becomes the host. Pass it if the
+            first host has one: a successor without it admits nobody.
+        relay_only: Hide this member's address from the others. Its traffic then always goes through
+            the relay.
         wait: If False, return at once. A later `poll` yields `SessionStarted` or `ConnectFailed`.
-        config: Timeouts, limits and the like.
-        network: A `tickwire.testing.Network`, or one of its hosts, in place of a real socket.
-        ticket: An earlier `Session.ticket`, to take that seat back. If it is no longer good, this
-            is an ordinary join with `login`.
+        config: Timeouts, limits and other settings. None means `Config()`.
+        network: For tests: a `tickwire.testing.Network`, or one of its hosts, to use in place of a
+            real socket.
+        ticket: A `Session.ticket` saved earlier, to come back as the same player. If the session no
+            longer holds that seat, this is an ordinary join with `login`.
 
     Raises:
-        ConfigError: An argument cannot work, as when the text cannot be a code.
+        ConfigError: An argument is invalid, as when the text cannot be a code.
         ConnectError: The attempt failed; its `reason` and `detail` say why.
         ListenError: No socket can be opened.
     """

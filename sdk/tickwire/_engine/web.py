@@ -13,14 +13,15 @@ _ORIGIN = re.compile(r"null|[a-z][a-z0-9+.-]*://(\[[0-9a-f:.]+\]|[a-z0-9_.-]+)(:
 
 @dataclass(frozen=True)
 class Web:
-    """A server's tunnels, which carry the same encrypted packets as RUDP. `web=True` is `Web()`.
+    """How a server accepts browsers and players without UDP. `web=True` means `Web()`.
 
     Attributes:
         url: The `ws://` or `wss://` URL at which players reach the WebSocket, such as that of a
             proxy that adds TLS. It goes into the invite, so put no secret in it.
         bind: The TCP address to listen on. None takes the server's own address and port number.
-        proxies: The IP addresses, or networks such as `"10.0.0.0/8"`, whose `X-Forwarded-For` is
-            believed. Without it, all the players behind a proxy share one address's limits.
+        proxies: The IP addresses of your reverse proxies, or networks such as `"10.0.0.0/8"`. Only
+            their `X-Forwarded-For` header is believed. Without this, all the players behind a proxy
+            share the limits of one address.
         origins: The sites whose pages may connect, such as `"https://example.com"`. None admits
             any. It restricts only browsers.
         webtransport: Whether browsers may also use WebTransport, on the server's UDP port.

@@ -16,7 +16,7 @@ _KIND = "identity"
 
 
 class Trust(enum.Enum):
-    """What `connect` takes as `trust=` in place of a fingerprint."""
+    """Pass `Trust.ANY` as `connect`'s `trust=`, in place of a fingerprint."""
 
     ANY = "any"
     """Encrypt, but do not check who the server is. Someone on the path could pose as it."""
@@ -30,7 +30,8 @@ class Identity:
     Clients pin its fingerprint, so a server that keeps its identity keeps its invites valid.
 
     Attributes:
-        fingerprint: The public pin, the same on both transports: 52 characters of base32.
+        fingerprint: The hash of its public key, which is no secret and ends every invite: 52
+            characters of base32.
     """
 
     fingerprint: str

@@ -51,22 +51,27 @@ class Channel:
 
     Attributes:
         name: What `channel=` and `Received.channel` call it.
-        delivery: Its reliability and ordering.
+        delivery: Its mode: whether messages must arrive, and in what order.
         capacity: The most messages that may be unacknowledged on a reliable channel, or unsent on
             an unreliable one. From 1 to 32,768.
         overflow: What a send does at capacity. None becomes `Overflow.FAIL` on a reliable channel
             and `Overflow.DROP_OLDEST` on an unreliable one.
-        resend_interval: Fixes a reliable channel's resend timer on RUDP, in seconds.
-        packet_budget: The most bytes that it puts in one packet. A larger message is sent alone.
-        max_messages_per_packet: The most messages that it puts in one packet.
-        priority: A higher one goes first and equals take turns. No channel starves.
-        pipeline: Stages that its messages pass through. Each connection gets deep copies.
-        max_age: On an unreliable channel, a message that the path has held back for this many
-            seconds is dropped, and counted in `dropped_on_send`.
+        resend_interval: A fixed number of seconds between resends, for a reliable channel on RUDP.
+            None follows `Config.retry`.
+        packet_budget: The most bytes of this channel's messages in one packet. A larger message is
+            sent alone.
+        max_messages_per_packet: The most of this channel's messages in one packet.
+        priority: A channel with a higher priority is sent first, and equal ones take turns. No
+            channel starves.
+        pipeline: `Stage`s that its messages pass through, such as `Compress`. Each connection gets
+            its own deep copies.
+        max_age: On an unreliable channel, a message that has waited this many seconds for room on
+            the path is dropped, and counted in `dropped_on_send`.
 
     Raises:
-        ConfigError: A value has the wrong type or is out of range, a reliable channel would drop,
-            an unreliable one would resend, or a stage cannot be copied.
+        ConfigError: A value has the wrong type or is out of range, a reliable channel has an
+            `overflow` that drops, an unreliable one has a `resend_interval`, or a stage cannot be
+            copied.
     """
 
     name: str

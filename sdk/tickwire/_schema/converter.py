@@ -19,8 +19,8 @@ class Converter:
 
     Attributes:
         cls: The class. An instance of a subclass is encoded in the same way.
-        wire: The type that goes in its place, such as `tuple[int, int]`. What arrives is validated
-            against it before `decode` sees it.
+        wire: The type that is sent in its place, such as `tuple[int, int]`. What arrives is
+            validated against this type before `decode` sees it.
         encode: Turns an instance into a `wire` value.
         decode: Turns a `wire` value into an instance. An exception makes the message invalid.
 

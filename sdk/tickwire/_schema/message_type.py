@@ -19,10 +19,11 @@ class MessageType:
         type: A `msgspec.Struct` class or a dataclass. Its fields are validated on receipt.
         channel: The name of the channel that carries it, declared or built in. With None, each
             send method uses its built-in channel, and `send` is reliable.
-        max_size: The most bytes that it may encode to.
-        sender: Who may send it: `"any"`, `"server"` or `"client"`.
-        key: The name of an int field, such as an entity's id. In sequenced sends each of its
-            values has an order of its own.
+        max_size: The most bytes that it may take when encoded.
+        sender: Who may send it: `"any"`, `"server"` or `"client"`. In a session, the server is the
+            current host.
+        key: The name of an int field, such as an entity's id. In sequenced sends, each value of
+            that field has a sequence of its own.
         max_rate: The most messages a second from one peer, with a burst of one second's worth.
             Beyond that, reliable messages wait, which slows their sender, and unreliable ones are
             dropped and counted.

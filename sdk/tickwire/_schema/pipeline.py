@@ -29,8 +29,8 @@ class Stage:
     must not depend on earlier ones.
 
     Attributes:
-        changes_wire: Whether the other end needs this stage too, which makes the class's name part
-            of `Schema.fingerprint`. Set it False on one that only watches or drops messages.
+        changes_wire: Whether the other end needs this stage too. If so, the class's name is part of
+            `Schema.fingerprint`. Set it False on a stage that only watches or drops messages.
     """
 
     __slots__ = ()

@@ -29,23 +29,26 @@ MAX_TICK_RATE = 1000
 class Schema:
     """A game's channels and message types. Give the same one to both ends.
 
-    Ends whose fingerprints differ get `Reason.SCHEMA_MISMATCH`, with a text that says what differs,
-    unless both set `oldest` and their differences are compatible.
+    If the two ends' schemas differ, connecting fails with `Reason.SCHEMA_MISMATCH`, and a text that
+    says what differs. To let different versions play together, set `oldest` on both.
 
     Attributes:
         name: The game's name.
-        version: Raise it to turn old builds away when only the meaning of messages has changed.
-        channels: Up to 64, beside the five built-in ones, which are named after the deliveries in
-            lower case.
-        messages: Message classes or `MessageType`s, kept as `MessageType`s. If there are none,
-            any plain value may be sent.
-        converters: Let fields have classes of the game's own. pygame's `Vector2`, `Vector3`,
-            `Rect`, `FRect` and `Color`, and `numpy.ndarray`, need none.
-        raw_bytes: Whether `bytes` may be sent as a message, to which no type's rules apply.
-        oldest: The lowest `version` that this one plays with. None allows no other schema.
+        version: The schema's version number. Raising it turns old builds away, unless `oldest`
+            allows them. Do that when a message changes its meaning but not its fields.
+        channels: Up to 64 channels of your own. There are also five built-in ones, one for each
+            `Delivery` and named after it, such as `"reliable"`.
+        messages: The types that may be sent, as classes or `MessageType`s. The attribute holds
+            `MessageType`s. If there are none, any plain value may be sent: None, a bool, number,
+            string or bytes, or lists and dicts of those.
+        converters: `Converter`s, which let fields hold your own classes. pygame's `Vector2`,
+            `Vector3`, `Rect`, `FRect` and `Color`, and `numpy.ndarray`, need none.
+        raw_bytes: Whether `bytes` may be sent as a message. Raw bytes bypass the types' limits.
+        oldest: The lowest `version` that this schema plays with, if their differences are
+            compatible. With None, it plays only with an identical schema.
         entities: The Structs or dataclasses that a `tickwire.sync.World` may hold.
-        input: The Struct or dataclass that a player gives `Replica.input`.
-        tick_rate: That world's ticks a second.
+        input: The Struct or dataclass that a player passes to `Replica.input`.
+        tick_rate: How many ticks a second the `World` runs.
 
     Raises:
         ConfigError: Two channels or types share a name, a type names an unknown channel, a keyed

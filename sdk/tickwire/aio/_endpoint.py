@@ -31,7 +31,7 @@ class Asynchronous(Endpoint):
     __slots__ = ()
 
     def poll(self, timeout: float = 0.0) -> list[Event]:
-        """The events that are waiting. It never blocks, so a `timeout` raises `UsageError`."""
+        """Return the events that are waiting. Never blocks: a `timeout` raises `UsageError`."""
         if timeout:
             raise UsageError("A poll that waits would block the event loop. Use `async for`.")
         return self._core.poll(0.0)
@@ -54,7 +54,9 @@ class Asynchronous(Endpoint):
             await core.driver.until(lambda: core.has_events() or core.released or core.failure)
 
     def ticks(self, hz: float) -> AsyncIterator[Tick]:
-        """A tick `hz` times a second, until the endpoint has closed. Missed ticks are skipped.
+        """Yield a `Tick` `hz` times a second, for `async for`, until the endpoint has closed.
+
+        If your loop falls behind, the ticks that it missed are skipped.
 
         Raises:
             ConfigError: `hz` is not a positive number.

@@ -35,13 +35,13 @@ class Discovery(DiscoveryBase):
     __slots__ = ()
 
     def poll(self, timeout: float = 0.0) -> list[Listing]:
-        """The games there are now. It never blocks, so a `timeout` raises `UsageError`."""
+        """Return the games that are listed now. Never blocks: a `timeout` raises `UsageError`."""
         if timeout:
             raise UsageError("A poll that waits would block the event loop. Sleep between polls.")
         return self._listings()
 
     async def close(self) -> None:
-        """Stop asking, and release the port. It may be called again."""
+        """Stop searching, and release the port. It may be called again."""
         self._close()
 
     async def __aenter__(self) -> Self:

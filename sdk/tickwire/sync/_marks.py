@@ -30,8 +30,8 @@ class Smooth(Mark):
     The field is a float, an int, a tuple of floats, or pygame's `Vector2` or `Vector3`.
 
     Attributes:
-        step: Rounds a float to a multiple of this for all but its owner, which saves most of its
-            bytes. With None it is exact.
+        step: Rounds a float to a multiple of this, which saves most of its bytes. The entity's
+            owner still gets the exact value. With None, everybody does.
         wrap: The period of an angle, such as 360, so that it is blended the short way round.
 
     Raises:

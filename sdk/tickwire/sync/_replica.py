@@ -27,20 +27,23 @@ _Handler = Callable[[Downlink, Message, list[Handle]], None]
 
 @final
 class Replica:
-    """What the host's `World` shows this player. It changes only inside the endpoint's `poll`.
+    """A player's copy of the part of the host's `World` that it is shown.
 
-    After any poll it equals one commit. Its entities are updated in place, and are only to be read.
-    Use it from the thread that polls. No method blocks.
+    It changes only inside the endpoint's `poll`, and afterwards always equals one whole commit of
+    the host's. Its entities are updated in place. Read them, but do not change them. Use it from
+    the thread that polls. No method blocks.
 
     Args:
-        endpoint: A client or a session, whose schema has `entities` or an `input`.
-        predict: Takes an entity and an input, and does to the entity what the host will. With it,
-            `smooth` draws `mine` ahead of the host. It is called many times for each input.
-        delay: How many seconds behind the newest commit `smooth` draws. None adapts to the path.
+        endpoint: A client or a session. Its schema must have `entities` or an `input`.
+        predict: Turns on client-side prediction. It takes an entity and an input, and must change
+            the entity just as the host will. `smooth` then draws `mine` without waiting for the
+            host. It is called many times for each input, so it should have no other effects.
+        delay: How many seconds behind the newest commit `smooth` draws. None adapts that to the
+            path's jitter and loss.
 
     Raises:
-        ConfigError: An argument cannot work.
-        UsageError: The endpoint has a replica already.
+        ConfigError: An argument is invalid.
+        UsageError: The endpoint already has a replica.
     """
 
     def __init__(
@@ -85,24 +88,29 @@ class Replica:
         return None if id is None else self._mirror.entities.get(id)
 
     def of(self, cls: type[T]) -> Mapping[int, T]:
-        """The entities of one type by id, as a new mapping. Raises `UnknownMessage`."""
+        """The entities of one type, by id, as a new mapping. To draw them, use `smooth`.
+
+        Raises:
+            UnknownMessage: `cls` is not one of the schema's entities.
+        """
         return self._mirror.by_class[self._types.kind_of(cls).cls].copy()
 
     @property
     def tick(self) -> int:
-        """The number of the commit that it equals, or 0 before the first."""
+        """The number of the host's commit that the replica holds, or 0 before the first."""
         return self._mirror.newest.tick
 
     @property
     def mine(self) -> int | None:
-        """The id of the oldest entity that this player owns, if there is one."""
+        """The id of the oldest entity that this player owns, or None if it owns none."""
         return self._mirror.mine
 
     def smooth(self, cls: type[T]) -> Mapping[int, T]:
-        """The entities of one type as they should be drawn now. They are only to be read.
+        """The entities of one type, by id, as they should be drawn now. Do not change them.
 
-        `Smooth` fields are blended between the two commits around the drawn time, and all else is
-        as in the earlier of them. Nothing is extrapolated. With `predict`, `mine` is predicted.
+        `Smooth` fields are interpolated between the two commits around the time that is being
+        drawn. Other fields come from the earlier of the two. Nothing is extrapolated. With
+        `predict`, the entity `mine` is predicted instead.
 
         Raises:
             UnknownMessage: `cls` is not one of the schema's entities.
@@ -124,16 +132,20 @@ class Replica:
         return drawn
 
     def input(self, command: object, *, catch_up: bool = False) -> bool:
-        """Offer the player's input. Call it every frame: a tick with no call has no input.
+        """Offer the player's current input. Call it every frame: a tick with no call has no input.
+
+        Each tick takes one input and sends it to the host. The calls between ticks are ignored.
 
         Args:
             command: An instance of the schema's `input`.
-            catch_up: For a game whose frames may be slower than its ticks. Ticks that were missed,
-                up to a quarter of a second's, also take one each, so call it until it is False.
+            catch_up: Set it if your frames may be slower than the ticks. Ticks that were missed, up
+                to a quarter of a second's worth, then take an input each. So call it until it
+                returns False.
 
         Returns:
-            True if a tick took it, so hold a button press until then. None does before `Synced`,
-            while there is no host, or while two seconds of inputs are unconfirmed.
+            True if a tick took the input. Keep offering a button press until then. It is always
+            False before `Synced`, while there is no host, and while two seconds of inputs are
+            unconfirmed.
 
         Raises:
             SendError: It is not the schema's `input`, is invalid, has a float that is not finite,

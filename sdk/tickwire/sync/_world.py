@@ -32,25 +32,30 @@ _EARLY = 1e-6  # so that rounding never costs a poll
 
 @final
 class World:
-    """The game's entities, which each commit sends to the peers that they are shown to.
+    """The game's entities, on the server or host. It keeps each player's `Replica` up to date.
 
-    Changes, and calls such as `place` and `show`, reach players with the next commit. Use it from
-    the thread that polls. No method blocks. One that takes an unknown id raises KeyError, and one
-    that takes another endpoint's peer raises `UsageError`.
+    Change the entities in place. A *commit* takes a snapshot of them all, and sends each player
+    what has changed in the part that it is shown. `ticks` commits after every tick. Your changes,
+    and calls such as `place` and `show`, reach players with the next commit.
+
+    Use it from the thread that polls. No method blocks. An unknown id raises `KeyError`, and
+    another endpoint's peer raises `UsageError`.
 
     Args:
-        endpoint: A server, or the session's host, whose schema has `entities` or an `input`.
-        budget: The most bytes a second of state for each peer. One that is over gets fewer commits.
+        endpoint: A server, or a session's host. Its schema must have `entities` or an `input`.
+        budget: The most bytes a second of state to send to each peer. A peer that would exceed it
+            gets fewer commits.
         max_rewind: The most seconds that `seen_by` goes back.
-        resume: This member's replica, after it has become the host. The world goes on from that
-            commit, with the same ids and owners. Call `place` and `show` again.
+        resume: After a host migration, the new host's own replica. The world goes on from that
+            replica's commit, with the same ids and owners. Call `place` and `show` again.
 
     Attributes:
-        complete: False if it was resumed, and something had been hidden from that replica.
+        complete: False if the world was resumed from a replica that had not been shown everything.
+            What was hidden is then missing, or has its default value.
 
     Raises:
-        ConfigError: An argument cannot work.
-        UsageError: The endpoint has a world already, or is a member that does not host.
+        ConfigError: An argument is invalid.
+        UsageError: The endpoint already has a world, or is a session member that is not the host.
     """
 
     def __init__(
@@ -110,7 +115,13 @@ class World:
     # Entities.
 
     def spawn(self, entity: object, *, owner: Peer | None = None, zone: Hashable = None) -> int:
-        """Add an entity, which the game goes on changing in place. Returns an id, never reused.
+        """Add an entity, and return its id. Ids are never reused.
+
+        Args:
+            entity: An instance of one of the schema's `entities`. Go on changing it in place.
+            owner: The player who controls it. The owner always sees it, in any zone.
+            zone: Any hashable value. Only the players who are shown that zone see the entity. Every
+                shown player sees the zone None.
 
         Raises:
             UnknownMessage: Its class is not one of the schema's entities.
@@ -133,29 +144,36 @@ class World:
         return id in self._store.live
 
     def of(self, cls: type[T]) -> Mapping[int, T]:
-        """The entities of one type by id, as a new mapping. Raises `UnknownMessage`."""
+        """The entities of one type, by id, as a new mapping.
+
+        Raises:
+            UnknownMessage: `cls` is not one of the schema's entities.
+        """
         return self._by_class[self._types.kind_of(cls).cls].copy()
 
     def place(self, id: int, zone: Hashable) -> None:
-        """Move an entity to a zone. Every shown peer sees the zone None."""
+        """Move an entity to a zone. In the zone None, every shown peer sees it."""
         tracked = self._tracked(id)
         if _zone(zone) != tracked.zone:
             tracked.zone = zone
             tracked.touch()
 
     def give(self, id: int, owner: Peer | None) -> None:
-        """Change an entity's owner, who sees it in any zone, exactly and with all its fields."""
+        """Change an entity's owner. The owner sees it in any zone, unrounded, with all fields."""
         tracked = self._tracked(id)
         tracked.owner = self._seat_of(owner)
         tracked.touch()
 
     def owner_id(self, id: int) -> int | None:
-        """The `Peer.id` of an entity's owner, who may have left, or None. A migration keeps it."""
+        """The `Peer.id` of an entity's owner, or None if it has no owner.
+
+        The owner may have left. Owners survive a host migration.
+        """
         owner = self._tracked(id).owner
         return None if owner == NOBODY else owner
 
     def teleport(self, id: int) -> None:
-        """Have the entity's change in the next commit drawn as a jump, and not blended."""
+        """Make players draw the entity's next change as a jump, instead of blending it."""
         tracked = self._tracked(id)
         tracked.teleports += 1
         tracked.touch()
@@ -174,7 +192,11 @@ class World:
     # Peers.
 
     def show(self, peer: Peer, zones: Iterable[Hashable] = ()) -> None:
-        """Send `peer` the zone None, these zones and what it owns, in place of any earlier ones."""
+        """Start sending the world to `peer`, or change which zones it sees.
+
+        A peer gets nothing until it is shown. It then sees the entities in `zones`, those in the
+        zone None, and those that it owns. `zones` replaces the zones of any earlier call.
+        """
         remote = self._remote(peer)
         shown: list[object] = list(dict.fromkeys([None, *map(_zone, checks.items("zones", zones))]))
         with self._core.lock:
@@ -188,13 +210,14 @@ class World:
                 self._audience.show(remote, [])
 
     def send(self, message: object, *, to: Peer | Iterable[Peer] | None = None) -> int:
-        """Send a message, reliably and in order, that is received only after the next commit.
+        """Send a message that players receive only once they have the next commit.
 
-        It goes to all shown peers, or to those of them in `to`. As in any reliable broadcast, a
-        peer whose queue is full is disconnected.
+        Use it for an event that refers to entities, so that the event never overtakes them. It is
+        reliable and ordered. It goes to all shown peers, or to the shown peers in `to`. As in any
+        reliable broadcast, a peer whose queue is full is disconnected.
 
         Returns:
-            For how many peers it was queued.
+            The number of peers that it was queued for.
 
         Raises:
             SendError: As `Server.send_reliable` does.
@@ -217,9 +240,10 @@ class World:
         return broadcast_encoded(self._core, recipients, encoded, None)
 
     def inputs(self) -> Iterator[tuple[Peer, Any]]:
-        """This tick's inputs, each with its peer: usually one each, and two if one is catching up.
+        """Yield `(peer, input)` for this tick.
 
-        A peer that has disconnected, or is not shown, has none.
+        A peer usually has one input in a tick, and two while it is catching up. A peer that has
+        disconnected, or is not shown, has none.
         """
         self._inputs_read = True
         for viewer in list(self._audience.viewers.values()):
@@ -231,10 +255,11 @@ class World:
                     yield remote.peer, taken.command
 
     def seen_by(self, peer: Peer) -> Rewound:
-        """What `peer` was drawing when it made its current input, at most `max_rewind` ago.
+        """The world as `peer` was drawing it when it made its current input, for lag compensation.
 
-        It maps ids to entities, and has `of(cls)`. The peer's own are rewound too, so take the
-        shooter from the world itself. Before the peer's first input it is the last commit.
+        It goes back at most `max_rewind` seconds. Before the peer's first input, it is the last
+        commit. The result maps ids to read-only copies of entities, and has `of(cls)`. The peer's
+        own entities are rewound too, so take the shooter's position from the world itself.
         """
         viewer = self._audience.viewers.get(self._remote(peer).id)
         drawn = None if viewer is None or viewer.inputs is None else viewer.inputs.drawn
@@ -260,10 +285,11 @@ class World:
         return max(0.0, self._next_tick - self._core.time())
 
     def ticks(self) -> Iterator[int]:
-        """One pass for each tick that is due, with a commit after it. Yields that commit's number.
+        """Yield once for each tick that is due, and commit after each. Run your simulation in it.
 
-        After a stall, only a quarter of a second's ticks are made up. The inputs of a pass that
-        does not call `inputs` are dropped.
+        It yields the number that the tick's commit will have. After a stall, it makes up only a
+        quarter of a second's ticks. If you do not call `inputs` in a tick, that tick's inputs are
+        dropped.
 
         Raises:
             InvalidMessage: As `commit` does.

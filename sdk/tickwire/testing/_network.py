@@ -78,7 +78,7 @@ class Host:
 
     @property
     def uplink(self) -> Link | None:
-        """If set, it takes the place of `link` for what the host sends."""
+        """If set, it replaces `link` for what the host sends."""
         return self._runtime.uplink
 
     @uplink.setter
@@ -87,7 +87,7 @@ class Host:
 
     @property
     def downlink(self) -> Link | None:
-        """If set, it takes the place of `link` for what the host receives."""
+        """If set, it replaces `link` for what the host receives."""
         return self._runtime.downlink
 
     @downlink.setter
@@ -115,7 +115,7 @@ class Host:
 
 @final
 class Network:
-    """Runs unmodified blocking endpoints in virtual time.
+    """A simulated network, on which tests run ordinary blocking endpoints in virtual time.
 
     The same seed gives the same run, except that aioquic may take two busy streams in either order.
 
@@ -138,7 +138,7 @@ class Network:
 
     @property
     def link(self) -> Link | None:
-        """Setting it affects the datagrams that are sent afterwards."""
+        """The path between any two hosts. A change affects the datagrams sent afterwards."""
         return self._topology.link
 
     @link.setter
@@ -174,7 +174,7 @@ class Network:
             udp: False blocks UDP, to and from it.
 
         Raises:
-            ConfigError: An argument cannot work.
+            ConfigError: An argument is invalid.
         """
         link, uplink, downlink = _link(link), _link(uplink, "uplink"), _link(downlink, "downlink")
         udp = checks.flag("udp", udp)
@@ -229,7 +229,7 @@ class Network:
         return host._runtime
 
     def advance(self, seconds: float) -> None:
-        """Let time pass as if no game were polling: only `Config.background` keeps things going."""
+        """Let virtual time pass with no game polling. Only `Config.background` keeps acks going."""
         self._topology.scheduler.run(checks.at_least("seconds", seconds, 0), False, lambda: False)
 
     def run_until(
@@ -243,11 +243,12 @@ class Network:
 
         Args:
             done: Called before each step. It may poll.
-            step: The seconds in a step; or the game's frame, which is called every 10 ms.
+            step: How many seconds to advance between calls of `done`. Or a function, such as your
+                game's frame, which is called every 10 ms of virtual time.
             timeout: In virtual seconds.
 
         Raises:
-            TimeoutError: `done()` was never true.
+            TimeoutError: `done()` was still false after `timeout`.
         """
         seconds = _FRAME if callable(step) else checks.positive("step", step)
         end = self.time() + checks.at_least("timeout", timeout, 0)

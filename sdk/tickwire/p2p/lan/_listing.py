@@ -7,19 +7,20 @@ from typing import Any, Literal, final
 @final
 @dataclass(frozen=True, slots=True)
 class Listing:
-    """A game, in its own words. Anybody can advertise anything.
+    """A game that `discover` has found. Its host wrote these fields, so do not trust them.
 
     Attributes:
-        name: What it passed to `advertise`, with control characters escaped.
-        info: The plain value that it passed there. Check it, and escape its text before showing it.
-        invite: With a `code`, its rendezvous's, or None if it has none. Otherwise the server's own,
-            for `connect`.
-        code: For `connect` or `join_session`, as `kind` says, with `rendezvous=invite`. None for a
-            server that was found on the LAN.
-        players: A server's peers, or a session's members.
+        name: The name that the host passed to `advertise`, with control characters escaped.
+        info: The plain value that the host passed to `advertise`. Check its shape, and escape its
+            text before showing it.
+        invite: If `code` is None, the server's own invite, for `connect`. Otherwise the invite of
+            the game's rendezvous, or None if it has none.
+        code: The join code, or None for a server that was found on the LAN. Pass it to `connect` or
+            `join_session`, as `kind` says, with `rendezvous=listing.invite`.
+        players: How many peers the server has, or members the session has.
         max_players: Its `max_peers` or `max_members`.
-        compatible: Whether its schema is the one that `discover` was given, or each one's `oldest`
-            allows the other's version.
+        compatible: Whether the game has the schema that `discover` was given, or a version of it
+            that both schemas' `oldest` allow.
         kind: `"server"` or `"session"`.
     """
 
