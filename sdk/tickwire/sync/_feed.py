@@ -85,7 +85,11 @@ class Feed:
             return needed
         while unconfirmed and unconfirmed[0].until < limit and unconfirmed[0] is not self._last:
             del unconfirmed[0]
-        return self._pin(unconfirmed[0], limit) if unconfirmed else NEEDS_NONE
+        for view in unconfirmed:  # the first may be frozen, and then the next needs the history
+            needed = self._pin(view, limit)
+            if needed != NEEDS_NONE:
+                break
+        return needed
 
     def _pin(self, view: View, limit: int) -> int:
         if view is NOTHING or view.frozen is not None:
