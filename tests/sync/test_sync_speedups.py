@@ -144,3 +144,20 @@ def test_the_changes_are_those_that_python_finds(cls):
         assert list(map(id, ours)) == list(map(id, theirs))
         total += len(found) // 2
     assert total > 150
+
+
+@pytest.mark.parametrize("on_class", [False, True])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError, ValueError])
+def test_only_a_missing_field_is_passed_over(error, on_class):
+    class Failing:
+        def __get__(self, entity, cls):
+            if entity is not None or on_class:
+                raise error
+            return self
+
+    class Entity:
+        a = Failing()
+
+    for find in (find_changes, speedups.find_changes):
+        with pytest.raises(error):
+            find([Entity()], [None], Entity, ("a",))

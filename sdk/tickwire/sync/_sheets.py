@@ -111,7 +111,8 @@ def find_changes(
 ) -> list[int]:
     """Bring `shadows` up to date. Returns an index and a mask of fields for each that changed.
 
-    An entity that is None is skipped, and a field that is missing reads as `...`.
+    An entity that is None is skipped, and a field that is missing reads as `...`. Any other
+    exception from reading a field is raised.
     """
     masks: dict[int, int] = {}
     width = len(names)

@@ -70,6 +70,7 @@ static PyObject *find_changes(PyObject *Py_UNUSED(self), PyObject *args) {
     if (width > MAX_CELLS) return PyErr_Format(PyExc_ValueError, "too many fields");
     for (Py_ssize_t field = 0; field < width; field++) { /* a slot is read with no call */
         PyObject *slot = PyObject_GetAttr((PyObject *)cls, PyTuple_GET_ITEM(names, field));
+        if (!slot && !PyErr_ExceptionMatches(PyExc_Exception)) return NULL; /* such as Ctrl-C */
         int is_slot = slot && Py_IS_TYPE(slot, &PyMemberDescr_Type) &&
             PyType_IsSubtype(cls, PyDescr_TYPE(slot)) &&
             cls->tp_getattro == PyObject_GenericGetAttr;
@@ -88,6 +89,11 @@ static PyObject *find_changes(PyObject *Py_UNUSED(self), PyObject *args) {
             int direct = offsets[field] && Py_IS_TYPE(entity, cls);
             PyObject *got = direct ? NULL : PyObject_GetAttr(entity, name);
             PyObject *value = direct ? *(PyObject **)((char *)entity + offsets[field]) : got;
+            if (!direct && !got && !PyErr_ExceptionMatches(PyExc_AttributeError)) {
+                Py_DECREF(entity);
+                Py_DECREF(found);
+                return NULL;
+            }
             if (!value) PyErr_Clear(), value = Py_Ellipsis;
             if (at < PyList_GET_SIZE(shadows) && value != PyList_GET_ITEM(shadows, at)) {
                 PyList_SetItem(shadows, at, Py_NewRef(value));
