@@ -63,8 +63,6 @@ nav:
       - how-to/state.md
       - how-to/groups.md
       - how-to/requests.md
-      - how-to/receipts.md
-      - how-to/large-transfers.md
       - how-to/pipelines.md
       - how-to/state-sync.md
       - how-to/asyncio-tick-loop.md
