@@ -159,8 +159,8 @@ class Despawned(Struct, frozen=True):
 class Synced(Struct, frozen=True):
     """The replica now has the whole world that this player is shown, as of commit `tick`.
 
-    It follows that world's `Spawned` events. It comes again after a change of host, or when a player
-    that was hidden is shown again.
+    It follows that world's `Spawned` events. It comes again after a change of host, or when a
+    player that was hidden is shown again.
     """
 
     tick: int
