@@ -26,7 +26,7 @@ class Reason(enum.Enum):
     UNREACHABLE = 8
     """Nothing answered at the address."""
     UNTRUSTED = 9
-    """The server's identity is not the pinned one."""
+    """The server's key is not the one that the invite, or `trust`, names."""
     REJECTED = 10
     """The login was refused, or the server is not accepting players."""
     FULL = 11
@@ -36,7 +36,7 @@ class Reason(enum.Enum):
     VERSION_MISMATCH = 13
     """The two ends have no version of the wire protocol in common."""
     NOT_FOUND = 14
-    """No session has the code."""
+    """No game has the join code."""
     REPLACED = 15
     """The player came back on another connection, which has taken the seat."""
 

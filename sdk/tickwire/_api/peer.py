@@ -19,10 +19,10 @@ DEFAULT_LINGER = 5.0
 
 @final
 class Peer(Sends):
-    """The other end of one connection. Hashable, and safe to keep after it has gone.
+    """The other end of one connection. It is hashable, and safe to keep after it has disconnected.
 
-    A method that takes a channel's name raises `WrongChannel` if there is no such channel. None
-    blocks.
+    No method blocks. A method that takes a channel's name raises `WrongChannel` if there is no such
+    channel.
 
     Attributes:
         user: What `authenticate` returned. The game may set it to anything.
@@ -54,17 +54,17 @@ class Peer(Sends):
 
     @property
     def id(self) -> int:
-        """Never given to another player. Clients count from 1, and the server itself is 0."""
+        """Its number, which no other player ever gets. Clients count from 1; the server is 0."""
         return self._remote.id
 
     @property
     def rejoined(self) -> bool:
-        """True if it has taken a held seat back, and so has an earlier peer's `id` and `user`."""
+        """True if this is a player who has come back, with an earlier peer's `id` and `user`."""
         return self._remote.rejoined
 
     @property
     def address(self) -> tuple[str, int]:
-        """Its `(ip, port)`, which changes if it moves. While it is relayed, the relay's."""
+        """Its `(ip, port)`, which may change. While it is relayed, this is the relay's address."""
         address = self._remote.connection.address
         return address[0], address[1]
 
@@ -89,12 +89,15 @@ class Peer(Sends):
 
     @property
     def route(self) -> Literal["direct", "relay"]:
-        """How this end's datagrams reach it, as of the last `RouteChanged`. Only codes relay."""
+        """`"direct"` or `"relay"`: how this end's packets reach it, as of the last `RouteChanged`.
+
+        Only a connection that was made by a join code is ever relayed.
+        """
         return self._remote.route
 
     @property
     def connected(self) -> bool:
-        """True from its `Connected` event until its `Disconnected`, or until this end ends it."""
+        """True from its `Connected` event until its `Disconnected`, or until you disconnect it."""
         return self._remote.connected
 
     @property
@@ -104,7 +107,10 @@ class Peer(Sends):
         return self._core.codec.layout.version if dialect is None else dialect.version
 
     def accepts(self, cls: type) -> bool:
-        """Whether both ends' schemas have this message type. A send of one it lacks skips it."""
+        """Whether both ends' schemas have this message type.
+
+        It can be False when two versions play together. Sends of that type then skip this peer.
+        """
         codec = inbound_codec(self._core.codec, self._remote.connection)
         return codec.accepts(checks.instance("cls", cls, type))
 
@@ -115,20 +121,23 @@ class Peer(Sends):
             return peer_stats(self._remote.connection)
 
     def disconnect(self, detail: str = "") -> None:
-        """Deliver the reliable messages that are queued, for up to 5 s, then say goodbye."""
+        """Deliver the queued reliable messages, for up to 5 s, and then close the connection.
+
+        It returns at once. The other end sees `Reason.CLOSED_BY_PEER`, with `detail`.
+        """
         checks.instance("detail", detail, str)
         with self._core.lock:
             self._core.role.handle_disconnect(self._remote, detail, DEFAULT_LINGER)
             self._remote.close(detail, DEFAULT_LINGER)
 
     def queued(self, channel: str) -> int:
-        """How many messages `channel` holds: unsent ones, and unacknowledged if it is reliable."""
+        """How many messages on `channel` are unsent, or reliable and not yet acknowledged."""
         number = self._channel_number(channel)
         with self._core.lock:
             return 0 if number < 0 else self._remote.connection.queued(number)
 
     def progress(self, channel: str) -> tuple[int, int] | None:
-        """`(received, total)` bytes of the large message that is arriving on `channel`, if any."""
+        """`(received, total)` bytes of the large message now arriving on `channel`, or None."""
         number = self._channel_number(channel)
         with self._core.lock:
             return None if number < 0 else self._remote.connection.progress(number)
@@ -147,7 +156,9 @@ class Peer(Sends):
             return self._remote.connection.remote_time(core.time())
 
     def request(self, message: object, timeout: float = 10.0) -> Call:
-        """Ask the other end, reliably. Exactly one `RequestFinished` follows, within `timeout`.
+        """Send a request, reliably, and return its `Call` at once.
+
+        Exactly one `RequestFinished` event follows, within `timeout` seconds.
 
         Raises:
             SendError: As `send_reliable` does.
@@ -158,7 +169,9 @@ class Peer(Sends):
         return call
 
     def drain(self, channel: str | None = None) -> Awaitable[None]:
-        """Await this until `channel`, or every channel, is empty, or the peer has gone.
+        """Under `tickwire.aio`, await this to wait until the send queue is empty.
+
+        It waits for `channel`, or with None for every channel. It also ends if the peer has gone.
 
         Raises:
             UsageError: The endpoint is not one of `tickwire.aio`.

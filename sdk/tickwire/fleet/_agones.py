@@ -34,7 +34,7 @@ _COUNTER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 
 @final
 class Agones:
-    """Reports a server to Agones until the server closes, and drains it on SIGTERM.
+    """Reports a server's state to Agones until it closes. On SIGTERM, it calls `drain`.
 
     It returns at once; a thread of its own talks to the sidecar on `AGONES_SDK_HTTP_PORT`, and
     retries. Where that variable is not set, it reports nothing and still drains.
@@ -50,7 +50,7 @@ class Agones:
         handle_sigterm: If False, leave SIGTERM to the game, which can call `drain` itself.
 
     Raises:
-        ConfigError: An argument, or `AGONES_SDK_HTTP_PORT`, cannot work.
+        ConfigError: An argument, or `AGONES_SDK_HTTP_PORT`, is invalid.
         UsageError: The server has closed, or `handle_sigterm` is set outside the main thread.
     """
 

@@ -44,7 +44,7 @@ class TokenRefusal(enum.IntEnum):
     FOREIGN = 4004
     """It is for another server."""
     BUSY = 4005
-    """The server remembers as many unexpired tokens as it may. This one is still unused."""
+    """The checker's `capacity` is used up for now. The token is not spent, and may be retried."""
 
 
 class _Claims(msgspec.Struct):
@@ -68,7 +68,7 @@ def _expired() -> Reject:
 
 @final
 class TokenChecker:
-    """An `authenticate` that admits each of a matchmaker's tokens once.
+    """Pass it as `authenticate=` to admit players by a matchmaker's tokens, each only once.
 
     `Peer.user` becomes the token's claims, as a dict. It never blocks, and any thread may use it.
 
@@ -78,11 +78,12 @@ class TokenChecker:
         max_lifetime: A token that was made to last longer than this is invalid.
         leeway: How many seconds the matchmaker's clock may be ahead or behind.
         capacity: How many used, unexpired tokens to remember, at about 200 bytes each.
-        issued_after: A Unix time; older tokens are expired. None means now, so that a restarted
-            server does not accept tokens that were used before the restart.
+        issued_after: A Unix time. A token that was issued before it counts as expired. None means
+            now, so that a restarted server does not accept tokens that were used before the
+            restart.
 
     Raises:
-        ConfigError: An argument cannot work, or a key is private.
+        ConfigError: An argument is invalid, or a key is private.
     """
 
     def __init__(

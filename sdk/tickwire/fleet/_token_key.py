@@ -127,7 +127,7 @@ class TokenKey:
             claims: More JSON values for the server. The player can read them, but not alter them.
 
         Raises:
-            ConfigError: An argument cannot work, or the token would not fit in a login.
+            ConfigError: An argument is invalid, or the token would not fit in a login.
         """
         if claims is None:
             claims = {}
