@@ -39,7 +39,7 @@ TRANSPORTS = [
     *["channels/send_buffer", "channels/sender", "channels/sent_frames", "channels/stall"],
     *["channels/unreliable"],
     *["packet/acks", "packet/congestion", "packet/connection", "packet/liveness"],
-    *["packet/goodbye", "packet/mtu", "packet/pieces", "packet/probing"],
+    *["packet/goodbye", "packet/monitor", "packet/mtu", "packet/pieces", "packet/probing"],
     *["packet/protection", "packet/recovery", "packet/redundancy", "packet/timing"],
     *["packet/transmitter", "quic/carrier", "quic/handshake", "quic/pings", "quic/streams"],
 ]

@@ -49,10 +49,11 @@ from tickwire._link import Link
 from tickwire._schema.converter import Converter
 from tickwire._schema.pipeline import Compress, Stage
 from tickwire._schema.schema import Channel, Delivery, MessageType, Overflow, Schema
+from tickwire._version import VERSION as _VERSION
 from tickwire.p2p.lan._listing import Listing
 from tickwire_transports import Reason
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 __all__ = [
     "Attempt",

@@ -19,6 +19,8 @@ from tickwire_transports.connection import (
 )
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.endpoint import TransportEndpoint
+from tickwire_transports.formats import format_duration, format_path, format_rate, format_size
+from tickwire_transports.journal import CONNECTIONS, MISTAKES
 from tickwire_transports.keys import derive
 from tickwire_transports.path_chooser import PathChooser
 from tickwire_transports.pins import FINGERPRINT_LENGTH, fingerprint_of
@@ -45,12 +47,14 @@ from tickwire_transports.wire import NEVER, Malformed
 
 __all__ = [
     "CLOSING",
+    "CONNECTIONS",
     "FAIL",
     "FINGERPRINT_LENGTH",
     "INTERRUPTED",
     "LINGERING",
     "MAX_DETAIL",
     "MAX_UNRELIABLE",
+    "MISTAKES",
     "NEVER",
     "NO_EVENT",
     "NO_KEY",
@@ -87,6 +91,10 @@ __all__ = [
     "UdpAddress",
     "derive",
     "fingerprint_of",
+    "format_duration",
+    "format_path",
+    "format_rate",
+    "format_size",
     "preload",
     "printable",
     "with_cause",

@@ -25,6 +25,8 @@ from tickwire_transports.connection import (
     RESUMED,
     ControlHandler,
 )
+from tickwire_transports.formats import format_duration, format_path
+from tickwire_transports.journal import CONNECTIONS, STRANGERS
 from tickwire_transports.reasons import Reason
 from tickwire_transports.router import RoutedConnection, Router
 from tickwire_transports.settings import ChannelSpec, Settings
@@ -67,6 +69,7 @@ class BaseConnection(RoutedConnection):
         self._handle_control: ControlHandler | None = None
         self._goodbye_text = ""
         self._dropped_reliable = False
+        self._introduced_at = 0.0
         router.add(self)
 
     # What a transport provides, beside the methods of `RoutedConnection`.
@@ -81,6 +84,13 @@ class BaseConnection(RoutedConnection):
 
     def handle_parameters(self, parameters: Reader, now: float) -> None:
         """The other end's `local_parameters`."""
+
+    def describe_path(self) -> str:
+        return format_path(self.address)
+
+    def describe_figures(self) -> str:
+        """What to add to the note that it has ended."""
+        return ""
 
     # The interface of `Connection`, which documents it.
 
@@ -114,6 +124,11 @@ class BaseConnection(RoutedConnection):
             self._has_share = True
             self.router.add_sharers(1)
             self.router.handshake_limiter.leave(self)
+
+    def introduce(self, name: str, now: float) -> None:
+        self.name = name
+        self._introduced_at = now
+        self.note(f"Connected through {self.describe_path()}.", now)
 
     def try_send(self, message: Message, mandatory: bool) -> bool:
         lane = self.sender.lane_for(message.channel, len(message.data))
@@ -214,7 +229,7 @@ class BaseConnection(RoutedConnection):
         self.mark_sendable()
 
     def abort(self, close_reason: CloseReason, now: float, await_reply: bool = True) -> None:
-        if self.end(close_reason):
+        if self.end(close_reason, now):
             self.start_closing(now, await_reply)
         elif self.state == CLOSING and not await_reply:
             self.start_closing(now, False)
@@ -300,7 +315,7 @@ class BaseConnection(RoutedConnection):
             self.finish_closing()
         self.mark_readable()
 
-    def end(self, close_reason: CloseReason) -> bool:
+    def end(self, close_reason: CloseReason, now: float) -> bool:
         """Enter CLOSING and free the send queues. Returns False if that had been done."""
         if self.state >= CLOSING:
             return False
@@ -312,7 +327,25 @@ class BaseConnection(RoutedConnection):
             self.router.add_sharers(-1)
         self.router.handshake_limiter.leave(self)
         self.mark_readable()
+        self._note_end(close_reason, now)
         return True
+
+    def note(self, text: str, now: float, aside: str = "") -> None:
+        if self.name:
+            self.router.journal.note(CONNECTIONS, now, f"{self.name}: {text}", aside)
+
+    def _note_end(self, close_reason: CloseReason, now: float) -> None:
+        """An attempt to dial is not noted, as the SDK makes several and reports on them as one."""
+        reason = close_reason.reason.name
+        if self.name:
+            age = format_duration(now - self._introduced_at)
+            text = f"Ended after {age}, with {reason}.{self.describe_figures()}"
+            self.note(text, now, close_reason.detail)
+        elif not self.is_initiator:
+            left = close_reason.reason is Reason.CLOSED_BY_PEER
+            outcome = "left without joining" if left else f"was refused, with {reason}"
+            text = f"A newcomer through {self.describe_path()} {outcome}."
+            self.router.journal.note(STRANGERS, now, text, close_reason.text)
 
     def finish_closing(self) -> None:
         if self.state != CLOSED:

@@ -17,7 +17,7 @@ from typing import Final
 from tickwire_transports.address import Address
 from tickwire_transports.channels.message import Message
 from tickwire_transports.close_reason import CloseReason
-from tickwire_transports.counters import Counters, PathStats
+from tickwire_transports.counters import Counters, Health, PathStats
 from tickwire_transports.settings import ChannelSpec
 
 OPENING: Final = 0
@@ -48,6 +48,7 @@ class Connection:
             its other end plays along (RFC 5056). A signature over them cannot be replayed.
         max_message_size: The lower of the two ends' limits.
         refusal_hint: A refusal that nobody has signed. It can only explain a failure to connect.
+        name: What the journal calls it, once `introduce` has been called.
         owner: Whatever the SDK wants to find from the connection.
         agreement: What the SDK has learned of the other end's schema.
     """
@@ -66,6 +67,7 @@ class Connection:
         self.close_reason: CloseReason | None = None
         self.refusal_hint: CloseReason | None = None
         self.counters: Final = Counters()
+        self.name = ""
         self.owner: object = None
         self.agreement: object = None
 
@@ -92,6 +94,10 @@ class Connection:
 
     def open(self) -> None:
         """Let messages flow, once both ends have greeted."""
+        raise NotImplementedError
+
+    def introduce(self, name: str, now: float) -> None:
+        """Note in the journal that it has connected, and from now on what becomes of it."""
         raise NotImplementedError
 
     # Sending.
@@ -194,7 +200,7 @@ class Connection:
         """From now on only `migrate` changes the address."""
         raise NotImplementedError
 
-    def migrate(self, address: Address) -> None:
+    def migrate(self, address: Address, now: float) -> None:
         """Send to `address` from now on. The caller knows that the other end receives there."""
         raise NotImplementedError
 
@@ -209,6 +215,9 @@ class Connection:
     # Statistics.
 
     def path_stats(self) -> PathStats:
+        raise NotImplementedError
+
+    def health(self) -> Health:
         raise NotImplementedError
 
     def last_heard(self) -> float:

@@ -69,3 +69,34 @@ class PathStats:
         self.loss = loss
         self.bandwidth = bandwidth
         self.packet_size = packet_size
+
+
+@final
+class Health:
+    """A snapshot of a connection's last few seconds, for a report.
+
+    Attributes:
+        best_rtt: The least round trip on its present path.
+        loss_out: The share of this end's recent packets that was lost.
+        loss_in: The same for the other end's.
+        silent: Nothing has been heard for `Settings.interrupt_after`.
+        troubles: A sentence for each cause of lag that it has now.
+    """
+
+    def __init__(
+        self,
+        best_rtt: float,
+        loss_out: float,
+        loss_in: float,
+        send_rate: float,
+        receive_rate: float,
+        silent: bool,
+        troubles: list[str],
+    ) -> None:
+        self.best_rtt = best_rtt
+        self.loss_out = loss_out
+        self.loss_in = loss_in
+        self.send_rate = send_rate
+        self.receive_rate = receive_rate
+        self.silent = silent
+        self.troubles = troubles

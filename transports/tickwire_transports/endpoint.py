@@ -49,6 +49,7 @@ class TransportEndpoint:
         self._intercept: Callable[[bytes, Address], bool] | None = None
         self.totals = self._router.totals
         self.refused = self._router.refused
+        self.journal = self._router.journal
 
     # Making connections.
 
@@ -131,6 +132,9 @@ class TransportEndpoint:
         """Send an intercepted datagram after all. It is already in `totals`."""
         self._router.datagrams.append(data)
         self._router.addresses.append(address)
+
+    def note_late_poll(self, seconds: float, now: float) -> None:
+        self._router.note_pause("The game was slow to poll: messages waited", seconds, now)
 
     def call_at(self, when: float, action: Callable[[float], None]) -> Timer:
         return self._router.call_at(when, action)

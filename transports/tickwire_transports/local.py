@@ -7,7 +7,7 @@ from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.channels.sent_frames import PacketBuilder
 from tickwire_transports.close_reason import read_goodbye, write_goodbye
 from tickwire_transports.connection import CLOSING
-from tickwire_transports.counters import PathStats
+from tickwire_transports.counters import Health, PathStats
 from tickwire_transports.router import Router
 from tickwire_transports.settings import Settings
 from tickwire_transports.wire import NEVER, Reader
@@ -24,6 +24,16 @@ class LocalConnection(BaseConnection):
 
     def path_stats(self) -> PathStats:
         return PathStats(0.0, 0.0, 0.0, 0.0, 0)
+
+    def health(self) -> Health:
+        return Health(0.0, 0.0, 0.0, 0.0, 0.0, False, [])
+
+    def describe_path(self) -> str:
+        return "memory"
+
+    def introduce(self, name: str, now: float) -> None:
+        if self.other is not self:
+            super().introduce(name, now)
 
     def remote_time(self, now: float) -> float:
         return now
@@ -57,7 +67,8 @@ class LocalConnection(BaseConnection):
 
     def start_closing(self, now: float, await_reply: bool) -> None:
         assert self.close_reason is not None
-        self.other.end(read_goodbye(Reader(write_goodbye(self.close_reason, _PACKET_SIZE), 1)))
+        goodbye = Reader(write_goodbye(self.close_reason, _PACKET_SIZE), 1)
+        self.other.end(read_goodbye(goodbye), now)
         self.other.finish_closing()
         self.finish_closing()
 

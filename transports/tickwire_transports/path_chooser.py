@@ -4,13 +4,13 @@ A path is checked with an INIT that offers no version. The server refuses it on 
 came by, so an answer shows that the path works both ways, whichever the connection is using.
 """
 
-import logging
 import os
 from collections.abc import Callable
 
 from tickwire_transports.address import Address, TunnelAddress
 from tickwire_transports.connection import Connection
 from tickwire_transports.endpoint import TransportEndpoint
+from tickwire_transports.journal import CONNECTIONS
 from tickwire_transports.packet_kinds import INIT, REFUSE
 from tickwire_transports.router import RUDP_ID_SIZE, Timer
 from tickwire_transports.rudp.init_packet import INIT_SIZE
@@ -22,8 +22,6 @@ _BROKEN_AFTER = 2.0
 _PAUSE = 0.25  # a timer that fires this late shows that this end was not running
 _FEWEST_ANSWERS, _MOST_ANSWERS = 3, 192  # in a row, before a return to UDP
 _STABLE_AFTER = 30.0
-
-_log = logging.getLogger("tickwire")
 
 
 class PathChooser:
@@ -111,7 +109,7 @@ class PathChooser:
         doubled = min(2 * self._answers_needed, _MOST_ANSWERS)
         self._answers_needed = doubled if failed_again else _FEWEST_ANSWERS
         self._answers.clear()
-        _log.info("UDP has stopped working. The connection moves to %s.", self._tunnel.via)
+        self._endpoint.journal.note(CONNECTIONS, now, "UDP has stopped working.")
         self._move(self._tunnel, now)
 
     def _count_answer(self, address: Address, now: float) -> None:
@@ -123,10 +121,10 @@ class PathChooser:
         self._answers[address] = in_a_row + 1
         if in_a_row + 1 >= self._answers_needed:
             self._returned_at = self._confirmed_at = now
-            _log.info("UDP works. The connection moves to it from %s.", self._tunnel.via)
+            self._endpoint.journal.note(CONNECTIONS, now, "UDP works.")
             self._move(address, now)
 
     def _move(self, address: Address, now: float) -> None:
-        self._connection.migrate(address)
+        self._connection.migrate(address, now)
         self._check_at(now + _CHECK_EVERY)
         self._on_move()

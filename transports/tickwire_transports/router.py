@@ -13,7 +13,9 @@ from tickwire_transports.address import Address
 from tickwire_transports.close_reason import ClosePacket
 from tickwire_transports.connection import Connection
 from tickwire_transports.counters import Budget, Counters, Refusals
+from tickwire_transports.formats import format_duration
 from tickwire_transports.handshake_limiter import HandshakeLimiter
+from tickwire_transports.journal import TROUBLES, Journal
 from tickwire_transports.pacing.uplink import Uplink
 from tickwire_transports.packet_kinds import QUIC, QUIC_LONG_HEADER, is_known
 from tickwire_transports.wire import NEVER
@@ -27,6 +29,7 @@ QUIC_ID_SIZE: Final = 8
 _MAX_CLOSE_PACKETS: Final = 4096
 _FRAME_TIME: Final = 0.0205  # a deadline nearer than this cannot wait for the game's next frame
 _PAUSE: Final = 0.25  # a timer that fires this late shows that this end was not running
+_PAUSE_NOTES_APART: Final = 10.0  # seconds, for a pause of one second; less for a longer one
 
 
 def quic_destination_id(packet: bytes) -> bytes:
@@ -109,6 +112,7 @@ class Router:
         self.receiving = Budget(total_buffer)
         self.totals = Counters()
         self.refused = Refusals()
+        self.journal = Journal()
         self.handshake_limiter = HandshakeLimiter()
         self.connections: dict[RoutedConnection, None] = {}
         self.handlers: dict[int, DatagramHandler] = {}  # by first byte
@@ -126,6 +130,7 @@ class Router:
         self._close_packets: dict[bytes, ClosePacket] = {}
         self._timers: list[tuple[float, int, object]] = []
         self._timers_made = 0
+        self._pause_noted_at = -NEVER
         self.uplink = Uplink(upload_limit, self.totals, self._pace_at)
 
     def wake(self) -> None:
@@ -261,12 +266,20 @@ class Router:
         if connection.deadline > now and late <= _PAUSE:
             self.arm(connection, connection.deadline)
         else:
+            if late > _PAUSE and connection.name:
+                self.note_pause("The program did not run for at least", late, now)
             connection.mark_sendable()
             try:
                 connection.handle_timer(now, late if late > _PAUSE else 0.0)
             except BaseException:
                 connection.abandon(now)
                 raise
+
+    def note_pause(self, opening: str, seconds: float, now: float) -> None:
+        """Note that this end kept its peers waiting, unless such a note is recent."""
+        if now - self._pause_noted_at > _PAUSE_NOTES_APART / seconds:
+            self._pause_noted_at = now
+            self.journal.note(TROUBLES, now, f"{opening} {format_duration(seconds)}.")
 
     def transmit(self, now: float) -> None:
         sendable = self.sendable

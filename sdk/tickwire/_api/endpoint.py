@@ -52,6 +52,17 @@ class Endpoint(WarnsIfDropped):
         with self._core.lock:
             return endpoint_stats(self._core)
 
+    def report(self) -> str:
+        """A page of text that a player can paste into a bug report. It also works after `close`.
+
+        It has the versions, each peer's route and figures, what looks wrong, and the notable events
+        of the last ten minutes. It has no key, ticket, login, code, full address or message. It is
+        for people to read, so its layout may change; a program should use `stats`.
+        """
+        from tickwire._api.report import report  # most games never load it
+
+        return report(self._core)
+
     @property
     def simulator(self) -> Simulator | None:
         """The bad link of `Config.simulate`, if there is one."""

@@ -12,7 +12,6 @@ from tickwire._engine.remote import Remote
 from tickwire._errors import UsageError
 from tickwire._schema.dialect import inbound_codec
 from tickwire._schema.pipeline import Stage
-from tickwire_transports import RelayAddress, TunnelAddress
 
 DEFAULT_LINGER = 5.0
 
@@ -79,13 +78,7 @@ class Peer(Sends):
 
         It changes when the connection moves. While it is relayed, it is the way to the relay.
         """
-        connection = self._remote.connection
-        if connection.transport == "local":
-            return "local"
-        address = connection.address
-        if isinstance(address, RelayAddress):
-            address = self._core.role.relay_address()
-        return address.via if isinstance(address, TunnelAddress) else "udp"
+        return self._core.via(self._remote.connection)
 
     @property
     def route(self) -> Literal["direct", "relay"]:

@@ -41,6 +41,8 @@ def _unreachable(advice: str) -> CloseReason:
 
 
 class ClientRole(Role):
+    kind = "client"
+
     def __init__(self, core: Core, hello: greetings.Hello, holder: TicketHolder) -> None:
         self.holder = holder
         self.id = 0  # that the server gave it
@@ -190,6 +192,7 @@ class ClientRole(Role):
             if chosen is not None and self.holder.has_ticket_for(chosen.fingerprint):
                 # The server may have given the seat back already, and a goodbye would free it.
                 chosen.abort(CloseReason(Reason.TIMEOUT), self._core.time())
+            self._core.note_ending("Connecting failed", close_reason)
             self._core.emit(self._core.factory.connect_failed(close_reason))
             self._core.begin_close("", 0.0)
 

@@ -8,7 +8,15 @@ from tickwire._engine.event_factory import EventFactory, Handle
 from tickwire._runtime.interfaces import Driver, Runtime
 from tickwire._runtime.lock import new_lock
 from tickwire._schema.codec import Codec
-from tickwire_transports import NEVER, Connection, Message, TransportEndpoint
+from tickwire_transports import (
+    CONNECTIONS,
+    MISTAKES,
+    NEVER,
+    CloseReason,
+    Connection,
+    Message,
+    TransportEndpoint,
+)
 
 Reader = Callable[[Connection, Message, list[Handle]], None]
 """Takes a private channel's message inside a poll, and may add events or raise `Invalid`.
@@ -53,6 +61,18 @@ class Context:
     def emit(self, event: Handle) -> None:
         self.events.append(event)
         self.endpoint.wake()
+
+    def note(self, text: str) -> None:
+        """Log `text` at INFO, and keep it for the report. `Journal` says what it may hold."""
+        self.endpoint.journal.note(CONNECTIONS, self.time(), text)
+
+    def note_ending(self, text: str, why: CloseReason) -> None:
+        """`note` it with the reason. Only the log gets the detail, which may be a game's text."""
+        text = f"{text}, with {why.reason.name}."
+        self.endpoint.journal.note(CONNECTIONS, self.time(), text, why.detail)
+
+    def warn(self, text: str, aside: str = "") -> None:
+        self.endpoint.journal.note(MISTAKES, self.time(), text, aside)
 
     def _wake_driver(self) -> None:
         self.driver.wake()

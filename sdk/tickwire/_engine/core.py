@@ -20,7 +20,15 @@ from tickwire._runtime import interrupts
 from tickwire._runtime.interfaces import Runtime
 from tickwire._runtime.lock import new_lock
 from tickwire._schema.codec import Codec
-from tickwire_transports import NEVER, UNLIMITED, CloseReason, Connection, Reason
+from tickwire_transports import (
+    NEVER,
+    UNLIMITED,
+    CloseReason,
+    Connection,
+    Reason,
+    RelayAddress,
+    TunnelAddress,
+)
 from tickwire_transports.net import DatagramSocket, SimulatedSocket
 
 _DATAGRAMS_PER_READ: Final = 128
@@ -30,6 +38,7 @@ _MESSAGES_PER_PEER: Final = 4096
 _FEWEST_PER_PEER: Final = 16
 _CALLBACKS_PER_POLL: Final = 64
 _LONGEST_WAIT: Final = 0.25  # a signal that lands on another thread does not end the wait
+_LATE_POLL: Final = 0.25  # seconds that a message has waited
 _NO_GAME: Final = EventFactory()
 _get_ident: Final[Callable[[], object]] = get_ident
 _pending_interrupt: Final = interrupts.pending
@@ -79,6 +88,7 @@ class Core(Context):
         self.sleeper: object = None  # the id of the thread that is in `driver.wait`, if any
         self.attended_at = -NEVER  # when the game last polled, or blocked in a call
         self.stepped_at = -NEVER
+        self.released_at = NEVER
         self.events_taken = 0  # by `next_event`
         self._lingering: list[Connection] = []  # the peers' connections, when closing began
 
@@ -90,6 +100,8 @@ class Core(Context):
 
     def start(self, role: Role) -> None:
         self.role = role
+        port = "" if self.socket is None else f":{self.socket.address[1]}"
+        self.endpoint.journal.name = role.kind + port
         self.driver = self.runtime.drive(self)
         interrupts.guard(self, self.lock)
 
@@ -100,8 +112,19 @@ class Core(Context):
         self.smallest_size_limit = min(self.smallest_size_limit, connection.max_message_size)
         connection.owner = remote
         connection.open()
+        name = "The server" if self.role.kind == "client" else f"Peer {peer_id}"
+        connection.introduce(name, self.time())
         connection.mark_readable()
         return remote
+
+    def via(self, connection: Connection) -> str:
+        """What carries its packets, as `Peer.via` gives it."""
+        if connection.transport == "local":
+            return "local"
+        address = connection.address
+        if isinstance(address, RelayAddress):
+            address = self.role.relay_address()
+        return address.via if isinstance(address, TunnelAddress) else "udp"
 
     def handle_connected(self, peer_id: int) -> None:
         self.connected[peer_id] = self.remotes[peer_id]
@@ -188,6 +211,7 @@ class Core(Context):
                 self._opening.append(connection)
             elif not remote.ready:
                 remote.ready = True
+                remote.ready_at = now
                 self._ready.append(remote)
         while self._opening:
             connection = self._opening.popleft()
@@ -279,12 +303,18 @@ class Core(Context):
 
     def _collect_from(self, remote: Remote, quota: int, now: float) -> None:
         remote.ready = False
+        if now - remote.ready_at > _LATE_POLL and remote.connected:
+            self._note_late_poll(remote, now)
         more = True
         try:
             more = remote.collect(self.events, quota, now)
         finally:
             if more:
                 remote.connection.mark_readable()
+
+    def _note_late_poll(self, remote: Remote, now: float) -> None:
+        if remote.connection.has_messages():
+            self.endpoint.note_late_poll(now - remote.ready_at, now)
 
     def next_event(self) -> Handle | None:
         """The next event. No message after it is taken from its connection."""
@@ -431,6 +461,7 @@ class Core(Context):
     def _release(self) -> None:
         if not self.released:
             self.released = True
+            self.released_at = self.time()
             self.callbacks.clear()
             self.endpoint.release()
             self.driver.close()

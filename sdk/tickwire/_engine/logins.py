@@ -1,7 +1,6 @@
 """Deciding who comes in: reading a login, and running the game's `authenticate` on it."""
 
 import inspect
-import logging
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,8 +14,6 @@ from tickwire._engine.seats import Seat, Seats
 from tickwire._errors import ConfigError, Reject, UsageError
 from tickwire._identity.tickets import proven_key
 from tickwire_transports import OPENING, CloseReason, Connection, Reason, RelayAddress, printable
-
-_log = logging.getLogger("tickwire")
 
 
 @final
@@ -61,14 +58,16 @@ def check_authenticate(authenticate: object, may_be_async: bool) -> None:
         raise ConfigError("An async authenticate needs tickwire.aio. Use that, or a plain def.")
 
 
-def refusal_for(error: Exception) -> CloseReason:
+def refusal_for(error: Exception, core: Core) -> CloseReason:
     """The refusal for an exception from `authenticate`. Only a `Reject` tells the client more."""
     if isinstance(error, Reject):
         return CloseReason(Reason.REJECTED, error.detail, error.code)
     # The exception's text may quote the login, so it is escaped like anything from the network.
     frames = "".join(traceback.format_tb(error.__traceback__))
     summary = printable(f"{type(error).__name__}: {error}")
-    _log.error("authenticate failed, so the login was refused.\n%s%s", frames, summary)
+    with core.lock:
+        text = "authenticate failed, so the login was refused."
+        core.endpoint.journal.error(core.time(), text, frames + summary)
     return CloseReason(Reason.REJECTED)
 
 
@@ -184,7 +183,7 @@ class Logins:
                 user.close()
                 raise UsageError("An async authenticate needs tickwire.aio.")
         except Exception as error:
-            self.decide(login, None, refusal_for(error))
+            self.decide(login, None, refusal_for(error, self._core))
         except KeyboardInterrupt:  # the next poll tries again
             with self._core.lock:
                 self.begin(login, attempt)

@@ -39,6 +39,7 @@ class Remote:
         self.announced = False  # `Connected` is out
         self.connected = False  # as far as the game knows
         self.ready = False  # it is on the core's list of peers that have events
+        self.ready_at = 0.0
         self.is_self = False  # it stands for this very member of a session
         self.rejoined = False  # it has taken an earlier peer's seat
         self.seat_held = False  # its role sets this when it is retired

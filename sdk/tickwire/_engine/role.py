@@ -8,6 +8,8 @@ from tickwire_transports import Address, Connection
 class Role:
     """The core calls these with its lock held."""
 
+    kind = "endpoint"  # what the log and the report call it
+
     def handle_opening(self, connection: Connection, now: float) -> None:
         """A connection that has no `Remote` has become readable."""
 

@@ -89,6 +89,7 @@ class Seats:
         if seat is not None:
             self._by_key.pop(seat.key, None)
         if seat_id in self._absent:
+            self._core.note(f"Peer {seat_id}: The held seat is freed.")
             self._freed.append(self._absent.pop(seat_id))
             for observe in self._core.on_seat_freed:
                 observe(self._freed[-1])
@@ -138,6 +139,7 @@ class Seats:
 
     def _hand_over(self, remote: Remote) -> None:
         if remote.id in self._absent:
+            self._core.note(f"Peer {remote.id}: It has taken its seat back.")
             remote.succeed(self._absent.pop(remote.id))
 
     def handle_retired(self, remote: Remote) -> None:

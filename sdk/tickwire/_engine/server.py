@@ -1,6 +1,5 @@
 """A server's role: it gives each accepted login a seat, up to `max_peers` at a time."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 
@@ -16,10 +15,10 @@ from tickwire_transports import NEVER, OPENING, CloseReason, Connection, Reason
 _MAX_UNREPORTED = 1024  # peers that came and went while the game was not polling
 _SWEEP_EVERY = 0.05  # at most, so that many seats that lapse together cost one pass
 
-_log = logging.getLogger("tickwire")
-
 
 class ServerRole(Role, LoginHandler):
+    kind = "server"
+
     def __init__(
         self,
         core: Core,
@@ -67,7 +66,9 @@ class ServerRole(Role, LoginHandler):
             self.seats.put(peer_id, login.key)
             if not login.key and not self._warned_of_old_client:
                 self._warned_of_old_client = True
-                _log.warning("A client runs a tickwire that is too old for tickets, and got none.")
+                self._core.warn(
+                    "A client runs a tickwire that is too old for tickets, and got none."
+                )
         admit = partial(self._core.admit, connection, peer_id, "client", user)
         self.seats.admit(peer_id, connection, admit)
 

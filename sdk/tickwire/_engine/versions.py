@@ -14,8 +14,6 @@ connection has got, and ends as a `Dialect`. Where the fingerprints are equal it
 the other end's `Terms` if only `oldest` differs.
 """
 
-import logging
-from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
@@ -32,15 +30,20 @@ from tickwire._schema.compatibility import conflicts
 from tickwire._schema.dialect import Dialect
 from tickwire._schema.schema import Layout
 from tickwire._schema.terms import Terms, pack, unpack
-from tickwire_transports import OPENING, SENTENCES, CloseReason, Connection, Reason, with_cause
+from tickwire_transports import (
+    OPENING,
+    SENTENCES,
+    CloseReason,
+    Connection,
+    Reason,
+    format_path,
+    with_cause,
+)
 
 _MISMATCH_LINGER = 5.0
 _MAX_CONFLICTS = 200  # to count; a stranger's terms could hold tens of thousands
-_LOGS_A_MINUTE = 20  # anybody can cause one
 
 _UNREADABLE = CloseReason.for_fault("The other end's schema could not be read.")
-
-_log = logging.getLogger("tickwire")
 
 
 class Sides(NamedTuple):
@@ -161,7 +164,6 @@ class Screen:
     def __init__(self, core: Context, sides: Sides) -> None:
         self._core = core
         self._sides = sides
-        self._logged_at: deque[float] = deque(maxlen=_LOGS_A_MINUTE)
 
     def passes(
         self,
@@ -185,7 +187,7 @@ class Screen:
             connection.close("", now + _MISMATCH_LINGER)
             theirs = "an unknown version" if offer is None else f"version {offer.version}"
             cause = f"Its schema, of {theirs}, is not this one, of version {layout.version}."
-            self._log(connection, f"{cause} Versions mix only if both set Schema.oldest.", now)
+            self._warn(connection, f"{cause} Versions mix only if both set Schema.oldest.")
         return False
 
     def _handle_terms(
@@ -195,25 +197,22 @@ class Screen:
         if theirs is None:
             connection.abort(_UNREADABLE, now)
         elif refusal := refusal_between(theirs, self._core.codec.layout.terms, self._sides):
-            self._log(connection, f"It was told: {refusal.text}", now)
+            self._warn(connection, f"It was told: {refusal.text}")
             connection.abort(refusal, now)
         else:
             _agree(self._core, connection, theirs, packed, now)
             again(now)
 
-    def refusal_among(
-        self, connection: Connection, members: Iterable[Terms], now: float
-    ) -> CloseReason | None:
+    def refusal_among(self, connection: Connection, members: Iterable[Terms]) -> CloseReason | None:
         """Why a joiner that has passed cannot play with one of the other members, if it cannot."""
         layout = self._core.codec.layout
         joiner = unpack(packed_terms_of(layout, connection)) if layout.packed_terms else None
         for member in members:
             if joiner is not None and (refusal := refusal_between(joiner, member, TWO_MEMBERS)):
-                self._log(connection, f"It was told: {refusal.text}", now)
+                self._warn(connection, f"It was told: {refusal.text}")
                 return refusal
         return None
 
-    def _log(self, connection: Connection, cause: str, now: float) -> None:
-        if len(self._logged_at) < _LOGS_A_MINUTE or now - self._logged_at[0] >= 60:
-            self._logged_at.append(now)
-            _log.warning("A player at %s was refused. %s", connection.address[0], cause)
+    def _warn(self, connection: Connection, cause: str) -> None:
+        who = f"A player through {format_path(connection.address)}"
+        self._core.warn(f"{who} was refused, as its version of the game differs.", cause)

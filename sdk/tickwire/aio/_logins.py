@@ -37,7 +37,7 @@ class ConcurrentLogins(Logins):
             if isinstance(user, Awaitable):
                 user = await user
         except Exception as error:
-            self.decide(login, None, refusal_for(error))
+            self.decide(login, None, refusal_for(error, self._core))
         else:
             self.decide(login, user)
         finally:

@@ -5,13 +5,13 @@ connection there as it would after a NAT's rebinding.
 """
 
 import itertools
-import logging
 from collections.abc import Callable
 from http import HTTPStatus
 from random import Random
 
 from tickwire_transports.address import TunnelAddress
 from tickwire_transports.endpoint import TransportEndpoint
+from tickwire_transports.journal import CONNECTIONS
 from tickwire_transports.reasons import printable
 from tickwire_transports.web.websocket import ClientWebSocket
 from tickwire_transports.wire import NEVER
@@ -33,8 +33,6 @@ _OTHER_ANSWER = (
     "A website answered in its place. Check the address if you typed one, sign in to this network "
     "if it asks you to, or try another network."
 )
-
-_log = logging.getLogger("tickwire")
 
 
 class _Destination:
@@ -147,14 +145,15 @@ class TunnelClient(TunnelSocket):
 
     def _redial(self, address: TunnelAddress, why: str) -> None:
         if self._ping_through(address):
-            _log.info("The WebSocket broke: %s. Dialling it again.", why)
+            text = "The WebSocket broke, and is being dialled again."
+            self._endpoint.journal.note(CONNECTIONS, self._clock(), text, f"Cause: {why}")
 
     def _ping_through(self, address: TunnelAddress) -> bool:
         """Have the connections that use a tunnel speak at once. Returns whether there are any."""
         connections = self._endpoint.connections()
         users = [each for each in connections if each.address == address and not each.close_reason]
         for connection in users:
-            connection.migrate(address)
+            connection.migrate(address, self._clock())
         return bool(users)
 
 

@@ -8,7 +8,7 @@ from ipaddress import ip_address, ip_network
 
 from tickwire_transports.address import TunnelAddress
 from tickwire_transports.endpoint import TransportEndpoint
-from tickwire_transports.web.origins import admits_origin
+from tickwire_transports.web.origins import Origins
 from tickwire_transports.web.strangers import Strangers
 from tickwire_transports.web.websocket import ServerWebSocket
 
@@ -37,7 +37,7 @@ class TunnelServer(TunnelSocket):
     ) -> None:
         super().__init__(inner, streams, endpoint, clock)
         self._proxies = [ip_network(each) for each in proxies]
-        self._origins = origins
+        self._origins = Origins(origins, endpoint.journal, clock)
         self._serials = itertools.count(1)
         self._open: dict[TunnelAddress, Tunnel] = {}
         self._strangers: Strangers[Tunnel] = Strangers(endpoint, self._end, streams.capacity)
@@ -68,7 +68,7 @@ class TunnelServer(TunnelSocket):
         self, stream: Stream, origin: str | None, forwarded_for: list[str]
     ) -> HTTPStatus | None:
         """If it is admitted, the tunnel gets its final address."""
-        if not admits_origin(self._origins, origin):
+        if not self._origins.admits(origin):
             return HTTPStatus.FORBIDDEN
         tunnel, ip = self._tunnels[stream], self._client_ip(stream.remote[0], forwarded_for)
         tunnel.address = tunnel.address._replace(ip=ip)

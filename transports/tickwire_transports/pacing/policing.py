@@ -100,9 +100,13 @@ class PolicerDetector:
             return NEVER
         if self._loss_before_cap and now < self._since + _STEADY_TRIAL:
             self._capped_at = now
-        steps = (now - self._capped_at) / self._step
-        if steps > _LAST_STEP:
+        if (now - self._capped_at) / self._step > _LAST_STEP:
             self._cap = NEVER
+        return self.cap_at(now)
+
+    def cap_at(self, now: float) -> float:
+        """As `cap`, but it changes nothing."""
+        steps = (now - self._capped_at) / self._step
         return self._cap * (1 + 0.005 * steps + 0.002 * steps * steps)
 
     def on_delivered(self, sent_at: float, size: int) -> None:

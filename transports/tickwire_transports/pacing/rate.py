@@ -70,7 +70,7 @@ class RateController:
         self.packet_size = packet_size
         self.rate = rate
         self.min_delay = min_delay
-        self._lowest_delay = min_delay  # which no test raises
+        self.lowest_delay = min_delay  # which no test raises
         self.in_startup = True
         self.standing = 0.0
         self.delivery_rate = 0.0
@@ -128,7 +128,7 @@ class RateController:
         """The part of another flow's queue that this sender takes over when that flow slows."""
         if now - self._raised_at > _CLAIM_TIME:
             return 0.0
-        foreign = max(0.0, self.min_delay - self._lowest_delay - _SHORT_QUEUE)
+        foreign = max(0.0, self.min_delay - self.lowest_delay - _SHORT_QUEUE)
         return min(_CLAIMED_SHARE * foreign, self._raised_to - self.min_delay)
 
     def _has_bulk(self, now: float) -> bool:
@@ -188,7 +188,7 @@ class RateController:
         if self._started_at != -NEVER:  # or a shorter route would look like a burst of deliveries
             self._started_at -= self.min_delay - delay
         self.min_delay = delay
-        self._lowest_delay = min(self._lowest_delay, delay)
+        self.lowest_delay = min(self.lowest_delay, delay)
 
     def _interval(self) -> float:
         unqueued_rtt = self._rtt - (self.standing - self.min_delay) if self.standing else self._rtt

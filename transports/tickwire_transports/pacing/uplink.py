@@ -98,6 +98,10 @@ class Uplink:
     def is_coupled(self) -> bool:
         return not self._controller.in_startup or self.policer.has_cap()
 
+    def budget(self) -> float:
+        """In bytes a second, as of the latest packet that it applied to."""
+        return self._pacer.rate
+
     def restricts(self, share: UplinkShare) -> bool:
         """Whether the budget applies to the connection's interactive traffic too."""
         return self._limit != NEVER or (self.is_coupled() and not share.path.outside)
@@ -110,10 +114,16 @@ class Uplink:
 
     def has_queue(self, share: UplinkShare) -> bool:
         """Whether the connection's packets wait in a queue that the connections share."""
+        if not self._is_measuring():
+            return False
         queue = self._controller.standing - self._controller.min_delay
         return queue > _EMPTY_QUEUE / 2 and not share.path.outside
 
     # Measuring.
+
+    def _is_measuring(self) -> bool:
+        """A lone connection's own controller is enough. The last measurements then go stale."""
+        return len(self._detector.paths) > 1 or self.is_coupled()
 
     def on_sent(self, share: UplinkShare, size: int, bulk: bool) -> int:
         """Note a packet that `allowance` permitted. Returns the total to give `on_ack`."""
@@ -145,9 +155,9 @@ class Uplink:
         rtt: float,
         now: float,
     ) -> None:
-        coupled = self.is_coupled()
-        if len(self._detector.paths) < 2 and not coupled:
+        if not self._is_measuring():
             return
+        coupled = self.is_coupled()
         shared = self._detector.shared_delay(share.path, queue, now)
         if not share.path.outside:
             self._rtt += (rtt - queue + shared - self._rtt) / 8

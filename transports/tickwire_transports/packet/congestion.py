@@ -63,6 +63,8 @@ class CongestionController:
     Attributes:
         loss: The share of packets lost lately.
         bandwidth: The best recent delivery rate.
+        packets_settled: How many have been acknowledged or lost, of which `packets_lost`.
+        overloaded_at: When interactive traffic last had to wait, on a path known to be full.
         jitter: The mean difference between one round trip and the next.
     """
 
@@ -70,6 +72,8 @@ class CongestionController:
         self.packet_size = packet_size
         self.bytes_in_flight = 0
         self.loss = 0.0
+        self.packets_settled = self.packets_lost = 0
+        self.overloaded_at = -NEVER
         self._uplink = uplink
         self._share = share
         self._recent = 0.0
@@ -106,6 +110,23 @@ class CongestionController:
     def min_rtt(self) -> float:
         return self._rate.min_delay
 
+    def best_rtt(self) -> float:
+        """Unlike `min_rtt`, it never rises to take in another flow's queue."""
+        return self._rate.lowest_delay
+
+    def policy(self, now: float) -> tuple[str, float]:
+        """For the log: what sets the rate now, in words, and that rate."""
+        rate, cap = self._rate, self._policer.cap_at(now)
+        if self.shares_budget() and self._uplink.budget() <= 2 * min(rate.rate, cap):
+            return "for all peers together, as they share one line", self._uplink.budget()
+        if cap < rate.rate:
+            return "as the path drops what is sent faster", cap
+        if rate.in_startup:
+            return "and rises as it is used, since there is no queue", rate.rate
+        if rate.has_foreign_queue(now):
+            return "beside another flow's queue, or on a longer route", rate.rate
+        return "to keep the queue short", rate.rate
+
     # Sending.
 
     def allowance(self, now: float, demand: int) -> int:
@@ -118,6 +139,7 @@ class CongestionController:
         self._sending_bulk = False
         own = self._own_allowance(now, bulk, interactive)
         if own <= 0:
+            self._note_wait(interactive, now)
             return 0
         self._blocked_until = NEVER  # if the uplink refuses, it wakes the connection
         overdrawn = self._pacer.tokens < 1 or self.bytes_in_flight >= self.cwnd
@@ -128,7 +150,15 @@ class CongestionController:
         self._sending_bulk = shared > 0
         if not shared and interactive:
             shared = self._uplink.allowance(self._share, False, now)
+            self._note_wait(not shared, now)
         return min(own, shared)
+
+    def _note_wait(self, interactive_waits: bool, now: float) -> None:
+        if interactive_waits and self._is_congested():
+            self.overloaded_at = now
+
+    def _is_congested(self) -> bool:
+        return not self._rate.in_startup or self._policer.has_cap() or self.shares_budget()
 
     def _block(self, overdraft: int, window_overdraft: int) -> None:
         full = self.bytes_in_flight >= self.cwnd + window_overdraft
@@ -195,8 +225,7 @@ class CongestionController:
 
         In start-up the rate is still doubling, so a backlog is about to clear.
         """
-        congested = not self._rate.in_startup or self._policer.has_cap()
-        if congested or self.shares_budget():
+        if self._is_congested():
             return _CONGESTED_PATIENCE
         return _INITIAL_RTT + 3 * self._latest_rtt
 
@@ -246,6 +275,8 @@ class CongestionController:
 
     def update_loss_rate(self, packets: int, lost: int) -> None:
         """Count `packets` whose fate is now known, of which `lost` were lost."""
+        self.packets_settled += packets
+        self.packets_lost += lost
         self._recent += packets
         self._recent_lost += lost
         self.loss = self._recent_lost / self._recent

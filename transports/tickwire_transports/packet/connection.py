@@ -11,7 +11,8 @@ from tickwire_transports.address import Address, TunnelAddress
 from tickwire_transports.base_connection import BaseConnection
 from tickwire_transports.close_reason import CloseReason, read_goodbye
 from tickwire_transports.connection import CLOSED, CLOSING, LINGERING, OPEN, OPENING
-from tickwire_transports.counters import PathStats
+from tickwire_transports.counters import Health, PathStats
+from tickwire_transports.formats import format_duration, format_path
 from tickwire_transports.frames import (
     CLOCK,
     CONFIRM,
@@ -26,10 +27,11 @@ from tickwire_transports.packet.acks import DELAY_UNIT, read_ranges
 from tickwire_transports.packet.congestion import CongestionController
 from tickwire_transports.packet.goodbye import Goodbye, seal_close_packet, send_final
 from tickwire_transports.packet.liveness import Liveness
+from tickwire_transports.packet.monitor import Monitor
 from tickwire_transports.packet.paths import TOKEN_SIZE, PathValidator
 from tickwire_transports.packet.pieces import Joiner
 from tickwire_transports.packet.probing import probe_path
-from tickwire_transports.packet.protection import Opener, Sealer
+from tickwire_transports.packet.protection import FIRST_NUMBER, Opener, Sealer
 from tickwire_transports.packet.timing import RemoteClock, RttEstimator
 from tickwire_transports.packet.transmitter import Transmitter
 from tickwire_transports.packet_kinds import (
@@ -97,6 +99,7 @@ class PacketConnection(BaseConnection):
         share = UplinkShare(self.mark_sendable)
         self.congestion = CongestionController(settings.packet_budget, router.uplink, share)
         self.liveness = Liveness(settings, now)
+        self._monitor: Final = Monitor(router.journal, self.counters, self.rtt, self.congestion)
         self.keys_confirmed = False  # a protected packet has come, so the other end has the keys
         self.awaits_first_packet = False  # send no protected packet until one has come
         self.allows_migration = not is_initiator  # to a new source address, once validated
@@ -148,6 +151,22 @@ class PacketConnection(BaseConnection):
         if self.transmitter is not None and self.carrier is None:
             size = self.transmitter.mtu.size
         return PathStats(rtt.smoothed, rtt.rttvar, congestion.loss, congestion.bandwidth, size)
+
+    def introduce(self, name: str, now: float) -> None:
+        super().introduce(name, now)
+        carries_messages = len(self.settings.channels) > 0  # one to a rendezvous does not
+        self._monitor.start(name, carries_messages, now)
+
+    def health(self) -> Health:
+        return self._monitor.health(self.liveness.interrupted)
+
+    def describe_path(self) -> str:
+        return f"{'QUIC on ' if self.transport == 'quic' else ''}{format_path(self.address)}"
+
+    def describe_figures(self) -> str:
+        health, rtt = self.health(), format_duration(self.rtt.smoothed)
+        out, back = health.loss_out * 100, health.loss_in * 100
+        return f" Round trip {rtt}; loss {out:.0f}% out, {back:.0f}% in."
 
     def last_heard(self) -> float:
         return self.liveness.received_at
@@ -222,13 +241,16 @@ class PacketConnection(BaseConnection):
         self.counters.bytes_received += size
         self.keys_confirmed = True
         self.awaits_first_packet = False
+        self._monitor.opened += 1
         liveness = self.liveness
+        silence = now - liveness.received_at
         liveness.received_at = now
         if liveness.interrupted:
             liveness.interrupted = False
             self.liveness_changes += 1
             self.mark_readable()
             self.mark_sendable()
+            self.note(f"Heard again after {format_duration(silence)}.", now)
 
     def _schedule_after_receive(self, transmitter: Transmitter, now: float) -> None:
         """Ask to transmit, unless the packet has only brought a timer forward, as most do."""
@@ -301,9 +323,9 @@ class PacketConnection(BaseConnection):
                 answered = True
                 transmitter.send(DATA, BYTE[PATH_RESPONSE] + reader.take(TOKEN_SIZE), self.address)
             elif kind == PATH_RESPONSE:
-                self._handle_path_response(reader.take(TOKEN_SIZE))
+                self._handle_path_response(reader.take(TOKEN_SIZE), now)
             elif kind == GOODBYE:
-                peer_closed_first = self.end(read_goodbye(reader))
+                peer_closed_first = self.end(read_goodbye(reader), now)
                 self._finish_closing(
                     CloseReason(Reason.CLOSED) if peer_closed_first else None, not final, now
                 )
@@ -321,21 +343,25 @@ class PacketConnection(BaseConnection):
         if token is not None:
             self.transmitter.send(DATA, BYTE[PATH_CHALLENGE] + token, address)
 
-    def _handle_path_response(self, token: bytes) -> None:
+    def _handle_path_response(self, token: bytes, now: float) -> None:
         address = (
             None if self._path_validator is None else self._path_validator.handle_response(token)
         )
         if address is not None:
-            self.migrate(address)
+            self.migrate(address, now)
 
-    def migrate(self, address: Address) -> None:
+    def migrate(self, address: Address, now: float) -> None:
         was_tunnelled = isinstance(self.address, TunnelAddress)
         if address[0] != self.address[0] or isinstance(address, TunnelAddress) != was_tunnelled:
             self.congestion.restart()
-        self.address = address
+        before, self.address = self.address, address
         if self.transmitter is not None:
             self.transmitter.ping = True  # its ack shows what the old path lost
         self.mark_sendable()
+        if address != before:
+            old, new = format_path(before), format_path(address)
+            move = f"to another address on {new}" if old == new else f"from {old} to {new}"
+            self.note(f"Moved {move}.", now)
 
     def handle_timer(self, now: float, late: float) -> None:
         if self.state >= CLOSING:
@@ -372,6 +398,7 @@ class PacketConnection(BaseConnection):
         if liveness.check_interrupted(now):
             self.liveness_changes += 1
             self.mark_readable()
+            self.note(f"Silent for {format_duration(now - liveness.received_at)}.", now)
         if now >= self._stall_deadline(pto):
             self.abort(self.stall_reason(), now, False)
         elif liveness.timed_out(now):
@@ -391,6 +418,9 @@ class PacketConnection(BaseConnection):
         return stall.since + max(self.settings.backoff.total_wait(pto), self.settings.min_stall)
 
     def transmit(self, now: float) -> float:
+        if now >= self._monitor.due and self.transmitter is not None and self.state < CLOSING:
+            numbered = self.transmitter.ack_tracker.largest + 1 - FIRST_NUMBER
+            self._monitor.review(now, numbered, self.transmitter.mtu)
         deadline = self._transmit(now)
         self.congestion.end_transmit()
         return deadline

@@ -5,7 +5,6 @@
 - An exception from aioquic ends this connection, and never reaches the endpoint.
 """
 
-import logging
 from collections.abc import Callable
 from typing import Final, final
 
@@ -18,6 +17,7 @@ from tickwire_transports.channels.scheduler import WANTS_BULK, BurstSplitter
 from tickwire_transports.close_reason import CloseReason
 from tickwire_transports.connection import CLOSING, OPEN
 from tickwire_transports.credentials import Credentials
+from tickwire_transports.journal import QUIC_ERRORS
 from tickwire_transports.pacing.rate import ACK_SPACING
 from tickwire_transports.packet.acks import ACK_ELICITING_THRESHOLD, LARGE_PACKET
 from tickwire_transports.packet.connection import PacketConnection
@@ -34,8 +34,6 @@ PLACEHOLDER_ADDRESS = ("192.0.2.1", 443)
 _NO_APPLICATION_PROTOCOL: Final = 0x178  # the ALPN did not match (RFC 9001 section 8.1)
 _ACK_DELAY: Final = 0.0011  # aioquic acknowledges within this
 _MIN_SLEEP: Final = 1e-4
-
-_log = logging.getLogger("tickwire")
 
 
 @final
@@ -139,9 +137,9 @@ class QuicCarrier:
             raise Malformed("a stream was ended")
 
     def _fail(self, cause: object, now: float) -> None:
-        _log.debug("QUIC failed: %r", cause)
         self._broken = True
         connection = self._connection
+        connection.router.journal.note(QUIC_ERRORS, now, "QUIC failed.", repr(cause))
         # Before the pin is checked, anyone could have caused this. So an initiator does not report
         # it, and lets the attempt time out.
         if connection.secured or not connection.is_initiator:
@@ -233,8 +231,9 @@ class QuicCarrier:
             busy = send_streams.backlog > 0 or send_streams.can_feed()
             if not emitted or not busy or sent >= packets:
                 break
-        # If the streams have more, leave the packet layer only its share of the burst.
-        self.burst_used = burst - max(0, allowed - packets) if busy and allowed else sent
+        # If the streams have used their share and have more, leave the packet layer only its own.
+        wants_more = busy and allowed > 0 and sent >= packets
+        self.burst_used = burst - max(0, allowed - packets) if wants_more else sent
         self._needs_service = False
         # `backlog` is an estimate; only unused room proves it empty.
         bulk_waits = (

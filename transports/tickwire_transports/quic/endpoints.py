@@ -9,6 +9,7 @@ from tickwire_transports.packet_kinds import QUIC
 from tickwire_transports.quic import tls
 from tickwire_transports.quic.carrier import PLACEHOLDER_ADDRESS, QuicCarrier
 from tickwire_transports.quic.initials import InitialGate
+from tickwire_transports.quic.logs import with_safe_log
 from tickwire_transports.router import Router
 from tickwire_transports.settings import Settings
 
@@ -19,7 +20,9 @@ def dial(
     """Begin to connect. The connection becomes readable once it is `secured`, or has ended."""
     connection = PacketConnection(router, settings, "quic", address, True, now)
     configuration = tls.configuration(settings.packet_budget)
-    carrier = QuicCarrier(connection, lambda: QuicConnection(configuration=configuration), pins)
+    carrier = QuicCarrier(
+        connection, lambda: with_safe_log(QuicConnection(configuration=configuration)), pins
+    )
     carrier.quic.connect(PLACEHOLDER_ADDRESS, now)
     return connection
 

@@ -13,6 +13,7 @@ from aioquic.quic.retry import QuicRetryTokenHandler
 from tickwire_transports.address import Address
 from tickwire_transports.counters import Refusals
 from tickwire_transports.handshake_limiter import HandshakeLimiter
+from tickwire_transports.quic.logs import with_safe_log
 from tickwire_transports.quic.version_negotiation import version_negotiation
 from tickwire_transports.router import QUIC_ID_SIZE
 
@@ -29,11 +30,12 @@ class Initial(NamedTuple):
     retried: bool
 
     def accept(self, configuration: QuicConfiguration) -> QuicConnection:
-        return QuicConnection(
+        quic = QuicConnection(
             configuration=configuration,
             original_destination_connection_id=self.original_id,
             retry_source_connection_id=self.destination_id if self.retried else None,
         )
+        return with_safe_log(quic)
 
 
 class InitialGate:

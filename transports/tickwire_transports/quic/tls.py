@@ -11,15 +11,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from tickwire_transports.pins import fingerprint_of
 from tickwire_transports.quic.controller import ALGORITHM
-from tickwire_transports.quic.logs import silence_aioquic
 from tickwire_transports.router import QUIC_ID_SIZE
 
 ALPN = "tickwire/1"
 
 _NO_IDLE_LIMIT = 1e8  # the packet layer decides when a peer has gone
 _FIRST_WINDOW = 256 << 10  # stream data buffered out of order; it grows 16-fold in use
-
-silence_aioquic()
 
 
 def configuration(packet_budget: int) -> QuicConfiguration:

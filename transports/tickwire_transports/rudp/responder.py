@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from tickwire_transports.address import Address, RelayAddress
 from tickwire_transports.credentials import Credentials, check_proof
+from tickwire_transports.formats import format_path
+from tickwire_transports.journal import STRANGERS
 from tickwire_transports.keys import derive
 from tickwire_transports.packet.connection import PacketConnection
 from tickwire_transports.packet_kinds import COOKIE, FINISH, INIT, REFUSE, RESPONSE
@@ -77,6 +79,9 @@ class Responder:
             versions = reader.take(reader.byte())
             if VERSION not in versions:
                 router.send(BYTE[REFUSE] + initiator_id + BYTE[1] + BYTE[VERSION], address)
+                if versions:  # a check of the path offers none
+                    who = f"A newcomer through {format_path(address)}"
+                    router.journal.note(STRANGERS, now, f"{who} has another wire version.")
                 return
             cookie = reader.take(reader.byte())
             first = reader.take(KEY_SIZE)
@@ -101,6 +106,7 @@ class Responder:
         if router.handshake_limiter.admits(address, 1.0, now):
             return True
         router.refused.busy += 1
+        router.journal.note(STRANGERS, now, "A handshake was dropped, as too many are coming.")
         return False
 
     def _cookie(self, address: Address, initiator_id: bytes, now: float) -> bytes:

@@ -126,5 +126,6 @@ class CodeServerRole(ServerRole):
     def _fail(self, why: CloseReason, now: float) -> None:
         if not self.settled():
             self.failure = why
+            self._core.note_ending("Getting a code failed", why)
             self._core.request_report()
             self._routes.close(now)

@@ -1,7 +1,6 @@
 """How long the host may be silent before this member asks for a successor."""
 
-import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from tickwire.p2p.member._election import GONE_AFTER, RECOVERY_TIME
 from tickwire.p2p.member._neighbour import Neighbour
@@ -9,15 +8,14 @@ from tickwire.p2p.rendezvous._client import RendezvousClient
 from tickwire.p2p.wire._roster import Rules
 from tickwire_transports import NEVER
 
-_log = logging.getLogger("tickwire")
-
 
 class HostTimeout:
     """The session's `host_timeout`, or the fixed one of 0.1 while anybody in it runs that."""
 
-    def __init__(self, rendezvous: RendezvousClient | None) -> None:
+    def __init__(self, rendezvous: RendezvousClient | None, warn: Callable[[str], None]) -> None:
         self.rules = Rules()  # the latest seen: a host that runs 0.1 leaves them off its rosters
         self._rendezvous = rendezvous
+        self._warn = warn
         self._shortened = False
 
     @property
@@ -39,9 +37,7 @@ class HostTimeout:
         was_shortened = self._shortened
         self._shortened = outdated is not None and self._wanted > GONE_AFTER
         if self._shortened and not was_shortened:
-            _log.warning(
-                "%s runs a tickwire that is too old for host_timeout, so a host that is silent "
-                "for %g s is succeeded. Update it.",
-                outdated,
-                GONE_AFTER,
+            self._warn(
+                f"{outdated} runs a tickwire that is too old for host_timeout, so a host that is "
+                f"silent for {GONE_AFTER:g} s is succeeded. Update it."
             )

@@ -1,7 +1,5 @@
 """The `Hosting` state: admit and remove members, and publish the roster."""
 
-import logging
-
 from msgspec.structs import replace
 
 from tickwire._engine.logins import Login
@@ -29,10 +27,8 @@ _TOO_OLD = CloseReason(
 )
 _UNSENDABLE_USER = (
     "A login was refused, because in a session authenticate must return a plain value of at most "
-    "%d bytes. %s"
+    f"{MAX_USER_SIZE} bytes."
 )
-
-_log = logging.getLogger("tickwire")
 
 
 class Hosting:
@@ -148,14 +144,14 @@ class Hosting:
 
     def admit(self, login: Login, user: object, now: float) -> None:
         mesh, connection = self._mesh, login.connection
-        if refusal := mesh.schemas.refusal(login, now):
+        if refusal := mesh.schemas.refusal(login):
             connection.abort(refusal, now)
             return
         seat_id = None if login.seat is None else login.seat.id
         try:
             encoded = encode_user(user) if seat_id is None else mesh.seating.user_of(seat_id)
         except UnknownMessage as error:
-            _log.error(_UNSENDABLE_USER, MAX_USER_SIZE, printable(str(error)))
+            mesh.journal.error(now, _UNSENDABLE_USER, printable(str(error)))
             connection.abort(CloseReason(Reason.REJECTED), now)
             return
         key = connection.fingerprint

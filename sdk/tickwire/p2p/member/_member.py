@@ -39,6 +39,8 @@ _NOT_HOSTING = CloseReason(Reason.TIMEOUT, "The game is changing hosts. Try agai
 class Member(Role, LoginHandler):
     """Call `start` after `core.start`. `target` is the rendezvous, or None on a LAN."""
 
+    kind = "member"
+
     sides = versions.JOINER_AND_HOST
 
     def __init__(

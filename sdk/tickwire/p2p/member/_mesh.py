@@ -84,7 +84,8 @@ class Mesh:
         self.connectivity = connectivity
         self.seating = seating
         self.schemas = Schemas(core)
-        self.host_timeout = HostTimeout(puncher.rendezvous)
+        self.journal = core.endpoint.journal
+        self.host_timeout = HostTimeout(puncher.rendezvous, core.warn)
         self._core = core
         self._relay_only = relay_only
         self._puncher = puncher

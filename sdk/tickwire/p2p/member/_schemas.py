@@ -29,11 +29,11 @@ class Schemas:
         seat_ids = roster.seat_ids
         self._by_seat = {key: each for key, each in self._by_seat.items() if key in seat_ids}
 
-    def refusal(self, login: Login, now: float) -> CloseReason | None:
+    def refusal(self, login: Login) -> CloseReason | None:
         """Why the joiner cannot play with one of the others, if that is so."""
         own_seat = None if login.seat is None else login.seat.id
         others = dict.fromkeys(each for key, each in self._by_seat.items() if key != own_seat)
-        return self.screen.refusal_among(login.connection, filter(None, map(unpack, others)), now)
+        return self.screen.refusal_among(login.connection, filter(None, map(unpack, others)))
 
     def send_seats(self, joiner: Neighbour, now: float) -> None:
         others = {key: each for key, each in self._by_seat.items() if key != joiner.seat_id}

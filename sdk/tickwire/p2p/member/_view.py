@@ -68,6 +68,7 @@ class View:
         self._me = Me(self._core, self.id, decode_plain(user), rejoined)
         if own is roster.host:
             self._me.become_host()
+        self._core.note(f"In the session as peer {self.id}. The host is peer {self.host_id}.")
         self._core.request_report()
 
     def is_taken(self, seat_id: int) -> bool:
@@ -97,11 +98,14 @@ class View:
         """`host` is None if it is this member."""
         rank = self._member_id if host is None else host.id
         known = {*self._neighbours.values(), *self._latest.values()}
+        self._core.note(f"The host is now peer {self.id if host is None else host.seat_id}.")
         self._changes.append(_HostChange(host, [each for each in known if each.id < rank]))
         self._core.request_report()
 
     def end(self, reason: CloseReason) -> None:
-        self.close_reason = self.close_reason or reason
+        if self.close_reason is None:
+            self.close_reason = reason
+            self._core.note_ending("The session ended" if self.code else "Starting failed", reason)
         self._seats.close(reason)
         if self._me is not None:
             self._me.close()

@@ -6,7 +6,6 @@ looking their names up, as a name may move. Relayed datagrams meanwhile go to th
 registered it. If the invite offers a tunnel, each node's is dialled a moment after its UDP port.
 """
 
-import logging
 from collections.abc import Callable
 from functools import partial
 
@@ -70,8 +69,6 @@ _OVER_SHARED_QUOTA = (
     "The rendezvous is dropping relayed packets: its games together are over its limit of %s "
     "bytes a second. Raise its --total-relay-rate, or add a node."
 )
-
-_log = logging.getLogger("tickwire")
 
 
 def new_credentials() -> Credentials:
@@ -342,6 +339,7 @@ class RendezvousClient:
                 self._handle_close(connection.close_reason, now)
             elif connection.take_greeting() is not None:
                 connection.open()
+                connection.introduce("The rendezvous", now)
 
     def _handle_control(self, connection: Connection, data: bytes, now: float) -> None:
         message = messages.read_from_rendezvous(data)
@@ -357,7 +355,7 @@ class RendezvousClient:
             self._warned_at = now
             self.relay.expect_drops(now + 1.5 * messages.THROTTLED_EVERY)
             text = _OVER_SHARED_QUOTA if message.shared else _OVER_OWN_QUOTA
-            _log.warning(text, f"{message.rate:,}")
+            self._core.warn(text % f"{message.rate:,}")
 
     def _handle_answered(self, nodes: list[WireAddress], now: float) -> None:
         self._fallback_nodes = nodes

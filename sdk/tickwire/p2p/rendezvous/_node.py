@@ -7,6 +7,7 @@ records the later wins. All of a session's members are on the node that holds it
 A server with a code is like a session of one, except that the guests whom it admits may stay.
 """
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -98,6 +99,8 @@ class Rendezvous(Role):
         ListenError: The address cannot be bound.
     """
 
+    kind = "rendezvous"
+
     def __init__(
         self,
         runtime: Runtime,
@@ -125,6 +128,7 @@ class Rendezvous(Role):
         elif host in ("::", "0.0.0.0"):
             host = runtime.lan_address()
         self.node: Node = (host, port)
+        self._callers = itertools.count(1)
         self.core = core = Core(runtime, socket, codec, config)
         self._registry = registry or MemoryRegistry(runtime.clock)
         self.nodes = [self.node]
@@ -197,6 +201,7 @@ class Rendezvous(Role):
             )
             connection.greet(b"", now)
             connection.open()
+            connection.introduce(f"Caller {next(self._callers)}", now)
             match request:
                 case messages.CreateSession(size):
                     self._create(participant, "session", size)

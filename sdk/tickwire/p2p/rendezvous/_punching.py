@@ -282,7 +282,7 @@ class RouteSelector:
     def _move(self, address: Address, now: float) -> None:
         self._pongs.clear()
         self._moved_at = self._confirmed_at = now
-        self._connection.migrate(address)
+        self._connection.migrate(address, now)
 
 
 def authenticate_probe(

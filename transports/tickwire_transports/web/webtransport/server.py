@@ -21,6 +21,7 @@ from tickwire_transports.handshake_limiter import HandshakeLimiter
 from tickwire_transports.packet_kinds import QUIC_LONG_HEADER
 from tickwire_transports.quic.initials import InitialGate
 from tickwire_transports.router import QUIC_ID_SIZE, Timer, quic_destination_id
+from tickwire_transports.web.origins import Origins
 from tickwire_transports.web.strangers import Strangers
 from tickwire_transports.web.webtransport import certificate
 from tickwire_transports.web.webtransport.alpn import AlpnSorter
@@ -71,7 +72,7 @@ class WebTransportServer:
         self._send = send
         self._clock = clock
         self._fingerprint = fingerprint
-        self._origins = origins
+        self._origins = Origins(origins, endpoint.journal, clock)
         self._sorter = AlpnSorter() if shares_quic else None
         self._unix_time = unix_time
         self._week = certificate.week_of(unix_time())
@@ -130,7 +131,8 @@ class WebTransportServer:
             renewed = certificate.certificate(self._fingerprint, week)
             self._configuration = replace(self._configuration, certificate=renewed)
             self._week = week
-        session = Session(initial.accept(self._configuration), self._origins)
+        quic = initial.accept(self._configuration)
+        session = Session(quic, self._origins, self._endpoint.journal)
         session.ids.add(_CLIENTS_CHOICE + initial.destination_id)
         tunnel = _Tunnel(session, address)
         if not self._strangers.admit(tunnel, address.ip, now):

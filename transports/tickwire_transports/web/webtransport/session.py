@@ -4,18 +4,15 @@ Everything that the other end can make aioquic hold is bounded here, and an exce
 ends only this session.
 """
 
-import logging
-from collections.abc import Collection
-
 from aioquic.h3 import events as h3_events
 from aioquic.h3.connection import ErrorCode
 from aioquic.quic import events
 from aioquic.quic.connection import QuicConnection
 
 from tickwire_transports.address import Address
+from tickwire_transports.journal import QUIC_ERRORS, Journal
 from tickwire_transports.packet_kinds import DATA, LAST_DATA, QUIC
-from tickwire_transports.quic.logs import silence_aioquic
-from tickwire_transports.web.origins import admits_origin
+from tickwire_transports.web.origins import Origins
 from tickwire_transports.web.webtransport import internals
 from tickwire_transports.wire import NEVER, Malformed
 
@@ -28,15 +25,9 @@ _MAX_STREAM_ID = 64  # aioquic allows a new stream for each that ends
 _ACK_DELAY = 0.02  # within the 25 ms that aioquic announces
 _PROTOCOLS = b"webtransport", b"webtransport-h3"
 
-_log = logging.getLogger("tickwire")
-
-silence_aioquic()
-
 
 class Session:
-    """`origins` are the pages that may use it, or None for any."""
-
-    def __init__(self, quic: QuicConnection, origins: Collection[str] | None) -> None:
+    def __init__(self, quic: QuicConnection, origins: Origins, journal: Journal) -> None:
         internals.limit_streams(quic, *_MAX_STREAMS)
         self.ids = {quic.host_cid}  # the connection ids that lead to it
         self.secured = False  # QUIC's own handshake is done
@@ -44,6 +35,7 @@ class Session:
         self.passing_through = False
         self._quic = quic
         self._origins = origins
+        self._journal = journal
         self._h3: internals.WebTransportH3 | None = None
         self._answered = False
         self._stream_id: int | None = None  # of the request, if it was accepted
@@ -57,7 +49,7 @@ class Session:
             while (event := self._quic.next_event()) is not None:
                 self._handle_event(event, packets)
         except Exception as error:  # hostile bytes may raise anything in aioquic
-            self._fail(error)
+            self._fail(error, now)
         self.ended |= self._quic.is_closing()
         return packets
 
@@ -90,7 +82,7 @@ class Session:
         origin = headers.get(b"origin")
         if headers[b":method"] != b"CONNECT" or headers.get(b":protocol") not in _PROTOCOLS:
             response = [(b":status", b"404")]
-        elif not admits_origin(self._origins, None if origin is None else origin.decode("latin-1")):
+        elif not self._origins.admits(None if origin is None else origin.decode("latin-1")):
             response = [(b":status", b"403")]
         else:
             response = [(b":status", b"200"), (b"sec-webtransport-http3-draft", b"draft02")]
@@ -117,13 +109,13 @@ class Session:
         """Fire the timers that are due, and return what may be sent."""
         quic = self._quic
         if internals.unacknowledged_packets(quic) >= 2 * MAX_UNACKNOWLEDGED:
-            self._fail("it acknowledges nothing")
+            self._fail("it acknowledges nothing", now)
         try:
             if (quic.get_timer() or NEVER) <= now:
                 quic.handle_timer(now)
             datagrams = quic.datagrams_to_send(now)
         except Exception as error:
-            self._fail(error)
+            self._fail(error, now)
             return []
         self.ended |= quic.is_closing()
         return datagrams
@@ -136,6 +128,6 @@ class Session:
         self.ended = True
         self._quic.close(code)
 
-    def _fail(self, cause: object) -> None:
-        _log.debug("WebTransport failed: %r", cause)
+    def _fail(self, cause: object, now: float) -> None:
+        self._journal.note(QUIC_ERRORS, now, "WebTransport failed.", repr(cause))
         self.close(ErrorCode.H3_GENERAL_PROTOCOL_ERROR)
