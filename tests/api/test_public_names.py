@@ -19,7 +19,7 @@ SENDS = (
     "send send_reliable send_reliable_unordered send_reliable_sequenced "
     "send_unreliable send_unreliable_sequenced"
 )
-ENDPOINT = f"{SENDS} poll flush close time stats simulator"
+ENDPOINT = f"{SENDS} poll flush close time stats report simulator"
 SERVER = (
     f"{ENDPOINT} address invite code fingerprint peers group accepting kick connect_local advertise"
 )

@@ -78,3 +78,17 @@ def test_senders_past_the_relays_quota_slow_down():
     assert (sent_later - sent) * 750 / 10 > 60_000
     host.close(linger=0)
     guest.close(linger=0)
+
+
+def test_the_queue_that_a_departed_player_left_does_not_stop_redundancy(world):
+    """The uplink measures nothing for a lone connection, so its last figures must not count."""
+    server, _, peer = world.pair()
+    _, other, _ = world.join(server)
+    other.close()
+    world.until(lambda: len(server.peers) == 1)
+    world.run(1)
+    peer._remote.connection.congestion._uplink._controller.standing = 0.02
+
+    world.net.link = tw.Link(latency=0.02, loss=0.1)
+    world.run(3, lambda: peer.send_reliable(bytes(32)))
+    assert peer.stats.bytes_redundant > 0

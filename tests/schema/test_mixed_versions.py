@@ -228,7 +228,7 @@ def test_refusals_cannot_flood_the_log(world, caplog):
     for _ in range(25):
         with pytest.raises(tw.ConnectError):
             world.connect(server, schema)
-    assert len(caplog.records) == 20
+    assert len(caplog.records) == 10
 
 
 def test_oldest_is_not_in_the_fingerprint_and_cannot_pass_the_version():

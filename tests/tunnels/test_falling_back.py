@@ -60,7 +60,7 @@ def test_a_failure_on_both_paths_logs_why_the_websocket_failed(world, caplog):
     error = world.refusal(invite, host=world.net.host(udp=False))
     assert error.reason is tw.Reason.UNREACHABLE
     assert "did not answer" in error.detail
-    assert caplog.text.count("The WebSocket could not be opened: the connection was refused.") == 1
+    assert caplog.text.count("could not be opened. Cause: the connection was refused.") == 1
     check_sentence(error.detail)
 
 

@@ -140,7 +140,8 @@ class TunnelClient(TunnelSocket):
             return
         if self._clock() - destination.logged_at >= _LOG_EVERY:
             destination.logged_at = self._clock()
-            _log.info("The WebSocket could not be opened: %s.", why.rstrip("."))
+            text, cause = "The WebSocket could not be opened.", f"Cause: {why.rstrip('.')}."
+            self._endpoint.journal.note(CONNECTIONS, self._clock(), text, cause)
         self._on_failure(_failure_of(websocket.status, tunnel.stream.dial_error))
 
     def _redial(self, address: TunnelAddress, why: str) -> None:
