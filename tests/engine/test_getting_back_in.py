@@ -1,12 +1,14 @@
 """A server's seats: holding them, tickets, and `attempt.reclaim`."""
 
 import logging
+import subprocess
+import sys
 
 import pytest
 from msgspec import Struct
 
 import tickwire as tw
-from support import check_sentence
+from support import Loopback, check_sentence
 from tickwire._engine.ticket_holder import TicketHolder
 
 QUICK = tw.Config(silence_timeout=3)
@@ -257,3 +259,50 @@ def test_hold_seats_must_be_a_time(seconds):
     for opener in (lambda **options: tw.listen("127.0.0.1:0", **options), tw.host_session):
         with pytest.raises(tw.ConfigError, match="hold_seats"):
             opener(hold_seats=seconds)
+
+
+@pytest.mark.parametrize(
+    ("error", "hold_seats", "expected"),
+    [
+        (ZeroDivisionError, 10, ["+1", "-1 held", "+1 again"]),
+        (KeyboardInterrupt, 10, ["+1", "-1", "+2"]),
+        (SystemExit, 10, ["+1", "-1", "+2"]),
+        (ZeroDivisionError, 0, ["+1", "-1", "+2"]),
+    ],
+)
+def test_an_exception_keeps_the_seat_and_quitting_gives_it_up(world, error, hold_seats, expected):
+    server = serve(world, hold_seats=hold_seats)
+    client = world.join(server).client
+    with pytest.raises(error), client:
+        raise error
+    gone = world.expect(server, tw.Disconnected, timeout=0.5)
+    assert gone.reason is (tw.Reason.TIMEOUT if gone.seat_held else tw.Reason.CLOSED_BY_PEER)
+    world.connect(server, ticket=client.ticket)
+    world.run(0.2)
+    assert story(world, server) == expected
+
+
+CRASHING = """
+import asyncio, sys, tickwire as tw, tickwire.aio
+
+async def main():
+    async with tw.aio.connect(sys.argv[1]):
+        1 / 0
+"""
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("program", "held"),
+    [
+        ("client = tw.connect(sys.argv[1]); 1 / 0", True),
+        ("asyncio.run(main())", True),
+        ("client = tw.connect(sys.argv[1]); sys.exit(1)", False),
+    ],
+)
+def test_a_process_that_dies_of_an_uncaught_exception_keeps_its_seat(program, held):
+    with Loopback() as loop:
+        server = loop.listen(hold_seats=10)
+        command = [sys.executable, "-c", CRASHING + program, server.invite()]
+        assert subprocess.run(command, capture_output=True, timeout=60).returncode == 1
+        assert loop.expect(server, tw.Disconnected, timeout=5).seat_held is held

@@ -271,3 +271,18 @@ def test_a_rejoin_that_is_called_off_at_any_moment_keeps_the_seat(party, kind):
     assert frames > 3
     assert attempt.rejoined
     assert all(event.seat_held for event in party.events(game, tw.Disconnected))
+
+
+@pytest.mark.parametrize("who", [0, 1], ids=["host", "guest"])
+def test_a_member_that_dies_of_an_exception_keeps_its_seat(anywhere, who):
+    members = gather(anywhere, 3)
+    crashed = members.pop(who)
+    seat, ticket = crashed.id, crashed.ticket
+    with pytest.raises(ZeroDivisionError), crashed:
+        raise ZeroDivisionError
+    anywhere.run(1)
+    back = come_back(anywhere, crashed)
+    assert (back.id, back.rejoined, back.ticket) == (seat, True, ticket)
+    anywhere.check_mesh_talks([*members, back])
+    for member in members:
+        assert story(anywhere, member, crashed) == ["held", "back"]

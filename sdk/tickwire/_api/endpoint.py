@@ -78,6 +78,11 @@ class Endpoint(WarnsIfDropped):
             self._core.flush()
         return linger
 
+    def _handle_exit(self, exception: tuple[object, ...]) -> None:
+        """Takes the arguments of `__exit__`."""
+        with self._core.lock:
+            self._core.handle_exit(exception[1] if exception[1:] else None)
+
     def _abandon(self) -> None:
         """Close an endpoint that the game will never be given."""
         with self._core.lock:
@@ -123,6 +128,7 @@ class Blocking(Endpoint):
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._handle_exit(exception)
         self.close()
 
 

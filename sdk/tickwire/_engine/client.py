@@ -10,6 +10,7 @@ from tickwire._engine import greetings, versions
 from tickwire._engine.core import Core
 from tickwire._engine.remote import Remote
 from tickwire._engine.role import Role
+from tickwire._engine.seats import CRASHED
 from tickwire._engine.ticket_holder import TicketHolder
 from tickwire._engine.tunnelling import TUNNEL_DELAY, open_tunnels, url_to_dial
 from tickwire._identity.invites import Target
@@ -198,6 +199,10 @@ class ClientRole(Role):
 
     def handle_retired(self, remote: Remote) -> None:
         self._core.begin_close("", 0.0)
+
+    def handle_crash(self, now: float) -> None:
+        if self.holder.ticket is not None and self._core.server is not None:
+            self._core.server.connection.abort(CRASHED, now)
 
     def handle_close(self, detail: str, now: float) -> None:
         self._fail(CloseReason(Reason.CLOSED, detail))

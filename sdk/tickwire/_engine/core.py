@@ -431,6 +431,11 @@ class Core(Context):
             remote.connection.mark_readable()
         self.endpoint.wake()
 
+    def handle_exit(self, error: object) -> None:
+        """Call it before closing for `error`, or for None. Ctrl-C and `sys.exit` are no crash."""
+        if isinstance(error, Exception) and not self.closing:
+            self.role.handle_crash(self.time())
+
     def finish_close(self) -> None:
         """Stop waiting for answers: say each goodbye once more, and let go of the socket."""
         now = self.time()

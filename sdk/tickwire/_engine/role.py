@@ -28,3 +28,6 @@ class Role:
 
     def handle_close(self, detail: str, now: float) -> None:
         """The endpoint has begun to close. Connections without a `Remote` are then aborted."""
+
+    def handle_crash(self, now: float) -> None:
+        """An exception is about to close the endpoint. A goodbye would give up a held seat."""

@@ -22,6 +22,7 @@ ACCIDENTS = (Reason.TIMEOUT, Reason.MAX_RETRIES, Reason.TOO_SLOW, Reason.RESET)
 LOSSES = (*ACCIDENTS, Reason.REPLACED)  # the endings after which a seat is held
 
 # The sentence goes along for a client of 0.1, which does not know the reason.
+CRASHED = CloseReason(Reason.TIMEOUT, "The player's game has crashed.")
 REPLACED = CloseReason(Reason.REPLACED, SENTENCES[Reason.REPLACED])
 
 

@@ -4,6 +4,7 @@ import atexit
 import errno
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -92,6 +93,9 @@ def _close_all() -> None:
                 finally:
                     core.lock.release()
 
+    # In an interactive interpreter, the last error did not end the program.
+    uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    on_each(lambda core: core.handle_exit(uncaught))
     on_each(lambda core: core.begin_close("", _EXIT_LINGER))
     while time.monotonic() < end and any(core.has_connections() for core in list(open_cores)):
         on_each(lambda core: core.step())

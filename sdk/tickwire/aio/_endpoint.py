@@ -101,11 +101,12 @@ class Asynchronous(Endpoint):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
+        self._handle_exit(exception)
         await self.close()
 
 
 class _Closable(Protocol):
-    def close(self) -> Awaitable[object]: ...
+    def __aexit__(self, *exception: object) -> Awaitable[None]: ...
 
 
 E = TypeVar("E", bound=_Closable)
@@ -139,4 +140,4 @@ class Opening(Coroutine[Any, Any, E]):
         return self._endpoint
 
     async def __aexit__(self, *exception: object) -> None:
-        await self._endpoint.close()
+        await self._endpoint.__aexit__(*exception)

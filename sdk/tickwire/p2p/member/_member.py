@@ -9,7 +9,7 @@ from tickwire._engine.event_factory import Handle
 from tickwire._engine.logins import Authenticate, Login, LoginHandler, Logins
 from tickwire._engine.remote import Remote
 from tickwire._engine.role import Role
-from tickwire._engine.seats import Seats
+from tickwire._engine.seats import CRASHED, Seats
 from tickwire._engine.ticket_holder import TicketHolder
 from tickwire._identity.invites import Target
 from tickwire.p2p.member._following import Following
@@ -116,6 +116,10 @@ class Member(Role, LoginHandler):
 
     def handle_retired(self, remote: Remote) -> None:
         self.view.handle_retired(remote)
+
+    def handle_crash(self, now: float) -> None:
+        if self.holder.ticket is not None and self.view.started:
+            self._life.end_if(CRASHED, now)
 
     def handle_close(self, detail: str, now: float) -> None:
         self._life.close(detail, now)
