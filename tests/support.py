@@ -1,6 +1,7 @@
 """What the behaviour tests share: a game loop around real endpoints, and each mode's promise."""
 
 import random
+import re
 import socket
 import time
 from collections import defaultdict
@@ -92,8 +93,20 @@ def tight(**settings):
     return tw.Config(**small | settings)
 
 
+DEVELOPERS_WORDS = re.compile(
+    r"\b(tickwire|rendezvous|relay|schema|handshake|greeting|protocol|peer|client|member|session|"
+    r"roster|node|endpoint|socket|websocket|webtransport|tunnel|r?udp|tcp|quic|tls|https?|url|port|"
+    r"datagram|channel|stage|byte|buffer|token|jwt|fingerprint|certificate|exception|config|type)"
+    r"s?\b|[_=`]|\(\)|--|://",
+    re.IGNORECASE,
+)
+
+
 def check_sentence(detail):
-    """Assert that `detail` is something to show to a player."""
+    """Assert that `detail` is something to show to a player. Only its cause may be technical."""
+    for_player = detail.partition(" Details: ")[0]
+    assert not DEVELOPERS_WORDS.search(for_player), detail
+    assert for_player.endswith("."), detail
     assert detail.isprintable(), detail
     assert len(detail.split()) >= 3, detail
     assert detail[0].isupper(), detail

@@ -35,12 +35,12 @@ function mismatch(
   found: string,
 ): CloseReason {
   const version = theirs?.name ? theirs.version : null;
-  let advice = "You and the server have different builds of the game, so one of you must update.";
-  if (version === null || theirs?.name !== ours.name) advice = SENTENCES.SCHEMA_MISMATCH;
+  let sentence = "You and the server have different builds of the game, so one of you must update.";
+  if (version === null || theirs?.name !== ours.name) sentence = SENTENCES.SCHEMA_MISMATCH;
   else if (ours.version < version) {
-    advice = "You must update the game, as the server has a newer version.";
+    sentence = "You must update the game, as the server has a newer version.";
   } else if (ours.version > version) {
-    advice = "The server has an older version of the game, and must update.";
+    sentence = "The server has an older version of the game, and must update.";
   }
-  return { reason: "SCHEMA_MISMATCH", detail: withCause(advice, found), version };
+  return { reason: "SCHEMA_MISMATCH", detail: withCause(sentence, found), version };
 }
