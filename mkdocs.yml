@@ -68,6 +68,7 @@ nav:
       - how-to/asyncio-tick-loop.md
       - how-to/clocks.md
       - how-to/bad-links.md
+      - how-to/lag.md
       - how-to/logins.md
       - how-to/host-and-play.md
       - how-to/friends.md
