@@ -5,6 +5,7 @@ import io
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,10 @@ from typing import NamedTuple
 import pytest
 
 import tickwire as tw
+from tickwire._runtime.threads import BLOCKING_RUNTIME
 from tickwire.cli import main
+from tickwire.p2p.rendezvous._limits import Limits
+from tickwire.p2p.rendezvous._node import Rendezvous
 
 
 class Outcome(NamedTuple):
@@ -71,15 +75,38 @@ def python(*arguments, **options):
             child.kill()
 
 
-def interrupt(child):
-    child.send_signal(signal.SIGINT)
+def interrupt(child, number=signal.SIGINT):
+    if number != signal.SIGINT and sys.platform == "win32":
+        pytest.skip("Windows has no SIGTERM that a process can handle")
+    child.send_signal(number)
     out, err = child.communicate()
     return Outcome(child.returncode, out, err)
 
 
 @contextlib.contextmanager
+def deaf_port():
+    """A UDP port on loopback that never answers, as one behind a firewall does not."""
+    with socket.socket(type=socket.SOCK_DGRAM) as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        yield deaf.getsockname()[1]
+
+
+def rendezvous(web=None, **limits):
+    """A rendezvous on a thread."""
+    node = Rendezvous(BLOCKING_RUNTIME, "127.0.0.1:0", limits=Limits(**limits), web=web)
+    return contextlib.closing(node)
+
+
+@contextlib.contextmanager
 def game(schema=None, **options):
     """An echo server on a thread. Gives the server, and the list of its events."""
+    with echoing(tw.listen("127.0.0.1:0", schema, **options)) as both:
+        yield both
+
+
+@contextlib.contextmanager
+def echoing(server):
+    """The same for any server or session, which it closes."""
     events, stop = [], threading.Event()
 
     def serve():
@@ -90,7 +117,7 @@ def game(schema=None, **options):
                     with contextlib.suppress(tw.NotConnected):
                         event.peer.send(event.message)
 
-    with tw.listen("127.0.0.1:0", schema, **options) as server:
+    with server:
         thread = threading.Thread(target=serve)
         thread.start()
         try:

@@ -1,11 +1,12 @@
 import re
+import signal
 import sys
 import textwrap
 import time
 from pathlib import Path
 
 import pytest
-from cli_support import game, interrupt, python, tickwire
+from cli_support import game, interrupt, python, rendezvous, tickwire
 
 import tickwire as tw
 
@@ -118,7 +119,11 @@ def test_code_that_cannot_be_used_is_explained(write, source, arguments, said):
     assert said in result.words
 
 
-def test_ctrl_c_says_goodbye_and_prints_the_figures_so_far(write):
+@pytest.mark.parametrize(
+    ("number", "code"),
+    [(signal.SIGINT, 130), pytest.param(signal.SIGTERM, 143, marks=pytest.mark.slow)],
+)
+def test_a_signal_says_goodbye_and_prints_the_figures_so_far(write, number, code):
     write(IDLE)
     with (
         game() as (server, _),
@@ -126,9 +131,32 @@ def test_ctrl_c_says_goodbye_and_prints_the_figures_so_far(write):
     ):
         while len(server.peers) < 3 and bots.poll() is None:
             time.sleep(0.01)
-        result = interrupt(bots)
+        result = interrupt(bots, number)
         while server.peers and server.time() < 15:  # less than the silence timeout
             time.sleep(0.01)
         assert server.peers == []
-    assert (result.code, result.err) == (130, "")
+    assert (result.code, result.err) == (code, "")
     assert "of 3 bots connected" in result.words
+
+
+def test_bots_join_by_a_code_and_are_told_of_the_rendezvous_limits(write):
+    write(IDLE)
+    with (
+        rendezvous(max_members=2) as node,
+        game(rendezvous=node.invite, relay_only=True) as (server, _),
+    ):
+        target = (server.code, "bots.py:play", "--rendezvous", node.invite)
+        result = tickwire("bots", *target, "-n", 3, "--ramp", 0, "--duration", "1.5s", "--json")
+    assert (result.code, result.json["connected"], result.json["relayed"]) == (1, 2, 2)
+    assert result.json["failures"]["FULL"]["count"] == 1
+    assert "lets 2 players join a server by its code (--max-members)" in result.words
+
+
+def test_bots_with_a_wrong_code_use_up_one_guess_between_them(write):
+    write(IDLE)
+    with rendezvous(guesses=2) as node:
+        command = ("bots", "K7QM-4XPD", "bots.py:play", "--rendezvous", node.invite)
+        results = [tickwire(*command) for _ in range(3)]
+    assert [result.code for result in results] == [1, 1, 1]
+    assert ["(NOT_FOUND)" in result.words for result in results] == [True, True, False]
+    assert "--guesses" in results[2].words

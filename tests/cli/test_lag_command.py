@@ -9,7 +9,7 @@ from cli_support import game, interrupt, python, tickwire
 
 import tickwire as tw
 from tickwire.cli.lag import Preset
-from tickwire.cli.relay import Relay
+from tickwire.cli.relay import Relay, UdpUpstream
 from tickwire_transports.net.udp import open_socket
 
 pytestmark = pytest.mark.once
@@ -68,6 +68,7 @@ def test_options_override_a_preset_or_else_start_from_a_perfect_link(udp):
     assert link_of(udp, "--preset", "overseas", "--loss", "50%") == tw.Link(0.09, 0.005, 0.5)
     assert link_of(udp, "--bandwidth", "2mbit") == tw.Link(bandwidth=250_000)
     assert link_of(udp, "--police", "1mbit", "--bucket", "5000") == tw.Link(police=(125_000, 5000))
+    assert link_of(udp, "--police", "1MB/s", "--bucket", "2KiB") == tw.Link(police=(1e6, 2048))
     assert link_of(udp) == link_of(udp, "--preset", "wifi")
 
 
@@ -93,7 +94,9 @@ def test_a_port_in_use_and_a_relay_to_itself_are_explained(udp):
 def test_the_relay_loses_and_repeats_what_it_says(udp):
     server, client, front = udp(), udp(), open_socket("127.0.0.1", 0)
     link = tw.Link(loss=0.3, duplicate=0.2, seed=1)
-    with contextlib.closing(Relay(front, server.getsockname(), link, 1)) as relay:
+    with contextlib.closing(
+        Relay(front, lambda: UdpUpstream(server.getsockname()), link, 1)
+    ) as relay:
         for number in range(100):
             client.sendto(bytes([number]), front.address)
         relay.serve(0.1)
@@ -105,7 +108,9 @@ def test_the_relay_loses_and_repeats_what_it_says(udp):
 def test_the_relay_holds_only_so_many_clients_and_hears_only_the_server(udp):
     server, stranger, front = udp(), udp(), open_socket("127.0.0.1", 0)
     clients = [udp() for _ in range(3)]
-    with contextlib.closing(Relay(front, server.getsockname(), tw.Link(), 2)) as relay:
+    with contextlib.closing(
+        Relay(front, lambda: UdpUpstream(server.getsockname()), tw.Link(), 2)
+    ) as relay:
         for number, client in enumerate(clients):
             client.sendto(b"%d" % number, front.address)
         relay.serve(0.1)

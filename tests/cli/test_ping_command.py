@@ -1,9 +1,9 @@
-import socket
+import signal
 import threading
 import time
 
 import pytest
-from cli_support import game, interrupt, python, tickwire
+from cli_support import deaf_port, game, interrupt, python, rendezvous, tickwire
 
 import tickwire as tw
 
@@ -18,6 +18,7 @@ def test_ping_needs_no_schema_or_login_and_the_game_sees_nothing():
         server.accepting = False
         result = tickwire("ping", server.invite(), *QUICK, "--json")
     assert (result.code, attempts, events) == (0, [], [])
+    assert (result.json["kind"], result.json["route"]) == ("server", "direct")
     assert list(result.json["transports"]) == ["rudp", "quic"]
     for figures in result.json["transports"].values():
         assert (figures["pings"], figures["loss_there"], figures["loss_back"]) == (10, 0, 0)
@@ -59,9 +60,8 @@ def test_ping_explains_a_stale_invite():
 
 
 def test_ping_explains_silence():
-    with socket.socket(type=socket.SOCK_DGRAM) as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        result = tickwire("ping", f"127.0.0.1:{deaf.getsockname()[1]}", "--timeout", "0.1s")
+    with deaf_port() as port:
+        result = tickwire("ping", f"127.0.0.1:{port}", "--timeout", "0.1s")
     assert result.code == 1
     assert result.words.count("(UNREACHABLE)") == 2
     assert "firewall" in result.words
@@ -88,13 +88,45 @@ def test_ping_reports_a_server_that_falls_silent():
     assert "stopped answering" in result.words
 
 
-def test_ctrl_c_ends_a_ping_with_its_figures_so_far():
+@pytest.mark.parametrize(
+    ("number", "code"),
+    [(signal.SIGINT, 130), pytest.param(signal.SIGTERM, 143, marks=pytest.mark.slow)],
+)
+def test_a_signal_ends_a_ping_with_its_figures_so_far(number, code):
     with (
         game() as (server, _),
         python("-m", "tickwire", "ping", server.invite(), "-n", 10_000, "--json") as ping,
     ):
         while server.stats.packets_received < 8 and ping.poll() is None:
             time.sleep(0.01)
-        result = interrupt(ping)
-    assert (result.code, result.err) == (130, "")
+        result = interrupt(ping, number)
+    assert (result.code, result.err) == (code, "")
     assert 0 < result.json["transports"]["rudp"]["pings"] < 10_000
+
+
+def test_ping_knows_a_rendezvous_and_does_not_wait_for_quic_there():
+    with rendezvous(tw.Web(webtransport=False)) as node:
+        result = tickwire("ping", node.invite, *QUICK)
+    assert result.code == 0
+    assert "A rendezvous answered" in result.words
+    assert "rudp 10" in result.words and "websocket 10" in result.words
+    assert "quic" not in result.words
+
+
+def test_ping_tells_a_player_without_udp_that_websocket_works():
+    with game(web=tw.Web(webtransport=False)) as (server, events), deaf_port() as port:
+        web = f"ws://127.0.0.1:{server.address[1]}/"
+        invite = f"tickwire://127.0.0.1:{port}?web={web}#{server.fingerprint}"
+        result = tickwire("ping", invite, *QUICK, "--timeout", "0.8s")
+    assert (result.code, events) == (0, [])
+    assert "websocket 10" in result.words
+    assert "UDP does not get through, but WebSocket works" in result.words
+    assert "may not offer" not in result.words
+
+
+def test_ping_says_that_an_offered_websocket_does_not_work():
+    with game() as (server, _):
+        result = tickwire("ping", server.invite().replace("#", "?web#"), *QUICK, "--timeout", "1s")
+    assert result.code == 0
+    assert "The WebSocket could not be opened: " in result.words
+    assert "players without UDP need the WebSocket" in result.words

@@ -1,3 +1,4 @@
+import re
 import socket
 import sys
 
@@ -9,7 +10,7 @@ from tickwire.cli.figures import Samples
 
 pytestmark = pytest.mark.once
 
-COMMANDS = ["demo", "doctor", "ping", "lag", "bots", "keygen", "rendezvous"]
+COMMANDS = ["demo", "doctor", "ping", "lag", "bots", "keygen", "schema", "rendezvous"]
 
 
 def test_the_version_is_the_librarys():
@@ -22,6 +23,15 @@ def test_each_command_has_help(command):
     result = tickwire(command, "-h")
     assert result.code == 0
     assert f"Usage: tickwire {command}" in result.words
+    assert "--help Show this message" in result.words  # a flag takes no value
+    assert not re.search(r"[<{\\]|\b(TEXT|INTEGER|FLOAT|BOOLEAN|None)\b", result.out)
+    for argument in result.out.splitlines()[0].split()[4:]:
+        assert f"{argument} is " in result.words
+
+
+def test_the_list_of_commands_cuts_no_summary_short():
+    listed = tickwire("--help").out.partition("Options:")[2]
+    assert "..." not in listed and "<" not in listed
 
 
 @pytest.mark.parametrize(
@@ -36,6 +46,25 @@ def test_each_command_has_help(command):
         ("ping \x1b[2J[bold]:1", "must be a name or an IP address"),
         ("lag 127.0.0.1:1 --latency 50", "Give a unit"),
         ("lag 127.0.0.1:1 --bandwidth 5", "500kbit or 2mbit"),
+        ("lag 127.0.0.1:1 --bandwidth 2Mb", "bits or bytes"),
+        ("lag 127.0.0.1:1 --bandwidth 0kbit", "above zero"),
+        ("lag 127.0.0.1:1 --police 1mbit --bucket 1kB", "1,000 bytes is not between 1,500"),
+        ("lag 127.0.0.1:1 --police 1mbit --bucket 2mbit", "like 100kB"),
+        ("lag 127.0.0.1:1 --burst 0.5", "burst"),
+        ("lag 127.0.0.1:1 --duration 1e999", "is not written like"),
+        ("ping K7QM-4XPD", "Add --rendezvous INVITE"),
+        ("lag k7qm4xpd", "Add --rendezvous INVITE"),
+        ("bots K7QM-4XPD bots.py:play", "Add --rendezvous INVITE"),
+        ("ping K7QM --rendezvous 127.0.0.1:1", "A code looks like"),
+        ("ping K7QM-4XPD --rendezvous tickwire://127.0.0.1:1#abc", "--rendezvous needs the whole"),
+        ("ping K7QM-4XPD --rendezvous 127.0.0.1:1 --transport quic", "use rudp"),
+        ("bots K7QM-4XPD bots.py:play --rendezvous 127.0.0.1:1 --transport quic", "use rudp"),
+        ("bots 127.0.0.1:1 bots.py:play --rate 1000Hz", "from 1 to 240"),
+        ("bots 127.0.0.1:1 bots.py:play --rate 2.5", "not a whole number"),
+        ("rendezvous --listen 127.0.0.1:0 --relay-rate fast", "like 500kbit"),
+        ("rendezvous --listen 127.0.0.1:0 --relay-rate 1kB/s", "--relay-rate must be"),
+        ("rendezvous --listen 127.0.0.1:0 --expiry 100ms", "--expiry must be"),
+        ("rendezvous --listen 127.0.0.1:0 --public nowhere", "has no port"),
         ("lag 127.0.0.1:1 --burst nan", "burst"),
         ("lag 127.0.0.1:1 --preset dialup", "satellite"),
         ("bots 127.0.0.1:1 bots.py:play --count 100000", "--count"),

@@ -8,27 +8,25 @@ from typing import Annotated
 import typer
 
 import tickwire as tw
-from tickwire.cli import bots, demo, doctor, keygen, lag, ping, rendezvous, schema, terminal
+from tickwire.cli import bots, demo, doctor, help, keygen, lag, ping, rendezvous, schema, terminal
 
 __all__ = ["main"]
 
 app = typer.Typer(
     help="Try, measure and troubleshoot tickwire games.",
-    epilog="Exit codes: 0 success, 1 a check or a connection failed, 2 bad usage, 130 Ctrl-C.",
+    epilog="`tickwire COMMAND --help` lists a command's options. The exit code is 0 for success, "
+    "1 if a check or a connection failed, 2 for bad usage, and 130 after Ctrl-C.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,  # see `help`
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(demo.demo)
-app.command()(doctor.doctor)
-app.command()(ping.ping)
-app.command()(lag.lag)
-app.command()(bots.bots)
-app.command()(keygen.keygen)
-app.command()(schema.schema)
-app.command()(rendezvous.rendezvous)
+for _command in (
+    *(demo.demo, doctor.doctor, ping.ping, lag.lag, bots.bots),
+    *(keygen.keygen, schema.schema, rendezvous.rendezvous),
+):
+    app.command(cls=help.Command)(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -36,6 +36,7 @@ class BotStats:
 
     connected: int = 0
     playing: int = 0
+    relayed: int = 0  # those whose latest route is the rendezvous's relay
     ticks: int = 0
     ticks_missed: int = 0
     queue_full: int = 0
@@ -65,7 +66,7 @@ class BotRunner:
     def __init__(
         self, connect: Callable[[int], tw.Client], play: Play, count: int, rate: float, ramp: float
     ) -> None:
-        """`dial(number)` begins to connect a client. The `count` of them start within `ramp`."""
+        """`connect(number)` begins to connect a client. The `count` of them start within `ramp`."""
         self.stats = BotStats()
         self._connect = connect
         self._play = play
@@ -135,8 +136,11 @@ class BotRunner:
                     bot.peer = peer
                     stats.connected += 1
                     stats.playing += 1
+                    stats.relayed += peer.route == "relay"
                     stats.connect.add(bot.client.time())
                     bot.sample_at = time.perf_counter() + _SAMPLE_INTERVAL
+                case tw.RouteChanged(_, route):
+                    stats.relayed += 1 if route == "relay" else -1
                 case tw.ConnectFailed(reason, detail) | tw.Disconnected(_, reason, detail):
                     bot.finished = True
                     stats.playing -= bot.peer is not None

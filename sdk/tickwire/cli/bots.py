@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 import sys
-import threading
 import time
 from typing import Annotated, Any, cast
 
@@ -13,53 +12,62 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 import tickwire as tw
-from tickwire._identity.invites import parse_target
-from tickwire.cli import options, terminal, usercode
+from tickwire.cli import guest, help, options, terminal, units, usercode
 from tickwire.cli.bot_runner import TOTALS, BotError, BotRunner, BotStats, Play
-from tickwire_transports import printable
+from tickwire.cli.guest import Code
+from tickwire.p2p.rendezvous._limits import Limits
+from tickwire_transports import preload, printable
 from tickwire_transports.net import is_loopback
 
 _MAX_BOTS = 500 if sys.platform == "win32" else 2000  # select() takes 512 sockets there
 _TIMES = {"connect": "connecting", "rtt": "round trip", "measured": "your figure"}
-_NAMED = "NAME in the function's file, or file.py:NAME, or module:NAME."
+_NO_SESSIONS = (
+    "This is a session's code. Bots are clients of a server, and cannot be members of a session."
+)
 
 
 def bots(
-    invite: options.Invite,
-    function: Annotated[
-        str, typer.Argument(metavar="FUNCTION", help="file.py:function or module:function.")
-    ],
-    count: Annotated[
-        int, typer.Option("--count", "-n", min=1, max=_MAX_BOTS, help="How many bots.")
-    ] = 10,
+    invite: options.Destination,
+    function: Annotated[str, help.argument("FUNCTION")],
+    rendezvous: options.Rendezvous = None,
+    count: Annotated[int, options.count("How many bots to run.", _MAX_BOTS, "--count", "-n")] = 10,
     duration: Annotated[
-        float, options.duration("How long to play, after the ramp.", 0.1, 3600)
-    ] = 10,
-    ramp: Annotated[float, options.duration("Bots join over this long.", 0, 600)] = 1,
-    rate: Annotated[int, typer.Option(min=1, max=240, help="Ticks a second, for each bot.")] = 30,
-    schema: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"The game's Schema: {_NAMED}")
-    ] = None,
+        float, units.duration("How long to play, after the ramp.", 0.1, 3600)
+    ] = units.default("10s"),
+    ramp: Annotated[
+        float, units.duration("Spread the bots' joins over this long.", 0, 600)
+    ] = units.default("1s"),
+    rate: Annotated[int, units.frequency("Each bot's tick rate.", "s", 240)] = units.default("30"),
+    schema: Annotated[str | None, typer.Option(metavar="NAME", help="The game's Schema.")] = None,
     login: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help=f"A login, or a function from a bot's number to one: {_NAMED}"
+            metavar="NAME", help="A login, or a function that takes a bot's number and returns one."
         ),
     ] = None,
     transport: Annotated[
-        options.Transport, typer.Option(help="What the bots connect with.")
+        options.Transport, typer.Option(metavar="rudp|quic", help="How the bots connect.")
     ] = options.Transport.RUDP,
     as_json: options.Json = False,
 ) -> None:
     """Load your own server with bots that a function of yours plays.
 
-    `function(client, events)` is called on each tick of each connected bot, with its
-    `tickwire.Client` and the events since the last call. If it returns a float, such as the
-    seconds that a reply took, that gets percentiles too. It exits with 1 if a bot could not
-    connect, was disconnected, or raised.
+    TARGET is the server's invite, or its HOST:PORT on this machine. With --rendezvous, it is the
+    server's join code.
+
+    FUNCTION is written as file.py:name or module:name. So are --schema and --login, which may also
+    be a bare name in the function's file.
+
+    On each tick of each bot, the function is called with the bot's Client and a list of the
+    events since the last call. If it returns a float, such as the seconds that a reply took, the
+    report gives percentiles of that too. The command exits with 1 if a bot could not connect, was
+    disconnected, or raised.
     """
-    target = parse_target(invite, tw.Trust.ANY)
-    if target.pins is None and not is_loopback(target.host):
+    target = options.read_target(invite, rendezvous)
+    if isinstance(target, Code):
+        if transport is options.Transport.QUIC:
+            raise tw.ConfigError(options.NO_QUIC_BY_CODE)
+    elif target.pins is None and not is_loopback(target.host):
         raise tw.ConfigError("Bots need the server's whole invite, with its #fingerprint.")
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):  # the user's prints
         play = _find_play(function)
@@ -67,6 +75,8 @@ def bots(
         if schema is not None and not isinstance(game, tw.Schema):
             raise tw.ConfigError(f"{schema} is a {type(game).__name__}, not a tickwire.Schema.")
         logins = None if login is None else usercode.find(login, function)
+        # One look-up comes first. A wrong code from every bot would get this address shut out.
+        found = guest.look_up_server(target, _NO_SESSIONS) if isinstance(target, Code) else None
         config = tw.Config(background=False, connect_timeout=min(10.0, duration))
 
         def connect(number: int) -> tw.Client:
@@ -79,38 +89,47 @@ def bots(
                 cast("tw.Schema | None", game),
                 transport=transport.value,
                 login=credentials,
+                rendezvous=rendezvous if found else None,
                 wait=False,
                 config=config,
             )
 
         options.allow_descriptors(3 * count)
-        options.preload(transport)
+        preload(transport.value)  # or it would count as part of connecting
         runner = BotRunner(connect, play, count, rate, ramp)
-        with terminal.interruption() as pressed, contextlib.closing(runner):
-            elapsed = _run_with_progress(runner, count, ramp + duration, pressed)
+        with terminal.interruption() as interruption, contextlib.closing(runner):
+            elapsed = _run_with_progress(runner, count, ramp + duration, interruption)
 
     figures = _summary(runner.stats, count, elapsed)
     if as_json:
         terminal.print_json(figures)
     else:
         terminal.console().print(_view(figures))
-    if pressed.is_set():
-        raise typer.Exit(terminal.INTERRUPTED)
+    if found is not None and tw.Reason.FULL in runner.stats.failures:
+        terminal.warn(
+            f"This rendezvous lets {found.record.size} players join a server by its code "
+            "(--max-members), and it limits the players from one address (--max-per-address, "
+            f"{Limits.max_per_address} unless set). To run more bots, give the server's invite."
+        )
+    interruption.exit_if_came()
     if runner.stats.failures or runner.stats.connected < count:
         raise typer.Exit(terminal.FAILED)
 
 
 def _run_with_progress(
-    runner: BotRunner, count: int, seconds: float, pressed: threading.Event
+    runner: BotRunner, count: int, seconds: float, interruption: terminal.Interruption
 ) -> float:
     began, elapsed = time.perf_counter(), 0.0
+
+    def view() -> Group:
+        figures = _summary(runner.stats, count, elapsed)
+        return Group(_view(figures), "", ProgressBar(seconds, elapsed, width=60))
+
     with terminal.progress() as redraw:
-        while elapsed < seconds and not runner.finished and not pressed.is_set():
+        while elapsed < seconds and not runner.finished and not interruption.came:
             runner.run(min(0.25, seconds - elapsed))
             elapsed = time.perf_counter() - began
-            if terminal.watched():
-                view = _view(_summary(runner.stats, count, elapsed))
-                redraw(Group(view, "", ProgressBar(seconds, elapsed, width=60)))
+            redraw(view)
     return elapsed
 
 
@@ -133,6 +152,7 @@ def _summary(stats: BotStats, count: int, elapsed: float) -> dict[str, Any]:
         "bots": count,
         "connected": stats.connected,
         "playing": stats.playing,
+        "relayed": stats.relayed,
         "seconds": elapsed,
         "failures": {
             reason.name: {"count": failed, "detail": stats.details[reason]}
@@ -156,6 +176,8 @@ def _view(figures: dict[str, Any]) -> Group:
     parts: list[Any] = [headline]
     if figures["connected"]:
         headline.append(f", {figures['loss']:.1%} of their packets lost")
+        if figures["relayed"]:
+            headline.append(f", {figures['relayed']} on the relay")
         times = terminal.table("", ">min", ">p50", ">p95", ">p99", ">max")
         for name, label in _TIMES.items():
             if figures[name]["max"] is not None:

@@ -7,7 +7,7 @@ from rich.console import Group
 from rich.text import Text
 
 import tickwire as tw
-from tickwire.cli import doctor, exchange, options, terminal
+from tickwire.cli import doctor, exchange, options, terminal, units
 from tickwire.cli.exchange import Conversation
 from tickwire.cli.figures import Samples
 from tickwire.cli.promises import Stream
@@ -24,21 +24,31 @@ _FIGURES_WIDTH = 68
 
 
 def demo(
-    loss: Annotated[float, options.share("Datagrams lost, each way.")] = 0.1,
-    duration: Annotated[float, options.duration("How long to send for.", 0.25, 60)] = 4.0,
+    loss: Annotated[float, units.share("How many datagrams are lost, each way.")] = units.default(
+        "10%"
+    ),
+    duration: Annotated[float, units.duration("How long to send for.", 0.25, 60)] = units.default(
+        "4s"
+    ),
     as_json: options.Json = False,
 ) -> None:
-    """Watch the five delivery modes keep their promises on a bad link.
+    """Show the five delivery modes at work on a bad link.
 
     A server and a client on each transport talk over real UDP sockets on this machine, through
-    simulated loss, jitter, duplication and reordering. It exits with 1 if a promise was broken.
+    simulated loss, jitter, duplication and reordering. It exits with 1 if a mode broke its
+    promise, such as by losing a reliable message.
     """
     link = tw.Link(latency=0.025, jitter=0.01, loss=loss, duplicate=0.05, reorder=0.1)
     screen = terminal.console()
     if not as_json:
         screen.print(_heading(link))
-    with terminal.progress() as redraw:
-        conversations = exchange.run(link, duration, lambda each: redraw(_tables(each, False)))
+    with terminal.interruption() as interruption, terminal.progress() as redraw:
+
+        def show(conversations: list[Conversation]) -> None:
+            interruption.exit_if_came()
+            redraw(lambda: _tables(conversations, False))
+
+        conversations = exchange.run(link, duration, show)
     faults = [fault for each in conversations for fault in each.faults()]
     if as_json:
         transports = {each.transport: _summary(each) for each in conversations}

@@ -7,18 +7,21 @@ from typing import Annotated
 import typer
 
 import tickwire as tw
-from tickwire.cli import terminal
+from tickwire.cli import help, terminal
 
 
 def keygen(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="The key file, such as server.key.")],
+    path: Annotated[Path, help.argument("PATH")],
     show: Annotated[
-        bool, typer.Option("--show", help="Print the fingerprint of a file that exists.")
+        bool, typer.Option("--show", help="Make no key, and print an existing one's fingerprint.")
     ] = False,
 ) -> None:
-    """Make a server identity, so that invites outlive a restart.
+    """Make a server's key, so that its invite survives a restart.
 
-    It prints the fingerprint, which is public. The file is secret, and is never overwritten.
+    PATH is the file to write, such as server.key. Keep it secret, and pass it to listen() as
+    identity=. An existing file is never overwritten.
+
+    It prints the key's fingerprint, which is public.
     """
     if show:
         identity = tw.Identity.load(path)

@@ -6,7 +6,8 @@ import enum
 import json
 import math
 import time
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from rich.table import Table
@@ -18,15 +19,38 @@ from tickwire._identity.invites import (
     format_host_port,
     format_invite,
     parse_bind,
-    parse_target,
 )
 from tickwire._runtime.threads import BLOCKING_RUNTIME
-from tickwire.cli import options, terminal
-from tickwire.cli.relay import Relay
-from tickwire_transports import Address, net
+from tickwire.cli import guest, options, terminal, units
+from tickwire.cli.code_socket import CodeSocket
+from tickwire.cli.guest import Code
+from tickwire.cli.relay import Relay, UdpUpstream, Upstream
+from tickwire.p2p.rendezvous._ticks import TICK
+from tickwire_transports import Address, CloseReason, net
 
 _MBIT = 125_000
 _BUCKET = 100_000
+_WILDCARDS = ("::", "0.0.0.0")
+_IDENTIFY_TIMEOUT = 2.0
+
+_NO_SESSIONS = (
+    "This is a session's code, and a member has a connection to every other member, not to one "
+    "server. Run `tickwire lag` on the rendezvous's invite instead, and give the invite that it "
+    "prints to one member as rendezvous=."
+)
+_BYPASSES = (
+    "This is a rendezvous, and players who connect directly BYPASS the link. A game that reaches "
+    "the link on loopback (127.0.0.1) never does. Give relay_only=True to any other game, and to "
+    "a game on tickwire 0.1. Test with a single node, as one of several may send a game to another."
+)
+_SILENT = (
+    "Nothing with this invite's identity has answered yet. If it is a rendezvous, games can "
+    "BYPASS the link by going direct, unless you give them relay_only=True."
+)
+_NO_WEB = (
+    "The link carries only UDP, so its invite has no ?web: a WebSocket would go round the link. "
+    "Browsers cannot use it. To try a WebSocket on a bad link, give the server Config(simulate=)."
+)
 
 
 class Preset(enum.StrEnum):
@@ -49,46 +73,53 @@ PRESETS = {
 
 
 def lag(
-    invite: options.Invite,
+    invite: options.Destination,
+    rendezvous: options.Rendezvous = None,
     preset: Annotated[
         Preset | None,
         typer.Option(metavar="NAME", help=f"A link to start from: {', '.join(Preset)}."),
     ] = None,
-    latency: Annotated[float | None, options.duration("Delay, each way: 50ms.", 0, 10)] = None,
-    jitter: Annotated[float | None, options.duration("The most that it varies.", 0, 10)] = None,
-    loss: Annotated[float | None, options.share("Datagrams lost, each way: 5%.")] = None,
-    burst: Annotated[
-        float | None, typer.Option(min=1, metavar="N", help="The mean run of losses.")
+    latency: Annotated[float | None, units.duration("The delay, such as 50ms.", 0, 10)] = None,
+    jitter: Annotated[
+        float | None, units.duration("The most by which the delay varies.", 0, 10)
     ] = None,
-    duplicate: Annotated[float | None, options.share("Datagrams that arrive twice.")] = None,
-    reorder: Annotated[float | None, options.share("Datagrams that are overtaken.")] = None,
-    bandwidth: Annotated[float | None, options.bandwidth("For each client: 2mbit.")] = None,
+    loss: Annotated[float | None, units.share("How many datagrams are lost, such as 5%.")] = None,
+    burst: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="Lose datagrams in runs of N in a row, on average."),
+    ] = None,
+    duplicate: Annotated[float | None, units.share("How many datagrams arrive twice.")] = None,
+    reorder: Annotated[float | None, units.share("How many datagrams arrive out of order.")] = None,
+    bandwidth: Annotated[
+        float | None, units.rate("The link's speed, such as 2mbit. Excess traffic is queued.")
+    ] = None,
     police: Annotated[
-        float | None, options.bandwidth("Drop what is over this rate, with no queue: 2mbit.")
+        float | None, units.rate("Drop the traffic above this rate, instead of queueing it.")
     ] = None,
     bucket: Annotated[
         int | None,
-        typer.Option(min=1500, max=10**9, metavar="BYTES", help="The burst that --police allows."),
+        units.size("The burst that --police lets through; 100kB unless given.", 1500, 10**9),
     ] = None,
     seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Makes the random choices repeatable.")
+        int | None, typer.Option(metavar="N", help="Make the same random choices on every run.")
     ] = None,
     listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Where clients connect. Port 0 is any.")
+        str, typer.Option(metavar="HOST:PORT", help="Where clients connect. Port 0 is a free one.")
     ] = "127.0.0.1:0",
-    max_clients: Annotated[
-        int, typer.Option(min=1, max=500, metavar="N", help="More are turned away.")
-    ] = 128,
+    max_clients: Annotated[int, options.count("The most clients at once.", 500)] = 128,
     duration: Annotated[
-        float | None, options.duration("Stop after this, not only at Ctrl-C.", 0.1, 86_400)
+        float | None, units.duration("Stop after this long, instead of at Ctrl-C.", 0.1, 86_400)
     ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Put a server behind a bad link.
 
-    It relays UDP, so it works for any game, and prints the invite or address that clients should
-    use in place of the server's. Other options override the preset's figures. With no preset and
-    no figures, the link is `wifi`.
+    TARGET is the invite or HOST:PORT of a server, or the invite of a rendezvous. With
+    --rendezvous, it is a server's join code.
+
+    It prints an invite or address for your game to use in place of TARGET. Each client then gets
+    a link of its own, whose figures apply in each direction. Other options override the preset's
+    figures. With no preset and no figures, the link is wifi.
     """
     if bucket is not None and police is None:
         raise typer.BadParameter("It needs --police.", param_hint="--bucket")
@@ -105,60 +136,97 @@ def lag(
     changes = {name: value for name, value in changes.items() if value is not None}
     base = tw.Link() if changes and preset is None else PRESETS[preset or Preset.WIFI]
     link = dataclasses.replace(base, seed=seed, **changes)
-    target = parse_target(invite, tw.Trust.ANY)
-    server = _resolve(target)
-    options.allow_descriptors(max_clients)
-    front = wiring.bind(BLOCKING_RUNTIME, *parse_bind(listen), True)
-    assert isinstance(front, net.UdpSocket)
+    target = options.read_target(invite, rendezvous)
+    options.allow_descriptors(3 * max_clients)
 
-    with (
-        contextlib.closing(Relay(front, server, link, max_clients)) as relay,
-        terminal.interruption() as pressed,
-    ):
-        relay_invite = _relay_invite(front.address, server, target)
-        if as_json:
-            print(
-                json.dumps({"invite": relay_invite, "link": dataclasses.asdict(link)}), flush=True
-            )
-        else:
-            terminal.console(stderr=True).print(f"Each way: {_describe(link)}.", style="yellow")
-            terminal.say("Connect to this, and press Ctrl-C to stop:", stderr=True)
-            terminal.say(relay_invite, "bold")
+    with contextlib.ExitStack() as cleanup:
+        front = wiring.bind(BLOCKING_RUNTIME, *parse_bind(listen), True)
+        assert isinstance(front, net.UdpSocket)
+        cleanup.callback(front.close)
+        reach = _by_code(target) if isinstance(target, Code) else _by_address(target, front.address)
+        relay = Relay(front, reach.dial, link, max_clients)
+        interruption = cleanup.enter_context(terminal.interruption())
+        cleanup.callback(relay.close)
+        _announce(reach, front.address, link, as_json)
         end = time.monotonic() + (duration or math.inf)
         with terminal.progress() as redraw:
-            while not pressed.is_set() and (left := end - time.monotonic()) > 0:
-                redraw(_table(relay))
-                relay.serve(min(left, 0.25))
+            while not interruption.came and (left := end - time.monotonic()) > 0:
+                redraw(lambda: _table(relay))
+                relay.serve(min(left, TICK))
 
     if as_json:
         there, back = dataclasses.asdict(relay.there), dataclasses.asdict(relay.back)
         print(json.dumps({"there": there, "back": back, "turned_away": relay.turned_away}))
     else:
         terminal.console(stderr=True).print(_table(relay))
-    if pressed.is_set():
-        raise typer.Exit(terminal.INTERRUPTED)
+    interruption.exit_if_ctrl_c()
+
+
+class _Reach(NamedTuple):
+    """How the target is reached, and what the user must know of that."""
+
+    dial: Callable[[], Upstream]
+    fingerprint: str | None
+    instruction: str
+    warnings: list[str]
+
+
+def _by_code(code: Code) -> _Reach:
+    game = guest.look_up_server(code, _NO_SESSIONS)
+
+    def refused(why: CloseReason) -> None:
+        terminal.warn(f"A client could not join. {guest.explain(why.reason, why.detail)}")
+
+    instruction = "Connect to this invite in place of the code"
+    return _Reach(lambda: CodeSocket(game, refused), game.record.host_key, instruction, [])
+
+
+def _by_address(target: Target, front: Address) -> _Reach:
+    server = _resolve(target)
+    _refuse_a_loop(front, server)
+    instruction, warnings = "Connect to this", []
+    if target.pins:  # or it may not be tickwire at all
+        kind = guest.identify(target, _IDENTIFY_TIMEOUT)
+        if kind == "rendezvous":
+            instruction = "Give this to the game as rendezvous="
+            warnings.append(_BYPASSES)
+        elif kind is None:
+            warnings.append(_SILENT)
+    if target.web is not None:
+        warnings.append(_NO_WEB)
+    fingerprint = min(target.pins) if target.pins else None
+    return _Reach(lambda: UdpUpstream(server), fingerprint, instruction, warnings)
+
+
+def _announce(reach: _Reach, front: Address, link: tw.Link, as_json: bool) -> None:
+    host, port = net.lan_address() if front[0] in _WILDCARDS else front[0], front[1]
+    pin = reach.fingerprint
+    invite = format_invite(host, port, pin) if pin else format_host_port(host, port)
+    for warning in reach.warnings:
+        terminal.warn(warning)
+    if as_json:
+        print(json.dumps({"invite": invite, "link": dataclasses.asdict(link)}), flush=True)
+    else:
+        terminal.console(stderr=True).print(f"Each way: {_describe(link)}.", style="yellow")
+        terminal.say(f"{reach.instruction}, and press Ctrl-C to stop:", stderr=True)
+        terminal.say(invite, "bold")
 
 
 def _resolve(target: Target) -> Address:
     try:
         return net.resolve_one(target.host, target.port)
     except OSError:
-        detail = f"The name {target.host} was not found. Check the address."
+        detail = net.name_not_found(target.host).advice
         raise tw.ConnectError(tw.Reason.UNREACHABLE, detail) from None
 
 
-def _relay_invite(front: Address, server: Address, target: Target) -> str:
-    host, port = front[0], front[1]
-    own = {host}
-    if wildcard := host in ("::", "0.0.0.0"):
-        host = net.lan_address()
+def _refuse_a_loop(front: Address, server: Address) -> None:
+    own = {front[0]}
+    if wildcard := front[0] in _WILDCARDS:
         with contextlib.suppress(OSError):
             own |= {interface.ip for interface in net.interfaces()}
-    if server[1] == port and (server[0] in own or (wildcard and net.is_loopback(server[0]))):
-        raise tw.ConfigError("The relay would send to itself. Give --listen another port.")
-    if target.pins:
-        return format_invite(host, port, next(iter(target.pins)))
-    return format_host_port(host, port)
+    if server[1] == front[1] and (server[0] in own or (wildcard and net.is_loopback(server[0]))):
+        raise tw.ConfigError("The link would send to itself. Give --listen another port.")
 
 
 def _describe(link: tw.Link) -> str:

@@ -1,18 +1,29 @@
-"""Options that several commands share, and quantities as people write them."""
+"""Options that several commands share."""
 
 import contextlib
 import enum
 import re
 import sys
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
-import tickwire_transports
+import tickwire as tw
+from tickwire._identity.invites import Target, parse_target
+from tickwire.cli import help
+from tickwire.cli.guest import Code
+from tickwire.p2p.wire._codes import is_address, read_code
+
+NO_QUIC_BY_CODE = "Joins by code use rudp. For quic, give the server's invite instead of its code."
+
+_LIKE_A_CODE = re.compile(r"\s*[0-9A-Za-z]{4}[- ]?[0-9A-Za-z]{4}\s*")
 
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
-Invite = Annotated[str, typer.Argument(metavar="INVITE", help="The server's invite, or HOST:PORT.")]
+Destination = Annotated[str, help.argument("TARGET")]
+Rendezvous = Annotated[
+    str | None,
+    typer.Option(metavar="INVITE", help="The invite of the rendezvous that gave the join code."),
+]
 
 
 class Transport(enum.StrEnum):
@@ -20,59 +31,33 @@ class Transport(enum.StrEnum):
     QUIC = "quic"
 
 
-def preload(transport: Transport) -> None:
-    """Importing aioquic is slow, and must not count as part of a handshake."""
-    tickwire_transports.preload(transport.value)
+def count(help: str, maximum: int, *names: str) -> Any:
+    """An option that takes a whole number from 1 to `maximum`."""
 
-
-def _quantity(text: object, units: dict[str, float], examples: str) -> float:
-    found = re.fullmatch(r"([0-9]{1,12}\.?[0-9]*|\.[0-9]+) *(.*)", str(text).strip().lower())
-    if found is None or found[2] not in units:
-        raise typer.BadParameter(f"{text!r} is not written like {examples}.")
-    return float(found[1]) * units[found[2]]
-
-
-def _option(parser: Callable[[str], float], metavar: str, help: str) -> Any:
-    return typer.Option(parser=parser, metavar=metavar, help=help)
-
-
-def duration(help: str, minimum: float, maximum: float) -> Any:
-    """An option such as `50ms` or `2s`. A bare number is seconds, as it is in the library."""
-
-    def parse(text: str) -> float:
-        seconds = _quantity(text, {"": 1, "s": 1, "ms": 1e-3, "min": 60}, "50ms, 2s or 5min")
-        if not minimum <= seconds <= maximum:
-            raise typer.BadParameter(
-                f"{seconds:g} s is not between {minimum:g} s and {maximum:g} s. "
-                "Give a unit, as in 50ms, 2s or 5min."
-            )
-        return seconds
-
-    return _option(parse, "TIME", help)
-
-
-def share(help: str) -> Any:
-    """An option such as `10%` or `0.1`. A bare 1 could mean either, so it is refused."""
-
-    def parse(text: str) -> float:
-        value = _quantity(text, {"": 1, "%": 0.01}, "10% or 0.1")
-        if value > 1 or (value == 1 and "%" not in text):
-            raise typer.BadParameter("Give a percentage up to 100%, or a fraction such as 0.1.")
+    def check(value: int) -> int:
+        if not 1 <= value <= maximum:
+            raise typer.BadParameter(f"{value:,} is not between 1 and {maximum:,}.")
         return value
 
-    return _option(parse, "SHARE", help)
+    return typer.Option(*names, metavar="N", help=help, callback=check)
 
 
-def bandwidth(help: str) -> Any:
-    """An option such as `500kbit` or `2mbit`, in bytes a second."""
-
-    def parse(text: str) -> float:
-        rate = _quantity(text.removesuffix("/s"), {"kbit": 125, "mbit": 125e3}, "500kbit or 2mbit")
-        if not rate:
-            raise typer.BadParameter("It must be above zero. To cut the link, use --loss 100%.")
-        return rate
-
-    return _option(parse, "RATE", help)
+def read_target(target: str, rendezvous: str | None) -> Target | Code:
+    """As for `connect`, an invite or an address is dialled directly, even with a rendezvous."""
+    if rendezvous is None and _LIKE_A_CODE.fullmatch(target):
+        raise tw.ConfigError(
+            f"{target!r} looks like a join code. Add --rendezvous INVITE, with the invite of the "
+            "rendezvous that the game uses. If it is a host's name, write it as HOST:PORT."
+        )
+    if rendezvous is None or is_address(target):
+        return parse_target(target, tw.Trust.ANY)
+    try:
+        node = parse_target(rendezvous, None, pin_advice="")
+    except tw.ConfigError as error:
+        raise tw.ConfigError(
+            f"--rendezvous needs the whole invite that `tickwire rendezvous` printed. {error}"
+        ) from None
+    return Code(read_code(target), node)
 
 
 def allow_descriptors(count: int) -> None:

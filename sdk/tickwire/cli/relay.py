@@ -1,8 +1,8 @@
 """A UDP relay with a bad link in it. It knows nothing of what it carries.
 
-Each client has a socket of its own towards the server, so the server tells them apart, and a path
-of its own each way. Only the server's datagrams are taken from that socket. The number of clients
-and the delayed bytes are both limited: past either limit, datagrams are dropped and counted.
+Each client has an `Upstream` of its own, so that the server tells them apart, and a simulated path
+of its own each way. The number of clients and the delayed bytes are both limited: past either
+limit, datagrams are dropped and counted.
 """
 
 import heapq
@@ -10,7 +10,9 @@ import itertools
 import random
 import selectors
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import tickwire as tw
 from tickwire_transports import Address, net
@@ -33,31 +35,68 @@ class Traffic:
     duplicated: int = 0
 
 
+class Upstream(Protocol):
+    """One client's way to the server."""
+
+    def descriptors(self) -> list[int]: ...
+
+    def receive(self) -> list[bytes]:
+        """What the server has sent. Each `Relay.serve` also calls it once, to run any timers."""
+
+    def send(self, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class UdpUpstream:
+    """A socket that takes only the server's datagrams. Raises OSError."""
+
+    def __init__(self, server: Address) -> None:
+        ip = server[0]
+        local = ("::1" if ":" in ip else "127.0.0.1") if net.is_loopback(ip) else ""
+        self._socket = net.open_socket(local, 0)
+        self._server = server
+
+    def descriptors(self) -> list[int]:
+        return self._socket.descriptors()
+
+    def receive(self) -> list[bytes]:
+        arrivals = self._socket.receive(_READ_BATCH)
+        return [data for data, address, _ in arrivals if address == self._server]
+
+    def send(self, data: bytes) -> None:
+        self._socket.send([data], [self._server])
+
+    def close(self) -> None:
+        self._socket.close()
+
+
 @dataclass
 class _Client:
     address: Address
-    upstream: net.UdpSocket
+    upstream: Upstream
+    reply: Callable[[bytes], None]
     there: SimulatedPath
     back: SimulatedPath
     last_received_at: float
 
 
 class Relay:
-    """Relays between `server` and the clients that send to `front`, which it will close."""
+    """Calls `dial` for each client that sends to `front`, which it will close."""
 
     def __init__(
-        self, front: net.UdpSocket, server: Address, link: tw.Link, max_clients: int
+        self, front: net.UdpSocket, dial: Callable[[], Upstream], link: tw.Link, max_clients: int
     ) -> None:
         self.there = Traffic()
         self.back = Traffic()
         self.turned_away = 0  # datagrams of clients that there was no room for
         self.clients: dict[Address, _Client] = {}  # the longest silent first
         self._front = front
-        self._server = server
+        self._dial = dial
         self._link = link
         self._max_clients = max_clients
         self._rng = random.Random(link.seed)
-        self._delayed: list[tuple[float, int, bytes, net.UdpSocket, Address]] = []
+        self._delayed: list[tuple[float, int, bytes, Callable[[bytes], None]]] = []
         self._delayed_bytes = 0
         self._order = itertools.count()
         self._selector = selectors.DefaultSelector()
@@ -69,6 +108,8 @@ class Relay:
         end = now + seconds
         while self._evict_one(now - _IDLE_TIMEOUT):
             pass
+        for client in self.clients.values():
+            self._read_server(client, now)
         while now < end:
             wake_at = min(end, self._delayed[0][0]) if self._delayed else end
             ready = net.select_precisely(self._selector.select, wake_at - now)
@@ -79,9 +120,9 @@ class Relay:
                 else:
                     self._read_server(key.data, now)
             while self._delayed and self._delayed[0][0] <= now:
-                _, _, data, socket, address = heapq.heappop(self._delayed)
+                _, _, data, send = heapq.heappop(self._delayed)
                 self._delayed_bytes -= len(data) + _ENTRY_OVERHEAD
-                socket.send([data], [address])
+                send(data)
 
     def close(self) -> None:
         self._selector.close()
@@ -97,20 +138,18 @@ class Relay:
                 continue
             client.last_received_at = now
             self.clients[address] = client
-            self._forward(client.there, self.there, data, client.upstream, self._server, now)
+            self._forward(client.there, self.there, data, client.upstream.send, now)
 
     def _read_server(self, client: _Client, now: float) -> None:
-        for data, address, _ in client.upstream.receive(_READ_BATCH):
-            if address == self._server:
-                self._forward(client.back, self.back, data, self._front, client.address, now)
+        for data in client.upstream.receive():
+            self._forward(client.back, self.back, data, client.reply, now)
 
     def _forward(
         self,
         path: SimulatedPath,
         traffic: Traffic,
         data: bytes,
-        via: net.UdpSocket,
-        to: Address,
+        send: Callable[[bytes], None],
         now: float,
     ) -> None:
         room = self._delayed_bytes < _MAX_DELAYED_BYTES
@@ -121,19 +160,23 @@ class Relay:
         traffic.duplicated += len(arrivals) > 1
         for arrival in arrivals:
             self._delayed_bytes += len(data) + _ENTRY_OVERHEAD
-            heapq.heappush(self._delayed, (arrival, next(self._order), data, via, to))
+            heapq.heappush(self._delayed, (arrival, next(self._order), data, send))
 
     def _admit(self, address: Address, now: float) -> _Client | None:
         if len(self.clients) >= self._max_clients and not self._evict_one(now - _REPLACE_AFTER):
             return None
-        ip = self._server[0]
-        local = ("::1" if ":" in ip else "127.0.0.1") if net.is_loopback(ip) else ""
         try:
-            upstream = net.open_socket(local, 0)
+            upstream = self._dial()
         except OSError:  # out of descriptors or ports
             return None
-        client = _Client(address, upstream, SimulatedPath(self._rng), SimulatedPath(self._rng), now)
-        self._selector.register(upstream, selectors.EVENT_READ, client)
+
+        def reply(data: bytes) -> None:
+            self._front.send([data], [address])
+
+        there, back = SimulatedPath(self._rng), SimulatedPath(self._rng)
+        client = _Client(address, upstream, reply, there, back, now)
+        for descriptor in upstream.descriptors():
+            self._selector.register(descriptor, selectors.EVENT_READ, client)
         return client
 
     def _evict_one(self, silent_since: float) -> bool:
@@ -141,6 +184,7 @@ class Relay:
         if client is None or client.last_received_at > silent_since:
             return False
         del self.clients[client.address]
-        self._selector.unregister(client.upstream)
+        for descriptor in client.upstream.descriptors():
+            self._selector.unregister(descriptor)
         client.upstream.close()
         return True

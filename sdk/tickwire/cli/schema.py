@@ -17,7 +17,7 @@ import tickwire as tw
 from tickwire._schema.compatibility import conflicts
 from tickwire._schema.schema import layout
 from tickwire._schema.terms import Terms
-from tickwire.cli import terminal, usercode
+from tickwire.cli import help, terminal, usercode
 from tickwire.cli.typescript import module
 
 _FORMAT = 1
@@ -32,21 +32,26 @@ class _Saved(_Header):
 
 
 def schema(
-    reference: Annotated[
-        str, typer.Argument(metavar="MODULE:NAME", help="Your Schema, such as game.py:GAME.")
-    ],
+    reference: Annotated[str, help.argument("MODULE:NAME")],
     save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Store it, as that of a release.")
+        Path | None, typer.Option(metavar="FILE", help="Save the schema. Do it for each release.")
     ] = None,
     check: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Fail if it cannot play with this one. May be repeated."),
+        typer.Option(
+            metavar="FILE",
+            help="Exit with 1 if it cannot play with this saved schema. May be repeated.",
+        ),
     ] = None,
     typescript: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write it for the TypeScript client.")
+        Path | None, typer.Option(metavar="FILE", help="Write it as TypeScript, for browsers.")
     ] = None,
 ) -> None:
-    """Save a release's schema, check today's against one, or write it as TypeScript."""
+    """Save a schema, check it against a saved one, or export it.
+
+    MODULE:NAME is your game's Schema, such as game.py:GAME. It prints the schema's name, version
+    and fingerprint.
+    """
     found = usercode.find(reference)
     if not isinstance(found, tw.Schema):
         raise tw.ConfigError(f"{reference} is a {type(found).__name__}, not a tickwire.Schema.")

@@ -3,9 +3,10 @@
 import contextlib
 import json
 import signal
-import threading
+import time
 from collections.abc import Callable, Iterator
 
+import typer
 from rich import box
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -17,7 +18,8 @@ from tickwire_transports import printable
 
 FAILED = 1
 MISUSED = 2
-INTERRUPTED = 130
+
+_REDRAW_INTERVAL = 0.1
 
 
 def console(stderr: bool = False) -> Console:
@@ -39,6 +41,10 @@ def complain(error: Exception) -> None:
     console(stderr=True).print(line, soft_wrap=True)
 
 
+def warn(text: str) -> None:
+    say(f"Warning: {text}", "bold yellow", stderr=True)
+
+
 def print_json(figures: object) -> None:
     print(json.dumps(figures, indent=2), flush=True)
 
@@ -57,36 +63,61 @@ def milliseconds(seconds: float | None) -> str:
     return f"{seconds * 1000:.{2 if seconds < 0.001 else 1 if seconds < 0.01 else 0}f} ms"
 
 
-def watched() -> bool:
-    """Whether standard error is a terminal that can show live progress."""
-    screen = console(stderr=True)
-    return screen.is_terminal and not screen.is_dumb_terminal
-
-
 @contextlib.contextmanager
-def progress() -> Iterator[Callable[[RenderableType], None]]:
-    """Yields a function that redraws a temporary view, if standard error is a terminal."""
-    if not watched():
+def progress() -> Iterator[Callable[[Callable[[], RenderableType]], None]]:
+    """Yields a function to call often, with one that makes a temporary view of the progress.
+
+    The view is drawn ten times a second at most, and only if standard error is a terminal.
+    """
+    screen = console(stderr=True)
+    if not screen.is_terminal or screen.is_dumb_terminal:
         yield lambda view: None
         return
-    screen = console(stderr=True)
+    due = 0.0
+
+    def redraw(view: Callable[[], RenderableType]) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            live.update(view(), refresh=True)
+            due = time.monotonic() + _REDRAW_INTERVAL
+
     shared = console().is_terminal  # then what a bot prints must go above the view
     with Live(console=screen, auto_refresh=False, transient=True, redirect_stdout=shared) as live:
-        yield lambda view: live.update(view, refresh=True)
+        yield redraw
+
+
+class Interruption:
+    """The Ctrl-C or SIGTERM that has asked a command to end, if one has."""
+
+    def __init__(self) -> None:
+        self.signal = 0
+
+    @property
+    def came(self) -> bool:
+        return self.signal != 0
+
+    def exit_if_came(self) -> None:
+        """For a command that has been cut short. The exit code is the one that a shell gives."""
+        if self.came:
+            raise typer.Exit(128 + self.signal)
+
+    def exit_if_ctrl_c(self) -> None:
+        """For a command that runs until it is stopped, and so has succeeded at SIGTERM."""
+        if self.signal == signal.SIGINT:
+            self.exit_if_came()
 
 
 @contextlib.contextmanager
-def interruption() -> Iterator[threading.Event]:
-    """The first Ctrl-C only sets the event, so that a loop can end tidily. The second raises."""
-    pressed = threading.Event()
+def interruption() -> Iterator[Interruption]:
+    """Only notes Ctrl-C and SIGTERM, so that a loop can end tidily. A second Ctrl-C raises."""
+    noted = Interruption()
 
     def handle(number: int, frame: object) -> None:
-        if pressed.is_set():
+        if noted.came and number == signal.SIGINT:
             raise KeyboardInterrupt
-        pressed.set()
+        noted.signal = noted.signal or number
 
-    previous = signal.signal(signal.SIGINT, handle)
-    try:
-        yield pressed
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with contextlib.ExitStack() as restore:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            restore.callback(signal.signal, number, signal.signal(number, handle))
+        yield noted

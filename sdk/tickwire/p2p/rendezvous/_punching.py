@@ -97,6 +97,19 @@ class HolePuncher:
         local = self._network.addresses()[: messages.MAX_ADDRESSES - len(forwarded)]
         return Punch(step, public, local + forwarded)
 
+    def is_behind_local_proxy(self) -> bool:
+        """True if the rendezvous was dialled on loopback, and yet sees some other address.
+
+        Loopback has no NAT, so a program such as `tickwire lag` stands in between. A direct path
+        would go round it.
+        """
+        rendezvous = self.rendezvous
+        if rendezvous is None or rendezvous.public_address is None:
+            return False
+        node, (ip, port) = rendezvous.relay.node, rendezvous.public_address
+        is_own = is_loopback(ip) and port == self._socket.address[1]
+        return is_loopback(node[0]) and not isinstance(node, TunnelAddress) and not is_own
+
     def open_nat(self, address: Address, hops: int) -> None:
         """Make a mapping for `address` in each NAT that is fewer than `hops` routers away."""
         if not self.loopback:
@@ -126,7 +139,9 @@ class RouteSelector:
         self._puncher = puncher
         self._connection = connection
         self._relay = connection.address if self.relayed else None
-        self._may_go_direct = self._relay is None or not relay_only
+        self._may_go_direct = self._relay is None or not (
+            relay_only or puncher.is_behind_local_proxy()
+        )
         self._local: list[Address] = []  # the other end's candidates
         self._public: list[Address] = []
         self._pings_left = 0
