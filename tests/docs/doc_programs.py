@@ -114,6 +114,13 @@ class Process:
             pytest.skip("Windows cannot send Ctrl-C to one process")
         os.killpg(self.child.pid, signal.SIGINT)
 
+    def abort(self):
+        """Press Ctrl-C in a program that does not catch it, and wait for it to end."""
+        self.interrupt()
+        self.child.wait(PATIENCE)
+        assert self.errors.endswith("KeyboardInterrupt\n"), str(self)
+        self._stderr.truncate(0)
+
     def kill(self):
         """End it as a crash would."""
         if WINDOWS:
@@ -179,7 +186,8 @@ class Page(ExitStack):
 
     def fill(self, placeholder, value):
         """Replace `placeholder` in the files and commands that are started from now on."""
-        assert any(placeholder in each.text for each in self.samples), f"no {placeholder!r}"
+        texts = [each.text for each in self.samples] + [text for text, _ in self._files.values()]
+        assert any(placeholder in text for text in texts), f"no {placeholder!r}"
         self._fills[placeholder] = str(value)
 
     def use(self, key):
@@ -200,6 +208,27 @@ class Page(ExitStack):
         new = textwrap.indent(fragment.text, old[1])
         new = old[0] + new if after else new + old[0] if before else new
         self._files[fragment.name] = text.replace(old[0], new), [*parts, fragment]
+
+    def build_on(self, path):
+        """Add the files of another page, which this page goes on to change."""
+        for sample in samples(path):
+            if sample.kind == "file":
+                self._files.setdefault(sample.name, (sample.text, []))
+
+    def patch(self, key):
+        """Apply a `diff` block. Its first line names the file, and ` ...` stands between hunks."""
+        diff = self._one(key, "block")
+        header, _, hunks = diff.text.partition("\n")
+        name = header.removeprefix(" # ")
+        text, parts = self._files[name]
+        for hunk in hunks.split(" ...\n"):
+            old, new = (
+                "".join(f"\n{line[1:]}" for line in hunk.splitlines() if not line.startswith(other))
+                for other in "+-"
+            )
+            assert text.count(f"{old}\n") == 1, f"{name} must have these lines once:{old}"
+            text = text.replace(f"{old}\n", f"{new}\n")
+        self._files[name] = text, [*parts, diff]
 
     def text(self, key):
         """A sample's text, for a test that runs it in some other way. It counts as run."""
