@@ -8,16 +8,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
-import { fileURLToPath } from "node:url";
 
-import { PYTHON, startPython } from "./support/python.js";
+import { commands, files, run, typeCheck, WEB } from "./support/docs.js";
+import { startPython } from "./support/python.js";
 
-const WEB = fileURLToPath(new URL("..", import.meta.url));
-const PAGE = readFileSync(join(WEB, "../docs/how-to/browser.md"), "utf8");
-const blocks = (language: string) =>
-  [...PAGE.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\`$`, "gms"))].map(
-    ([, body]) => body!,
-  );
+const PAGE = "how-to/browser.md";
 
 // What the sample uses of a page. The storage outlasts a "reload".
 const PAGE_IN_NODE = `
@@ -33,28 +28,19 @@ const PAGE_IN_NODE = `
 test("the page's samples build and play, on the packed package", async (t) => {
   const cwd = mkdtempSync(join(tmpdir(), "tickwire-"));
   t.after(() => rmSync(cwd, { recursive: true, force: true }));
-  const run = (program: string, args: string[], folder = cwd) =>
-    execFileSync(program, args, { cwd: folder, encoding: "utf8", stdio: "pipe" });
-  for (const source of [...blocks("python"), ...blocks("ts")]) {
-    writeFileSync(join(cwd, /^\S+ (\w+\.\w+)\n/.exec(source)![1]!), source.replace(":7777", ":0"));
-  }
+  for (const [name, text] of files(PAGE))
+    writeFileSync(join(cwd, name), text.replace(":7777", ":0"));
   writeFileSync(join(cwd, "package.json"), '{ "type": "module" }');
   writeFileSync(join(cwd, "page.js"), PAGE_IN_NODE);
 
-  run("npm", ["pack", "--pack-destination", cwd], WEB);
-  for (const line of blocks("sh").join("").trim().split("\n")) {
-    const [program, ...args] = line.split(" ") as [string, ...string[]];
-    if (program === "tickwire") run(PYTHON, ["-m", program, ...args]);
-    else if (program === "npm") run(program, [...args, "--prefer-offline", "--no-audit"]);
-    else run(program, args);
+  execFileSync("npm", ["pack", "--pack-destination", cwd], { cwd: WEB, stdio: "pipe" });
+  for (const line of commands(PAGE)) {
+    run(cwd, line.startsWith("npm ") ? `${line} --prefer-offline --no-audit` : line);
   }
   assert.doesNotMatch(readFileSync(join(cwd, "main.js"), "utf8"), /from "node:|require\("/);
-  const strict =
-    "--noEmit --strict --skipDefaultLibCheck --target es2022 --module preserve main.ts";
-  run(process.execPath, [join(WEB, "node_modules/typescript/bin/tsc"), ...strict.split(" ")]);
+  typeCheck(cwd, "main.ts");
   // Here Node itself loads the package, as it is installed.
-  const unbundled = "esbuild main.ts --bundle --packages=external --format=esm --outfile=node.js";
-  run("npx", unbundled.split(" "));
+  run(cwd, "npx esbuild main.ts --bundle --packages=external --format=esm --outfile=node.js");
 
   const invite = await startPython(t, ["server.py"], cwd);
   const visit = async (link: string) => {
@@ -74,4 +60,5 @@ test("the page's samples build and play, on the packed package", async (t) => {
   assert.deepEqual(await visit(invite), ["Player 1 is back.", ...play]);
   const [refusal] = await visit(invite.replace(/#.*/, `#${"a".repeat(52)}`));
   assert.match(refusal!, /^The server that answered is not/);
+  assert.match((await visit("nonsense")).join(), /invite/);
 });
