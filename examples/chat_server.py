@@ -2,7 +2,9 @@
 
 import argparse
 import contextlib
+import signal
 import sys
+import threading
 
 import tickwire as tw
 
@@ -17,13 +19,13 @@ def authenticate(attempt: tw.Attempt) -> str:
     return name
 
 
-def serve(server: tw.Server) -> None:
+def serve(server: tw.Server, stopping: threading.Event) -> None:
     def announce(line: str) -> None:
         print(line, flush=True)
         server.send_reliable(line)
 
-    while True:
-        for event in server.poll(timeout=1.0):
+    while not stopping.is_set():
+        for event in server.poll(timeout=0.2):
             match event:
                 case tw.Connected(peer):
                     announce(f"* {peer.user} joined over {peer.transport}")
@@ -43,10 +45,13 @@ def main() -> None:
     parser.add_argument("--transport", choices=["rudp", "quic", "both"], default="both")
     options = parser.parse_args()
     transports = ["rudp", "quic"] if options.transport == "both" else [options.transport]
+    # Unhandled, SIGTERM ends a process with no goodbye, and its clients wait for a timeout.
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     try:
         with tw.listen(options.listen, transports=transports, authenticate=authenticate) as server:
             print(server.invite(), flush=True)
-            serve(server)
+            serve(server, stopping)
     except tw.Error as error:
         sys.exit(str(error))
 

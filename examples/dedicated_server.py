@@ -9,6 +9,7 @@ Each room is a race: its members say how hard they run, and the server moves the
 import argparse
 import asyncio
 import hmac
+import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -112,8 +113,13 @@ class Races:
 
 async def serve(address: str, identity: str | None) -> None:
     async with aio.listen(address, RACE, identity=identity, authenticate=authenticate) as server:
+        # Docker and systemd stop a server with SIGTERM. Unhandled, it leaves no time for a goodbye.
+        loop, racing = asyncio.get_running_loop(), asyncio.create_task(Races(server).run())
+        signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(racing.cancel))
         print(server.invite(), flush=True)
-        await Races(server).run()
+        with suppress(asyncio.CancelledError):  # Ctrl-C cancels too
+            await racing
+        await server.close("The server has shut down.")
 
 
 async def play(invite: str, name: str, password: str, room: str) -> None:

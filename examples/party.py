@@ -11,6 +11,7 @@ That works on a LAN. Over the internet, give both the same --rendezvous INVITE.
 
 import argparse
 import queue
+import signal
 import sys
 import threading
 from collections import Counter
@@ -149,6 +150,7 @@ def read_keyboard(lines: queue.SimpleQueue[str]) -> None:
 def play(session: tw.Session, name: str) -> None:
     game = Game(session, name)
     lines: queue.SimpleQueue[str] = queue.SimpleQueue()
+    signal.signal(signal.SIGTERM, lambda *_: lines.put("q"))  # so that it too says goodbye
     threading.Thread(target=read_keyboard, args=[lines], daemon=True).start()
     while session.connected:
         for event in session.poll(timeout=0.05):

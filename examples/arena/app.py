@@ -1,4 +1,4 @@
-"""The window and its frame loop, which shows either the menu or the game."""
+"""Shows either the menu or the game, and goes from the one to the other."""
 
 import random
 from collections.abc import Iterable
@@ -6,16 +6,24 @@ from collections.abc import Iterable
 import pygame
 
 from . import level, paint, scene
+from .client import ArenaClient
 from .menu import Menu
 from .options import Options
+from .paint import Notice
 from .play import Play
 
 
 class App:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, target: str | None = None, host: bool = False) -> None:
+        """`target` and `host` are the command line's `--join` and `--host`."""
         self.options = options
-        self.showing: Menu | Play = Menu(options)
+        menu = Menu(options)
+        self.showing: Menu | Play = menu
         self._sky = scene.sky(level.generate(random.Random(0)), paint.SCREEN)
+        if host:
+            menu.host()
+        elif target:
+            menu.join_or_rejoin(target)
 
     def update(self, events: Iterable[pygame.Event], dt: float) -> None:
         showing = self.showing
@@ -24,10 +32,10 @@ class App:
         showing.update(dt)
         if isinstance(showing, Menu) and showing.chosen:
             showing.close()
-            self.showing = showing.chosen
+            self.showing = Play(showing.chosen)
         elif isinstance(showing, Play) and showing.client.ended is not None:
             showing.close()
-            self.showing = Menu(self.options, showing.client.ended)
+            self.showing = Menu(self.options, _why_it_ended(showing.client))
 
     def draw(self, screen: pygame.Surface) -> None:
         screen.blit(self._sky, (0, 0))
@@ -37,24 +45,7 @@ class App:
         self.showing.close()
 
 
-def run(options: Options, invite: str | None, host: bool) -> None:
-    pygame.display.init()
-    pygame.font.init()
-    pygame.display.set_caption("tickwire arena")
-    screen = pygame.display.set_mode(paint.SCREEN, pygame.SCALED | pygame.RESIZABLE)
-    app = App(options)
-    if (invite or host) and isinstance(app.showing, Menu):
-        app.showing.start(invite)
-    clock = pygame.Clock()
-    try:
-        while True:
-            events = pygame.event.get()
-            if any(event.type == pygame.QUIT for event in events):
-                return
-            app.update(events, clock.get_time() / 1000)
-            app.draw(screen)
-            pygame.display.flip()
-            clock.tick(60)
-    finally:
-        app.close()
-        pygame.quit()
+def _why_it_ended(client: ArenaClient) -> Notice | None:
+    if not client.ended:
+        return None
+    return Notice("Disconnected" if client.level else "Could not join", client.ended)

@@ -8,7 +8,7 @@ from tickwire import sync
 
 from .level import CENTRE
 from .protocol import Command, Level, Prize, Ship
-from .rules import TICK, solid
+from .rules import TICK, in_play, solid
 
 NAMES = ["Jitter", "Packet", "Nagle", "Socket", "Cookie", "Nonce", "Ping"]
 TURN = 4.5 * TICK  # radians a tick: slow enough to be outflanked
@@ -23,7 +23,7 @@ class Bot:
         self._orbit = self._error = 0.0
 
     def decide(self, me: Ship, world: sync.World | sync.Replica) -> Command:
-        rivals = [s for s in world.of(Ship).values() if s.player != me.player and s.health]
+        rivals = [s for s in world.of(Ship).values() if s.player != me.player and in_play(s)]
         if not rivals:
             return Command(aim=me.aim)
         rival = min(rivals, key=lambda ship: math.hypot(ship.x - me.x, ship.y - me.y))

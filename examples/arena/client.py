@@ -7,19 +7,34 @@ import tickwire as tw
 from tickwire import sync
 
 from .options import Options
-from .protocol import ARENA, Bullet, Chat, Command, Hit, Level, Prize, Say, Score, Scoreboard, Ship
+from .protocol import (
+    ARENA,
+    SILENCE,
+    Bullet,
+    Chat,
+    Command,
+    Hit,
+    Level,
+    Prize,
+    Say,
+    Score,
+    Scoreboard,
+    Ship,
+)
 from .rules import fired, fly, steer, touches
 
 
-def dial(invite: str, options: Options) -> tw.Client:
-    """Start connecting and return at once. Raises `tw.ConfigError` for a malformed invite."""
+def dial(target: str, options: Options, ticket: str | None = None) -> tw.Client:
+    """Start connecting to a code or an invite. Raises `tw.ConfigError` if `target` is neither."""
     return tw.connect(
-        invite,
+        target,
         ARENA,
+        rendezvous=options.rendezvous,
+        ticket=ticket,
         transport=options.transport,
         login=options.name,
         wait=False,
-        config=tw.Config(simulate=options.link),
+        config=tw.Config(simulate=options.link, silence_timeout=SILENCE),
         network=options.network,
     )
 
@@ -32,6 +47,7 @@ class ArenaClient:
         self.replica = sync.Replica(endpoint, predict=self._predict)
         self.level: Level | None = None
         self.ended: str | None = None  # why, in words for the player; "" if by choice
+        self.reason: tw.Reason | None = None  # the same for the program; None if by choice
         self.interrupted = False
 
         self.board = Scoreboard((), True, 0.0)
@@ -101,4 +117,4 @@ class ArenaClient:
             case tw.Interrupted() | tw.Resumed():
                 self.interrupted = isinstance(event, tw.Interrupted)
             case tw.ConnectFailed(reason, detail) | tw.Disconnected(_, reason, detail):
-                self.ended = detail or reason.name
+                self.ended, self.reason = detail or reason.name, reason

@@ -8,7 +8,7 @@ from tickwire import sync
 
 from .level import CENTRE, SPAWNS
 from .protocol import MAX_PLAYERS, Command, Hit, Level, Prize, Score, Ship
-from .rules import HEALTH, POWER, RADIUS, fired, fly, steer, touches
+from .rules import HEALTH, POWER, RADIUS, fired, fly, in_play, steer, touches
 
 RESPAWN = 90  # ticks
 PRIZE_EVERY = 600
@@ -68,7 +68,9 @@ class Game:
 
     def scores(self) -> tuple[Score, ...]:
         ranked = sorted(self.players.values(), key=lambda player: -player.points)
-        return tuple(Score(p.ship.player, p.name, p.ship.colour, p.points) for p in ranked)
+        return tuple(
+            Score(p.ship.player, p.name, p.ship.colour, p.points, p.ship.away) for p in ranked
+        )
 
     def _tick_prize(self) -> None:
         self._prize_in -= 1
@@ -77,7 +79,7 @@ class Game:
             self.world.spawn(Prize(*CENTRE))
         for id, prize in prizes.items():
             for ship in self.world.of(Ship).values():
-                if ship.health and math.hypot(ship.x - prize.x, ship.y - prize.y) < 2 * RADIUS:
+                if in_play(ship) and math.hypot(ship.x - prize.x, ship.y - prize.y) < 2 * RADIUS:
                     ship.health, ship.power = HEALTH, POWER
                     self.world.despawn(id)
                     self._prize_in = PRIZE_EVERY
@@ -93,7 +95,7 @@ class Game:
                 self._remove_bullet(id)
                 continue
             for victim, seen in targets.get(shooter.ship_id, ()):
-                if victim.health and touches(bullet, seen):
+                if in_play(victim) and touches(bullet, seen):
                     hits.append(self._wound(victim, shooter))
                     self._remove_bullet(id)
                     break

@@ -6,17 +6,17 @@ import pygame
 
 from . import paint
 from .client import ArenaClient
-from .paint import BAR, CYAN, DIM, EDGE, GOLD, NIGHT, PINK, SCREEN, TEAMS, WHITE
+from .paint import BAR, CYAN, DIM, EDGE, FIELD, GOLD, NIGHT, PINK, SCREEN, TEAMS, WHITE
 
 WIDTH, HEIGHT = SCREEN
 CHAT_SECONDS = 12.0
 
 
-def loading(screen: pygame.Surface, client: ArenaClient) -> None:
+def loading(screen: pygame.Surface, client: ArenaClient, rejoining: bool) -> None:
     card = pygame.Rect(0, 0, 620, 190).move_to(center=(WIDTH // 2, HEIGHT // 2))
     track = pygame.Rect(card.x + 40, card.y + 96, card.w - 80, 12)
     paint.panel(screen, card)
-    title, share, amount = "Connecting…", 0.0, ""
+    title, share, amount = "Getting back in…" if rejoining else "Connecting…", 0.0, ""
     if client.level:
         title, share = f"Entering {client.level.name}", 1.0
     elif client.endpoint.connected:
@@ -43,31 +43,34 @@ def scores(screen: pygame.Surface, client: ArenaClient) -> None:
     for place, score in enumerate(board.scores):
         chip = pygame.Rect(14 + place * width, 10, width - 10, BAR - 20)
         colour, mine = TEAMS[score.colour], score.id == client.endpoint.id
+        if score.away:
+            colour = paint.mix(EDGE, DIM, 0.7)
         paint.panel(screen, chip, colour if mine else EDGE, paint.mix(NIGHT, colour, 0.13))
         name = paint.fit(score.name, 24, chip.w - 70)
         paint.text(screen, name, 24, colour, midleft=(chip.x + 13, chip.centery + 1))
-        paint.text(screen, str(score.points), 28, midright=(chip.right - 13, chip.centery + 1))
+        figure = colour if score.away else WHITE
+        paint.text(
+            screen, str(score.points), 28, figure, midright=(chip.right - 13, chip.centery + 1)
+        )
 
     if client.interrupted:
-        _banner(screen, "Waiting for the server…", "Esc leaves", PINK)
+        _banner(screen, "Waiting for the server…", "Esc leaves, and gives up your seat", PINK)
     elif not board.playing and board.scores:
         winner = board.scores[0]
         _banner(screen, f"{winner.name} wins", f"Next round in {left}", TEAMS[winner.colour])
 
 
 def _banner(screen: pygame.Surface, title: str, note: str, colour: paint.Rgb) -> None:
-    card = pygame.Rect(0, 0, 620, 140).move_to(center=(WIDTH // 2, HEIGHT // 2))
+    card = pygame.Rect(0, 0, 620, 140).move_to(center=FIELD.center)
     paint.panel(screen, card, colour)
     paint.text(screen, title, 60, colour, center=(card.centerx, card.y + 54))
     paint.text(screen, note, 26, DIM, center=(card.centerx, card.y + 104))
 
 
-def chat(screen: pygame.Surface, client: ArenaClient, typing: str | None, hosting: bool) -> None:
-    y = HEIGHT - 26
-    if typing is None:
-        keys = "WASD move    Click fire    Space dash    Enter chat    Tab graphs"
-        paint.text(screen, keys + "    F2 copy invite" * hosting, 20, DIM, midleft=(24, y))
-    else:
+def chat(screen: pygame.Surface, client: ArenaClient, typing: str | None) -> None:
+    y = FIELD.bottom + 6
+    if typing is not None:
+        y -= 34
         paint.panel(screen, pygame.Rect(14, y - 16, 700, 30), GOLD)
         paint.text(screen, typing + "|", 24, midleft=(24, y))
     for arrived, line in reversed(client.chat):

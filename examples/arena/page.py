@@ -98,7 +98,11 @@ class PageServer(socketserver.ThreadingTCPServer):
     def verify_request(self, request: object, client_address: object) -> bool:
         return threading.active_count() < MAX_THREADS
 
-    def link(self, invite: str) -> str:
-        """The invite goes after the `#`, which a browser sends to no web server."""
+    def link(self, invite: str, rendezvous: str | None = None, code: str | None = None) -> str:
+        """What to join goes after the `#`, which a browser sends to no web server.
+
+        It is the `code` if one is given. With a `rendezvous`, the page also takes typed codes.
+        """
         host = urlsplit(invite).netloc.rpartition(":")[0]
-        return f"http://{host}:{self.server_address[1]}/#{quote(invite, safe=':/?')}"
+        link = f"http://{host}:{self.server_address[1]}/#{quote(code or invite, safe=':/?')}"
+        return f"{link}&rendezvous={quote(rendezvous, safe=':/?')}" if rendezvous else link

@@ -1,6 +1,7 @@
-"""Colours, text and glows. All of the art is drawn by code."""
+"""Colours, text, controls and glows. All of the art is drawn by code."""
 
 import functools
+from typing import NamedTuple
 
 import pygame
 
@@ -9,8 +10,10 @@ from .protocol import HEIGHT, WIDTH, printable
 Rgb = tuple[int, int, int]
 Point = tuple[float, float]
 
-BAR = 56  # the strip of scores above the arena
-SCREEN = (WIDTH, HEIGHT + BAR)
+BAR = 56  # the height of the strip of scores
+FIELD = pygame.Rect(0, BAR, WIDTH, HEIGHT)
+FOOTER = pygame.Rect(0, FIELD.bottom, WIDTH, 96)
+SCREEN = (WIDTH, FOOTER.bottom)
 
 FINE = 3  # text and ships are drawn this much larger, and shrunk, which makes them smooth
 
@@ -27,6 +30,11 @@ VIOLET = (180, 134, 255)
 TEAMS = [PINK, GOLD, GREEN, CYAN, VIOLET, (255, 138, 64), (96, 140, 255), (225, 230, 240)]
 
 
+class Notice(NamedTuple):
+    title: str
+    text: str
+
+
 def mix(a: Rgb, b: Rgb, share: float) -> Rgb:
     red, green, blue = (round(x + (y - x) * share) for x, y in zip(a, b, strict=True))
     return red, green, blue
@@ -38,10 +46,10 @@ def _font(size: int) -> pygame.Font:
 
 
 @functools.lru_cache(maxsize=256)
-def _label(words: str, size: int, colour: Rgb, wrap: int = 0) -> pygame.Surface:
+def _label(words: str, size: int, colour: Rgb) -> pygame.Surface:
     words = printable(words)  # much of it comes from the network
     font = _font(size)
-    label = font.render(words if font.size(words)[0] else " ", True, colour, None, wrap * FINE)
+    label = font.render(words if font.size(words)[0] else " ", True, colour)
     return pygame.transform.smoothscale_by(label, 1 / FINE)
 
 
@@ -63,15 +71,61 @@ def fit(words: str, size: int, width: int) -> str:
     return shown
 
 
-def paragraph(surface: pygame.Surface, words: str, colour: Rgb, area: pygame.Rect) -> None:
-    surface.blit(_label(fit(words, 22, 3 * area.w), 22, colour, area.w), area)
-
-
 def panel(surface: pygame.Surface, area: pygame.Rect, edge: Rgb = EDGE, fill: Rgb = NIGHT) -> None:
     glass = pygame.Surface(area.size, pygame.SRCALPHA)
     pygame.draw.rect(glass, (*fill, 240), glass.get_rect(), border_radius=10)
     pygame.draw.rect(glass, edge, glass.get_rect(), width=1, border_radius=10)
     surface.blit(glass, area)
+
+
+def notice(surface: pygame.Surface, what: Notice, colour: Rgb, width: int, **anchor: Point) -> None:
+    """A card that is as tall as its text needs, placed as in `midtop=(x, y)`."""
+    lines = _wrap(what.text[:600], 22, width - 36)
+    card = pygame.Rect(0, 0, width, 54 + 21 * len(lines)).move_to(**anchor)
+    card.clamp_ip(surface.get_rect().inflate(0, -16))
+    panel(surface, card, mix(EDGE, colour, 0.5))
+    text(surface, what.title, 26, colour, topleft=(card.x + 18, card.y + 16))
+    for row, line in enumerate(lines):
+        at = (card.x + 18, card.y + 44 + 21 * row)
+        text(surface, line, 22, mix(DIM, WHITE, 0.6), topleft=at)
+
+
+@functools.lru_cache(maxsize=8)
+def _wrap(words: str, size: int, width: int) -> list[str]:
+    """A word that is wider than a line, such as an invite, is broken where the line ends."""
+    lines = [""]
+    for character in printable(words):
+        lines[-1] += character
+        if _font(size).size(lines[-1])[0] > width * FINE:
+            start, space, rest = lines[-1].rpartition(" ")
+            lines[-1:] = [start, rest] if space else [rest[:-1], rest[-1]]
+    return lines
+
+
+def button(
+    surface: pygame.Surface, area: pygame.Rect, words: str, colour: Rgb, pointer: Point
+) -> None:
+    shade = mix(colour, WHITE, 0.3 * area.collidepoint(pointer))
+    pygame.draw.rect(surface, shade, area, border_radius=10)
+    text(surface, words, 28, NIGHT, center=area.center)
+
+
+def checkbox(surface: pygame.Surface, area: pygame.Rect, words: str, ticked: bool) -> None:
+    box = pygame.Rect(0, 0, 18, 18).move_to(midleft=(area.x + 2, area.centery))
+    pygame.draw.rect(surface, PINK if ticked else DIM, box, width=2, border_radius=5)
+    if ticked:
+        pygame.draw.rect(surface, PINK, box.inflate(-8, -8), border_radius=2)
+    text(surface, words, 22, WHITE if ticked else DIM, midleft=(box.right + 9, box.centery + 1))
+
+
+def field(
+    surface: pygame.Surface, area: pygame.Rect, words: str, hint: str, focus: bool, blink: bool
+) -> None:
+    panel(surface, area, CYAN if focus else EDGE)
+    shown = fit(words or hint, 26, area.w - 36)
+    drawn = text(surface, shown, 26, WHITE if words else DIM, midleft=(area.x + 16, area.centery))
+    if focus and blink:
+        surface.fill(CYAN, (drawn.right + 1 if words else drawn.x - 4, area.y + 13, 2, 22))
 
 
 @functools.cache

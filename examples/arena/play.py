@@ -4,54 +4,45 @@ import math
 
 import pygame
 
-from . import hud, paint
-from .client import ArenaClient, dial
-from .options import Options
-from .overlay import CARD, Overlay
-from .protocol import HEIGHT, MAX_CHAT, WIDTH, Command, printable
+from . import clipboard, footer, hud, paint
+from .graphs import Graphs
+from .match import Match
+from .options import NO_RENDEZVOUS
+from .paint import FIELD, GOLD, Notice
+from .protocol import MAX_CHAT, Command, printable
 from .scene import Scene
-from .server import ArenaServer
+
+NOTICE_SECONDS = 10.0
+COPIED_SECONDS = 2.0
 
 
 class Play:
-    def __init__(self, client: ArenaClient, server: ArenaServer | None = None) -> None:
-        self.client = client
-        self.server = server
-        self.overlay = Overlay()
-        self._graphs = True
+    def __init__(self, match: Match) -> None:
+        self.match = match
+        self.client = match.client
+        self.graphs = Graphs()
+        self.notice: Notice | None = None
+        self.copied: str | None = None  # "code" or "invite", just after it has been copied
+        self._clear_in = 0.0  # seconds until those two go
+        self._problem = ""  # the server's, as last shown
+        self._show_graphs = True
         self._scene: Scene | None = None
         self._typing: str | None = None
         self._held: set[int] = set()  # scancodes, so that WASD is in place on any layout
-        self._pointer = (WIDTH // 2, HEIGHT // 2)
+        self._pointer = FIELD.center
         self._firing = False
 
-    @classmethod
-    def join(cls, invite: str, options: Options) -> "Play":
-        return cls(ArenaClient(dial(invite, options)))
-
-    @classmethod
-    def host(cls, options: Options) -> "Play":
-        """The host is a client like any other, so the game has no second code path for it."""
-        server = ArenaServer(options)
-        if options.link is None:
-            return cls(ArenaClient(server.endpoint.connect_local(options.name)), server)
-        # Memory is never a bad link. To feel one, the host goes in through its own port.
-        wildcard = server.endpoint.address[0] in ("::", "0.0.0.0")
-        invite = server.endpoint.invite("127.0.0.1" if wildcard else None)
-        return cls(ArenaClient(dial(invite, options)), server)
-
     def close(self) -> None:
-        """The goodbyes are finished in the background, so that leaving never stalls a frame."""
-        self.client.endpoint.close(linger=0.5, wait=False)
-        if self.server:
-            self.server.endpoint.close("The host has left.", linger=0.5, wait=False)
+        self.match.close()
 
     def handle(self, event: pygame.Event) -> None:
         match event.type:
             case pygame.MOUSEMOTION:
                 self._pointer = event.pos
-            case pygame.MOUSEBUTTONDOWN | pygame.MOUSEBUTTONUP if event.button == 1:
-                self._firing = event.type == pygame.MOUSEBUTTONDOWN
+            case pygame.MOUSEBUTTONDOWN if event.button == 1:
+                self._click(event.pos)
+            case pygame.MOUSEBUTTONUP if event.button == 1:
+                self._firing = False
             case pygame.KEYUP:
                 self._held.discard(event.scancode)
             case pygame.KEYDOWN if self._typing is None:
@@ -66,24 +57,65 @@ class Play:
                 self._typing = (self._typing + printable(event.text))[:MAX_CHAT]
 
     def update(self, dt: float) -> None:
-        if self.server:
-            self.server.update()
-        self.client.update(self._command())
-        if self.client.level and self.client.me:
-            self._scene = self._scene or Scene(self.client.level)
-            self._scene.update(self.client, dt)
-            self.overlay.update(self.client.endpoint)
+        self.match.update(self._command())
+        if not (self.client.level and self.client.me):
+            return
+        self._clear_in -= dt
+        if self._clear_in <= 0:
+            self.notice = self.copied = None
+        if self._scene is None:
+            self._scene = Scene(self.client.level)
+            if self.match.rejoining and not self.client.endpoint.rejoined:
+                self._tell("A new ship", "The game was no longer holding your seat.")
+        if self.match.server and self.match.server.problem != self._problem:
+            self._problem = self.match.server.problem
+            self._tell("Friends can still join by your invite", self._problem)
+        self._scene.update(self.client, dt)
+        self.graphs.update(self.client.endpoint)
 
     def draw(self, screen: pygame.Surface) -> None:
         if self._scene is None:
-            hud.loading(screen, self.client)
+            hud.loading(screen, self.client, self.match.rejoining)
             return
-        self._scene.draw(screen.subsurface(0, paint.BAR, WIDTH, HEIGHT), self.client)
-        if self._graphs:
-            hiding = any(CARD.collidepoint(s.x, s.y + paint.BAR) for s in self.client.ships)
-            self.overlay.draw(screen, self.client.endpoint.server.transport, faint=hiding)
+        self._scene.draw(screen.subsurface(FIELD), self.client)
         hud.scores(screen, self.client)
-        hud.chat(screen, self.client, self._typing, hosting=self.server is not None)
+        hud.chat(screen, self.client, self._typing)
+        footer.draw(screen, self.match, self.copied)
+        if self._show_graphs:
+            self.graphs.draw(screen, self.client.endpoint.server)
+        if self.notice:
+            paint.notice(screen, self.notice, GOLD, 720, midtop=(FIELD.centerx, FIELD.y + 16))
+
+    def _tell(self, title: str, text: str) -> None:
+        self.notice, self.copied, self._clear_in = Notice(title, text), None, NOTICE_SECONDS
+
+    def _copy(self, what: str) -> None:
+        text = self.match.code if what == "code" else self.match.invite
+        if text is None:
+            self._tell(f"No {what} to copy", self._why_no(what))
+        elif clipboard.copy(text):
+            self.notice, self.copied, self._clear_in = None, what, COPIED_SECONDS
+        else:
+            print(printable(text), flush=True)
+            self._tell(
+                "The clipboard is not available", f"The {what} is in the terminal too: {text}"
+            )
+
+    def _why_no(self, what: str) -> str:
+        server = self.match.server
+        if what == "invite":
+            return "You joined by the code. Pass that on, or ask the host for an invite."
+        if server is None:
+            return "The host has no join code. Pass on the invite."
+        if server.awaiting_code:
+            return "The rendezvous has not answered yet."
+        return server.problem if self.match.options.rendezvous else NO_RENDEZVOUS
+
+    def _click(self, at: tuple[int, int]) -> None:
+        self._firing = FIELD.collidepoint(at)
+        for what, area in footer.BUTTONS.items():
+            if self._scene and area.collidepoint(at):
+                self._copy(what)
 
     def _press(self, event: pygame.Event) -> None:
         self._held.add(event.scancode)
@@ -93,9 +125,11 @@ class Play:
             case pygame.K_RETURN if self._scene:
                 self._typing = ""
             case pygame.K_TAB:
-                self._graphs = not self._graphs
-            case pygame.K_F2 if self.server:
-                pygame.scrap.put_text(self.server.endpoint.invite())
+                self._show_graphs = not self._show_graphs
+            case pygame.K_F2:
+                self._copy("invite")
+            case pygame.K_F3:
+                self._copy("code")
 
     def _command(self) -> Command:
         if self.client.me is None:
@@ -105,7 +139,7 @@ class Play:
         return Command(
             x=(pygame.KSCAN_D in held) - (pygame.KSCAN_A in held),
             y=(pygame.KSCAN_S in held) - (pygame.KSCAN_W in held),
-            aim=math.atan2(self._pointer[1] - paint.BAR - y, self._pointer[0] - x),
+            aim=math.atan2(self._pointer[1] - FIELD.y - y, self._pointer[0] - x),
             fire=self._firing,
             dash=pygame.KSCAN_SPACE in held,
         )

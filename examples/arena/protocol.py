@@ -19,6 +19,8 @@ MAX_PLAYERS = 8
 MAX_NAME = 12
 MAX_CHAT = 60
 TICK_RATE = 60
+SILENCE = 20.0  # seconds without a packet, after which a connection counts as lost
+HOLD_SEAT = 60.0  # for how much longer the server then keeps that player's ship and score
 
 Axis = Annotated[int, Meta(ge=-1, le=1)]
 Angle = Annotated[float, Meta(ge=-math.pi, le=math.pi)]
@@ -90,12 +92,14 @@ class Score(Record, frozen=True):
     name: Line
     colour: Colour
     points: int
+    away: bool
 
 
 class Scoreboard(Record, frozen=True):
     scores: tuple[Score, ...]  # the leader first
     playing: bool  # False in the pause between rounds
     until: Moment
+    code: Line | None = None  # the join code, so that any player can pass it on
 
 
 class Chat(Record, frozen=True):
@@ -116,6 +120,7 @@ class Ship(Struct):
     y: Pixels = 0.0
     aim: Annotated[float, sync.Smooth(step=math.tau / 360, wrap=math.tau)] = 0.0
     health: int = 0
+    away: bool = False  # its player has lost the connection, so bullets pass through it
     vx: Annotated[float, sync.OwnerOnly] = 0.0
     vy: Annotated[float, sync.OwnerOnly] = 0.0
     reload: Annotated[int, sync.OwnerOnly] = 0  # ticks until it can fire

@@ -74,5 +74,9 @@ def fly(bullet: Bullet, walls: Sequence[Wall]) -> bool:
     return bullet.bounces >= 0
 
 
+def in_play(ship: Ship) -> bool:
+    return ship.health > 0 and not ship.away
+
+
 def touches(bullet: Bullet, ship: Ship) -> bool:
-    return ship.health > 0 and math.hypot(ship.x - bullet.x, ship.y - bullet.y) < HIT_RADIUS
+    return in_play(ship) and math.hypot(ship.x - bullet.x, ship.y - bullet.y) < HIT_RADIUS

@@ -11,7 +11,7 @@ from . import paint
 from .client import ArenaClient
 from .paint import BLACK, GOLD, NIGHT, TEAMS, WHITE, Rgb, mix
 from .protocol import CLOUDS_SIZE, HEIGHT, STARS_SIZE, WIDTH, Bullet, Level, Ship
-from .rules import HEALTH, RECHARGE
+from .rules import HEALTH, RECHARGE, in_play
 
 WALL = (126, 118, 255)
 
@@ -83,7 +83,7 @@ class Scene:
         self._trails = {
             ship.player: [*self._trails.get(ship.player, [])[-22:], Vector2(ship.x, ship.y)]
             for ship in client.ships
-            if ship.health
+            if in_play(ship)
         }
 
     def draw(self, surface: pygame.Surface, client: ArenaClient) -> None:
@@ -93,7 +93,9 @@ class Scene:
         for bullet in client.bullets:
             _bullet(surface, bullet)
         for ship in client.ships:
-            if ship.health:
+            if ship.away:
+                _held_seat(surface, ship, client)
+            elif ship.health:
                 self._ship(surface, ship, client)
         for blast in self._blasts:
             paint.glow(surface, blast.colour, (blast.at.x, blast.at.y), 20 * int(blast.life * 16))
@@ -118,16 +120,34 @@ class Scene:
         for index, point in enumerate(reversed(trail)):
             paint.glow(surface, mix(BLACK, colour, 0.36), (point.x, point.y), 19 - index // 2)
         paint.ship(surface, colour, (ship.x, ship.y), math.degrees(ship.aim))
+        x, y = _label_place(ship)
         if score := client.score(ship.player):
-            paint.text(surface, score.name, 20, colour, midbottom=(ship.x, ship.y - 37))
+            paint.text(surface, score.name, 20, colour, midbottom=(x, y))
         for pip in range(HEALTH):
             shade = colour if pip < ship.health else paint.EDGE
-            pygame.draw.rect(surface, shade, (ship.x - 19 + 13 * pip, ship.y - 35, 11, 4), 0, 2)
+            pygame.draw.rect(surface, shade, (x - 19 + 13 * pip, y + 2, 11, 4), 0, 2)
         if ship is client.me:
             ready = 1 - ship.recharge / RECHARGE  # the ring fills for a dash
             ring = [Vector2(0, -28).rotate(9 * step * ready) for step in range(41)]
             centre = Vector2(ship.x, ship.y)
             pygame.draw.aalines(surface, colour, False, [centre + point for point in ring])
+
+
+def _label_place(ship: Ship) -> paint.Point:
+    """Above the ship, unless the edge of the field would cut the name off."""
+    return min(max(ship.x, 50), WIDTH - 50), ship.y - 37 if ship.y > 56 else ship.y + 52
+
+
+def _held_seat(surface: pygame.Surface, ship: Ship, client: ArenaClient) -> None:
+    colour, at = TEAMS[ship.colour], Vector2(ship.x, ship.y)
+    paint.ship(surface, mix(NIGHT, colour, 0.35), (at.x, at.y), math.degrees(ship.aim))
+    for dot in range(12):
+        turned = Vector2(28, 0).rotate(30 * dot + 40 * client.endpoint.time())
+        pygame.draw.aacircle(surface, colour, at + turned, 2)
+    x, y = _label_place(ship)
+    if score := client.score(ship.player):
+        paint.text(surface, score.name, 20, colour, midbottom=(x, y - 4))
+    paint.text(surface, "seat held", 18, WHITE, midtop=(x, y - 4))
 
 
 def _bullet(surface: pygame.Surface, bullet: Bullet) -> None:

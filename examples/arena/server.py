@@ -14,10 +14,19 @@ from tickwire import sync
 from . import bots, level
 from .game import Game
 from .options import Options
-from .protocol import ARENA, MAX_NAME, MAX_PLAYERS, Chat, Say, Scoreboard, printable
+from .protocol import (
+    ARENA,
+    HOLD_SEAT,
+    MAX_NAME,
+    MAX_PLAYERS,
+    SILENCE,
+    Chat,
+    Say,
+    Scoreboard,
+    printable,
+)
 
 ROUND, PAUSE = 120.0, 6.0  # seconds
-HOLD_SEAT = 30.0  # the page redials by itself, as after a phone has locked its screen
 MIB = 1 << 20
 
 log = logging.getLogger("arena")
@@ -41,9 +50,15 @@ class ArenaServer:
             authenticate=authenticate,
             max_peers=MAX_PLAYERS - options.bots,
             web=options.web,
-            hold_seats=HOLD_SEAT if options.web else 0.0,
+            hold_seats=HOLD_SEAT,
+            rendezvous=options.rendezvous,
+            wait=False,  # the code comes later, as an event
             config=tw.Config(
-                simulate=link, max_message_size=MIB, send_buffer=4 * MIB, receive_buffer=4 * MIB
+                simulate=link,
+                silence_timeout=SILENCE,
+                max_message_size=MIB,
+                send_buffer=4 * MIB,
+                receive_buffer=4 * MIB,
             ),
             network=options.network,
         )
@@ -56,11 +71,10 @@ class ArenaServer:
         ]
         self._playing = True
         self._until = self.endpoint.time() + ROUND
-        if options.lan:
-            try:
-                self.endpoint.advertise(f"{options.name[:MAX_NAME]}'s arena")
-            except (tw.ConfigError, tw.ListenError) as error:  # an invite still works
-                log.warning("The game is not listed on the LAN: %s", error)
+        self._options = options
+        self.awaiting_code = options.rendezvous is not None
+        self.problem = ""  # why it has no code, or is not listed
+        self._advertise()
 
     def update(self, wait: bool = False) -> None:
         """Read the network and run the ticks that are due. With `wait`, sleep until one is."""
@@ -72,25 +86,58 @@ class ArenaServer:
 
     def _handle(self, event: tw.Event) -> None:
         match event:
+            case tw.SessionStarted(code):
+                log.info("The rendezvous knows this game as %s", code)
+                self.awaiting_code = False
+                self._advertise()
+                self._send_scores()
+            case tw.ConnectFailed(_, detail):  # the invite and the LAN still work
+                self.awaiting_code = False
+                self.problem = f"This game has no join code. {detail}"
             case tw.Connected(peer):
                 peer.send(self.game.level, receipt="map")
-                if player := self.game.players.get(peer.id):  # back in its seat
-                    player.peer = peer
-                    self._send_scores()
-            # Nobody is shot at while still downloading.
-            case tw.Delivered(peer, "map") if peer.id not in self.game.players:
-                self.game.join(peer.id, peer.user, peer)
-                self.world.show(peer)
-                self._announce(f"{peer.user} joined")
+            case tw.Delivered(peer, "map"):  # nobody is shot at while still downloading
+                self._seat(peer)
             case tw.Received(peer, Say(text)):
                 if (player := self.game.players.get(peer.id)) and (text := printable(text).strip()):
                     self.endpoint.send(Chat(peer.user, player.ship.colour, text))
             case tw.Received(peer) | tw.Requested(peer):  # raw bytes pass any schema
                 self.endpoint.kick(peer, "That message is not part of this game.")
+            case tw.Interrupted(peer) | tw.Resumed(peer):
+                self._set_away(peer, isinstance(event, tw.Interrupted))
+            case tw.Disconnected(peer, reason, seat_held=True) if peer.id in self.game.players:
+                self._set_away(peer, True)
+                if reason is not tw.Reason.REPLACED:  # which means that it is back already
+                    self._announce(f"{peer.user} dropped out. The seat is held for {HOLD_SEAT:g} s")
             case tw.Disconnected(peer, seat_held=False) | tw.SeatFreed(peer):
                 if peer.id in self.game.players:
                     self.game.leave(peer.id)
                     self._announce(f"{peer.user} left")
+
+    def _advertise(self) -> None:
+        options = self._options
+        code = self.endpoint.code if options.public else None
+        if options.lan:
+            try:
+                name = f"{options.name[:MAX_NAME]}'s arena"
+                self.endpoint.advertise(name, info=code, public=code is not None)
+            except (tw.ConfigError, tw.ListenError) as error:
+                self.problem = f"This game is not listed. {error}"
+
+    def _seat(self, peer: tw.Peer) -> None:
+        """A player who is back has a new `Peer` with its old id, and still owns its ship."""
+        if player := self.game.players.get(peer.id):
+            player.peer, player.ship.away = peer, False
+            self._announce(f"{peer.user} is back")
+        else:
+            self.game.join(peer.id, peer.user, peer)
+            self.world.show(peer)
+            self._announce(f"{peer.user} joined")
+
+    def _set_away(self, peer: tw.Peer, away: bool) -> None:
+        if player := self.game.players.get(peer.id):
+            player.ship.away = away
+            self._send_scores()
 
     def _tick(self) -> None:
         game, now = self.game, self.endpoint.time()
@@ -118,4 +165,5 @@ class ArenaServer:
         self._send_scores()
 
     def _send_scores(self) -> None:
-        self.endpoint.send(Scoreboard(self.game.scores(), self._playing, self._until))
+        scores = self.game.scores()
+        self.endpoint.send(Scoreboard(scores, self._playing, self._until, self.endpoint.code))

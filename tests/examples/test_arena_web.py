@@ -5,18 +5,10 @@ import os
 import subprocess
 import sys
 from contextlib import closing
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 from examples.arena import page
-from examples.arena.client import ArenaClient
-from examples.arena.options import Options
-from examples.arena.protocol import ARENA, Command
-from examples.arena.rules import TICK
-from examples.arena.server import HOLD_SEAT, ArenaServer
-
-import tickwire as tw
-from tickwire.testing import Network
 
 pytestmark = pytest.mark.once
 
@@ -44,37 +36,6 @@ def test_the_page_server_gives_only_its_files_and_a_link_with_the_invite():
         server.shutdown()
     assert answers == [b"hello", 404, 404]
     assert unquote(link.fragment) == invite
-
-
-def test_a_lost_player_gets_its_ship_back_and_in_the_end_loses_it():
-    net = Network(link=tw.Link(latency=0.02))
-    server = ArenaServer(Options(bots=0, lan=False, web=True, network=net.host()))
-
-    def play(ticket):
-        host = net.host()
-        options = {"login": "red", "ticket": ticket, "wait": False, "network": host}
-        client = ArenaClient(tw.connect(server.endpoint.invite(), ARENA, **options))
-        for _ in range(90):
-            server.update()
-            client.update(Command(x=1, fire=True))
-            net.advance(TICK)
-        host.online = False
-        return client
-
-    def wait(seconds):
-        for _ in range(round(seconds)):
-            net.advance(1)
-            server.update()
-
-    first = play(None)
-    (player,) = server.game.players.values()
-    player.points, lost_at = 70, player.ship.x
-    wait(25)
-    second = play(first.endpoint.ticket)
-    assert [(score.name, score.points) for score in second.board.scores] == [("red", 70)]
-    assert len(second.ships) == 1
-    assert player.ship.x > lost_at
-    wait(25 + HOLD_SEAT)
-    assert not server.game.players
-    for endpoint in (first.endpoint, second.endpoint, server.endpoint):
-        endpoint.close(linger=0)
+    rendezvous = "tickwire://127.0.0.1:7700?web=wss://a.example/b&c#def"
+    by_code = urlsplit(server.link(invite, rendezvous, "K7QM-4XPD")).fragment
+    assert parse_qs(f"invite={by_code}") == {"invite": ["K7QM-4XPD"], "rendezvous": [rendezvous]}

@@ -1,6 +1,7 @@
 """The examples that are programs, over loopback."""
 
 import asyncio
+import signal
 import subprocess
 import sys
 import time
@@ -10,26 +11,34 @@ from pathlib import Path
 import pytest
 from examples.arena.client import ArenaClient, dial
 from examples.arena.options import Options
-from examples.arena.protocol import Command
+from examples.arena.protocol import ARENA, Command
 from examples.testing_a_game import *  # noqa: F403 - its tests run as part of this file
 
 import tickwire as tw
 from examples import dedicated_server as race
+from examples import party
+from support import Loopback
 from tickwire import aio
 
 pytestmark = pytest.mark.once
 
 
 @contextmanager
-def serving(*arguments):
-    """Run a server, and give the invite that it prints."""
-    command = [sys.executable, *arguments, "--listen", "127.0.0.1:0"]
-    root = Path(__file__).parents[2]
-    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as child:
+def running(*arguments):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command, root = [sys.executable, *arguments], Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=root, **pipes) as child:
         try:
-            yield child.stdout.readline().strip()
+            yield child
         finally:
             child.kill()
+
+
+@contextmanager
+def serving(*arguments):
+    """Run a server, and give the invite that it prints."""
+    with running(*arguments, "--listen", "127.0.0.1:0") as child:
+        yield child.stdout.readline().strip()
 
 
 def test_the_dedicated_arena_serves_a_player_and_its_bots():
@@ -41,6 +50,41 @@ def test_the_dedicated_arena_serves_a_player_and_its_bots():
                 client.update(Command())
                 time.sleep(0.01)
     assert {score.name for score in client.board.scores} == {"red", "Jitter", "Packet"}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "SIGINT"])
+@pytest.mark.parametrize(
+    ("command", "schema", "login"),
+    [
+        ("-m examples.arena --dedicated --no-lan", ARENA, "red"),
+        ("examples/dedicated_server.py serve", race.RACE, {"name": "red", "password": "swordfish"}),
+        ("examples/chat_server.py", None, "red"),
+    ],
+    ids=["arena", "race", "chat"],
+)
+def test_a_server_that_is_told_to_stop_says_goodbye(command, schema, login, stop):
+    if signal.getsignal(stop) is signal.SIG_IGN:
+        pytest.skip("a shell's background job ignores Ctrl-C, and so do its children")
+    with Loopback() as loop, running(*command.split(), "--listen", "127.0.0.1:0") as server:
+        client = loop.connect(server.stdout.readline().strip(), schema, login=login)
+        server.send_signal(stop)
+        assert loop.expect(client, tw.Disconnected).reason is tw.Reason.CLOSED_BY_PEER
+        assert server.wait(30) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
+def test_the_partys_host_says_goodbye_on_sigterm():
+    with running("-m", "tickwire", "rendezvous", "--listen", "127.0.0.1:0") as node:
+        invite = node.stdout.readline().strip()
+        with Loopback() as loop, running("examples/party.py", "--rendezvous", invite) as host:
+            code = host.stdout.readline().split()[-1]
+            guest = loop.add(tw.join_session(code, party.PARTY, rendezvous=invite))
+            host.terminate()
+            assert loop.expect(guest, tw.Disconnected).reason is tw.Reason.CLOSED_BY_PEER
+            assert host.wait(30) == 0
 
 
 async def test_the_tiny_client_signs_in_and_finishes_a_race(capsys):

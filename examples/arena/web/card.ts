@@ -32,6 +32,7 @@ const TITLES: Partial<Record<Reason, string>> = {
   RESET: "The server restarted",
   UNREACHABLE: "No answer from the server",
   UNTRUSTED: "This link is out of date",
+  NOT_FOUND: "No game has this code",
   REJECTED: "You were not let in",
   FULL: "The game is full",
   SCHEMA_MISMATCH: "This page is out of date",

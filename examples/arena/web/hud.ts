@@ -48,9 +48,10 @@ export class Hud {
     const { board, endpoint } = client;
     if (board !== this.board) {
       this.board = board;
-      const chips = board.scores.map(({ id, colour, name, points }) => {
+      const chips = board.scores.map(({ id, colour, name, points, away }) => {
         const chip = item(colour, name, String(points));
         chip.classList.toggle("mine", id === endpoint.id);
+        chip.classList.toggle("away", away);
         return chip;
       });
       find("scores", HTMLElement).replaceChildren(...chips);
@@ -64,7 +65,8 @@ export class Hud {
     find("clock", HTMLElement).classList.toggle("late", left <= 10);
     const { rtt, loss } = endpoint.stats;
     const figures = `${(1000 * rtt).toFixed(0)} ms · ${(100 * loss).toFixed(1)}% loss`;
-    write("network", `${ROUTES[endpoint.via]} · ${figures}`);
+    const code = board.code ? `Join code ${board.code} · ` : "";
+    write("network", `${code}${ROUTES[endpoint.via]} · ${figures}`);
   }
 
   private addLine({ colour, name, text }: Chat): void {

@@ -12,7 +12,7 @@ import { Scene } from "./scene.js";
 /** Endings after which the server holds the player's seat. */
 const LOST: readonly Reason[] = ["TIMEOUT", "MAX_RETRIES", "TOO_SLOW"];
 const SILENCE = 8; // seconds, after which a new connection is the better bet
-const REDIAL_MS = 30_000;
+const REDIAL_MS = 60_000; // for as long as the server holds the seat
 const LONGEST_FRAME = 0.1; // seconds
 
 const invite = find("invite", HTMLInputElement);
@@ -23,6 +23,7 @@ const controls = new Controls(canvas);
 const hud = new Hud();
 
 let client: ArenaClient | undefined;
+let rendezvous: string | undefined; // from the link; a code needs it
 let dialling = new AbortController();
 
 /** Where this tab keeps its ticket, so that a reload takes the same seat. It may be turned off. */
@@ -47,6 +48,7 @@ async function join(lost?: string): Promise<void> {
         await connect(invite.value.trim(), ARENA, {
           login,
           ticket,
+          rendezvous,
           signal,
           silenceTimeout: SILENCE,
         }),
@@ -62,7 +64,8 @@ async function join(lost?: string): Promise<void> {
 
 function explain(error: unknown): Card {
   if (error instanceof ConnectError) return failure(error.reason, error.detail);
-  const title = error instanceof ConfigError ? "This invite does not work" : "Something went wrong";
+  const title =
+    error instanceof ConfigError ? "This code or invite does not work" : "Something went wrong";
   return { title, note: error instanceof Error ? error.message : "", tone: "bad", menu: true };
 }
 
@@ -71,7 +74,7 @@ function leave(card: Card): void {
   void client?.endpoint.close("", { linger: 0 });
   client = undefined;
   show("game", false);
-  show("invite-field", !invite.value || card.tone === "bad");
+  show("invite-field", !invite.value.includes("://") || card.tone === "bad");
   showCard(card);
 }
 
@@ -105,9 +108,30 @@ function animate(before: number): void {
 }
 
 function readLink(): void {
-  invite.value = new URLSearchParams(`invite=${location.hash.slice(1)}`).get("invite") ?? "";
+  const link = new URLSearchParams(`invite=${location.hash.slice(1)}`);
+  invite.value = link.get("invite") ?? "";
+  rendezvous = link.get("rendezvous") ?? undefined;
   leave(MENU);
   name.focus();
+}
+
+/**
+ * A page that goes away may only be reloading, so it says no goodbye, which would free its seat.
+ * It leaves a note for the next page of this tab. A copy of an open tab finds no such note.
+ */
+function leaveNote(): void {
+  if (dialling.signal.aborted) return; // it is at the menu
+  storage()?.setItem("playing", JSON.stringify([location.hash, invite.value, name.value]));
+}
+
+function followNote(): void {
+  const note = JSON.parse(storage()?.getItem("playing") ?? "[]") as string[];
+  storage()?.removeItem("playing");
+  const [hash, target = "", login = ""] = note;
+  if (hash !== location.hash || !dialling.signal.aborted) return;
+  [invite.value, name.value] = [target, login];
+  name.blur();
+  void join();
 }
 
 find("card", HTMLFormElement).addEventListener("submit", (event) => {
@@ -115,8 +139,11 @@ find("card", HTMLFormElement).addEventListener("submit", (event) => {
   if (document.activeElement instanceof HTMLElement) document.activeElement.blur();
   void join();
 });
-find("cancel", HTMLElement).addEventListener("click", () => leave(MENU));
-addEventListener("pagehide", () => leave(MENU));
+for (const id of ["cancel", "quit"]) {
+  find(id, HTMLElement).addEventListener("click", () => leave(MENU));
+}
+addEventListener("pagehide", leaveNote);
+addEventListener("pageshow", followNote);
 addEventListener("hashchange", readLink);
 offerChat((text) => client?.say(text));
 

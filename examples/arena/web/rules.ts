@@ -80,5 +80,7 @@ export function fly(bullet: Bullet, walls: readonly Wall[]): boolean {
 }
 
 export function touches(bullet: Bullet, ship: Ship): boolean {
-  return ship.health > 0 && Math.hypot(ship.x - bullet.x, ship.y - bullet.y) < HIT_RADIUS;
+  return (
+    ship.health > 0 && !ship.away && Math.hypot(ship.x - bullet.x, ship.y - bullet.y) < HIT_RADIUS
+  );
 }

@@ -107,7 +107,7 @@ export class Scene {
     this.trails = age(this.trails, seconds);
     for (const ship of client.ships) {
       const still = { x: ship.x, y: ship.y, angle: 0, speed: 0, colour: paint.team(ship.colour) };
-      if (ship.health) this.trails.push({ ...still, life: TRAIL });
+      if (ship.health && !ship.away) this.trails.push({ ...still, life: TRAIL });
       for (const { victim, fatal } of client.hits) {
         if (victim !== ship.player) continue;
         if (ship === client.me && !CALM.matches) this.shake = fatal ? 14 : 6;
@@ -126,12 +126,15 @@ export class Scene {
     const colour = paint.team(ship.colour);
     pen.save();
     pen.translate(ship.x, ship.y);
+    pen.globalAlpha = ship.away ? 0.3 : 1;
     paint.glow(pen, colour, 0, 0, 54);
     paint.hull(pen, colour, ship.aim);
+    pen.globalAlpha = 1;
 
     pen.rotate(-view.turn); // what follows is upright on the screen
     if (ship === client.me) paint.ring(pen, colour, 0, 0, 28, 1 - ship.recharge / RECHARGE);
-    const atTop = view.matrix.transformPoint({ x: ship.x, y: ship.y }).y < 44 * view.scale + 14;
+    const onScreen = view.matrix.transformPoint({ x: ship.x, y: ship.y });
+    const atTop = onScreen.y < 44 * view.scale + 14;
     if (atTop) pen.translate(0, 92); // the name and health go below
     for (let pip = 0; pip < HEALTH; pip++) {
       pen.fillStyle = pip < ship.health ? colour : paint.EDGE;
@@ -141,7 +144,11 @@ export class Scene {
     pen.font = `600 ${Math.max(14, Math.round(11 / view.scale))}px system-ui, sans-serif`;
     pen.textAlign = "center";
     pen.fillStyle = colour;
-    pen.fillText(name, 0, -44, 150);
+    const words = ship.away ? `${name}: seat held` : name;
+    const half = pen.measureText(words).width / 2 + 4;
+    const roomLeft = onScreen.x / view.scale;
+    const roomRight = pen.canvas.width / this.density / view.scale - roomLeft;
+    pen.fillText(words, Math.min(Math.max(0, half - roomLeft), roomRight - half), -44);
     pen.restore();
   }
 

@@ -94,6 +94,28 @@ inEachBrowser((open) => {
       await until(() => assert.deepEqual(player.seen.chat.at(-1), ["Browser", "good game"]));
     }
   });
+
+  test("a page joins by the code, is back in its seat after a reload, and can leave", async (t) => {
+    const arena = await Arena.withCode(t);
+    const page = await open(t, arena.linkByCode);
+    await page.setViewport({ width: 480, height: 300 });
+    await play(page, "Browser");
+    const witness = await arena.join("Udp", arena.invite);
+    const news = () => witness.seen.chat.map(([, text]) => text);
+
+    await page.reload();
+    await until(() => assert.deepEqual(news(), ["Udp joined", "Browser is back"]));
+    await cardSays(page, /^$/);
+    const { x } = witness.seen.ships.Browser!;
+    await page.keyboard.down("d");
+    await until(() => ok(witness.seen.ships.Browser!.x > x + 20));
+    await page.keyboard.up("d");
+
+    await page.click("#quit");
+    await until(() => assert.equal(news().at(-1), "Browser left"));
+    await page.reload();
+    assert.match(await card(page), /^tickwire arena/);
+  });
 });
 
 inEachBrowser(
@@ -136,7 +158,7 @@ inEachBrowser(
       const page = await open(t, arena.linkTo("nonsense"));
       await page.setViewport({ width: 480, height: 300 });
       await submit(page, "Pilot");
-      await cardSays(page, /^This invite does not work .+/);
+      await cardSays(page, /^This code or invite does not work .+/);
 
       await page.goto(arena.linkTo(path.invite.replace(/#.*/, `#${"a".repeat(52)}`)));
       await submit(page, "Pilot");
@@ -160,6 +182,7 @@ inEachBrowser(
 
       path.cut();
       await cardSays(page, /^Reconnecting… The server has gone quiet/);
+      await until(() => ok(witness.seen.ships.Pilot!.away));
       await cardSays(page, /^Reconnecting… The connection was lost/);
       path.mend();
       await cardSays(page, /^$/);
@@ -167,7 +190,7 @@ inEachBrowser(
       await page.keyboard.type("back\n");
       await until(() =>
         assert.deepEqual(witness.seen.chat.slice(-2), [
-          ["", "Udp joined"],
+          ["", "Pilot is back"],
           ["Pilot", "back"],
         ]),
       );

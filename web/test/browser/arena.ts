@@ -39,7 +39,7 @@ export interface Player {
   /** The last that arena_player.py has printed. */
   seen: {
     via: string;
-    ships: Record<string, { x: number; y: number; aim: number }>;
+    ships: Record<string, { x: number; y: number; aim: number; away: boolean }>;
     bullets: number;
     points: Record<string, number>;
     chat: [name: string, text: string][];
@@ -53,14 +53,25 @@ export class Arena {
     private readonly server: ChildProcess,
     readonly link: string,
     readonly invite: string,
+    /** Only with a rendezvous. */
+    readonly linkByCode: string,
   ) {}
 
-  static async start(t: TestContext, bots = 0): Promise<Arena> {
+  static async start(t: TestContext, bots = 0, rendezvous = ""): Promise<Arena> {
     const args = `examples.arena --web 0 --listen 127.0.0.1:0 --no-lan --bots ${bots}`.split(" ");
     const words: string[] = [];
-    const server = python(t, args, (line) => words.push(line.split(" ").at(-1)!));
-    await until(() => assert.equal(words.length, 2));
-    return new Arena(t, server, words[0]!, words[1]!);
+    const server = python(t, [...args, `--rendezvous=${rendezvous}`], (line) =>
+      words.push(line.split(" ").at(-1)!),
+    );
+    await until(() => assert.equal(words.length, rendezvous ? 4 : 2));
+    return new Arena(t, server, words[0]!, words[1]!, words[2] ?? "");
+  }
+
+  static async withCode(t: TestContext): Promise<Arena> {
+    const lines: string[] = [];
+    python(t, "tickwire rendezvous --web --listen 127.0.0.1:0".split(" "), (l) => lines.push(l));
+    await until(() => assert.equal(lines.length, 1));
+    return Arena.start(t, 0, lines[0]);
   }
 
   /** As Ctrl-C does. */

@@ -50,7 +50,10 @@ def main(invite, name):
         client.update(command)
         seen = me and {
             "via": client.endpoint.server.via,
-            "ships": {name: {"x": s.x, "y": s.y, "aim": s.aim} for name, s in ships.items()},
+            "ships": {
+                name: {"x": s.x, "y": s.y, "aim": s.aim, "away": s.away}
+                for name, s in ships.items()
+            },
             "bullets": len(client.bullets),
             "points": {score.name: score.points for score in client.board.scores},
             "chat": [[line.name, line.text] for _, line in client.chat],

@@ -23,6 +23,7 @@ def flight(rng: random.Random) -> dict[str, object]:
             x, y, aim = rng.randint(-1, 1), rng.randint(-1, 1), rng.uniform(-math.pi, math.pi)
             command = Command(x, y, aim, fire=rng.random() < 0.5, dash=rng.random() < 0.3)
             ship.health = 0 if rng.random() < 0.1 else HEALTH
+            ship.away = rng.random() < 0.1
             ship.power = POWER if rng.random() < 0.05 else ship.power
         before = copy.deepcopy({"ship": ship, "bullets": bullets})
         steer(ship, command, walls)

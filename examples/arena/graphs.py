@@ -9,12 +9,12 @@ import pygame
 import tickwire as tw
 
 from . import paint
-from .paint import BLACK, CYAN, DIM, GREEN, PINK, SCREEN, VIOLET, Rgb
+from .paint import BLACK, CYAN, DIM, FOOTER, GREEN, PINK, VIOLET, Rgb
 
 INTERVAL = 0.125  # seconds between samples
 SAMPLES = 80
 WINDOW = 8  # samples that bandwidth is averaged over
-CARD = pygame.Rect(SCREEN[0] - 284, SCREEN[1] - 272, 268, 256)
+PLOTS = [pygame.Rect(406 + 220 * column, FOOTER.y + 32, 200, 54) for column in range(3)]
 
 
 class Sample(NamedTuple):
@@ -24,7 +24,7 @@ class Sample(NamedTuple):
     up: float
 
 
-class Overlay:
+class Graphs:
     def __init__(self) -> None:
         self.samples: deque[Sample] = deque(maxlen=SAMPLES)
         self._readings: deque[tuple[float, tw.PeerStats]] = deque(maxlen=WINDOW)
@@ -47,41 +47,38 @@ class Overlay:
             )
         self._readings.append((now, new))
 
-    def draw(self, screen: pygame.Surface, transport: str, faint: bool) -> None:
-        if self.samples:
-            layer = screen.subsurface(CARD).copy()
-            self._draw_card(layer, transport)
-            layer.set_alpha(90 if faint else 255)
-            screen.blit(layer, CARD)
-
-    def _draw_card(self, screen: pygame.Surface, transport: str) -> None:
-        card = screen.get_rect()
-        paint.panel(screen, card)
-        paint.text(screen, "NETWORK", 19, DIM, midleft=(card.x + 14, card.y + 21))
-        paint.text(screen, transport.upper(), 21, midright=(card.right - 14, card.y + 21))
-
+    def draw(self, screen: pygame.Surface, server: tw.Peer) -> None:
+        if not self.samples:
+            return
         rtt, loss, down, up = zip(*self.samples, strict=True)
         rows = [
             ("round trip", f"{rtt[-1]:.0f} ms", 50, [(rtt, CYAN)]),
             ("loss", f"{loss[-1]:.1f}%", 10, [(loss, PINK)]),
             ("down / up", f"{down[-1]:.1f} / {up[-1]:.1f} kB/s", 5, [(down, GREEN), (up, VIOLET)]),
         ]
-        for row, (title, figure, least, series) in enumerate(rows):
-            plot = pygame.Rect(card.x + 14, card.y + 60 + 71 * row, card.w - 28, 40)
+        for plot, (title, figure, least, series) in zip(PLOTS, rows, strict=True):
             paint.text(screen, title, 20, DIM, bottomleft=(plot.x, plot.y - 4))
             paint.text(screen, figure, 22, series[0][1], bottomright=(plot.right, plot.y - 4))
             screen.fill((16, 19, 42), plot)
             top = 1.25 * max(least, *(max(values) for values, _ in series))
             for values, colour in series:
-                _graph(screen, plot, [value / top for value in values], colour)
+                _graph(screen.subsurface(plot), [value / top for value in values], colour)
+        paint.text(screen, _path(server), 19, bottomleft=(PLOTS[0].x + 7, PLOTS[0].bottom - 5))
 
 
-def _graph(screen: pygame.Surface, plot: pygame.Rect, shares: Sequence[float], colour: Rgb) -> None:
-    right, floor, step = plot.right - 1, plot.bottom - 1, (plot.w - 1) / (SAMPLES - 1)
-    line = [(right - age * step, floor - share * plot.h) for age, share in enumerate(shares[::-1])]
+def _path(server: tw.Peer) -> str:
+    if server.via == "local":
+        return "You are the host"
+    route = "relayed" if server.route == "relay" else "direct"
+    return f"{server.transport.upper() if server.via == 'udp' else 'WebSocket'}, {route}"
+
+
+def _graph(plot: pygame.Surface, shares: Sequence[float], colour: Rgb) -> None:
+    right, floor, step = plot.width - 1, plot.height - 1, (plot.width - 1) / (SAMPLES - 1)
+    line = [(right - age * step, floor * (1 - share)) for age, share in enumerate(shares[::-1])]
     if len(line) > 1:
-        tint = pygame.Surface(screen.size)
+        tint = pygame.Surface(plot.size)
         area = [*line, (line[-1][0], floor), (right, floor)]
         pygame.draw.polygon(tint, paint.mix(BLACK, colour, 0.13), area)
-        screen.blit(tint, (0, 0), special_flags=pygame.BLEND_RGB_ADD)
-        pygame.draw.aalines(screen, colour, False, line)
+        plot.blit(tint, (0, 0), special_flags=pygame.BLEND_RGB_ADD)
+        pygame.draw.aalines(plot, colour, False, line)
