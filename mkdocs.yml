@@ -55,6 +55,7 @@ nav:
       - index.md
       - Tutorial: tutorial.md
       - arena.md
+      - how-to/from-sockets.md
       - coming-from.md
       - troubleshooting.md
   - How-to:
@@ -70,7 +71,6 @@ nav:
       - how-to/bad-links.md
       - how-to/lag.md
       - how-to/logins.md
-      - how-to/host-and-play.md
       - how-to/friends.md
       - how-to/rendezvous.md
       - how-to/getting-back-in.md
