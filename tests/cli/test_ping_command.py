@@ -128,5 +128,5 @@ def test_ping_says_that_an_offered_websocket_does_not_work():
     with game() as (server, _):
         result = tickwire("ping", server.invite().replace("#", "?web#"), *QUICK, "--timeout", "1s")
     assert result.code == 0
-    assert "The WebSocket could not be opened: " in result.words
+    assert "could not be opened. Cause: the connection was refused." in result.words
     assert "players without UDP need the WebSocket" in result.words

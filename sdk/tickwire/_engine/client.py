@@ -55,7 +55,7 @@ class ClientRole(Role):
         self._may_use_udp = True  # False also once the name is known to have no address
         self._missing_name = ""  # the advice, if so
         self._tunnel: TunnelAddress | None = None
-        self._tunnel_failure: TunnelFailure | None = None
+        self.tunnel_failure: TunnelFailure | None = None
         self._attempts: list[Connection] = []
         self._chosen: Connection | None = None  # the one that has been sent the login
         self._first_refusal: CloseReason | None = None
@@ -110,13 +110,13 @@ class ClientRole(Role):
         core.runtime.resolve(target.host, target.port, resolved)
 
     def _handle_tunnel_failure(self, failure: TunnelFailure) -> None:
-        self._tunnel_failure = failure
+        self.tunnel_failure = failure
         # Not at once: the socket is in the middle of a read.
         self._core.endpoint.call_at(self._core.time(), self._give_up_if_no_path)
 
     def _give_up_if_no_path(self, now: float) -> None:
         """The look-up and the tunnel may fail in either order."""
-        failure = self._tunnel_failure
+        failure = self.tunnel_failure
         if failure and not self._may_use_udp and failure.ends_attempt(bool(self._missing_name)):
             self._give_up(now)
 
@@ -182,7 +182,7 @@ class ClientRole(Role):
             self._fail(NOT_LET_IN)
             return
         clues = [self._first_refusal, *(attempt.refusal_hint for attempt in self._attempts)]
-        of_tunnel = "" if self._tunnel_failure is None else self._tunnel_failure.advice
+        of_tunnel = "" if self.tunnel_failure is None else self.tunnel_failure.advice
         advice = why_sends_fail(self._core.socket) or of_tunnel or self._missing_name
         self._fail(next(filter(None, clues), _unreachable(advice)))
 

@@ -6,7 +6,6 @@ connection, the probe connects again.
 """
 
 import contextlib
-import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -164,7 +163,7 @@ def measure(
     while result.pings < count and result.failure is None and not stopped():
         pings = result.pings
         try:
-            with _noting_cause(result), _dial(path, result.transport, timeout) as role:
+            with _dial(path, result.transport, timeout) as role:
                 _measure_connection(
                     role, result, min(count, pings + per_connection), interval, stopped
                 )
@@ -173,24 +172,6 @@ def measure(
         empty_connections = empty_connections + 1 if result.pings == pings else 0
         if empty_connections == _MAX_EMPTY_CONNECTIONS:
             result.failure = result.failure or tw.ConnectError(tw.Reason.TIMEOUT, _TOO_BRIEF)
-
-
-@contextlib.contextmanager
-def _noting_cause(result: Measurement) -> Iterator[None]:
-    def note(record: logging.LogRecord) -> bool:
-        if "The WebSocket could not be opened" in (text := record.getMessage()):
-            result.cause = text
-        return True
-
-    logger = logging.getLogger("tickwire")
-    level = logger.level
-    logger.setLevel(logging.INFO)
-    logger.addFilter(note)
-    try:
-        yield
-    finally:
-        logger.removeFilter(note)
-        logger.setLevel(level)
 
 
 @contextlib.contextmanager
@@ -229,4 +210,7 @@ def _measure_connection(
         _Pinger(core, role.connection, stopped).measure(result, count, interval)
     why = role.failure
     if why is not None and (why.reason is not tw.Reason.TIMEOUT or role.connection is None):
+        dialler = role if isinstance(role, _HandshakeOnly) else role.client
+        if (tunnel := dialler.tunnel_failure) is not None:
+            result.cause = f"The WebSocket could not be opened. {tunnel.cause}"
         raise tw.ConnectError(why.reason, why.detail)

@@ -45,6 +45,7 @@ class TunnelFailure(NamedTuple):
     advice: str
     is_final: bool
     was_answered: bool  # in HTTP, by the server or by what stands in front of it
+    cause: str  # for the developer
 
     def ends_attempt(self, name_is_missing: bool) -> bool:
         """Whether a client that has no UDP path should give up.

@@ -138,11 +138,12 @@ class TunnelClient(TunnelSocket):
             # After its last datagrams, which may be a goodbye.
             self._endpoint.call_at(self._clock(), lambda now: self._redial(tunnel.address, why))
             return
+        cause = f"Cause: {why.rstrip('.')}."
         if self._clock() - destination.logged_at >= _LOG_EVERY:
             destination.logged_at = self._clock()
-            text, cause = "The WebSocket could not be opened.", f"Cause: {why.rstrip('.')}."
+            text = "The WebSocket could not be opened."
             self._endpoint.journal.note(CONNECTIONS, self._clock(), text, cause)
-        self._on_failure(_failure_of(websocket.status, tunnel.stream.dial_error))
+        self._on_failure(_failure_of(websocket.status, tunnel.stream.dial_error, cause))
 
     def _redial(self, address: TunnelAddress, why: str) -> None:
         if self._ping_through(address):
@@ -158,9 +159,9 @@ class TunnelClient(TunnelSocket):
         return bool(users)
 
 
-def _failure_of(status: int, dial_error: DialError | None) -> TunnelFailure:
+def _failure_of(status: int, dial_error: DialError | None, cause: str) -> TunnelFailure:
     """`status` is that of the HTTP answer, or 0 if there was none."""
     if dial_error is not None:
-        return TunnelFailure(dial_error.advice, dial_error.is_final, False)
+        return TunnelFailure(dial_error.advice, dial_error.is_final, False, cause)
     is_final = status // 100 in (2, 3, 4) and status != HTTPStatus.TOO_MANY_REQUESTS
-    return TunnelFailure(_OTHER_ANSWER if is_final else "", is_final, status > 0)
+    return TunnelFailure(_OTHER_ANSWER if is_final else "", is_final, status > 0, cause)

@@ -113,7 +113,7 @@ class RendezvousClient:
         self._tunnels = self._url and open_tunnels(core, self._handle_tunnel_failure)
         self._may_use_udp = via != "websocket"
         self._name_is_missing = False
-        self._tunnel_failure: TunnelFailure | None = None  # the latest, in this search
+        self.tunnel_failure: TunnelFailure | None = None  # the latest, in this search
         self._udp_beside: dict[TunnelAddress, list[Address]] = {}  # for each node of this search
         self.relay = core.wrap_socket(partial(RelaySocket, endpoint=core.endpoint))
         self.sealed: messages.SealedRecord | None = None  # the latest
@@ -259,7 +259,7 @@ class RendezvousClient:
 
     def _handle_tunnel_failure(self, failure: TunnelFailure) -> None:
         if self._connection is None:
-            self._tunnel_failure = failure
+            self.tunnel_failure = failure
             # Not at once: the socket is in the middle of a read.
             self._core.endpoint.call_at(self._core.time(), self._note_unreachable)
 
@@ -267,7 +267,7 @@ class RendezvousClient:
         """The look-up or the tunnel has failed. They may do so in either order."""
         if self._connection is not None:
             return
-        tunnel, missing = self._tunnel_failure, self._name_is_missing
+        tunnel, missing = self.tunnel_failure, self._name_is_missing
         advice = "" if tunnel is None else tunnel.advice
         if missing and not advice:
             advice = name_not_found(self._target.host).advice
@@ -295,7 +295,7 @@ class RendezvousClient:
 
     def _end_search(self, now: float) -> None:
         self._search += 1
-        self._tunnel_failure = None
+        self.tunnel_failure = None
         self._untried = []
         attempts, self._attempts = self._attempts, []
         for attempt in attempts:
