@@ -1,13 +1,19 @@
 """The tutorial's Python. web/test/browser/tutorial.test.ts plays its page."""
 
+import shutil
 import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import coin_chase
 import pytest
 from coin_chase import EARNED, PLACEHOLDER, TUTORIAL
+from doc_samples import ROOT
 
 FILES = ("game.py", "player.py", "host.py", "main.py")
 LEFT = "You have left the game."
+INSTALL = ("-m venv", "activate", "pip install", "tickwire doctor", "mkdir", "cd ../coins")
 NOBODYS_KEY = "a" * 52
 
 
@@ -16,6 +22,23 @@ def last_words(process):
     process.finish(code=1)
     (line,) = [line for line in process.errors.splitlines() if "XDG_RUNTIME_DIR" not in line]
     return line
+
+
+@pytest.mark.system
+@pytest.mark.timeout(300)
+@pytest.mark.runs(TUTORIAL, *INSTALL)
+def test_a_fresh_clone_installs_with_pygame(page, needs):
+    needs(shutil.which("bash") and sys.platform != "win32", "a POSIX shell")
+    needs(shutil.which("git") and (ROOT / ".git").exists(), "a git clone")
+    clone = page.folder / "tickwire"
+    subprocess.run(["git", "clone", "-q", "--shared", ROOT, clone], check=True)
+    where = "python -c 'import os, pygame, tickwire; print(os.getcwd(), tickwire.__file__)'"
+    script = "\n".join([*map(page.text, INSTALL), where])
+    quick = {"PIP_COMPILE": "0", "TICKWIRE_COMPILE": "0", "PYTHONPATH": ""}
+    printed = subprocess.check_output(["bash", "-ec", script], cwd=clone, env=page.env | quick)
+    folder, package = map(Path, printed.decode().split()[-2:])
+    assert folder.samefile(page.folder / "coins")
+    assert package.is_relative_to(clone.resolve() / ".venv")
 
 
 @pytest.mark.runs(TUTORIAL, *FILES, "tickwire rendezvous", "python main.py host")
