@@ -45,7 +45,7 @@ NOT_RUN = [
     ("It needs Docker, Kubernetes or a running systemd.", "deploy/README.md"),
     ("It needs Docker, or Windows or macOS.", "docs/how-to/shipping.md", "cibuildwheel"),
     ("It needs Windows.", "docs/how-to/shipping.md", "netsh"),
-    ("CI runs a shorter form.", "docs/robustness.md", "make soak", "make fuzz", "--target"),
+    ("CI runs a shorter form.", "docs/robustness.md", "make soak", "make fuzz", "--seconds 60"),
 ]
 
 
