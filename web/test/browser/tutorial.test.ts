@@ -7,7 +7,6 @@ import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } fr
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import type { Readable } from "node:stream";
 import { test, type TestContext } from "node:test";
 import type { Page } from "puppeteer-core";
 import { commands, files, run, typeCheck, WEB } from "../support/docs.js";
@@ -39,7 +38,7 @@ function start(t: TestContext, cwd: string, [program, ...args]: string[], output
     child.kill();
     await exited;
   });
-  const lines = createInterface(child.stdio[output] as Readable)[Symbol.asyncIterator]();
+  const lines = createInterface(child.stdio[output])[Symbol.asyncIterator]();
   const expect = async (pattern: RegExp): Promise<string> => {
     for (let line = await lines.next(); !line.done; line = await lines.next()) {
       const match = pattern.exec(line.value);
