@@ -162,7 +162,7 @@ inEachBrowser(
 
       await page.goto(arena.linkTo(path.invite.replace(/#.*/, `#${"a".repeat(52)}`)));
       await submit(page, "Pilot");
-      await cardSays(page, /^This link is out of date .*Ask for a new invite/);
+      await cardSays(page, /^This link is out of date .*ask for a new one/);
 
       await page.goto(arena.linkTo(path.invite));
       await submit(page, " ");
