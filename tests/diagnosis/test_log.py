@@ -164,6 +164,14 @@ def test_strangers_cannot_flood_the_log_or_hide_a_players_lines(log, listening, 
             assert log("[server:7777] Peer 1: Ended")
 
 
+def test_nor_can_strangers_of_another_version_hide_the_games_own_error(log):
+    with World() as world:
+        server = world.listen(authenticate=crash)
+        knock(world, server, 15, schema=tw.Schema("caves"))
+        knock(world, server, 1, login="x")
+    assert len(log("authenticate failed", logging.ERROR)) == 1
+
+
 def test_nor_can_they_by_joining_and_leaving(log):
     with World() as world:
         server = world.listen()
@@ -179,3 +187,19 @@ def test_nor_through_aioquics_own_logger(caplog):
         for _ in range(20):
             world.connect(server).close()
     assert len([each for each in caplog.records if each.name.startswith("quic")]) < 100
+
+
+def test_a_log_handler_that_raises_is_shown_and_harms_no_connection(world, log, capsys):
+    class Broken(logging.Handler):
+        def emit(self, record):
+            raise RuntimeError("main thread is not in main loop")
+
+    logger, handler = logging.getLogger("tickwire"), Broken()
+    logger.addHandler(handler)
+    try:
+        server, client, _ = world.pair()
+        client.send("hello")
+        assert world.expect(server, tw.Received).message == "hello"
+    finally:
+        logger.removeHandler(handler)
+    assert "main thread is not in main loop" in capsys.readouterr().err

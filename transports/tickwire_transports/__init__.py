@@ -20,7 +20,7 @@ from tickwire_transports.connection import (
 from tickwire_transports.credentials import Credentials
 from tickwire_transports.endpoint import TransportEndpoint
 from tickwire_transports.formats import format_duration, format_path, format_rate, format_size
-from tickwire_transports.journal import CONNECTIONS, MISTAKES
+from tickwire_transports.journal import CONNECTIONS, MISMATCHES, MISTAKES
 from tickwire_transports.keys import derive
 from tickwire_transports.path_chooser import PathChooser
 from tickwire_transports.pins import FINGERPRINT_LENGTH, fingerprint_of
@@ -54,6 +54,7 @@ __all__ = [
     "LINGERING",
     "MAX_DETAIL",
     "MAX_UNRELIABLE",
+    "MISMATCHES",
     "MISTAKES",
     "NEVER",
     "NO_EVENT",

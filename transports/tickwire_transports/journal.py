@@ -9,6 +9,7 @@ Anything else goes in `aside`, which only the log gets.
 
 import itertools
 import logging
+import traceback
 from collections import deque
 from typing import NamedTuple
 
@@ -31,7 +32,9 @@ class Topic(NamedTuple):
 
 CONNECTIONS = Topic("connections", logging.INFO, 100, 1.0, 40)
 STRANGERS = Topic("refusals", logging.INFO, 10, 6.0, 10)
+MISMATCHES = Topic("other versions of the game", logging.WARNING, 10, 6.0, 10)
 MISTAKES = Topic("warnings", logging.WARNING, 10, 6.0, 10)
+FAULTS = Topic("errors", logging.ERROR, 10, 6.0, 10)
 TROUBLES = Topic("loss and delay", logging.DEBUG, 50, 1.0, 30)
 DECISIONS = Topic("congestion control", logging.DEBUG, 100, 0.2, 0)
 QUIC_ERRORS = Topic("QUIC errors", logging.DEBUG, 10, 6.0, 0)
@@ -74,12 +77,12 @@ class Journal:
     def note(self, topic: Topic, now: float, text: str, aside: str = "") -> None:
         if self._admits(topic, now):
             shown = f" {printable(aside[:_MAX_ASIDE])}" if aside else ""
-            self._write(topic, now, text, shown, topic.level)
+            self._write(topic, now, text, shown)
 
     def error(self, now: float, text: str, trace: str) -> None:
         """A fault in the game's code. The caller has escaped `trace`, which may have many lines."""
-        if self._admits(MISTAKES, now):
-            self._write(MISTAKES, now, text, f"\n{trace}", logging.ERROR)
+        if self._admits(FAULTS, now):
+            self._write(FAULTS, now, text, f"\n{trace}")
 
     def history(self) -> list[Note]:
         """Oldest first."""
@@ -98,12 +101,15 @@ class Journal:
             self._limits[topic] = RateLimit(topic.burst, topic.interval)
         return self._limits[topic].allows(now)
 
-    def _write(self, topic: Topic, now: float, text: str, aside: str, level: int) -> None:
+    def _write(self, topic: Topic, now: float, text: str, aside: str) -> None:
         limit = self._limits[topic]
         skipped = f" ({_left_out(topic, limit)})" if limit.refused else ""
         limit.refused = 0
         self._history[topic].append(Note(next(self._serials), now, text + skipped))
-        _log.log(level, "[%s] %s%s%s", self.name, text, skipped, aside)
+        try:
+            _log.log(topic.level, "[%s] %s%s%s", self.name, text, skipped, aside)
+        except Exception:  # from the game's handler, while a connection is halfway through a change
+            traceback.print_exc()
 
 
 def _left_out(topic: Topic, limit: RateLimit) -> str:

@@ -71,8 +71,8 @@ class Context:
         text = f"{text}, with {why.reason.name}."
         self.endpoint.journal.note(CONNECTIONS, self.time(), text, why.detail)
 
-    def warn(self, text: str, aside: str = "") -> None:
-        self.endpoint.journal.note(MISTAKES, self.time(), text, aside)
+    def warn(self, text: str) -> None:
+        self.endpoint.journal.note(MISTAKES, self.time(), text)
 
     def _wake_driver(self) -> None:
         self.driver.wake()

@@ -31,6 +31,7 @@ from tickwire._schema.dialect import Dialect
 from tickwire._schema.schema import Layout
 from tickwire._schema.terms import Terms, pack, unpack
 from tickwire_transports import (
+    MISMATCHES,
     OPENING,
     SENTENCES,
     CloseReason,
@@ -215,4 +216,5 @@ class Screen:
 
     def _warn(self, connection: Connection, cause: str) -> None:
         who = f"A player through {format_path(connection.address)}"
-        self._core.warn(f"{who} was refused, as its version of the game differs.", cause)
+        text = f"{who} was refused, as its version of the game differs."
+        self._core.endpoint.journal.note(MISMATCHES, self._core.time(), text, cause)
