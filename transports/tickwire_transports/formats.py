@@ -6,7 +6,7 @@ _VIA = {"websocket": "WebSocket", "webtransport": "WebTransport"}
 
 
 def format_duration(seconds: float) -> str:
-    if seconds < 1:
+    if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 120:
         return f"{seconds:.1f} s"
@@ -14,9 +14,9 @@ def format_duration(seconds: float) -> str:
 
 
 def format_size(count: float) -> str:
-    if count < 1000:
+    if count < 999.5:
         return f"{count:.0f} B"
-    return f"{count / 1000:.1f} kB" if count < 1e6 else f"{count / 1e6:,.1f} MB"
+    return f"{count / 1000:.1f} kB" if count < 999_950 else f"{count / 1e6:,.1f} MB"
 
 
 def format_rate(bytes_a_second: float) -> str:
