@@ -283,12 +283,13 @@ def test_an_exception_keeps_the_seat_and_quitting_gives_it_up(world, error, hold
 
 
 CRASHING = """
-import asyncio, sys, tickwire as tw, tickwire.aio
+import asyncio, code, sys, tickwire as tw, tickwire.aio
 
 async def main():
     async with tw.aio.connect(sys.argv[1]):
         1 / 0
 """
+SHOWN_AND_SURVIVED = "code.InteractiveInterpreter().runsource('1 / 0')"  # as in a game's console
 
 
 @pytest.mark.once
@@ -298,6 +299,7 @@ async def main():
         ("client = tw.connect(sys.argv[1]); 1 / 0", True),
         ("asyncio.run(main())", True),
         ("client = tw.connect(sys.argv[1]); sys.exit(1)", False),
+        (f"client = tw.connect(sys.argv[1]); {SHOWN_AND_SURVIVED}; sys.exit(1)", False),
     ],
 )
 def test_a_process_that_dies_of_an_uncaught_exception_keeps_its_seat(program, held):

@@ -21,8 +21,9 @@ from tickwire_transports import NEVER, SENTENCES, CloseReason, Connection, Reaso
 ACCIDENTS = (Reason.TIMEOUT, Reason.MAX_RETRIES, Reason.TOO_SLOW, Reason.RESET)
 LOSSES = (*ACCIDENTS, Reason.REPLACED)  # the endings after which a seat is held
 
-# The sentence goes along for a client of 0.1, which does not know the reason.
 CRASHED = CloseReason(Reason.TIMEOUT, "The player's game has crashed.")
+
+# The sentence goes along for a client of 0.1, which does not know the reason.
 REPLACED = CloseReason(Reason.REPLACED, SENTENCES[Reason.REPLACED])
 
 

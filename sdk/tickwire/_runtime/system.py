@@ -81,6 +81,18 @@ class System:
         return None
 
 
+def _fatal_exception() -> object:
+    """The exception that is ending the program, or None.
+
+    `sys.last_value` is also set by a prompt, by tkinter and by Qt, which show an error and go on.
+    A fatal one has passed through the outermost frame.
+    """
+    trace = getattr(sys, "last_traceback", None)
+    if trace is None or trace.tb_frame.f_back is not None or hasattr(sys, "ps1"):
+        return None
+    return getattr(sys, "last_value", None)
+
+
 def _close_all() -> None:
     """Close every endpoint concurrently, so that together they take under a second."""
     end = time.monotonic() + _EXIT_LIMIT
@@ -93,8 +105,7 @@ def _close_all() -> None:
                 finally:
                     core.lock.release()
 
-    # In an interactive interpreter, the last error did not end the program.
-    uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    uncaught = _fatal_exception()
     on_each(lambda core: core.handle_exit(uncaught))
     on_each(lambda core: core.begin_close("", _EXIT_LINGER))
     while time.monotonic() < end and any(core.has_connections() for core in list(open_cores)):
