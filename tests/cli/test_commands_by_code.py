@@ -153,6 +153,8 @@ def test_a_game_stays_behind_a_link_in_front_of_its_rendezvous(kind, lagged):
             outlast_punching(player, kind, other.code, node)
             assert min(round_trip(player) for _ in range(3)) >= 2 * LATENCY
             assert host_of(player).route == server.peers[0].route == "relay"
+            behind = player if lagged == "joiner" else server
+            assert "stays on the relay" in behind.report()
         said = interrupt(process).words
     assert "BYPASS" in said and "relay_only=True" in said and "as rendezvous=" in said
 

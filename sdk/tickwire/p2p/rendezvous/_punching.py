@@ -98,7 +98,7 @@ class HolePuncher:
         return Punch(step, public, local + forwarded)
 
     def is_behind_local_proxy(self) -> bool:
-        """True if the rendezvous was dialled on loopback, and yet sees some other address.
+        """True if the rendezvous was dialled on loopback, and yet sees this end on another port.
 
         Loopback has no NAT, so a program such as `tickwire lag` stands in between. A direct path
         would go round it.
@@ -106,9 +106,18 @@ class HolePuncher:
         rendezvous = self.rendezvous
         if rendezvous is None or rendezvous.public_address is None:
             return False
-        node, (ip, port) = rendezvous.relay.node, rendezvous.public_address
-        is_own = is_loopback(ip) and port == self._socket.address[1]
+        node = rendezvous.relay.node
+        is_own = rendezvous.public_address[1] == self._socket.address[1]
         return is_loopback(node[0]) and not isinstance(node, TunnelAddress) and not is_own
+
+    def may_leave_relay(self) -> bool:
+        """Asked once for each relayed connection. If not, the log and the report say why."""
+        if is_behind := self.is_behind_local_proxy():
+            self._core.note(
+                "A connection stays on the relay, as the rendezvous is reached through a proxy on "
+                "this machine, such as `tickwire lag`."
+            )
+        return not is_behind
 
     def open_nat(self, address: Address, hops: int) -> None:
         """Make a mapping for `address` in each NAT that is fewer than `hops` routers away."""
@@ -139,9 +148,7 @@ class RouteSelector:
         self._puncher = puncher
         self._connection = connection
         self._relay = connection.address if self.relayed else None
-        self._may_go_direct = self._relay is None or not (
-            relay_only or puncher.is_behind_local_proxy()
-        )
+        self._may_go_direct = self._relay is None or (not relay_only and puncher.may_leave_relay())
         self._local: list[Address] = []  # the other end's candidates
         self._public: list[Address] = []
         self._pings_left = 0
