@@ -1,5 +1,7 @@
 """Servers' codes and public listings, where the rendezvous or the player is too old for them."""
 
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
@@ -45,3 +47,10 @@ def test_a_released_player_is_told_of_a_servers_code_and_joins_by_its_invite(mat
         joiner = match.open(old, "join_session", server.code(), rendezvous=invite)
         assert "a server's code" in match.next(joiner, "ConnectFailed").detail
         match.next(match.open(old, "connect", server.invite()), "Connected")
+
+
+def test_lag_knows_a_released_rendezvous_and_warns_of_the_way_round_it(release):
+    with rendezvous_on(release) as invite:
+        command = [sys.executable, "-m", "tickwire", "lag", invite, "--duration", "0.1"]
+        said = subprocess.run(command, capture_output=True, text=True, timeout=60).stderr
+    assert "This is a rendezvous" in said

@@ -26,6 +26,7 @@ from tickwire_transports import CloseReason, Connection
 from tickwire_transports.net import DatagramSocket
 
 LOOK_UP_TIMEOUT = 5.0
+_OLD_RENDEZVOUS_SAYS = "The protocol was broken"
 
 # For the user of a command, after the sentence that a player would get.
 ADVICE = {
@@ -63,6 +64,7 @@ class Guest(Role):
     ) -> None:
         self.core = core
         self.failure: CloseReason | None = None
+        self.last_words = ""  # of the other end, before `RendezvousClient` rewords them for players
         self.client = RendezvousClient(
             core, rendezvous, new_credentials(), request, self.handle_record, self._refused, via
         )
@@ -72,6 +74,8 @@ class Guest(Role):
         """The rendezvous has named the host."""
 
     def handle_opening(self, connection: Connection, now: float) -> None:
+        if connection.close_reason is not None:
+            self.last_words = connection.close_reason.text or self.last_words
         self.client.handle_readable(connection, now)
 
     def handle_close(self, detail: str, now: float) -> None:
@@ -158,9 +162,11 @@ def explain(reason: tw.Reason, detail: str) -> str:
 def identify(target: Target, timeout: float) -> str | None:
     """Whether a "rendezvous" or a "server" is there, or None if neither answers.
 
-    It asks for listings. A server cannot read that as a login, and closes the connection.
+    It asks for listings. A server cannot read that as a login, and closes the connection. So does
+    a rendezvous of 0.1, but in other words.
     """
-    why = _ask(target, messages.Browse(layout(None).name), timeout).failure
-    if why is None or why.reason is tw.Reason.FULL:
+    guest = _ask(target, messages.Browse(layout(None).name), timeout)
+    why, is_old = guest.failure, guest.last_words.startswith(_OLD_RENDEZVOUS_SAYS)
+    if why is None or why.reason is tw.Reason.FULL or is_old:
         return "rendezvous"
     return "server" if why.reason is tw.Reason.VERSION_MISMATCH else None
