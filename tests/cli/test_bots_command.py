@@ -160,3 +160,16 @@ def test_bots_with_a_wrong_code_use_up_one_guess_between_them(write):
     assert [result.code for result in results] == [1, 1, 1]
     assert ["(NOT_FOUND)" in result.words for result in results] == [True, True, False]
     assert "--guesses" in results[2].words
+
+
+@pytest.mark.slow
+def test_sigterm_ends_bots_whose_function_is_stuck(write):
+    write("import time\ndef play(client, events): print('stuck', flush=True); time.sleep(60)")
+    with (
+        game() as (server, _),
+        python("-m", "tickwire", "bots", server.invite(), "bots.py:play", *UNTIL_DONE) as bots,
+    ):
+        assert bots.stdout.readline() == "stuck\n"
+        began = time.monotonic()
+        assert interrupt(bots, signal.SIGTERM).code == 143
+        assert time.monotonic() - began < 30

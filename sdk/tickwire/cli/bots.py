@@ -20,6 +20,7 @@ from tickwire_transports import preload, printable
 from tickwire_transports.net import is_loopback
 
 _MAX_BOTS = 500 if sys.platform == "win32" else 2000  # select() takes 512 sockets there
+_PATIENCE = 5  # seconds after SIGTERM, which is enough to close the bots
 _TIMES = {"connect": "connecting", "rtt": "round trip", "measured": "your figure"}
 _NO_SESSIONS = (
     "This is a session's code. Bots are clients of a server, and cannot be members of a session."
@@ -97,7 +98,7 @@ def bots(
         options.allow_descriptors(3 * count)
         preload(transport.value)  # or it would count as part of connecting
         runner = BotRunner(connect, play, count, rate, ramp)
-        with terminal.interruption() as interruption, contextlib.closing(runner):
+        with terminal.interruption(_PATIENCE) as interruption, contextlib.closing(runner):
             elapsed = _run_with_progress(runner, count, ramp + duration, interruption)
 
     figures = _summary(runner.stats, count, elapsed)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 
@@ -108,13 +109,22 @@ class Interruption:
 
 
 @contextlib.contextmanager
-def interruption() -> Iterator[Interruption]:
-    """Only notes Ctrl-C and SIGTERM, so that a loop can end tidily. A second Ctrl-C raises."""
+def interruption(patience: int = 0) -> Iterator[Interruption]:
+    """Only notes Ctrl-C and SIGTERM, so that a loop can end tidily. A second Ctrl-C raises.
+
+    SIGTERM is often sent only once. So a loop that runs the user's code, and may be stuck in it,
+    gives a `patience`: the command exits that many seconds after SIGTERM.
+    """
     noted = Interruption()
 
     def handle(number: int, frame: object) -> None:
         if noted.came and number == signal.SIGINT:
             raise KeyboardInterrupt
+        if sys.platform != "win32" and patience and not noted.came and number == signal.SIGTERM:
+            previous = signal.signal(signal.SIGALRM, lambda *_: sys.exit(128 + number))
+            restore.callback(signal.signal, signal.SIGALRM, previous)
+            restore.callback(signal.alarm, 0)
+            signal.alarm(patience)
         noted.signal = noted.signal or number
 
     with contextlib.ExitStack() as restore:
