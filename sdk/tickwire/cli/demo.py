@@ -7,7 +7,8 @@ from rich.console import Group
 from rich.text import Text
 
 import tickwire as tw
-from tickwire.cli import doctor, exchange, options, terminal, units
+from tickwire._api.report import build
+from tickwire.cli import exchange, options, terminal, units
 from tickwire.cli.exchange import Conversation
 from tickwire.cli.figures import Samples
 from tickwire.cli.promises import Stream
@@ -52,7 +53,7 @@ def demo(
     faults = [fault for each in conversations for fault in each.faults()]
     if as_json:
         transports = {each.transport: _summary(each) for each in conversations}
-        terminal.print_json({"build": doctor.build(), "faults": faults, "transports": transports})
+        terminal.print_json({"build": build(), "faults": faults, "transports": transports})
     else:
         screen.print(_tables(conversations, True), _legend())
         for fault in faults:
@@ -82,7 +83,7 @@ def _summary(conversation: Conversation) -> dict[str, Any]:
 def _heading(link: tw.Link) -> Text:
     return Text.assemble(
         (f"tickwire {tw.__version__}", "bold"),
-        f", {doctor.build()} build, encrypted, over real UDP sockets\n",
+        f", {build()} build, encrypted, over real UDP sockets\n",
         f"Each mode sends {exchange.RATE} messages a second each way, through a bad link:\n",
         (
             f"{link.loss * 100:g}% loss, {link.latency * 1000:g} ms delay, "

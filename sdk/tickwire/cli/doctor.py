@@ -1,7 +1,5 @@
 """`tickwire doctor`."""
 
-import importlib
-import importlib.machinery
 import os
 import platform
 import shutil
@@ -14,6 +12,7 @@ import typer
 from rich.text import Text
 
 import tickwire as tw
+from tickwire._api.report import build
 from tickwire.cli import options, terminal
 from tickwire_transports import net
 
@@ -57,12 +56,6 @@ def doctor(as_json: options.Json = False) -> None:
         _show(("Transport", "Works", "Test"), checks, "bold red")
     if not all(check.ok for check in checks):
         raise typer.Exit(terminal.FAILED)
-
-
-def build() -> str:
-    origin = importlib.import_module("tickwire._engine.core").__file__ or ""
-    compiled = origin.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES))
-    return "compiled" if compiled else "interpreted"
 
 
 def _compilation() -> Finding:
