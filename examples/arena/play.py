@@ -90,13 +90,13 @@ class Play:
         self.notice, self.copied, self._clear_in = Notice(title, text), None, NOTICE_SECONDS
 
     def _copy(self, what: str) -> None:
-        text = self.match.code if what == "code" else self.match.invite
-        if text is None:
+        text = printable((self.match.code if what == "code" else self.match.invite) or "")
+        if not text:
             self._tell(f"No {what} to copy", self._why_no(what))
         elif clipboard.copy(text):
             self.notice, self.copied, self._clear_in = None, what, COPIED_SECONDS
         else:
-            print(printable(text), flush=True)
+            print(text, flush=True)
             self._tell(
                 "The clipboard is not available", f"The {what} is in the terminal too: {text}"
             )

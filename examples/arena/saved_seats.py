@@ -60,7 +60,7 @@ class SeatFile:
     def read(self) -> Seat | None:
         """None if the file is damaged, or has a later format."""
         self._file.seek(0)
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return msgspec.json.decode(self._file.read(), type=Seat)
         return None
 
@@ -84,15 +84,20 @@ def abandoned(folder: Path | None) -> dict[Path, Seat]:
     A game writes its file again and again while it plays. So the file's age says whether the
     server can still be holding the seat, and a file that is too old is deleted.
     """
+    try:
+        paths = list(folder.glob("*.seat")) if folder else []
+    except OSError:
+        return {}
     found = []
-    for path in folder.glob("*.seat") if folder else ():
+    for path in paths:
         with suppress(OSError):
             status = path.stat()
-            if not status.st_size:  # a running game has just made it, and is about to lock it
+            expired = time.time() - status.st_mtime > SILENCE + HOLD_SEAT
+            if not (status.st_size or expired):  # a game has just made it, and is about to lock it
                 continue
             file = SeatFile(path)
             try:
-                if time.time() - status.st_mtime > SILENCE + HOLD_SEAT:
+                if expired:
                     file.delete()
                 elif seat := file.read():
                     found.append((status.st_mtime, path, seat))

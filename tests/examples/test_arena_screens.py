@@ -13,6 +13,7 @@ from examples.arena import footer, graphs, menu, paint, saved_seats, window  # n
 from examples.arena.app import App  # noqa: E402
 from examples.arena.options import BAD_LINK, Options  # noqa: E402
 from examples.arena.play import Play  # noqa: E402
+from examples.arena.protocol import Scoreboard  # noqa: E402
 from examples.arena.server import ArenaServer  # noqa: E402
 
 pytestmark = pytest.mark.once
@@ -238,3 +239,14 @@ def test_a_window_of_any_size_shows_the_whole_picture_and_takes_clicks(desk, siz
 
 def test_the_widest_code_is_shown_whole(desk):
     assert paint.fit("WWWW-WWWW", *footer.CODE) == "WWWW-WWWW"
+
+
+def test_a_hosts_control_characters_never_reach_the_clipboard(desk):
+    host = desk.open("red")
+    click(host, menu.HOST)
+    desk.until(lambda: playing(host))
+    match = host.showing.match
+    match.server.endpoint.send(Scoreboard((), True, 0.0, "K7QM\0-4XPD\x1b\n"))
+    desk.until(lambda: match.code)
+    press(host, pygame.K_F3)
+    assert pygame.scrap.get_text() == "K7QM-4XPD"

@@ -163,3 +163,18 @@ def test_only_whole_recent_and_unlocked_seats_are_offered(tmp_path):
     with pytest.raises(OSError, match=r"unavailable|denied"):
         SeatFile(newer)
     taken.release()
+
+
+def test_junk_in_the_folder_is_never_offered_and_is_cleared_away_in_time(tmp_path):
+    (tmp_path / "deep.seat").write_text('{"more":' + "[" * 100_000)
+    (tmp_path / "empty.seat").touch()
+    assert not abandoned(tmp_path)
+    assert len(list(tmp_path.iterdir())) == 2
+    for path in tmp_path.iterdir():
+        os.utime(path, (time.time() - 100,) * 2)
+    assert not abandoned(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_that_cannot_be_read_has_no_seats(tmp_path):
+    assert not abandoned(tmp_path / ("long" * 100))
