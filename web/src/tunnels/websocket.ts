@@ -9,7 +9,7 @@ const CLOSE_TIMEOUT_MS = 1000;
 // An https page may not open a ws:// URL. The browser says so in its console.
 const MIXED_CONTENT =
   "This page is not allowed to connect in the way that your browser or network needs. Try " +
-  "another of either, or tell whoever runs the game.";
+  "another browser or network, or tell whoever runs the game.";
 
 export function webSocketDial(url: string): Dial {
   return (listener) => new WebSocketTunnel(url, listener);
