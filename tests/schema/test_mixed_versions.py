@@ -237,10 +237,32 @@ def test_oldest_is_not_in_the_fingerprint_and_cannot_pass_the_version():
         release(2, 3)
 
 
-def test_plain_values_do_not_mix_with_declared_types(world):
-    plain = release(1)
-    plain.schema = dataclasses.replace(plain.schema, messages=())
-    assert "Plain values" in refusal(world, release(2), plain)
+@pytest.mark.parametrize("plain_is_server", [True, False])
+def test_a_first_message_type_is_a_compatible_change(world, plain_is_server):
+    old, new = release(1), release(2)
+    old.schema = dataclasses.replace(old.schema, messages=())
+    server, client, peer = pair(world, *((old, new) if plain_is_server else (new, old)))
+    to_new, to_old = (peer, client.server) if plain_is_server else (client.server, peer)
+    assert (to_new.accepts(dict), to_old.accepts(new.Chat)) == (False, False)
+    assert (to_new.send({"say": "hi"}), to_old.send(new.Chat("hi"))) == (0, 0)
+    with pytest.raises(tw.UnknownMessage, match="lacks dict"):
+        to_new.request({"ask": 1})
+    if plain_is_server:
+        assert server.send("to all") == 0
+    to_new.send(b"still here")
+    to_old.send(b"still here")
+    world.run(0.5)
+    assert world.messages(server) == world.messages(client) == [b"still here"]
+
+
+def test_two_versions_with_no_message_types_share_plain_values(world):
+    old, new = release(1), release(2)
+    for each in (old, new):
+        each.schema = dataclasses.replace(each.schema, messages=())
+    _, client, peer = pair(world, new, old)
+    assert peer.accepts(dict)
+    peer.send({"say": "hi"})
+    assert world.receive(client, 1) == [{"say": "hi"}]
 
 
 def test_terms_from_a_stranger_are_bounded():

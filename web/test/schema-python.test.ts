@@ -280,6 +280,9 @@ test("every pair of releases mixes, or is refused, as in Python", async (t) => {
       if (types.includes("Ping"))
         assert.equal(codec.encode({ $type: "Ping" }).kind, 2 + types.indexOf("Ping"));
       if (client === "grown") assert.equal(codec.encode({ $type: "Aim", at: 1 }).kind, null);
+      if (client === "untyped") {
+        assert.deepEqual([codec.accepts("plain"), codec.encode("hi").kind], [false, null], pair);
+      }
       if (server === "limits" && client === "first") {
         assert.equal(codec.encode({ $type: "Chat", text: "" }).maxRate, 2.5);
         assert.throws(() => codec.encode({ $type: "Chat", text: "x".repeat(20) }), { limit: 20 });

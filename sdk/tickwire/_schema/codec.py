@@ -53,6 +53,10 @@ def type_of(tag: int) -> int:
     return tag >> _PURPOSE_BITS
 
 
+def is_plain(tag: int) -> bool:
+    return type_of(tag) == _PLAIN
+
+
 def purpose_of(tag: int) -> int:
     return tag & _PURPOSE_MASK
 
@@ -266,7 +270,7 @@ class Codec:
                 if self.raw_bytes or purpose_of(tag) == FAILURE:
                     return data
                 raise Invalid("A message is raw bytes, which the schema does not allow.")
-            if type_of(tag) != _PLAIN or not self._plain_values:
+            if not is_plain(tag) or not self._plain_values:
                 raise Invalid("A message is of a type that the schema does not declare.")
             try:
                 return decode_plain(data)

@@ -40,9 +40,6 @@ def conflicts(ours: Terms, theirs: Terms, us: str, them: str) -> Iterator[str]:
         return
     yield from _of_range(ours, theirs, us)
     yield from _of_range(theirs, ours, them)
-    typed = [any(map(is_message, side.parts.values())) for side in (ours, theirs)]
-    if typed[0] != typed[1]:
-        yield f"plain values can be sent only {them if typed[0] else us}"
     for label in sorted(ours.parts.keys() | theirs.parts.keys()):
         if label in ours.parts and label in theirs.parts:
             for finding in _of_part(label, ours, theirs, us, them):

@@ -2,13 +2,14 @@
 
 On such a connection the channels and types that both ends have are numbered afresh, in the usual
 order. A message is encoded once, by the endpoint's codec, and only its numbers are translated.
+Plain values count as a type, which a schema has only if it declares no other.
 """
 
 import dataclasses
 from typing import final
 
 from tickwire._schema.channels import BUILT_IN, Channel
-from tickwire._schema.codec import Codec
+from tickwire._schema.codec import Codec, is_plain
 from tickwire._schema.compatibility import is_message, limit
 from tickwire._schema.terms import Terms
 from tickwire_transports import UNLIMITED, Connection, Message
@@ -34,6 +35,7 @@ class Dialect:
             channels=BUILT_IN + _shared_channels(own.channels[len(BUILT_IN) :], theirs),
             types=tuple(own.types[index] for index in shared),
             forms=tuple(own.forms[index] for index in shared),
+            plain_values=own.plain_values and not any(map(is_message, theirs.parts.values())),
         )
         self.inbound: Codec = codec.with_layout(common)
         self.outbound: Codec = codec.with_layout(common)
@@ -52,6 +54,8 @@ class Dialect:
         tag = message.tag
         if self._codec.declared_type(tag) is not None:
             tag = self._tags.get(tag, -1)
+        elif is_plain(tag) and not self.outbound.layout.plain_values:
+            return None
         if channel < 0 or tag < 0:
             return None
         return Message(channel, message.data, tag, message.key, 0)

@@ -49,12 +49,14 @@ export class SchemaCodec implements Codec {
   private readonly outgoing = new Map<unknown, Outgoing>(); // by name
   private readonly rawBytes: boolean;
   private readonly plainValues: boolean;
+  private readonly sharesPlainValues: boolean; // the server declares no types either
 
   /** It numbers only the channels and types that the server's terms have too. */
   constructor(schema: SchemaSpec, theirs: Terms) {
     this.version = theirs.version;
     this.rawBytes = schema.rawBytes;
     this.plainValues = schema.messages.length === 0;
+    this.sharesPlainValues = this.plainValues && ![...theirs.parts.values()].some(isMessage);
     this.channels = BUILT_IN.concat(
       schema.channels.flatMap((channel) => {
         const part = theirs.parts.get(`channel '${channel.name}'`);
@@ -75,7 +77,8 @@ export class SchemaCodec implements Codec {
 
   accepts(type: string): boolean {
     if (type === "bytes") return this.rawBytes;
-    return this.plainValues ? type === "plain" : typeof this.outgoing.get(type)?.kind === "number";
+    if (this.plainValues) return type === "plain" && this.sharesPlainValues;
+    return typeof this.outgoing.get(type)?.kind === "number";
   }
 
   encode(message: unknown): Encoded {
@@ -87,7 +90,8 @@ export class SchemaCodec implements Codec {
       );
     }
     if (this.plainValues) {
-      return { type: "plain", kind: PLAIN, data: sending("value", () => encodePlain(message)) };
+      const data = sending("value", () => encodePlain(message));
+      return { type: "plain", kind: this.sharesPlainValues ? PLAIN : null, data };
     }
     const outgoing = hasFields(message) && this.outgoing.get(message.$type);
     if (outgoing) return encodeDeclared(outgoing, message);
@@ -118,7 +122,7 @@ export class SchemaCodec implements Codec {
     if (kind === BYTES && !this.rawBytes) {
       throw new ProtocolError("A message is raw bytes, which the schema does not allow.");
     }
-    if (kind === BYTES || (kind === PLAIN && this.plainValues)) return undefined;
+    if (kind === BYTES || (kind === PLAIN && this.sharesPlainValues)) return undefined;
     const spec = this.shared[kind - FIRST_TYPE];
     if (!spec) throw new ProtocolError("A message is of a type that the schema does not declare.");
     if (spec.sender === "client") {

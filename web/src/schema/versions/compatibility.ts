@@ -18,9 +18,6 @@ export function* conflicts(ours: Terms, theirs: Terms): Generator<string> {
   }
   yield* ofRange(ours, theirs, US);
   yield* ofRange(theirs, ours, THEM);
-  const typed = ({ parts }: Terms) => [...parts.values()].some(isMessage);
-  if (typed(ours) !== typed(theirs))
-    yield `plain values can be sent only ${typed(ours) ? THEM : US}`;
   const closed = new Set([...ours.closed, ...theirs.closed]);
   for (const label of keysOfBoth(ours.parts, theirs.parts)) {
     const here = ours.parts.get(label);
