@@ -30,4 +30,4 @@ class Role:
         """The endpoint has begun to close. Connections without a `Remote` are then aborted."""
 
     def handle_crash(self, now: float) -> None:
-        """An exception is about to close the endpoint. A goodbye would give up a held seat."""
+        """An exception is about to close the endpoint. A plain goodbye would look like quitting."""

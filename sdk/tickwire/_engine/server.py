@@ -100,6 +100,9 @@ class ServerRole(Role, LoginHandler):
     def report(self, events: list[Handle]) -> None:
         self.seats.report(events)
 
+    def handle_crash(self, now: float) -> None:
+        self._core.begin_close("The game's server has crashed.", NEVER)  # `close` sets the time
+
     def handle_close(self, detail: str, now: float) -> None:
         self.accepting = False
         self.seats.close(CloseReason(Reason.CLOSED, detail))
