@@ -78,7 +78,7 @@ def details_in_typescript(source):
     source = joined(source)
     for code in IN_TYPESCRIPT.findall(source):
         for name in re.findall(r"\b[A-Z_]{4,}\b", code):
-            code += "".join(re.findall(rf'const {name} =\s*(".*");', source))
+            code += "".join(re.findall(rf'const {name} =(?: withCause\()?\s*(".*")[;,]', source))
         texts = (re.sub(r"\$\{.*?\}", "X", "".join(each)) for each in A_STRING.findall(code))
         yield from (text for text in texts if " " in text)
 

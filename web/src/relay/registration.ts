@@ -10,7 +10,7 @@ import { randomBytes } from "@noble/hashes/utils.js";
 
 import { Driver } from "../client/driver.js";
 import { ProtocolError } from "../errors.js";
-import type { CloseReason, Reason } from "../reasons.js";
+import { type CloseReason, type Reason, withCause } from "../reasons.js";
 import type { Runtime, Timer } from "../runtime.js";
 import { settingsOf } from "../settings.js";
 import type { OpenRoute, Route } from "../tunnels/route.js";
@@ -32,9 +32,12 @@ const WARN_EVERY = 15;
 const TRY_AGAIN = 1; // a close's code
 const TRANSIENT: readonly Reason[] = ["CLOSED_BY_PEER", "RESET", "TIMEOUT", "MAX_RETRIES"];
 // To a player, the rendezvous is "the game's online service".
-const UNTRUSTED =
+const UNTRUSTED = withCause(
   "The online service that answered is not the one that the game expected. Update the game, " +
-  "or try another network.";
+    "or try another network.",
+  "Its key is not the one in the rendezvous invite. Without --identity, a rendezvous has a " +
+    "new key at each start.",
+);
 const SILENT =
   "The game's online service did not answer. It may be offline, or a firewall may be blocking" +
   " the game. Check your connection, or try another network.";

@@ -30,6 +30,7 @@ from tickwire_transports import (
     Reason,
     Settings,
     TunnelAddress,
+    with_cause,
 )
 from tickwire_transports.net import TunnelFailure, name_not_found
 
@@ -49,8 +50,12 @@ _TRANSIENT = (Reason.CLOSED_BY_PEER, Reason.RESET, Reason.TIMEOUT, Reason.MAX_RE
 # To a player, the rendezvous is "the game's online service".
 _UNTRUSTED = CloseReason(
     Reason.UNTRUSTED,
-    "The online service that answered is not the one that the game expected. Update the game, or "
-    "try another network.",
+    with_cause(
+        "The online service that answered is not the one that the game expected. Update the game, "
+        "or try another network.",
+        "Its key is not the one in the rendezvous invite. Without --identity, a rendezvous has a "
+        "new key at each start.",
+    ),
 )
 _SILENT = CloseReason(
     Reason.UNREACHABLE,
