@@ -113,6 +113,8 @@ def _findings(core: Core, connections: list[Connection], now: float) -> list[str
     if core.socket is not None and core.socket.send_errors:
         found.append(f"The system has refused to send {core.socket.send_errors:,} packets.")
     found += [f"{each.name}: {text}" for each in connections for text in _troubles(each, now)]
+    if not core.closing:
+        found += [text for inspect in core.inspectors for text in inspect()]
     if len(found) > _MOST_FINDINGS:
         found[_MOST_FINDINGS:] = [f"And {len(found) - _MOST_FINDINGS:,} more."]
     if found:

@@ -1,6 +1,6 @@
 """What all the peers of one endpoint share. `Core` adds the running of the endpoint to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from tickwire._config import Config
@@ -48,6 +48,7 @@ class Context:
         self.driver = Driver()
         self.events: list[Handle] = []  # for the next poll to return
         self.readers: dict[str, Reader] = {}  # by their private channel's name
+        self.inspectors: list[Callable[[], Iterable[str]]] = []  # each adds findings to a report
         self.closing = False
         self.released = False  # it has closed, and has let go of its socket
         upload_limit = config.upload_limit or NEVER

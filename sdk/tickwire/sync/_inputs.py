@@ -7,6 +7,7 @@ from typing import Any, Final, NamedTuple, final
 
 import msgspec
 
+from tickwire import _checks as checks
 from tickwire._errors import InvalidMessage, MessageTooLarge, UnknownMessage
 from tickwire._schema.codec import Invalid
 from tickwire._schema.forms import Form
@@ -39,8 +40,11 @@ class InputForm:
     def encode(self, command: object) -> tuple[bytes, Any]:
         """The bytes, and the command as the host will have it."""
         name = type(command).__name__
-        if self._form is None or type(command) is not self._cls:
-            raise UnknownMessage(f"The schema's input is not {name}. Set Schema(input={name}).")
+        if self._form is None or self._cls is None:
+            raise UnknownMessage("The schema has no input. Set Schema(input=...).")
+        if type(command) is not self._cls:
+            wanted, given = self._cls.__name__, checks.shown(command)
+            raise UnknownMessage(f"An input must be an instance of {wanted}, not {given}.")
         try:
             data = self._form.encode(command)
         except Exception as error:

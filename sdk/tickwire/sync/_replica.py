@@ -11,6 +11,7 @@ from tickwire._engine.event_factory import Handle
 from tickwire._engine.remote import Remote
 from tickwire._errors import UsageError
 from tickwire._schema.entities import FRAMES, MESSAGES, VIEWS
+from tickwire.sync import _findings
 from tickwire.sync._downlink import Downlink
 from tickwire.sync._frames import HIDDEN
 from tickwire.sync._inputs import InputForm
@@ -72,13 +73,20 @@ class Replica:
             core.claim(FRAMES, partial(self._read, Downlink.handle_frame))
             core.claim(VIEWS, partial(self._read, Downlink.handle_part))
             core.claim(MESSAGES, partial(self._read, Downlink.handle_message))
+            core.inspectors.append(partial(_findings.of_replica, core, self._mirror))
 
     def __repr__(self) -> str:
         return f"<Replica at tick {self.tick}, {len(self._mirror.entities)} entities>"
 
     def __getitem__(self, id: int) -> Any:
         """The entity. Raises KeyError if it is absent or hidden."""
-        return self._mirror.entities[id]
+        try:
+            return self._mirror.entities[id]
+        except KeyError:
+            raise KeyError(
+                f"The replica has no entity {checks.shown(id)}. Use get() for one that may be "
+                "absent, as `mine` is until the world has arrived."
+            ) from None
 
     def __contains__(self, id: object) -> bool:
         return id in self._mirror.entities

@@ -1,6 +1,6 @@
 """The host's world."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, final
 
@@ -10,8 +10,9 @@ from tickwire._api.peer import Peer, remote_of
 from tickwire._api.session import SessionBase
 from tickwire._engine.broadcast import broadcast_encoded
 from tickwire._engine.remote import Remote
-from tickwire._errors import UsageError
+from tickwire._errors import UnknownMessage, UsageError
 from tickwire._schema.entities import INPUTS, MESSAGES
+from tickwire.sync import _findings
 from tickwire.sync._audience import Audience
 from tickwire.sync._frames import PARTIAL
 from tickwire.sync._mirror import Snapshot
@@ -82,7 +83,8 @@ class World:
         self._store = Store(list(self._types.kinds.values()), in_session)
         self._rewinder = Rewinder(self._types, self._store.history)
         self._by_class: defaultdict[type, dict[int, Any]] = defaultdict(dict)
-        self._tick = self._last_id = era << _ERA_BITS
+        self._tick = self._first_tick = self._last_id = era << _ERA_BITS
+        self._tick_times: deque[float] = deque(maxlen=_findings.RECENT)
         self._time = 0  # of the last commit, in milliseconds
         self._period = 1 / core.codec.layout.tick_rate
         self._next_tick = core.time()
@@ -95,9 +97,14 @@ class World:
             self._audience = Audience(
                 core, self._store, self._types.table, budget, self._max_rewind, in_session
             )
+            core.inspectors.append(self._inspect)
 
     def __repr__(self) -> str:
         return f"<World at tick {self._tick}, {len(self._store.live)} entities>"
+
+    def _inspect(self) -> Iterator[str]:
+        has_committed = self._tick > self._first_tick
+        return _findings.of_world(self._core, self._audience, has_committed, list(self._tick_times))
 
     def _resume(self, snapshot: Snapshot) -> None:
         self.complete = snapshot.tick > 0 and not snapshot.flags & PARTIAL
@@ -179,15 +186,19 @@ class World:
         tracked.touch()
 
     def _add(self, key: int, entity: object) -> Tracked:
+        if isinstance(entity, type):
+            name = entity.__name__
+            raise UnknownMessage(f"An entity is an instance, as in {name}(), and not a class.")
         tracked = self._store.add(key, entity, self._types.kind_of(type(entity)))
         self._by_class[type(entity)][key] = entity
         return tracked
 
     def _tracked(self, id: int) -> Tracked:
-        tracked = self._store.live.get(id)
-        if tracked is None:
-            raise KeyError(f"The world has no entity {checks.shown(id)}.")
-        return tracked
+        try:
+            return self._store.live[id]
+        except (KeyError, TypeError):
+            advice = "" if isinstance(id, int) else " Pass the id that spawn() returned."
+            raise KeyError(f"The world has no entity {checks.shown(id)}.{advice}") from None
 
     # Peers.
 
@@ -297,6 +308,8 @@ class World:
         now = self._core.time() + _EARLY
         missed = (now - self._next_tick - max(_CATCH_UP, self._period)) // self._period + 1
         self._next_tick += max(0.0, missed) * self._period
+        if self._next_tick <= now:
+            self._tick_times.append(now)
         while self._next_tick <= now:
             due = self._next_tick
             self._next_tick += self._period
