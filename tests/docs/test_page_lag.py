@@ -56,9 +56,10 @@ def test_the_sample_report_has_only_lines_that_a_real_one_has():
 
 
 def test_the_quoted_findings_are_in_the_source():
-    files = [*ROOT.glob("sdk/tickwire/_api/*.py"), *ROOT.glob("transports/**/*.py")]
+    files = [*ROOT.glob("sdk/tickwire/**/*.py"), *ROOT.glob("transports/**/*.py")]
     source = "".join(path.read_text("utf-8") for path in files)
-    quoted = re.findall(r"^\| `([^`]* [^`]*)` \|", TEXT, re.MULTILINE)
+    cells = re.findall(r"^\| (`.*?`) \|", TEXT, re.MULTILINE)
+    quoted = [words for cell in cells for words in cell.split("`")[1::2] if " " in words]
     assert len(quoted) >= 10
     assert [words for words in quoted if words not in source] == []
 
@@ -68,6 +69,7 @@ def test_the_quoted_findings_are_in_the_source():
     [
         ("Connections", [journal.CONNECTIONS]),
         ("Refusals", [journal.STRANGERS, journal.MISTAKES, journal.QUIC_ERRORS]),
+        ("Refusals", [journal.MISMATCHES, journal.FAULTS]),
         ("Loss and delay", [journal.TROUBLES]),
         ("Congestion control", [journal.DECISIONS]),
     ],
