@@ -6,11 +6,12 @@ from sync_support import GAME, Move, Ship, Table
 import tickwire as tw
 from tickwire import sync
 
-FINE = "Nothing looks wrong with the network now."
-
 
 def findings(endpoint):
-    return endpoint.report().split("\n\n")[-2]
+    """Without the heading, or the remark that every connection gets in `make test-websocket`."""
+    heading, *lines = endpoint.report().split("\n\n")[-2].splitlines()
+    assert "looks wrong" in heading
+    return "\n".join(line.strip() for line in lines if "It uses WebSocket" not in line)
 
 
 def moving_table(world):
@@ -28,14 +29,14 @@ def test_both_ends_say_that_the_host_is_slow_until_it_recovers(world):
     table, _ = moving_table(world)
     player = table.join()
     table.run(2)
-    assert findings(table.server) == findings(player.client) == FINE
+    assert findings(table.server) == findings(player.client) == ""
     for _ in range(20):
         world.run(0.2)
         table.run(world.frame)
     assert "slow to run its ticks: it gets to them only every 2" in findings(table.server)
     assert "Updates of the world come only every 2" in findings(player.client)
     table.run(1)
-    assert findings(table.server) == findings(player.client) == FINE
+    assert findings(table.server) == findings(player.client) == ""
 
 
 @pytest.mark.parametrize("commits_by_hand", [False, True])
@@ -49,7 +50,7 @@ def test_a_world_that_seldom_changes_is_not_called_slow(world, commits_by_hand):
             table.world.commit()
         (world if commits_by_hand else table).run(1)
     assert player.replica.of(Ship) == {1: ship}
-    assert findings(table.server) == findings(player.client) == FINE
+    assert findings(table.server) == findings(player.client) == ""
 
 
 def test_the_report_names_a_forgotten_show_or_commit(world):
@@ -58,13 +59,11 @@ def test_the_report_names_a_forgotten_show_or_commit(world):
     world.run(1)
     assert "never been committed" in findings(table.server)
     table.run(1)
-    assert findings(table.server).splitlines()[1:] == [
-        "  Peer 1: The world has not been shown to this peer."
-    ]
+    assert findings(table.server) == "Peer 1: The world has not been shown to this peer."
     assert "The host has not shown its world" in findings(player.client)
     table.world.show(player.peer)
     table.run(1)
-    assert findings(table.server) == findings(player.client) == FINE
+    assert findings(table.server) == findings(player.client) == ""
 
 
 def test_a_slip_gets_advice_that_fits_it(world):
