@@ -38,7 +38,7 @@ def bots(
     ramp: Annotated[
         float, units.duration("Spread the bots' joins over this long.", 0, 600)
     ] = units.default("1s"),
-    rate: Annotated[int, units.frequency("Each bot's tick rate.", "s", 240)] = units.default("30"),
+    rate: Annotated[int, units.frequency("A bot's tick rate.", "s", 1, 240)] = units.default("30"),
     schema: Annotated[str | None, typer.Option(metavar="NAME", help="The game's Schema.")] = None,
     login: Annotated[
         str | None,

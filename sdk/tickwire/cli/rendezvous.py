@@ -112,10 +112,10 @@ def rendezvous(
     ] = _DEFAULT.max_per_address,
     relay_rate: Annotated[
         float,
-        units.rate("The most traffic to relay for one game, such as 4mbit.", may_be_bare=True),
+        units.rate("The most traffic to relay for one game, such as 4mbit.", is_limit=True),
     ] = units.default(f"{_DEFAULT.relay_rate / 2**20:g}MiB/s"),
     total_relay_rate: Annotated[
-        float, units.rate("The most traffic to relay for all games together.", may_be_bare=True)
+        float, units.rate("The most traffic to relay for all games together.", is_limit=True)
     ] = units.default(f"{_DEFAULT.total_relay_rate / 2**20:g}MiB/s"),
     guesses: Annotated[
         int, units.frequency("The most wrong codes that one address may try.", "min")

@@ -73,9 +73,12 @@ def size(help: str, minimum: int, maximum: int) -> Any:
     return _option(parse, "SIZE", help)
 
 
-def rate(help: str, *, may_be_bare: bool = False) -> Any:
-    """An option such as `2mbit` or `250kB/s`, in bytes a second, as a bare number is."""
-    units = {**_BYTES_A_SECOND, "": 1} if may_be_bare else _BYTES_A_SECOND
+def rate(help: str, *, is_limit: bool = False) -> Any:
+    """An option such as `2mbit` or `250kB/s`, in bytes a second.
+
+    A rendezvous's limit may also be a bare number of bytes, and `Limits` checks its minimum.
+    """
+    units = {**_BYTES_A_SECOND, "": 1} if is_limit else _BYTES_A_SECOND
 
     def parse(text: str) -> float:
         if re.search(r"[^iI]b(/s)?\s*$", text):
@@ -83,23 +86,24 @@ def rate(help: str, *, may_be_bare: bool = False) -> Any:
                 f"{text!r} could mean bits or bytes. Write bits as in 2mbit, and bytes as in 2MB/s."
             )
         value = _quantity(text.replace("Bps", "B/s"), units, "500kbit or 2mbit, or like 250kB/s")
-        if not value:
+        if not value and not is_limit:
             raise typer.BadParameter("It must be above zero.")
         return value
 
     return _option(parse, "RATE", help)
 
 
-def frequency(help: str, per: str, maximum: float = math.inf) -> Any:
+def frequency(help: str, per: str, minimum: int = 0, maximum: float = math.inf) -> Any:
     """An option such as `30/s`, `30Hz` or `10/min`. A bare number is a count for each `per`."""
     period = _SECONDS[per]
     units = {"": 1, "hz": period, **{f"/{n}": period / _SECONDS[n] for n in ("s", "min", "h")}}
 
     def parse(text: str) -> int:
         count = round(_quantity(text, units, f"10 or 10/{per}"), 9)
-        if not 1 <= count <= maximum or count % 1:
-            limits = "1 or more" if maximum == math.inf else f"from 1 to {maximum:g}"
-            raise typer.BadParameter(f"{count:g}/{per} is not a whole number, {limits}.")
+        if not count.is_integer():
+            raise typer.BadParameter(f"{count:g}/{per} is not a whole number.")
+        if not minimum <= count <= maximum:
+            raise typer.BadParameter(f"{count:g}/{per} is not from {minimum} to {maximum:g}.")
         return int(count)
 
     return _option(parse, f"N/{per}", help)
