@@ -156,20 +156,29 @@ def describe_command_line():
 
 
 def describe_command(path, command):
-    parameters = []
+    parameters, context = [], typer.Context(command)
     for each in command.params:
-        value = each.default.value if isinstance(each.default, enum.Enum) else each.default
-        default = Parameter.empty if each.required else repr(value)
+        default = Parameter.empty if each.required else repr(parsed_default(each, context))
         if each.param_type_name == "argument":
             parameters.append(Parameter(each.name, Parameter.POSITIONAL_ONLY, default=default))
             continue
         name = each.opts[0].lstrip("-").replace("-", "_") + "_option"  # it may be a keyword
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default))
         for spelling in each.opts + each.secondary_opts:
-            yield f"{path} {spelling}", describe_option(each, typer.Context(command))
+            yield f"{path} {spelling}", describe_option(each, context)
     yield path, Entry("a command", tuple(parameters))
     for name, subcommand in getattr(command, "commands", {}).items():
         yield from describe_command(f"{path} {name}", subcommand)
+
+
+def parsed_default(parameter, context):
+    """What the command is given, however the default is written: "10%" is the same as 0.1."""
+    value = parameter.default
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, str):
+        value = parameter.process_value(context, value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def describe_option(option, context):

@@ -19,6 +19,7 @@ METHOD = "class x:\n def m(self, a): ..."
 PROPERTY = "class x: p = property(id, id)"
 ENUM = "class x(enum.Enum): A = 1; B = 2"
 COUNT = "count: int = typer.Option(5, '--count', '-n', min=1)"
+TIME = "time: float = typer.Option({!r}, parser=lambda text: float(text.removesuffix('s')))"
 
 
 def surface(source):
@@ -99,6 +100,13 @@ def test_a_breaking_change_to_a_command_is_found(later, breach):
 
 def test_a_command_may_gain_an_option():
     assert breaches(command_line(COUNT), command_line(f"web: bool = False, {COUNT}")) == []
+
+
+@pytest.mark.parametrize(
+    ("later", "found"), [("2s", []), ("2.5s", ["x no longer has the default time_option=2"])]
+)
+def test_a_default_with_a_unit_is_compared_by_its_value(later, found):
+    assert breaches(command_line(TIME.format(2)), command_line(TIME.format(later))) == found
 
 
 @pytest.mark.parametrize("package", ["sdk", "transports"])
