@@ -1,7 +1,6 @@
 """tickwire through its public API, with default settings."""
 
 import importlib.machinery
-import importlib.metadata
 import sys
 from collections.abc import Iterable
 
@@ -17,10 +16,7 @@ def version() -> str:
         for name, module in list(sys.modules.items())
     )
     build = "compiled" if compiled else "interpreted"
-    try:
-        return f"tickwire {importlib.metadata.version('tickwire')}, {build}"
-    except importlib.metadata.PackageNotFoundError:
-        return f"tickwire, {build}"
+    return f"tickwire {tw.__version__}, {build}"
 
 
 class Tickwire(Endpoint):

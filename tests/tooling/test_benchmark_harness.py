@@ -11,6 +11,7 @@ if sys.platform != "linux":
 
 from benchmarks import __main__ as command
 from benchmarks import figures, home, plan, relay, report, runner, targets, workloads
+from benchmarks.adapters import tickwire as adapter
 from benchmarks.control import Failure, Timing
 from benchmarks.results import Results
 
@@ -287,3 +288,8 @@ def test_several_players_share_one_line_through_the_relay():
     assert "error" not in result
     assert 0 < result["share"] <= 1
     assert min(delay for _, delay in result["percentiles"]) >= 0
+
+
+def test_a_result_names_the_version_that_was_loaded_and_not_another_that_is_installed(monkeypatch):
+    monkeypatch.setattr("tickwire.__version__", "0.0.7")
+    assert adapter.version().startswith("tickwire 0.0.7, ")
