@@ -1,6 +1,7 @@
 """Which unreliable messages are dropped when the path has no room for all of them."""
 
-from collections import Counter
+import random
+from collections import Counter, defaultdict
 from itertools import count
 
 import pytest
@@ -56,6 +57,26 @@ def test_keys_take_turns_beside_unkeyed_state(world):
     assert arrived.pop(999) >= 0.7 * arrived[10]
     assert len(arrived) == 20
     assert min(arrived.values()) > 0.7 * max(arrived.values())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_state_keeps_its_order_however_keyed_and_unkeyed_messages_mix(world, seed):
+    _, client, peer = slow_pair(world)
+    rng, keys = random.Random(seed), []
+
+    def flush():
+        for _ in range(rng.randrange(8)):
+            keys.append(rng.choice([None, None, *range(4)]))
+            size = rng.choice([20, 600, 1000, 3000])
+            peer.send_unreliable_sequenced(numbered(len(keys) - 1, size), keys[-1])
+
+    world.run(10, flush)
+    arrived = defaultdict(list)
+    for number in map(number_of, world.messages(client)):
+        arrived[keys[number]].append(number)
+    assert len(arrived) == 5
+    assert arrived == {key: sorted(numbers) for key, numbers in arrived.items()}
+    assert peer.stats.dropped_on_send > 100
 
 
 def test_nothing_gives_way_on_a_path_with_room(world):

@@ -158,27 +158,34 @@ class UnreliableLane(Lane):
         """Drop what has expired and, if `superseded`, each unkeyed message that was held back.
 
         The new flush's unkeyed messages take the place of the first of those. At the back of the
-        queue they would starve, as keyed messages keep their places.
+        queue they would starve, as keyed messages keep their places. But they never pass an older
+        unkeyed message, which would then be numbered, and delivered, as the newer one.
         """
         first_new = self._stamped_to - self.trimmed
         new = self.queue[first_new:]
         kept: list[Message] = []
         stamps: list[float] = []
+        place = -1  # in `kept`, for the new unkeyed messages, once an old one has given way
         for index in range(self.head, first_new):
             message = self.queue[index]
             stamp = self._stamps.get(self.trimmed + index, now)
             if superseded and message.key == NO_KEY and stamp != self._leaving:
                 self.drop(message)
-                if self._newest != now:
-                    self._newest = now
-                    kept += [each for each in new if each.key == NO_KEY]
-                    stamps += [now] * (len(kept) - len(stamps))
-                    new = [each for each in new if each.key != NO_KEY]
+                if place < 0:
+                    place = len(kept)
             elif stamp + self.spec.max_age <= now:
                 self.drop(message)
             else:
                 kept.append(message)
                 stamps.append(stamp)
+                if place >= 0 and message.key == NO_KEY:
+                    place = len(kept)
+        if place >= 0:
+            unkeyed = [each for each in new if each.key == NO_KEY]
+            new = [each for each in new if each.key != NO_KEY]
+            kept[place:place] = unkeyed
+            stamps[place:place] = [now] * len(unkeyed)
+            self._newest = now
         self.replace_queue(kept + new)
         self._stamps = dict(enumerate(stamps, self.trimmed))
         self._stamped_to = self.trimmed + len(kept)
