@@ -31,7 +31,7 @@ def _resident() -> int:
 
 
 # Each gauge, and by how much it may rise. An endpoint keeps the close packets of its last 4,096
-# connections, at two blocks each, and a connected player has descriptors and messages.
+# connections, at a few blocks each, and a connected player has descriptors and messages.
 _GAUGES: dict[str, tuple[Callable[[], int], int]] = {
     "KiB resident": (_resident, 6 << 10),
     "Python blocks": (sys.getallocatedblocks, 12_000),

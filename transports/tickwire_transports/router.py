@@ -5,7 +5,7 @@ earlier. If the deadline has moved later, the old entry fires and is put back fo
 """
 
 from collections.abc import Callable
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from random import Random
 from typing import Final, cast, final
 
@@ -27,6 +27,7 @@ RUDP_ID_SIZE: Final = 6
 QUIC_ID_SIZE: Final = 8
 
 _MAX_CLOSE_PACKETS: Final = 4096
+_SPARE_TIMERS: Final = 256  # a heap this small is not worth sweeping
 _FRAME_TIME: Final = 0.0205  # a deadline nearer than this cannot wait for the game's next frame
 _PAUSE: Final = 0.25  # a timer that fires this late shows that this end was not running
 _PAUSE_NOTES_APART: Final = 10.0  # seconds, for a pause of one second; less for a longer one
@@ -46,6 +47,10 @@ class Timer:
 
     def cancel(self) -> None:
         self.action = None
+
+
+def _is_cancelled(target: object) -> bool:
+    return isinstance(target, Timer) and target.action is None
 
 
 class RoutedConnection(Connection):
@@ -130,6 +135,7 @@ class Router:
         self._close_packets: dict[bytes, ClosePacket] = {}
         self._timers: list[tuple[float, int, object]] = []
         self._timers_made = 0
+        self._sweep_above = _SPARE_TIMERS
         self._pause_noted_at = -NEVER
         self.uplink = Uplink(upload_limit, self.totals, self._pace_at)
 
@@ -224,10 +230,19 @@ class Router:
             self.refused.malformed += 1
 
     def call_at(self, when: float, action: Callable[[float], None]) -> Timer:
+        if len(self._timers) > self._sweep_above:
+            self._sweep_timers()
         timer = Timer(action)
         self._schedule(when, timer)
         self.wake()
         return timer
+
+    def _sweep_timers(self) -> None:
+        """Forget cancelled timers, which would otherwise take memory until they were due."""
+        live = [entry for entry in self._timers if not _is_cancelled(entry[2])]
+        heapify(live)
+        self._timers[:] = live  # in place, as `handle_timers` may be running
+        self._sweep_above = 2 * len(live) + _SPARE_TIMERS
 
     def _pace_at(self, when: float, action: Callable[[float], None]) -> None:
         """Set a timer that cannot wait for the game's next frame."""
