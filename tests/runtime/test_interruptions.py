@@ -338,5 +338,5 @@ def test_a_forked_child_never_speaks_with_its_parents_keys(spawn, deed, outcome)
         peer.send_reliable(b"for the parent's service thread")
         loopback.until(lambda: not peer.queued("reliable"), 3)
         assert peer.connected
-        assert server.stats.refused["replayed"] == 0
+        assert peer.stats.duplicates == 0  # "replayed" would count a slow handshake's resends too
         child.stdin.close()
